@@ -1,0 +1,1 @@
+"""Backends: what owns a device's memory and runs kernels on it."""

@@ -1,0 +1,5 @@
+"""The `cpu` device, on NumPy."""
+
+from fartensor_backends.cpu.backend import CpuBackend
+
+__all__ = ["CpuBackend"]

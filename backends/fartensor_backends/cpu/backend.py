@@ -1,0 +1,74 @@
+"""The CPU's memory, and the way from an op to its kernel."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from fartensor_backends.cpu import blocked, elementwise, host, kernels
+from fartensor_backends.cpu.workers import Workers
+from fartensor_backends.fused import FusingBackend, Program
+from fartensor_backends.interface import Kernel
+from fartensor_protos.chunks import as_bytes, chunks
+from fartensor_protos.dtypes import DTYPES
+from fartensor_protos.ops import OPS, Bound, Kind
+from fartensor_protos.spec import Layout, Spec
+
+
+class CpuBackend(FusingBackend[NDArray[Any]]):
+    """NumPy arrays in the server's own memory."""
+
+    device = "cpu"
+    dtypes = frozenset(DTYPES.values())
+    ops = frozenset(OPS)
+    fuse_from = 1 << 16
+
+    def __init__(self, threads: int | None = None) -> None:
+        threads = threads or host.cores()
+        self.description = f"NumPy {np.__version__}, {threads} thread{'s' * (threads > 1)}"
+        self.memory = host.memory()
+        self._workers = Workers(threads, self.enter_thread)
+        threadpool_limits(threads, user_api="blas")
+
+    def allocate(self, spec: Spec) -> NDArray[Any]:
+        return np.empty(spec.shape, spec.dtype)
+
+    def zeros(self, spec: Spec) -> NDArray[Any]:
+        return np.zeros(spec.shape, spec.dtype)
+
+    def duplicate(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array.copy()
+
+    def free(self, array: NDArray[Any]) -> None:
+        """NumPy frees an array with its last reference, which the caller is about to drop."""
+
+    def view(self, array: NDArray[Any], spec: Spec, layout: Layout) -> NDArray[Any]:
+        return np.ndarray(spec.shape, spec.dtype, array, layout.offset, layout.strides)
+
+    def copy_in(self, array: NDArray[Any], offset: int, data: bytes | memoryview) -> None:
+        # Through NumPy, which lets go of the GIL while it copies.
+        np.asarray(as_bytes(array))[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+
+    def copy_out(self, array: NDArray[Any]) -> Iterator[memoryview]:
+        return chunks(array, array.dtype)
+
+    def prepare(self, bound: Bound) -> Kernel:
+        if not any(output.size for output in bound.outputs):
+            return Kernel(lambda *arrays: None)  # NumPy may loop over the other, huge, axes.
+        if bound.op.kind is Kind.ELEMENTWISE:
+            return Kernel(elementwise.prepare(bound))
+        return kernels.prepare(bound)
+
+    def prepare_fused(self, program: Program) -> Kernel:
+        return blocked.prepare(program, self._workers)
+
+    def enter_thread(self) -> None:
+        np.seterr(all="ignore")
+
+    def trim(self) -> None:
+        host.trim_heap()
+
+    def close(self) -> None:
+        self._workers.close()

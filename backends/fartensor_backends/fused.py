@@ -1,0 +1,42 @@
+"""The device-neutral form of a fused run of elementwise ops. It is private to this project."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+from fartensor_backends.interface import Array, Backend, Kernel
+from fartensor_protos.dtypes import DType
+from fartensor_protos.ops import Bound
+from fartensor_protos.spec import Shape
+
+
+class Instruction(NamedTuple):
+    """`slots[output] = op(*slots[inputs])`."""
+
+    bound: Bound
+    inputs: tuple[int, ...]
+    output: int
+
+
+class Program(NamedTuple):
+    """Instructions to run in order for each element of `shape`, with the elements in any order.
+
+    The first `arguments` slots are the kernel's arguments: scalars, and arrays that broadcast to
+    `shape`. One that is written has exactly that shape and overlaps no other. The remaining slots
+    are temporaries, which never need to exist in full. No instruction can fail.
+    """
+
+    shape: Shape
+    arguments: int
+    temporaries: tuple[DType, ...]
+    instructions: tuple[Instruction, ...]
+
+
+class FusingBackend(Backend[Array]):
+    """A backend that can run a whole program in one pass over memory."""
+
+    fuse_from: int
+    """The number of elements from which fusion is worth its planning."""
+
+    @abstractmethod
+    def prepare_fused(self, program: Program) -> Kernel:
+        """The kernel for a program. `run` and `workspace` both take its arguments."""

@@ -1,0 +1,32 @@
+"""Prints the table of `docs/performance.md`. Name benchmarks to run only those."""
+
+import platform
+import sys
+from importlib.metadata import version
+
+from benchmarks.endurance import million_ops
+from benchmarks.formulas import formulas
+from benchmarks.latency import ping, relay, small_chain
+from benchmarks.transfer import transfer
+from fartensor_backends.cpu import host
+
+BENCHMARKS = {f.__name__: f for f in (ping, million_ops, transfer, relay, formulas, small_chain)}
+
+
+def main(names):
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+    packages = ", ".join(f"{p} {version(p)}" for p in ("numpy", "grpcio", "distributed", "rpyc"))
+    print(f"{host.cores()} cores, Python {platform.python_version()}, {packages}\n")
+    print("| Work | fartensor | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|")
+    missed = 0
+    for name in names or BENCHMARKS:
+        for row in BENCHMARKS[name]():
+            print("|", " | ".join([*row[:-1], "yes" if row.met else "**no**"]), "|", flush=True)
+            missed += not row.met
+    if missed:
+        sys.exit(f"\n{missed} target(s) missed")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

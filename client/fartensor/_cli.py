@@ -1,0 +1,34 @@
+"""The `fartensor` command. Other packages add theirs through the `fartensor.commands` group."""
+
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+
+from fartensor_protos.version import VERSION
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"fartensor {VERSION}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Remote tensors that run NumPy-style code on a server."""
+
+
+def main() -> None:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # They can print local variables, and one is the token.
+    )
+    for command in entry_points(group="fartensor.commands"):
+        app.command(command.name)(command.load())
+    app(prog_name="fartensor")

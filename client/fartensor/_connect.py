@@ -1,0 +1,120 @@
+"""`connect`, and which session and device a new tensor goes to."""
+
+import atexit
+import os
+import sys
+import threading
+from typing import NamedTuple
+
+from fartensor._device import Device
+from fartensor._embedded import EmbeddedServer
+from fartensor._pins import pins
+from fartensor._session import Session
+from fartensor._transport import parse_url
+from fartensor_protos.errors import DeviceError, quote
+
+
+class _Connection(NamedTuple):
+    session: Session
+    arguments: object
+
+
+# Latest `connect` last: that one is the default, and closing it uncovers the one before.
+_connections: list[_Connection] = []
+_embedded: EmbeddedServer | None = None
+_lock = threading.RLock()
+
+
+def connect(
+    url: str | None = None,
+    token: str | None = None,
+    *,
+    device: str | None = None,
+    new: bool = False,
+) -> Session:
+    """Open a session, and make it the process's default.
+
+    Args:
+        url: Like `grpc://gpu-box:7460`. It defaults to `FARTENSOR_URL`; with neither, the session
+            is with a private server that runs as a child of this process.
+        token: The server's token. It defaults to `FARTENSOR_TOKEN`.
+        device: Where new tensors go, if not on the server's first device.
+        new: Open another session even if one with these arguments is live. Otherwise that one is
+            returned, so that running a notebook's cell again keeps its tensors.
+    """
+    url = url or os.environ.get("FARTENSOR_URL")
+    token = token or os.environ.get("FARTENSOR_TOKEN")
+    device = None if device is None else str(device)
+    with _lock:
+        if not url:
+            server = _embedded_server()
+            url, token = server.url, server.token
+        arguments = (parse_url(url), token, device)
+        live = (c for c in reversed(_connections) if not c.session.closed)
+        connection = None if new else next((c for c in live if c.arguments == arguments), None)
+        if connection:
+            connection.session._opened_for_block = False
+        else:
+            connection = _Connection(Session(url, token, device), arguments)
+        others = [c for c in _connections if c is not connection and not c.session._released]
+        _connections[:] = [*others, connection]
+        return connection.session
+
+
+def current_session() -> Session:
+    """The thread's pinned session, else the default, else a new one."""
+    if pins.stack:
+        return pins.stack[-1][0]
+    with _lock:
+        # One that lost its connection stays the default: work must not move elsewhere unasked.
+        for session, _ in reversed(_connections):
+            if not session._released:
+                return session
+        return connect()
+
+
+def resolve_device(device: Device | str | None, session: Session | None = None) -> Device:
+    """The device that a `device=` argument means, in `session` or else in the current one."""
+    if isinstance(device, Device):
+        return device
+    if device is not None and not isinstance(device, str):
+        raise DeviceError(f"a device is a name such as 'cpu', or a Device, not {quote(device)}")
+    session = session or current_session()
+    return session._default_device if device is None else session._device(device)
+
+
+def _embedded_server() -> EmbeddedServer:
+    global _embedded
+    if _embedded is None or not _embedded.running:
+        if _embedded:
+            _embedded.stop()
+        _embedded = EmbeddedServer()
+        print(
+            "fartensor: started a private server on this machine; "
+            "set FARTENSOR_URL or call connect(url) to use another",
+            file=sys.stderr,
+        )
+    return _embedded
+
+
+@atexit.register
+def _close_everything() -> None:
+    for session, _ in _connections:
+        session.close()
+    if _embedded:
+        _embedded.stop()
+
+
+def _disown_everything() -> None:
+    global _embedded, _lock
+    _lock = threading.RLock()
+    for session, _ in _connections:
+        session._disown()
+    pins.stack.clear()
+    if _embedded:
+        _embedded.disown()
+        _embedded = None
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown_everything)

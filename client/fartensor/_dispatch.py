@@ -1,0 +1,172 @@
+"""The one path of every op: check it, number its results, queue it and return at once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fartensor import _connect, _transfer
+from fartensor._device import Device
+from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
+from fartensor._sites import current_site
+from fartensor._tensor import Storage, Tensor
+from fartensor_protos.commands import Params
+from fartensor_protos.errors import (
+    ArgumentError,
+    DeviceError,
+    Error,
+    HandleError,
+    ScalarOverflowError,
+    ShapeError,
+)
+from fartensor_protos.ops.elementwise import COMPARISONS
+from fartensor_protos.spec import Layout, Spec
+
+_allocate = object.__new__
+
+
+def apply(
+    op: str,
+    operands: Sequence[Any],
+    params: Params = (),
+    device: Device | None = None,
+    out: Tensor | None = None,
+    more: list[Tensor] | None = None,
+) -> Tensor:
+    """Queue an op, and give its result.
+
+    It runs on its tensors' device, or else on `device`, or else on the current one. An elementwise
+    op writes into `out` if that is given. Results after the first are appended to `more`.
+    """
+    key: list[object] = [op, params, out is not None]
+    handles = []
+    values = []
+    for x in operands if out is None else (*operands, out):
+        kind = type(x)
+        if kind is Tensor:
+            if x._device is not device:
+                device = x._device if device is None else _refuse_mix(op, device, x._device)
+            key.append(x._spec)
+            handles.append(x._handle)
+        elif kind in SCALAR_SPECS:
+            key.append(kind)
+            values.append(x)
+        else:
+            return apply(op, _adopt(op, operands, device, out), params, device, out, more)
+    if device is None:
+        device = _connect.resolve_device(None)
+    if 0 in handles:
+        raise freed(op)
+
+    frozen = tuple(key)
+    call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
+    try:
+        if len(values) == 1:
+            scalars = packers[0](values[0])
+        else:
+            scalars = b"".join([pack(x) for pack, x in zip(packers, values)])  # noqa: B905
+    except Error as error:
+        if isinstance(error, ScalarOverflowError) and op in COMPARISONS and len(values) == 1:
+            # An integer beyond the dtype's range compares as an infinity does.
+            beyond = math.inf if values[0] > 0 else -math.inf
+            operands = [x if type(x) is Tensor else beyond for x in operands]
+            return apply(op, operands, params, device, out)
+        raise type(error)(f"{op}: {error}") from None
+
+    if out is None:
+        out = _new_tensor(device, outputs[0], Storage(), None)
+        handles.append(out._handle)
+        if more is not None:
+            more += [_new_tensor(device, spec, Storage(), None) for spec in outputs[1:]]
+            handles += [tensor._handle for tensor in more]
+    else:
+        out._storage.version += 1
+    device.session._outbox.put((call, current_site(), handles, scalars))
+    return out
+
+
+def view(op: str, x: Any, params: Params = ()) -> Tensor:
+    """Queue an op that gives a view of `x`, or a copy where no view can have that shape."""
+    x = as_tensor(x)
+    if not x._handle:
+        raise freed(op)
+    device = x._device
+    call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
+    result = _new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
+    result._scalar = False
+    device.session._outbox.put((call, current_site(), [x._handle, result._handle], b""))
+    return result
+
+
+def apply_into(
+    op: str, operands: Sequence[Any], out: Tensor | None, accumulate: bool, params: Params = ()
+) -> Tensor:
+    """An elementwise op, with the public `out=` and `accumulate=`."""
+    if out is None and not accumulate:
+        return apply(op, operands, params)
+    out = _checked_out(op, out)
+    if accumulate:
+        return apply("add", (out, apply(op, operands, params, out._device)), out=out)
+    return apply(op, operands, params, out=out)
+
+
+def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = False) -> Tensor:
+    """`out=` and `accumulate=` for an op that cannot write in place."""
+    if out is None and not accumulate:
+        return result
+    out = _checked_out(op, out)
+    if out.shape != result.shape:
+        raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
+    return apply("add", (out, result), out=out) if accumulate else apply("copy", (result,), out=out)
+
+
+def as_tensor(x: Any) -> Tensor:
+    """`x`, uploaded to the current device unless it is a tensor."""
+    return x if type(x) is Tensor else _transfer.from_host(x, None, _connect.resolve_device(None))
+
+
+def freed(op: str) -> HandleError:
+    return HandleError(f"{op}: the tensor has been freed")
+
+
+def _checked_out(op: str, out: object) -> Tensor:
+    if not isinstance(out, Tensor):
+        raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
+    return out
+
+
+def _new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Tensor:
+    tensor = _allocate(Tensor)
+    tensor._device = device
+    tensor._spec = spec
+    tensor._storage = storage
+    tensor._layout = layout
+    tensor._scalar = not spec.shape
+    tensor._handle = next(device.session._handles)
+    return tensor
+
+
+def _adopt(
+    op: str, operands: Sequence[Any], device: Device | None, out: Tensor | None
+) -> list[Any]:
+    """The operands, with the arrays and lists among them uploaded to where the tensors are."""
+    held = (x._device for x in (*operands, out) if type(x) is Tensor)
+    device = device or next(held, None) or _connect.resolve_device(None)
+    adopted = []
+    for x in operands:
+        if isinstance(x, np.ndarray) and not x.ndim and x.dtype.type in SCALAR_SPECS:
+            x = np.asarray(x)[()]
+        if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
+            x = _transfer.from_host(x, None, device, op)
+        adopted.append(x)
+    return adopted
+
+
+def _refuse_mix(op: str, one: Device, other: Device) -> Device:
+    if one.session is not other.session:
+        raise DeviceError(
+            f"{op}: the tensors belong to different sessions ({one.session.url} and "
+            f"{other.session.url}); move one with asarray(t.numpy(), device=other.device)"
+        )
+    raise DeviceError(f"{op}: the tensors are on different devices, {one} and {other}")

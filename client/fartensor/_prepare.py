@@ -1,0 +1,123 @@
+"""Runs an op's rule on the client, and remembers the answer for the next call like it."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fartensor._device import Device
+from fartensor_protos import dtypes, ops, scalars
+from fartensor_protos.call_codec import encode_call
+from fartensor_protos.commands import Call, Params, Value
+from fartensor_protos.errors import ArgumentError, LimitError, UnsupportedError, quote
+from fartensor_protos.spec import Layout, Spec, contiguous
+from fartensor_protos.version import VERSION
+
+OperandKey: TypeAlias = Spec | type
+"""What a rule needs of an operand: a tensor's spec, or a scalar's type."""
+
+SCALAR_SPECS: dict[type, Spec] = {
+    **{python: Spec((), np.dtype(python), weak=True) for python in (bool, int, float, complex)},
+    **{dtype.type: Spec((), dtype) for dtype in dtypes.DTYPES.values()},
+    # Equal dtypes can have different scalar types.
+    **{c: Spec((), dtypes.as_dtype(c)) for c in (np.intc, np.uintc, np.longlong, np.ulonglong)},
+}
+
+_CACHE_ENTRIES = 4096
+_MAX_CACHED_KEY = 24
+
+
+class Prepared(NamedTuple):
+    """A checked call, with its results' specs and a packer for each of its scalars."""
+
+    call: Call
+    outputs: tuple[Spec, ...]
+    packers: tuple[Callable[[Any], bytes], ...]
+
+
+def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
+    """For `key = (op, params, writes, *operand keys)`, with the target's spec last if it writes."""
+    name, params, writes, *operands = key
+    target = operands.pop() if writes else None
+    specs = tuple([x if isinstance(x, Spec) else SCALAR_SPECS[x] for x in operands])
+    bound = ops.bind(ops.lookup(name), specs, params, target)
+    _check_support(device, name, bound.inputs + bound.outputs)
+    # A Python scalar is sent in the dtype that the rule gave it.
+    sent = tuple(
+        [(at, bound.inputs[at].dtype) for at, x in enumerate(operands) if not isinstance(x, Spec)]
+    )
+    results = 0 if writes else len(bound.outputs)
+    call = _checked(Call(name, device.name, len(specs) - len(sent), sent, params, writes, results))
+    prepared = Prepared(call, bound.outputs, tuple([scalars.packer(dtype) for _, dtype in sent]))
+    _remember(device, key, prepared)
+    return prepared
+
+
+def prepare_view(
+    device: Device, name: str, params: Params, spec: Spec, layout: Layout | None
+) -> tuple[Call, Spec, Layout | None]:
+    """The call for a view op, and the result's spec and layout. With no layout, it is a copy."""
+    key = (name, params, spec, layout)
+    prepared: tuple[Call, Spec, Layout | None] | None = device._prepared.get(key)
+    if prepared is None:
+        viewed = ops.bind_view(ops.lookup(name), spec, layout or contiguous(spec), params)
+        _check_support(device, name, ())
+        prepared = (_checked(Call(name, device.name, 1, params=params)), *viewed)
+        _remember(device, key, prepared)
+    return prepared
+
+
+def params_of(**given: object) -> Params:
+    """A caller's keyword arguments as plain values. None means the rule's default."""
+    return tuple(
+        [
+            (
+                name,
+                dtypes.name_of(dtypes.as_dtype(value)) if name == "dtype" else plain(value, name),
+            )
+            for name, value in given.items()
+            if value is not None
+        ]
+    )
+
+
+def plain(value: Any, name: str) -> Value:
+    """`value` in the builtins that can cross the wire."""
+    if value is None or type(value) in (int, bool, float, str):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, tuple | list | range):
+        return tuple([plain(item, name) for item in value])
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        listed = value.tolist()
+        if type(listed) is not type(value):
+            return plain(listed, name)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{name} cannot be {quote(value)}") from None
+
+
+def _check_support(device: Device, name: str, specs: Iterable[Spec]) -> None:
+    lacks = [f"dtype {x.dtype}" for x in specs if dtypes.name_of(x.dtype) not in device._dtypes]
+    if name not in device._ops or lacks:
+        raise UnsupportedError(
+            f"{name}: device {device} does not have {lacks[0] if lacks else 'this op'} (the server "
+            f"is fartensor {device.session._transport.opened.version}, this client {VERSION})"
+        )
+
+
+def _checked(call: Call) -> Call:
+    """Encode the call now, so that a limit is raised to the caller, not on the sending thread."""
+    try:
+        encode_call(call)
+    except LimitError as error:
+        raise LimitError(f"{call.op}: {error}") from None
+    return call
+
+
+def _remember(device: Device, key: tuple[Any, ...], prepared: object) -> None:
+    if len(key) <= _MAX_CACHED_KEY:
+        if len(device._prepared) >= _CACHE_ENTRIES:
+            device._prepared.clear()
+        device._prepared[key] = prepared

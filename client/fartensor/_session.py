@@ -1,0 +1,122 @@
+"""A session: one ordered stream of work to one server, and the tensors that it holds there."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import NoReturn, Self
+
+from fartensor import _sites
+from fartensor._device import Device
+from fartensor._outbox import Outbox
+from fartensor._pins import pins
+from fartensor._stats import Stats
+from fartensor._transport import Transport
+from fartensor_protos import errors
+from fartensor_protos.v1 import service_pb2 as pb
+
+
+class Session:
+    """A connection to a server. Get one from `fartensor.connect`.
+
+    A `with` block makes it the current session of its own thread. On exit the block restores the
+    one before, and closes this one if the block's `connect` opened it.
+    """
+
+    def __init__(self, url: str, token: str | None = None, device: str | None = None) -> None:
+        self._outbox = Outbox()
+        self._transport = Transport(url, token, self._outbox)
+        self._handles = count(1)
+        self._round_trips = 0
+        self._released = False
+        self._opened_for_block = True
+        self._devices = {d.name: Device(self, d) for d in self._transport.opened.devices}
+        try:
+            self._default_device = self._device(device or next(iter(self._devices)))
+        except errors.DeviceError:
+            self.close()
+            raise
+
+    @property
+    def url(self) -> str:
+        """The server's address."""
+        return self._transport.url
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session was closed, or lost its connection."""
+        return self._outbox.error is not None
+
+    def devices(self) -> list[Device]:
+        """The server's devices."""
+        return list(self._devices.values())
+
+    def sync(self) -> None:
+        """Wait until all work is done, and raise the earliest failure that was not yet raised."""
+        self._ask(pb.Request(sync=pb.Request.Empty()))
+
+    def stats(self) -> Stats:
+        """Wait until all work is done, and give the counters. It raises no op's failure."""
+        counts = self._outbox.request(pb.Request(stats=pb.Request.Empty())).wait().stats
+        return Stats(
+            round_trips=self._round_trips,
+            ops=counts.ops,
+            kernels=counts.kernels,
+            bytes_sent=self._transport.bytes_sent,
+            bytes_received=self._transport.bytes_received,
+            live_tensors=counts.live_tensors,
+            live_bytes=counts.live_bytes,
+        )
+
+    def close(self) -> None:
+        """Drop any queued work and free every tensor of the session. A second call does nothing."""
+        self._outbox.end(errors.HandleError("the session is closed, and its tensors are gone"))
+        if not self._released:
+            self._released = True
+            self._transport.close()
+
+    def __enter__(self) -> Self:
+        pins.stack.append((self, self._opened_for_block))
+        self._opened_for_block = False
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _, opened_here = pins.stack.pop()
+        if opened_here:
+            self.close()
+
+    def __repr__(self) -> str:
+        state = "closed" if self.closed else f"default device {self._default_device}"
+        return f"<Session {self.url}, {state}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Session cannot be pickled or copied; call connect() where it is needed")
+
+    def _device(self, name: str) -> Device:
+        device = self._devices.get("cuda:0" if name == "cuda" else name)
+        if device is None:
+            raise errors.DeviceError(
+                f"{self.url} has no device {errors.quote(name)}; it has {', '.join(self._devices)}"
+            )
+        return device
+
+    def _ask(self, request: pb.Request, sink: Callable[[memoryview], None] | None = None) -> None:
+        """Make a round trip, and raise the failure that it brings back, if any."""
+        self._round_trips += 1
+        raise_failure(self._outbox.request(request, sink).wait())
+
+    def _disown(self) -> None:
+        """In a forked child: refuse all use, and never touch the parent's connection."""
+        self._released = True
+        self._outbox.end(
+            errors.HandleError(
+                "this tensor or session belongs to the process that forked this one; start "
+                "workers with multiprocessing's 'spawn' method, and connect in each"
+            )
+        )
+
+
+def raise_failure(reply: pb.Reply) -> None:
+    """Raise the error in a reply, with the place in the user's code of the op that failed."""
+    if reply.HasField("error"):
+        place = _sites.describe(reply.error.site)
+        message = reply.error.message + (f" (called at {place})" if place else "")
+        raise errors.error_class(reply.error.kind)(message)

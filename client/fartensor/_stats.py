@@ -1,0 +1,32 @@
+"""What a session has done so far."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Stats(Mapping[str, int]):
+    """A session's counters. Read them as attributes or as keys."""
+
+    round_trips: int
+    """Calls that waited for the server's answer, other than `stats` itself."""
+    ops: int
+    """Ops that the server has taken in, views included."""
+    kernels: int
+    """Kernels launched. A fused run of ops is one, and a view is none."""
+    bytes_sent: int
+    bytes_received: int
+    live_tensors: int
+    """Handles that have not been freed."""
+    live_bytes: int
+    """Memory that they keep. A buffer counts once, however many tensors share it."""
+
+    def __getitem__(self, name: str) -> int:
+        value: int = vars(self)[name]
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))

@@ -1,0 +1,421 @@
+"""`Tensor`: the proxy for an array on a server."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeAlias, Union
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fartensor._device import Device
+from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+from fartensor_protos.spec import Layout, Shape, Spec
+
+Operand: TypeAlias = Union["Tensor", ArrayLike]
+Axis: TypeAlias = int | Sequence[int] | None
+ShapeLike: TypeAlias = int | Sequence[int]
+
+_Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
+
+
+class Storage:
+    """The identity of a tensor's elements, which its views share."""
+
+    version = 0
+    """How many writes have been queued for it."""
+
+
+def _forward(op: str) -> _Operator:
+    def method(self: "Tensor", other: Operand, /) -> Any:
+        if isinstance(other, _OPERAND_TYPES):
+            return _dispatch.apply(op, (self, other))
+        return NotImplemented
+
+    return method
+
+
+def _reflected(op: str) -> _Operator:
+    def method(self: "Tensor", other: Operand, /) -> Any:
+        if isinstance(other, _OPERAND_TYPES):
+            return _dispatch.apply(op, (other, self))
+        return NotImplemented
+
+    return method
+
+
+def _in_place(op: str) -> _Operator:
+    def method(self: "Tensor", other: Operand, /) -> "Tensor":
+        return _dispatch.apply(op, (self, other), out=None if self._scalar else self)
+
+    return method
+
+
+def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
+    return _forward(op), _reflected(op), _in_place(op)
+
+
+class Tensor:
+    """An array on a server. Make one with `asarray`, `zeros` and the like.
+
+    Ops are queued and return at once. Only reading a value waits: `numpy`, `item`, `tolist`,
+    `repr`, and the conversions to Python's numbers and to `bool`.
+    """
+
+    __slots__ = ("__weakref__", "_device", "_handle", "_layout", "_scalar", "_spec", "_storage")
+    __module__ = "fartensor"
+
+    _device: Device
+    _handle: int  # 0 once freed.
+    _spec: Spec
+    _storage: Storage
+    _layout: Layout | None  # None for a whole storage.
+    _scalar: bool  # A computed 0-d result. As with a NumPy scalar, `+=` rebinds it.
+
+    def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None:
+        raise TypeError("make a Tensor with fartensor.asarray, zeros, arange and the like")
+
+    # What is known without asking.
+
+    @property
+    def shape(self) -> Shape:
+        return self._spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._spec.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def ndim(self) -> int:
+        return len(self._spec.shape)
+
+    @property
+    def size(self) -> int:
+        return self._spec.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._spec.nbytes
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise ArgumentError("len: a 0-d tensor has no length")
+        return self.shape[0]
+
+    # Lifetime.
+
+    def free(self) -> None:
+        """Release this tensor now. Its views stay valid, and a second call does nothing."""
+        handle, self._handle = self._handle, 0
+        if handle:
+            self._device.session._outbox.free(handle)
+
+    def __del__(self) -> None:
+        try:
+            if self._handle:
+                self._device.session._outbox.free(self._handle)
+        except AttributeError:
+            pass  # It was never finished.
+
+    def copy(self) -> "Tensor":
+        """A copy, made on the server."""
+        result = _dispatch.apply("copy", (self,))
+        result._scalar = self._scalar
+        return result
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Tensor lives in its session and cannot be pickled; pickle t.numpy()")
+
+    # Reading values.
+
+    def numpy(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """The values, in a new array or in `out`, which must have this shape and dtype."""
+        return _transfer.to_host(self, out)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def item(self) -> Any:
+        """The value of a tensor of one element, as a Python number."""
+        return self._only_value("item")
+
+    def tolist(self) -> Any:
+        """The values, as nested lists of Python numbers."""
+        return self.numpy().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._only_value("bool", "; use any() or all()"))
+
+    def __int__(self) -> int:
+        return int(self._only_value("int"))
+
+    def __float__(self) -> float:
+        return float(self._only_value("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._only_value("complex"))
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise DTypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
+        return operator.index(self.item())
+
+    def _only_value(self, op: str, hint: str = "") -> Any:
+        if self.size != 1:
+            raise ShapeError(f"{op}: a tensor of shape {self.shape} is not one value{hint}")
+        return self.numpy().item()
+
+    def __repr__(self) -> str:
+        values = _display.values_of(self, ", ", "Tensor(")
+        return f"Tensor({values}, shape={self.shape}, dtype={self.dtype}, device={self._device})"
+
+    def __str__(self) -> str:
+        return _display.values_of(self, " ")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and not self.ndim else format(str(self), spec)
+
+    # Views and indexing.
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        return _indexing.get(self, key)
+
+    def __setitem__(self, key: Any, value: Operand) -> None:
+        _indexing.put(self, key, value)
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool(_reductions.any(self == value))
+
+    @property
+    def T(self) -> "Tensor":
+        """A view with the axes reversed."""
+        return _dispatch.view("permute_dims", self)
+
+    @property
+    def mT(self) -> "Tensor":
+        """A view with the last two axes swapped."""
+        return _dispatch.view("matrix_transpose", self)
+
+    @property
+    def real(self) -> "Tensor":
+        """A view of the real parts."""
+        return _elementwise.real(self)
+
+    @real.setter
+    def real(self, value: Operand) -> None:
+        _indexing.assign(_dispatch.view("real", self), value)
+
+    @property
+    def imag(self) -> "Tensor":
+        """A view of the imaginary parts; for a real dtype, zeros."""
+        return _elementwise.imag(self)
+
+    @imag.setter
+    def imag(self, value: Operand) -> None:
+        _indexing.assign(_dispatch.view("imag", self), value)
+
+    def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> "Tensor":
+        """See `fartensor.reshape`. The shape may be given as separate integers."""
+        lengths: Any = shape[0] if len(shape) == 1 else shape
+        return _manipulation.reshape(self, lengths, copy=copy)
+
+    def transpose(self, *axes: Axis) -> "Tensor":
+        """See `fartensor.permute_dims`. The axes may be given as separate integers."""
+        order: Any = axes[0] if len(axes) == 1 else axes or None
+        return _manipulation.permute_dims(self, order)
+
+    def squeeze(self, axis: Axis = None) -> "Tensor":
+        """See `fartensor.squeeze`."""
+        return _manipulation.squeeze(self, axis)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Tensor":
+        """See `fartensor.astype`."""
+        return _creation.astype(self, dtype, copy=copy)
+
+    # Reductions.
+
+    def sum(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """See `fartensor.sum`."""
+        return _reductions.sum(self, axis, dtype, keepdims=keepdims, out=out)
+
+    def prod(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """See `fartensor.prod`."""
+        return _reductions.prod(self, axis, dtype, keepdims=keepdims, out=out)
+
+    def mean(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """See `fartensor.mean`."""
+        return _reductions.mean(self, axis, dtype, keepdims=keepdims, out=out)
+
+    def var(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """See `fartensor.var`."""
+        return _reductions.var(self, axis, dtype, ddof=ddof, keepdims=keepdims, out=out)
+
+    def std(
+        self,
+        axis: Axis = None,
+        dtype: DTypeLike | None = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """See `fartensor.std`."""
+        return _reductions.std(self, axis, dtype, ddof=ddof, keepdims=keepdims, out=out)
+
+    def min(
+        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.min`."""
+        return _reductions.min(self, axis, keepdims=keepdims, out=out)
+
+    def max(
+        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.max`."""
+        return _reductions.max(self, axis, keepdims=keepdims, out=out)
+
+    def all(
+        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.all`."""
+        return _reductions.all(self, axis, keepdims=keepdims, out=out)
+
+    def any(
+        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.any`."""
+        return _reductions.any(self, axis, keepdims=keepdims, out=out)
+
+    def argmin(
+        self, axis: int | None = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.argmin`."""
+        return _reductions.argmin(self, axis, keepdims=keepdims, out=out)
+
+    def argmax(
+        self, axis: int | None = None, *, keepdims: bool = False, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """See `fartensor.argmax`."""
+        return _reductions.argmax(self, axis, keepdims=keepdims, out=out)
+
+    # Operators.
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__ = _forward("equal")  # type: ignore[assignment]
+    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+    __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
+    __rpow__ = _reflected("pow")
+
+    def __imatmul__(self, other: Operand, /) -> "Tensor":
+        return _linear_algebra.matmul(self, other, out=self)
+
+    def __pow__(self, other: Operand, /) -> "Tensor":
+        return self._power(other, None) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+    def __ipow__(self, other: Operand, /) -> "Tensor":
+        return self._power(other, None if self._scalar else self)
+
+    def _power(self, exponent: Operand, out: "Tensor | None") -> "Tensor":
+        # NumPy's operator has the same shortcuts, and they decide the last bit.
+        if type(exponent) is int and exponent == 2:
+            return _dispatch.apply("square", (self,), out=out)
+        if self.dtype.kind in "fc":
+            if type(exponent) is float and exponent == 0.5:
+                return _dispatch.apply("sqrt", (self,), out=out)
+            if type(exponent) is int and exponent == -1:
+                return _dispatch.apply("reciprocal", (self,), out=out)
+        return _elementwise.pow(self, exponent, out=out)
+
+    def __divmod__(self, other: Operand, /) -> tuple["Tensor", "Tensor"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand, /) -> tuple["Tensor", "Tensor"]:
+        return _elementwise.floor_divide(other, self), _elementwise.remainder(other, self)
+
+    def __neg__(self) -> "Tensor":
+        return _dispatch.apply("negative", (self,))
+
+    def __pos__(self) -> "Tensor":
+        return _dispatch.apply("positive", (self,))
+
+    def __abs__(self) -> "Tensor":
+        return _dispatch.apply("abs", (self,))
+
+    def __invert__(self) -> "Tensor":
+        return _dispatch.apply("bitwise_invert", (self,))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _ufuncs.call(ufunc, method, inputs, options)
+
+
+_OPERAND_TYPES = (Tensor, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+
+# These modules need the class above, and its methods need them.
+from fartensor import (  # noqa: E402
+    _creation,
+    _dispatch,
+    _display,
+    _elementwise,
+    _indexing,
+    _linear_algebra,
+    _manipulation,
+    _reductions,
+    _transfer,
+    _ufuncs,
+)

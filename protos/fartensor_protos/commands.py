@@ -1,0 +1,57 @@
+"""What a client asks of a session, as both doors hand it to the executor."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from fartensor_protos.dtypes import DType
+
+Value: TypeAlias = "bool | int | float | str | tuple[Value, ...] | None"
+Params: TypeAlias = tuple[tuple[str, Value], ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """An op and its arguments, less the handles and the scalars' values.
+
+    Calls are cached and reused, and compare by identity, which makes them quick cache keys.
+    """
+
+    op: str
+    device: str
+    tensors: int
+    """How many operands are tensors."""
+    scalars: tuple[tuple[int, DType], ...] = ()
+    """The position among all operands, and the dtype, of each other operand."""
+    params: Params = ()
+    writes: bool = False
+    results: int = 1
+
+
+# There is an Apply and a Free for every op, so they are the cheapest objects that will do.
+
+Apply: TypeAlias = tuple[Call, int, list[int], bytes]
+"""A call, its site, its handles (operands, target, results) and its scalars' bytes."""
+
+Free: TypeAlias = int
+"""The handle to release."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """Copy bytes into a tensor that is not a view."""
+
+    handle: int
+    offset: int
+    data: bytes | memoryview
+
+
+Command: TypeAlias = Apply | Free | Fill
+
+
+class Counts(NamedTuple):
+    """The server's part of a session's statistics."""
+
+    ops: int
+    kernels: int
+    live_tensors: int
+    live_bytes: int

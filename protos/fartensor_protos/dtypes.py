@@ -1,0 +1,101 @@
+"""The 15 dtypes, and how they promote.
+
+The rules are NumPy 2.4's. They are spelt out here, not asked of each ufunc, so that a client and a
+server with different NumPy releases agree.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from fartensor_protos.errors import DTypeError, quote
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL: DType = np.dtype("bool")
+INT8: DType = np.dtype("int8")
+INT64: DType = np.dtype("int64")
+UINT64: DType = np.dtype("uint64")
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT16: DType = np.dtype("float16")
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
+
+_INTEGERS = (np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
+DTYPES: dict[str, DType] = {
+    dtype.name: dtype
+    for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+}
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# A Python scalar changes a tensor's dtype only if it is of a higher category.
+_CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+def as_dtype(like: Any) -> DType:
+    """The supported dtype for anything that `np.dtype` accepts, in native byte order."""
+    try:
+        dtype = np.dtype(like)
+    except (TypeError, ValueError):
+        raise DTypeError(f"{quote(like)} is not a dtype") from None
+    return dtype_named(_NAMES.get(dtype) or dtype.name)
+
+
+def dtype_named(name: object) -> DType:
+    """The dtype with exactly this name, which is how dtypes cross the wire."""
+    if name not in DTYPES:
+        raise DTypeError(f"dtype {quote(name)} is not supported; use one of {', '.join(DTYPES)}")
+    return DTYPES[name]
+
+
+def name_of(dtype: DType) -> str:
+    """`dtype.name`, which NumPy works out anew, and slowly, each time."""
+    return _NAMES[dtype]
+
+
+def kind(dtype: DType) -> str:
+    """One of `b`, `u`, `i`, `f` and `c`. Unlike `dtype.kind`, it knows that bfloat16 is a float."""
+    return "f" if dtype == BFLOAT16 else dtype.kind
+
+
+def promote(strong: Iterable[DType], weak: Iterable[DType] = ()) -> DType:
+    """The common dtype of tensors (`strong`) and Python scalars (`weak`, by their defaults)."""
+    dtypes = set(strong)
+    result = _promote_strong(dtypes) if dtypes else BOOL
+    for dtype in weak:
+        if _CATEGORY[dtype.kind] > _CATEGORY[kind(result)]:
+            result = _promote_strong({result, COMPLEX64}) if kind(result) == "f" else dtype
+    return result
+
+
+def _promote_strong(dtypes: set[DType]) -> DType:
+    if BFLOAT16 not in dtypes:
+        return np.result_type(*dtypes)
+    # bfloat16 promotes as float16 does, but neither of the two holds the other.
+    others = dtypes - {BFLOAT16}
+    result = np.result_type(FLOAT32 if FLOAT16 in others else FLOAT16, *others)
+    return BFLOAT16 if result == FLOAT16 else result
+
+
+def floating(dtype: DType) -> DType:
+    """The smallest floating dtype that holds `dtype`: what `sin` gives for it."""
+    return dtype if kind(dtype) in "fc" else np.promote_types(dtype, FLOAT16)
+
+
+def floating_or_double(dtype: DType) -> DType:
+    """`dtype` if it is floating, else float64: what `divide` and `mean` give for it."""
+    return dtype if kind(dtype) in "fc" else FLOAT64
+
+
+def real_part(dtype: DType) -> DType:
+    """The dtype of one component of a complex dtype; any other is its own."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def can_hold(target: DType, result: DType) -> bool:
+    """Whether `result` may be written into `target`: NumPy's `same_kind` casting."""
+    return "buifc".index(kind(target)) >= "buifc".index(kind(result))

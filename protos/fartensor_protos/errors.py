@@ -1,0 +1,109 @@
+"""The error classes. Each is also the builtin that a NumPy user would catch."""
+
+import numpy as np
+
+
+class Error(Exception):
+    """The base of every fartensor error."""
+
+    def __str__(self) -> str:
+        # KeyError and NumPy's AxisError would each reformat the message.
+        return Exception.__str__(self)
+
+
+class ShapeError(Error, ValueError):
+    """The shapes do not suit the op."""
+
+
+class DeviceError(Error, ValueError):
+    """The device is unknown, or the operands are on different devices or sessions."""
+
+
+class HandleError(Error, ValueError):
+    """The tensor was freed, its session is closed, or the server does not know the handle."""
+
+
+class LimitError(Error, ValueError):
+    """The input is past a stated limit."""
+
+
+class ArgumentError(Error, ValueError, TypeError):
+    """An argument has a value or a type that the op cannot take."""
+
+
+class ProtocolError(Error, ValueError):
+    """A message is malformed, or the two sides do not speak the same protocol."""
+
+
+class DTypeError(Error, TypeError):
+    """The op does not take that dtype."""
+
+
+class ScalarOverflowError(DTypeError, OverflowError):
+    """A Python number does not fit the dtype that it has to take."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """An index or an axis is out of range."""
+
+
+class AxisError(OutOfRangeError, np.exceptions.AxisError):
+    """An axis is out of range. It is a `ValueError` too."""
+
+
+class NotFoundError(Error, KeyError):
+    """There is no such name."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The device lacks the op or the dtype."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The allocation would pass a memory limit."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """The matrix is singular or not positive definite, or the method did not converge."""
+
+
+class NotSquareError(ShapeError, LinAlgError):
+    """The op needs square matrices. NumPy reports that as a `LinAlgError`."""
+
+
+class AuthError(Error, PermissionError):
+    """The token is missing or wrong."""
+
+
+class UnavailableError(Error, ConnectionError):
+    """The server cannot be reached."""
+
+
+class SessionLostError(Error, ConnectionError):
+    """The server no longer has the session: it restarted, or the lease ran out."""
+
+
+class CancelledError(Error):
+    """The op was cancelled."""
+
+
+class InternalError(Error, RuntimeError):
+    """A fault in the server. Its log has the details."""
+
+
+_BY_NAME = {
+    name: value
+    for name, value in tuple(globals().items())
+    if isinstance(value, type) and issubclass(value, Error)
+}
+
+
+def error_class(name: str) -> type[Error]:
+    """The class with this name on the wire. One that only a newer peer knows is a plain `Error`."""
+    return _BY_NAME.get(name, Error)
+
+
+def quote(value: object) -> str:
+    """A value from outside, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

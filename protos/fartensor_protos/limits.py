@@ -1,0 +1,30 @@
+"""Every limit that a user can meet. `docs/server.md` states them."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+# One tensor, one op.
+MAX_RANK = 32
+MAX_TENSOR_BYTES = (1 << 63) - 1
+MAX_OPERANDS = 1 << 18
+MAX_RESULTS = 16
+MAX_CALL_BYTES = 4 * KIB
+
+# The wire.
+CHUNK_BYTES = MIB
+MAX_MESSAGE_BYTES = 8 * MIB
+MAX_BATCH_CALLS = 4096
+
+# One session, one server.
+MAX_HANDLES = 1 << 22
+MAX_UNREPORTED_FAILURES = 1024
+MAX_SESSIONS = 1024
+
+# Laziness: the server starts the work that it has put off as soon as one of these is passed.
+MAX_LAZY_OPS = 512
+MAX_LAZY_PINNED_BYTES = 256 * MIB
+MAX_LAZY_PAUSE_SECONDS = 0.02
+MAX_LAZY_SECONDS = 0.25
+
+# One fused program.
+MAX_FUSED_OPS = 64

@@ -1,0 +1,164 @@
+"""What an op is, and how one is bound to operands.
+
+A rule is a pure function. Its positional arguments are the operands' `Spec`s and its keyword
+arguments are the op's params. The client runs it to know a result's shape without asking; the
+server runs it again, because it trusts no client.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from math import prod
+from typing import Any, TypeAlias, TypeVar
+
+from fartensor_protos import limits
+from fartensor_protos.commands import Params
+from fartensor_protos.dtypes import DType, can_hold
+from fartensor_protos.errors import (
+    ArgumentError,
+    DTypeError,
+    Error,
+    LimitError,
+    ShapeError,
+    UnsupportedError,
+    quote,
+)
+from fartensor_protos.ops.arguments import broadcasts_to
+from fartensor_protos.spec import Layout, Spec
+
+
+class Kind(Enum):
+    """How the executor treats an op."""
+
+    ELEMENTWISE = auto()
+    """Each element of the one result depends on that element of the broadcast operands alone.
+    It can be fused, and can write into an existing tensor."""
+    VIEW = auto()
+    """Gives another layout of its operand's storage. No backend is involved."""
+    KERNEL = auto()
+    """Anything else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inferred:
+    """What the rule of an op that is not a view returns."""
+
+    outputs: tuple[Spec, ...]
+    loop: tuple[DType, ...] = ()
+    """The dtype in which each operand enters the computation, if the op converts them."""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The params, checked and in the one form that kernels see."""
+    fallible: bool = False
+    """Some values make it fail, so it is neither fused nor skipped."""
+
+
+Viewed: TypeAlias = tuple[Spec, Layout | None]
+"""What the rule of a view returns. With no layout, the result is a row-major copy."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """One entry of the table."""
+
+    name: str
+    kind: Kind
+    rule: Callable[..., Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bound:
+    """An op with everything settled but the values: what a backend prepares a kernel for."""
+
+    op: Op
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    """For a write, the target, whose dtype may differ from `result`."""
+    loop: tuple[DType, ...]
+    result: DType
+    """The dtype in which the first output is computed."""
+    params: Mapping[str, Any]
+    fallible: bool
+
+
+OPS: dict[str, Op] = {}
+
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+
+
+def define(kind: Kind, *names: str) -> Callable[[_Rule], _Rule]:
+    """Enter a rule in the table, once for each op of its family."""
+
+    def enter(rule: _Rule) -> _Rule:
+        OPS.update({name: Op(name, kind, rule) for name in names})
+        return rule
+
+    return enter
+
+
+def lookup(name: str) -> Op:
+    """The op of this name."""
+    if name not in OPS:
+        raise UnsupportedError(f"there is no op {quote(name)}")
+    return OPS[name]
+
+
+def bind(op: Op, operands: tuple[Spec, ...], params: Params, target: Spec | None = None) -> Bound:
+    """Check an op that is not a view against its operands, and against the target if it writes."""
+    inferred: Inferred = _run_rule(op, operands, params)
+    loop = inferred.loop or tuple([operand.dtype for operand in operands])
+    inputs = tuple(
+        [Spec((), dtype) if x.weak else x for x, dtype in zip(operands, loop, strict=True)]
+    )
+    outputs = inferred.outputs
+    for output in outputs:
+        _check_limits(op, output)
+    bound = Bound(op, inputs, outputs, loop, outputs[0].dtype, inferred.params, inferred.fallible)
+    if target is None:
+        return bound
+    _check_target(op, outputs[0], target)
+    return replace(bound, outputs=(target,))
+
+
+def bind_view(op: Op, operand: Spec, layout: Layout, params: Params) -> Viewed:
+    """Check a view op against its operand, and give the result's spec and layout."""
+    viewed: Viewed = _run_rule(op, (operand, layout), params)
+    _check_limits(op, viewed[0])
+    return viewed
+
+
+def _run_rule(op: Op, operands: tuple[object, ...], params: Params) -> Any:
+    named = dict(params)
+    try:
+        return op.rule(*operands, **named)
+    except Error as error:
+        raise type(error)(f"{op.name}: {error}") from None
+    except TypeError:
+        try:
+            inspect.signature(op.rule).bind(*operands, **named)
+        except TypeError as mismatch:
+            raise ArgumentError(f"{op.name}: {str(mismatch)[:200]}") from None
+        raise
+
+
+def _check_limits(op: Op, spec: Spec) -> None:
+    if len(spec.shape) > limits.MAX_RANK:
+        raise LimitError(f"{op.name}: {len(spec.shape)} axes; the limit is {limits.MAX_RANK}")
+    # An empty tensor's strides have to fit in 64 bits too.
+    if prod(filter(None, spec.shape)) * spec.dtype.itemsize > limits.MAX_TENSOR_BYTES:
+        raise LimitError(f"{op.name}: shape {quote(spec.shape)} of {spec.dtype} passes 2**63 bytes")
+
+
+def _check_target(op: Op, result: Spec, target: Spec) -> None:
+    if op.kind is not Kind.ELEMENTWISE:
+        raise ArgumentError(f"{op.name}: only an elementwise op can write into a tensor")
+    if not broadcasts_to(result.shape, target.shape):
+        raise ShapeError(
+            f"{op.name}: cannot write a result of shape {result.shape} "
+            f"into a tensor of shape {target.shape}"
+        )
+    if not can_hold(target.dtype, result.dtype):
+        raise DTypeError(
+            f"{op.name}: cannot write a {result.dtype} result into a {target.dtype} tensor; "
+            "convert it with astype first"
+        )

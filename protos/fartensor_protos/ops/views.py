@@ -1,0 +1,130 @@
+"""Rules of the ops that give another view of a storage.
+
+The server derives every layout from these rules and accepts none from a client, which is why a
+view cannot reach outside its storage.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+from fartensor_protos.commands import Value
+from fartensor_protos.dtypes import real_part
+from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, quote
+from fartensor_protos.ops import arguments
+from fartensor_protos.ops.table import Kind, Viewed, define
+from fartensor_protos.spec import Layout, Spec, layout_of, reshaped
+
+ELLIPSIS = "..."
+_WHOLE_AXIS = (None, None, None)
+
+
+def _view(x: Spec, shape: Sequence[int], strides: Sequence[int], offset: int) -> Viewed:
+    return Spec(tuple(shape), x.dtype), layout_of(tuple(shape), tuple(strides), offset)
+
+
+@define(Kind.VIEW, "index")
+def _index(x: Spec, layout: Layout, /, *, key: Value) -> Viewed:
+    """Each entry of `key` is an integer, None, "..." or a slice as `(start, stop, step)`."""
+    shape: list[int] = []
+    strides: list[int] = []
+    offset, axis = layout.offset, 0
+    for entry in _spell_out(key, len(x.shape)):
+        if entry is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        length, stride = x.shape[axis], layout.strides[axis]
+        if isinstance(entry, tuple):
+            chosen = range(length)[_slice(entry)]
+            shape.append(len(chosen))
+            strides.append(stride * chosen.step)
+            offset += stride * chosen.start
+        else:
+            position = arguments.integer("an index", entry)
+            if not -length <= position < length:
+                raise OutOfRangeError(
+                    f"index {position} is out of range for axis {axis} of length {length}"
+                )
+            offset += stride * (position % length)
+        axis += 1
+    return _view(x, shape, strides, offset)
+
+
+def _spell_out(key: Value, rank: int) -> tuple[Value, ...]:
+    """The key with an entry for every axis."""
+    if not isinstance(key, tuple):
+        raise ArgumentError(f"key must be a tuple, not {quote(key)}")
+    ellipses = key.count(ELLIPSIS)
+    if ellipses > 1:
+        raise OutOfRangeError("an index can have only one ellipsis")
+    indexed = len(key) - key.count(None) - ellipses
+    if indexed > rank:
+        raise OutOfRangeError(f"{indexed} indices are too many for a tensor of {rank} dimensions")
+    at = key.index(ELLIPSIS) if ellipses else len(key)
+    return key[:at] + (_WHOLE_AXIS,) * (rank - indexed) + key[at + 1 :]
+
+
+def _slice(entry: tuple[Value, ...]) -> slice:
+    if len(entry) != 3 or not all(part is None or type(part) is int for part in entry):
+        raise ArgumentError(f"a slice is three integers or Nones, not {quote(entry)}")
+    if entry[2] == 0:
+        raise ArgumentError("a slice's step must not be zero")
+    return slice(*entry)
+
+
+@define(Kind.VIEW, "reshape")
+def _reshape(x: Spec, layout: Layout, /, *, shape: Value) -> Viewed:
+    asked = lengths = arguments.integers("shape", shape)
+    known = prod([n for n in asked if n != -1])
+    if asked.count(-1) == 1 and known > 0:
+        lengths = tuple([x.size // known if n == -1 else n for n in asked])
+    if any(n < 0 for n in lengths) or prod(lengths) != x.size:
+        raise ShapeError(f"cannot give the {x.size} elements of {x.shape} shape {quote(asked)}")
+    return Spec(lengths, x.dtype), reshaped(x, layout, lengths)
+
+
+@define(Kind.VIEW, "permute_dims")
+def _permute_dims(x: Spec, layout: Layout, /, *, axes: Value = None) -> Viewed:
+    rank = len(x.shape)
+    order = range(rank)[::-1] if axes is None else arguments.axes_of(axes, rank)
+    if len(order) != rank:
+        raise ShapeError(f"axes {axes} do not name all {rank} axes of shape {x.shape}")
+    return _view(x, [x.shape[i] for i in order], [layout.strides[i] for i in order], layout.offset)
+
+
+@define(Kind.VIEW, "matrix_transpose")
+def _matrix_transpose(x: Spec, layout: Layout, /) -> Viewed:
+    if len(x.shape) < 2:
+        raise ShapeError(f"shape {x.shape} is not that of matrices")
+    return _permute_dims(x, layout, axes=(*range(len(x.shape) - 2), -1, -2))
+
+
+@define(Kind.VIEW, "expand_dims")
+def _expand_dims(x: Spec, layout: Layout, /, *, axis: Value = 0) -> Viewed:
+    added = arguments.integers("axis", axis)
+    shape = list(x.shape)
+    for position in sorted(arguments.axes_of(added, len(shape) + len(added))):
+        shape.insert(position, 1)
+    return _reshape(x, layout, shape=tuple(shape))
+
+
+@define(Kind.VIEW, "squeeze")
+def _squeeze(x: Spec, layout: Layout, /, *, axis: Value = None) -> Viewed:
+    axes = arguments.axes_of(axis, len(x.shape))
+    if axis is not None and any(x.shape[i] != 1 for i in axes):
+        raise ShapeError(f"axis {axis} of shape {x.shape} is not of length 1")
+    shape = tuple([n for i, n in enumerate(x.shape) if n != 1 or i not in axes])
+    return _reshape(x, layout, shape=shape)
+
+
+@define(Kind.VIEW, "real")
+def _real(x: Spec, layout: Layout, /) -> Viewed:
+    return Spec(x.shape, real_part(x.dtype)), layout
+
+
+@define(Kind.VIEW, "imag")
+def _imag(x: Spec, layout: Layout, /) -> Viewed:
+    if x.dtype.kind != "c":
+        raise DTypeError(f"does not take {x.dtype}")
+    part = Spec(x.shape, real_part(x.dtype))
+    return _view(part, x.shape, layout.strides, layout.offset + part.dtype.itemsize)

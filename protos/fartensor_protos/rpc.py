@@ -1,0 +1,44 @@
+"""The names and settings that both ends of the gRPC connection must agree on."""
+
+import ipaddress
+
+from fartensor_protos.errors import AuthError
+from fartensor_protos.limits import MAX_MESSAGE_BYTES
+
+SERVICE = "fartensor.v1.Tensors"
+DEFAULT_PORT = 7460
+
+# Metadata keys.
+AUTHORIZATION = "authorization"
+SESSION = "fartensor-session"
+ERROR_CLASS = "fartensor-error"
+
+# A silent link is noticed only with all four of the ping settings.
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", 15_000),
+    ("grpc.keepalive_timeout_ms", 30_000),
+    ("grpc.http2.ping_timeout_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+def clean_token(token: str) -> str:
+    """A token without the white space that files and pastes add. It must fit in a header."""
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise AuthError("a token must be one or more printable ASCII characters")
+    return token
+
+
+def is_loopback(host: str) -> bool:
+    """Whether `host` can only mean this machine."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def join_address(host: str, port: int) -> str:
+    """`host:port`, with an IPv6 address in brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,86 @@
+"""What both sides know of a tensor without its values: shape, dtype and place in its storage."""
+
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from fartensor_protos.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Spec(NamedTuple):
+    """A shape and a dtype."""
+
+    shape: Shape
+    dtype: DType
+    weak: bool = False
+    """A Python scalar, which adopts the dtype of the tensors that it meets."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+class Layout(NamedTuple):
+    """Where a view's elements lie in its storage, in bytes.
+
+    Axes of length 1 have stride 0, and an empty view is all zeros, so that views of the same
+    elements in the same order have equal layouts.
+    """
+
+    strides: tuple[int, ...]
+    offset: int
+
+
+def layout_of(shape: Shape, strides: tuple[int, ...], offset: int) -> Layout:
+    """The canonical layout with these strides."""
+    if 0 in shape:
+        return Layout((0,) * len(shape), 0)
+    return Layout(tuple([s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)]), offset)
+
+
+def contiguous(spec: Spec) -> Layout:
+    """The row-major layout, which every storage has."""
+    strides = []
+    stride = spec.dtype.itemsize
+    for length in reversed(spec.shape):
+        strides.append(stride)
+        stride *= length
+    return layout_of(spec.shape, tuple(reversed(strides)), 0)
+
+
+def extent(spec: Spec, layout: Layout) -> range:
+    """The span of bytes from a view's lowest element to its highest."""
+    if 0 in spec.shape:
+        return range(0)
+    reach = [(n - 1) * stride for n, stride in zip(spec.shape, layout.strides, strict=True)]
+    low = layout.offset + sum(r for r in reach if r < 0)
+    high = layout.offset + sum(r for r in reach if r > 0)
+    return range(low, high + spec.dtype.itemsize)
+
+
+def reshaped(spec: Spec, layout: Layout, shape: Shape) -> Layout | None:
+    """The layout of the same elements under another shape, or None if no strides can say it."""
+    if 0 in shape:
+        return layout_of(shape, (), 0)
+    # Merge the axes into evenly spaced runs, innermost first. No new axis may span two runs.
+    runs: list[tuple[int, int]] = []
+    for length, stride in zip(reversed(spec.shape), reversed(layout.strides), strict=True):
+        if runs and stride == runs[-1][0] * runs[-1][1]:
+            runs[-1] = (runs[-1][0] * length, runs[-1][1])
+        elif length > 1:
+            runs.append((length, stride))
+    strides = []
+    left, stride = 1, 0
+    for length in reversed(shape):
+        if left == 1 and length > 1:
+            left, stride = runs.pop(0)
+        if left % length:
+            return None
+        strides.append(stride)
+        left, stride = left // length, stride * length
+    return layout_of(shape, tuple(reversed(strides)), layout.offset)

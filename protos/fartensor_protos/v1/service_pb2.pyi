@@ -1,0 +1,177 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class OpenRequest(_message.Message):
+    __slots__ = ("protocol", "version")
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    protocol: int
+    version: str
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+
+class OpenReply(_message.Message):
+    __slots__ = ("session", "version", "devices")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    version: str
+    devices: _containers.RepeatedCompositeFieldContainer[Device]
+    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
+
+class Device(_message.Message):
+    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    DTYPES_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    description: str
+    memory_limit: int
+    dtypes: _containers.RepeatedScalarFieldContainer[str]
+    ops: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CloseRequest(_message.Message):
+    __slots__ = ("session",)
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    def __init__(self, session: _Optional[str] = ...) -> None: ...
+
+class CloseReply(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Batch(_message.Message):
+    __slots__ = ("data", "sequence", "calls", "code", "scalars", "request")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    SCALARS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    sequence: int
+    calls: _containers.RepeatedScalarFieldContainer[bytes]
+    code: _containers.RepeatedScalarFieldContainer[int]
+    scalars: bytes
+    request: Request
+    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[_Iterable[int]] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ...) -> None: ...
+
+class Call(_message.Message):
+    __slots__ = ("op", "device", "tensors", "scalars", "params", "writes", "results")
+    class Scalar(_message.Message):
+        __slots__ = ("position", "dtype")
+        POSITION_FIELD_NUMBER: _ClassVar[int]
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        position: int
+        dtype: str
+        def __init__(self, position: _Optional[int] = ..., dtype: _Optional[str] = ...) -> None: ...
+    class Param(_message.Message):
+        __slots__ = ("name", "value")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        value: Value
+        def __init__(self, name: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+    OP_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    SCALARS_FIELD_NUMBER: _ClassVar[int]
+    PARAMS_FIELD_NUMBER: _ClassVar[int]
+    WRITES_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    op: str
+    device: str
+    tensors: int
+    scalars: _containers.RepeatedCompositeFieldContainer[Call.Scalar]
+    params: _containers.RepeatedCompositeFieldContainer[Call.Param]
+    writes: bool
+    results: int
+    def __init__(self, op: _Optional[str] = ..., device: _Optional[str] = ..., tensors: _Optional[int] = ..., scalars: _Optional[_Iterable[_Union[Call.Scalar, _Mapping]]] = ..., params: _Optional[_Iterable[_Union[Call.Param, _Mapping]]] = ..., writes: bool = ..., results: _Optional[int] = ...) -> None: ...
+
+class Value(_message.Message):
+    __slots__ = ("flag", "integer", "real", "text", "tuple")
+    class Tuple(_message.Message):
+        __slots__ = ("items",)
+        ITEMS_FIELD_NUMBER: _ClassVar[int]
+        items: _containers.RepeatedCompositeFieldContainer[Value]
+        def __init__(self, items: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    REAL_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_FIELD_NUMBER: _ClassVar[int]
+    flag: bool
+    integer: int
+    real: float
+    text: str
+    tuple: Value.Tuple
+    def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
+
+class Request(_message.Message):
+    __slots__ = ("id", "read", "check", "sync", "stats")
+    class Read(_message.Message):
+        __slots__ = ("handle", "peek")
+        HANDLE_FIELD_NUMBER: _ClassVar[int]
+        PEEK_FIELD_NUMBER: _ClassVar[int]
+        handle: int
+        peek: bool
+        def __init__(self, handle: _Optional[int] = ..., peek: bool = ...) -> None: ...
+    class Empty(_message.Message):
+        __slots__ = ()
+        def __init__(self) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    CHECK_FIELD_NUMBER: _ClassVar[int]
+    SYNC_FIELD_NUMBER: _ClassVar[int]
+    STATS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    read: Request.Read
+    check: int
+    sync: Request.Empty
+    stats: Request.Empty
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ...) -> None: ...
+
+class Reply(_message.Message):
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    STATS_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    request: int
+    acknowledged: int
+    more: bool
+    error: Error
+    stats: Stats
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ("kind", "message", "site")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    SITE_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    message: str
+    site: int
+    def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ...) -> None: ...
+
+class Stats(_message.Message):
+    __slots__ = ("ops", "kernels", "live_tensors", "live_bytes")
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    KERNELS_FIELD_NUMBER: _ClassVar[int]
+    LIVE_TENSORS_FIELD_NUMBER: _ClassVar[int]
+    LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ops: int
+    kernels: int
+    live_tensors: int
+    live_bytes: int
+    def __init__(self, ops: _Optional[int] = ..., kernels: _Optional[int] = ..., live_tensors: _Optional[int] = ..., live_bytes: _Optional[int] = ...) -> None: ...

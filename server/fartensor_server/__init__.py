@@ -1,0 +1,1 @@
+"""The server: sessions, the executor and its two doors. Run it with `fartensor serve`."""

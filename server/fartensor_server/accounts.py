@@ -1,0 +1,44 @@
+"""Memory accounts: every byte is charged before it is allocated."""
+
+import threading
+
+from fartensor_protos.errors import OutOfMemoryError
+from fartensor_protos.sizes import format_size
+
+
+class Account:
+    """Bytes in use on one device, under an optional limit.
+
+    Accounts form a tree, with the device at the root and sessions at the leaves. A charge counts
+    against every ancestor, and succeeds for all of them or for none.
+    """
+
+    __slots__ = ("_chain", "_lock", "limit", "name", "used")
+
+    def __init__(self, name: str, limit: int | None = None, parent: "Account | None" = None):
+        self.name = name
+        self.limit = limit
+        self.used = 0
+        self._chain: tuple[Account, ...] = (self, *parent._chain) if parent else (self,)
+        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+
+    def charge(self, nbytes: int) -> None:
+        with self._lock:
+            for account in self._chain:
+                if account.limit is not None and account.used + nbytes > account.limit:
+                    raise OutOfMemoryError(
+                        f"needs {format_size(nbytes)}, but {account.name} has "
+                        f"{format_size(account.used)} in use of a limit of "
+                        f"{format_size(account.limit)}"
+                    )
+            for account in self._chain:
+                account.used += nbytes
+
+    def refund(self, nbytes: int) -> None:
+        with self._lock:
+            for account in self._chain:
+                account.used -= nbytes
+
+    def has_room(self, nbytes: int) -> bool:
+        """Whether a charge would succeed at this moment."""
+        return all(a.limit is None or a.used + nbytes <= a.limit for a in self._chain)

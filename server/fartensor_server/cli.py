@@ -1,0 +1,75 @@
+"""`fartensor serve`. It joins the command line through the `fartensor.commands` entry point."""
+
+import logging
+import secrets
+from typing import Annotated, Any
+
+import typer
+
+from fartensor_protos import rpc
+from fartensor_protos.errors import Error
+from fartensor_protos.sizes import parse_size
+
+
+def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> Any:
+    """A flag that is also the variable FARTENSOR_<NAME>."""
+    flag = f"--{name}/--no-{name}" if negatable else f"--{name}"
+    variable = "FARTENSOR_" + name.upper().replace("-", "_")
+    return typer.Option(flag, envvar=variable, help=help, **more)
+
+
+def serve(
+    host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, _option("port", "The gRPC port; 0 picks a free one.", min=0, max=65535)
+    ] = rpc.DEFAULT_PORT,
+    http_port: Annotated[
+        int, _option("http-port", "The HTTP port; 0 picks a free one.", min=0, max=65535)
+    ] = 7461,
+    token: Annotated[
+        str | None, _option("token", "What clients must present. Without it, one is made.")
+    ] = None,
+    no_auth: Annotated[bool, _option("no-auth", "Ask for no token. Loopback only.")] = False,
+    memory: Annotated[
+        str | None, _option("memory", "The limit per device, such as 8GiB. Default: 80% of it.")
+    ] = None,
+    lease: Annotated[
+        float, _option("lease", "Seconds for which a vanished client keeps its tensors.")
+    ] = 600,
+    threads: Annotated[
+        int | None, _option("threads", "CPU threads for one op. Default: every core.", min=1)
+    ] = None,
+    fusion: Annotated[
+        bool, _option("fusion", "Run chains of elementwise ops in one pass.", negatable=True)
+    ] = True,
+    embedded: Annotated[bool, typer.Option("--embedded", hidden=True)] = False,
+) -> None:
+    """Run a server, until SIGTERM or Ctrl-C."""
+    if no_auth and token is not None:
+        raise typer.BadParameter("give --token or --no-auth, not both")
+    if no_auth and not rpc.is_loopback(host):
+        raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
+    if not lease > 0:
+        raise typer.BadParameter("--lease must be more than 0")
+    try:
+        limit = None if memory is None else parse_size(memory)
+        token = None if token is None else rpc.clean_token(token)
+    except Error as error:
+        raise typer.BadParameter(str(error)) from None
+    if limit is not None and not 0 < limit < 1 << 63:
+        raise typer.BadParameter("--memory must be more than 0 and less than 8EiB")
+    if token is None and not no_auth:
+        token = secrets.token_hex(24)
+        typer.echo(f"No token was set, so clients need this one: {token}", err=True)
+
+    logging.basicConfig(
+        level=logging.WARNING if embedded else logging.INFO,
+        format="%(asctime)s fartensor %(levelname)s %(message)s",
+    )
+    from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
+
+    try:
+        run(Settings(host, port, http_port, token, limit, lease, threads, fusion, embedded))
+    except OSError as error:
+        typer.echo(f"fartensor serve: {error}", err=True)
+        raise typer.Exit(1) from None

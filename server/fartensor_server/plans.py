@@ -1,0 +1,90 @@
+"""Checks a call against its operands and its device, and settles how it will run."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from fartensor_backends.fused import FusingBackend
+from fartensor_backends.interface import Kernel
+from fartensor_protos import ops, scalars
+from fartensor_protos.commands import Call
+from fartensor_protos.errors import ProtocolError, UnsupportedError
+from fartensor_protos.spec import Spec
+from fartensor_server.devices import Device
+
+Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
+"""Scalar operands, each with its position among all the operands."""
+
+# A plan holds a spec for each operand, so one for a long `concat` is too large to keep.
+_MAX_CACHED_OPERANDS = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """Everything about an op that does not depend on which tensors it is given."""
+
+    name: str
+    outputs: tuple[Spec, ...]
+    kernel: Kernel | None
+    """None for `zeros`, which is an allocation."""
+    fusable: ops.Bound | None = None
+    """The op as a fused program holds it, if it may be in one."""
+    is_copy: bool = False
+
+
+def plan_for(call: Call, device: Device, specs: tuple[Spec, ...]) -> Plan:
+    """The plan for a call that is not a view, given its tensor operands and then its target."""
+    return (_cached_plan if len(specs) <= _MAX_CACHED_OPERANDS else _plan)(call, device, specs)
+
+
+def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
+    """The plan of a write that copies bytes from the host into its target."""
+    return Plan("upload", (), Kernel(lambda out: device.backend.copy_in(out, offset, data)))
+
+
+def supported_op(call: Call, device: Device) -> ops.Op:
+    op = ops.lookup(call.op)
+    if op.name not in device.backend.ops:
+        raise UnsupportedError(f"device {device.name} does not have this op")
+    return op
+
+
+@lru_cache(maxsize=4096)
+def scalars_of(call: Call, data: bytes) -> Scalars:
+    found = []
+    for position, dtype in call.scalars:
+        found.append((position, scalars.unpack(data[: dtype.itemsize], dtype)))
+        data = data[dtype.itemsize :]
+    return tuple(found)
+
+
+def _plan(call: Call, device: Device, specs: tuple[Spec, ...]) -> Plan:
+    op, backend = supported_op(call, device), device.backend
+    operands = list(specs[: call.tensors])
+    for position, dtype in call.scalars:
+        operands.insert(position, Spec((), dtype))
+    bound = ops.bind(op, tuple(operands), call.params, specs[-1] if call.writes else None)
+
+    results = 0 if call.writes else len(bound.outputs)
+    if call.results != results:
+        raise ProtocolError(f"has {results} results, but was given {call.results} handles")
+    for spec in bound.inputs + bound.outputs:
+        if spec.dtype not in backend.dtypes:
+            raise UnsupportedError(f"device {device.name} does not have dtype {spec.dtype}")
+
+    output = bound.outputs[0]
+    fusable = (
+        op.kind is ops.Kind.ELEMENTWISE
+        and not bound.fallible
+        and isinstance(backend, FusingBackend)
+        and output.size >= backend.fuse_from
+        and output.nbytes <= device.limit  # Or it is sure to be refused, so it cannot be skipped.
+    )
+    kernel = None if op.name == "zeros" else backend.prepare(bound)
+    is_copy = op.name == "copy" and call.tensors == call.results == 1
+    return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy)
+
+
+_cached_plan = lru_cache(maxsize=4096)(_plan)

@@ -1,0 +1,43 @@
+"""Listens for HTTP, with uvicorn on a thread of its own."""
+
+import threading
+import time
+
+import uvicorn
+
+from fartensor_server.auth import Authenticator
+from fartensor_server.listening import listen
+from fartensor_server.rest.app import create_app
+from fartensor_server.sessions import Sessions
+
+
+class RestDoor:
+    """Bound when made, answering after `start`."""
+
+    def __init__(self, host: str, port: int, sessions: Sessions, authenticator: Authenticator):
+        socket = listen(host, port, "--http-port")
+        self.port: int = socket.getsockname()[1]
+        config = uvicorn.Config(
+            create_app(sessions, authenticator),
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=1,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(
+            target=self._server.run, args=([socket],), name="fartensor-http", daemon=True
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+        while not self._server.started:
+            if not self._thread.is_alive():
+                raise OSError("the HTTP server did not start")
+            time.sleep(0.002)
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()

@@ -1,0 +1,113 @@
+"""Decides when each step runs.
+
+A large elementwise step opens a window, and every later step waits in it, in order. By the time
+the window is flushed, the frees that followed have shown which results nobody will ever read.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from fartensor_protos import limits
+from fartensor_server.fusion import Group, can_fuse
+from fartensor_server.runner import Runner
+from fartensor_server.steps import Step
+
+# No kernel's workspace passes this multiple of its operands and results.
+_WORKSPACE_FACTOR = 16
+
+
+class Scheduler:
+    """One session's window of steps that have yet to run."""
+
+    def __init__(
+        self, runner: Runner, *, fusion: bool, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.stopping = False
+        """Set from any thread: steps that have not begun are dropped."""
+        self._runner = runner
+        self._fusion = fusion
+        self._clock = clock
+        self._window: deque[Step] = deque()
+        self._group = Group()
+        self._opened = 0.0
+        self._pinned = self._largest_pinned = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self._window
+
+    def submit(self, step: Step) -> None:
+        if not self._window:
+            if not (step.plan.fusable and self._fusion):
+                self._runner.run(step)
+                return
+            self._opened = self._clock()
+        for view in step.views:
+            view.storage.pins += 1
+        self._window.append(step)
+        if len(self._window) >= limits.MAX_LAZY_OPS:
+            self.flush()
+
+    def note_pinned(self, nbytes: int) -> None:
+        """Count memory that only the window keeps."""
+        # The largest piece is let off, or no chain that frees a huge operand could fuse.
+        self._pinned += nbytes
+        self._largest_pinned = max(self._largest_pinned, nbytes)
+        if self._pinned - self._largest_pinned > limits.MAX_LAZY_PINNED_BYTES:
+            self.flush()
+
+    def flush_if_old(self) -> None:
+        if self._window and self._clock() - self._opened > limits.MAX_LAZY_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Run every step in the window."""
+        while self._window:
+            step = self._window.popleft()
+            if can_fuse(step) and not self._group.admits(step):
+                self._run_group()
+            # Asked again, because the group may have failed and spoiled an operand.
+            if can_fuse(step):
+                self._group.add(step)
+                continue
+            if not self._may_overtake(step):
+                self._run_group()
+            self._run_alone(step)
+        self._run_group()
+        self._pinned = self._largest_pinned = 0
+
+    def _may_overtake(self, step: Step) -> bool:
+        """Whether `step` can run now and leave the group open, with nobody the wiser."""
+        kernel = step.plan.kernel
+        if not self._group.steps or not self._group.commutes_with(step):
+            return False
+        # Neither may be refused memory that it would have had in program order.
+        needs = sum(view.spec.nbytes for view in step.views)
+        if kernel and kernel.workspace:
+            needs *= _WORKSPACE_FACTOR
+        return step.outputs[0].storage.account.has_room(needs + self._group.memory_needed())
+
+    def _run_group(self) -> None:
+        steps = self._group.steps
+        if not steps:
+            return
+        fused = None if self.stopping else self._group.compile()
+        self._group = Group()
+        if fused is None or self._runner.run_fused(fused, steps):
+            for step in steps:
+                _unpin(step)
+        else:
+            # One by one, operands are freed along the way, and only the steps that must fail do.
+            for step in steps:
+                self._run_alone(step)
+
+    def _run_alone(self, step: Step) -> None:
+        if not self.stopping:
+            self._runner.run(step)
+        _unpin(step)
+
+
+def _unpin(step: Step) -> None:
+    for view in step.views:
+        view.storage.unpin()

@@ -1,0 +1,94 @@
+"""The life of a server process: start both doors, say so, and stop on a signal."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from fartensor_backends.cpu import CpuBackend
+from fartensor_protos.rpc import join_address
+from fartensor_protos.sizes import format_size
+from fartensor_server.auth import Authenticator
+from fartensor_server.devices import Device
+from fartensor_server.grpc.door import GrpcDoor
+from fartensor_server.rest.door import RestDoor
+from fartensor_server.sessions import Sessions
+
+_log = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 5.0
+
+# With Python's default of 5 ms, one session's loop of small ops holds up every other session.
+_SWITCH_INTERVAL = 1e-4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The flags of `fartensor serve`, checked."""
+
+    host: str
+    port: int
+    http_port: int
+    token: str | None
+    memory: int | None
+    lease: float
+    threads: int | None
+    fusion: bool
+    stop_with_stdin: bool
+
+
+def run(settings: Settings) -> None:
+    """Serve until told to stop. Raises `OSError` if a door cannot be opened."""
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    # NumPy's remarks on a client's data, such as too few degrees of freedom, are not for the log.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    stop: SimpleQueue[str] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: stop.put(signal.Signals(received).name))
+    if settings.stop_with_stdin:
+        threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
+
+    devices = [Device.of(CpuBackend(settings.threads), settings.memory)]
+    for device in devices:
+        _log.info("%s: %s, %s", device.name, device.backend.description, format_size(device.limit))
+        if device.limit > device.backend.memory:
+            has = format_size(device.backend.memory)
+            _log.warning("--memory is more than the %s that %s has", has, device.name)
+    sessions = Sessions(devices, lease=settings.lease, fusion=settings.fusion)
+    authenticator = Authenticator(settings.token)
+    rest = RestDoor(settings.host, settings.http_port, sessions, authenticator)
+    grpc = GrpcDoor(settings.host, settings.port, sessions, authenticator)
+    grpc.start()
+    rest.start()
+    stopped = threading.Event()
+    threading.Thread(target=_expire_leases, args=(sessions, stopped), daemon=True).start()
+    grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
+    print(f"fartensor ready grpc://{grpc_address} http://{http_address}", flush=True)
+
+    _log.info("stopping: %s", stop.get())
+    # A kernel cannot be interrupted, and one may run for hours.
+    deadline = threading.Timer(_SHUTDOWN_SECONDS, os._exit, (0,))
+    deadline.daemon = True
+    deadline.start()
+    stopped.set()
+    sessions.accepting = False
+    grpc.stop()
+    sessions.close_all()
+    rest.stop()
+    for device in devices:
+        device.backend.close()
+
+
+def _watch_stdin(stop: SimpleQueue[str]) -> None:
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    stop.put("standard input was closed")
+
+
+def _expire_leases(sessions: Sessions, stopped: threading.Event) -> None:
+    while not stopped.wait(min(sessions.lease / 4, 1.0)):
+        sessions.expire()

@@ -1,0 +1,49 @@
+"""A step: one checked op, with the tensors that it reads, writes and makes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fartensor_server.failures import Failure
+from fartensor_server.plans import Plan, Scalars
+from fartensor_server.storage import View
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """An op that is ready to run once the steps before it have."""
+
+    plan: Plan
+    inputs: Sequence[View]
+    scalars: Scalars
+    outputs: Sequence[View]
+    """Views of new storages; or, if it `writes`, the one target."""
+    writes: bool
+    site: int
+    order: int
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return (*self.inputs, *self.outputs)
+
+    @property
+    def aliases(self) -> bool:
+        """Whether it is a copy that can share its operand's buffer until one of them is written."""
+        return self.plan.is_copy and self.inputs[0].layout is None
+
+    def fault(self) -> Failure | None:
+        """The earlier failure that keeps it from running."""
+        for view in self.inputs:
+            if view.storage.failure and (failure := view.storage.fault()):
+                return failure
+        if self.writes:
+            target = self.outputs[0]
+            if not (target.storage.buffer and target.covers_storage):
+                return target.storage.fault()
+        return None
+
+    def operands(self, arrays: list[Any]) -> list[Any]:
+        """Put the scalars in their places among the inputs' `arrays`."""
+        for position, scalar in self.scalars:
+            arrays.insert(position, scalar)
+        return arrays

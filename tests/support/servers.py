@@ -1,0 +1,82 @@
+"""Starts real servers, as a user would. The benchmarks use it too."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+
+import fartensor as ft
+
+TOKEN = "test-token"
+SERVE = (sys.executable, "-m", "fartensor", "serve")
+
+
+def clean_environment(**more):
+    """This process's environment, without anything that would point at another server."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("FARTENSOR_")} | more
+
+
+class Server:
+    """A `fartensor serve` process on free loopback ports."""
+
+    def __init__(self, *flags, token=TOKEN, env=None, command=SERVE):
+        self.token = token
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._sessions = []
+        self.process = subprocess.Popen(
+            [*command, "--port", "0", "--http-port", "0", *flags]
+            + (["--token", token] if token else []),
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=clean_environment(**(env or {})),
+            text=True,
+        )
+        self.ready_line = self.process.stdout.readline()
+        assert self.ready_line, self.log()
+        _, _, self.url, self.http_url = self.ready_line.split()
+        self.address = self.url.removeprefix("grpc://")
+        self.port = int(self.address.rpartition(":")[2])
+
+    def connect(self):
+        self._sessions.append(ft.connect(self.url, self.token, new=True))
+        return self._sessions[-1]
+
+    def get(self, path, token=None, method="GET"):
+        """The status, JSON body and headers of an HTTP request."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        request = urllib.request.Request(self.http_url + path, headers=headers, method=method)
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, json.load(response), response.headers
+
+    def memory_used(self):
+        """What the device's account holds. Asking does not disturb any session."""
+        return self.get("/v1/devices", self.token)[1]["devices"][0]["memory_used"]
+
+    def log(self):
+        return os.pread(self._log.fileno(), 1 << 20, 0).decode()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for session in self._sessions:
+            session.close()
+        self.process.terminate()
+        self.process.communicate(timeout=30)
+        self._log.close()
+
+
+def eventually(condition, seconds=30):
+    """Wait for `condition()`. The deadline only ends a test that would hang."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never became true"
+        time.sleep(0.01)
