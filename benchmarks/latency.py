@@ -1,9 +1,9 @@
 """Small ops, where the cost is the trip and the bookkeeping."""
 
-import logging
 import queue
 import socket
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def ping():
                 lambda: (x + 1).numpy(),
                 lambda: (requests.put(b"ping"), next(replies)),
                 rounds=20,
-                calls=200,
+                turn=0.2,
             )
             requests.put(None)
             list(replies)
@@ -52,39 +52,62 @@ def ping():
 def small_chain():
     with Server() as server, server.connect():
         x = ft.ones(SIZE)
-        checked(chain(x, 200).numpy(), 200)
-        for name, peer in (("Dask distributed", _beside_dask), ("RPyC", _beside_rpyc)):
-            ours, theirs = peer(lambda: chain(x, 200).numpy())
+        ours = partial(_read_chain, x, ft.Tensor.numpy)
+        for peer in (_rpyc, _dask_futures, _dask_array):
+            with peer() as (name, theirs):
+                checked(ours(), 200)
+                checked(theirs(), 200)
+                mine, other = medians(ours, theirs, rounds=9, turn=0.2)
             yield Row(
                 "A chain of 200 small ops, then read",
-                ms(ours),
-                f"{name} {ms(theirs)}",
-                f"{theirs / ours:.0f}x faster",
+                ms(mine),
+                f"{name} {ms(other)}",
+                f"{other / mine:.0f}x faster",
                 "100x",
-                theirs >= 100 * ours,
+                other >= 100 * mine,
             )
 
 
-def _beside_dask(ours):
+def _read_chain(x, read):
+    return read(chain(x, 200))
+
+
+@contextmanager
+def _dask_client():
+    from distributed import Client
+
+    with peers.spawned(peers.serve_dask) as port, Client(f"tcp://127.0.0.1:{port}") as client:
+        yield client
+
+
+@contextmanager
+def _dask_futures():
+    """Each op is a task on remote data: the same model as ours."""
+    with _dask_client() as client:
+        x = client.scatter(np.ones(SIZE))
+
+        def run():
+            y = x
+            for _ in range(100):
+                y = client.submit(np.multiply, y, 1.001, pure=False)
+                y = client.submit(np.add, y, 0.5, pure=False)
+            return y.result()
+
+        yield "Dask distributed, futures", run
+
+
+@contextmanager
+def _dask_array():
+    """The client fuses the whole chain into one task before it sends anything."""
     import dask.array
-    from distributed import Client, LocalCluster
 
-    with (
-        LocalCluster(
-            n_workers=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster),
-    ):
+    with _dask_client():
         x = dask.array.ones(SIZE).persist()
-        checked(chain(x, 200).compute(), 200)
-        return medians(ours, lambda: chain(x, 200).compute(), rounds=4, calls=5)
+        yield "Dask distributed, `dask.array`", partial(_read_chain, x, lambda y: y.compute())
 
 
-def _beside_rpyc(ours):
+@contextmanager
+def _rpyc():
     import rpyc
 
     with peers.spawned(peers.serve_rpyc) as port:
@@ -92,8 +115,7 @@ def _beside_rpyc(ours):
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with closing(rpyc.connect_stream(rpyc.SocketStream(link))) as connection:
             x, bytes_of = connection.root.ones(SIZE), connection.root.bytes_of
-            checked(np.frombuffer(bytes_of(chain(x, 200))), 200)
-            return medians(ours, lambda: bytes_of(chain(x, 200)), rounds=8, calls=5)
+            yield "RPyC", partial(_read_chain, x, lambda y: np.frombuffer(bytes_of(y)))
 
 
 def relay():

@@ -15,22 +15,26 @@ class Row(NamedTuple):
     met: bool
 
 
-def medians(*functions, rounds, calls=1):
-    """The median seconds of each function, after a warm-up.
+def medians(*functions, rounds, turn=0.0):
+    """The median seconds of each function, after a round of warming up.
 
-    They take turns, `calls` calls at a time, so that a noisy moment falls on all of them. A result
-    is dropped only after the clock has stopped.
+    They take turns, so that a noisy moment falls on all of them. A turn starts after a rest, and is
+    one call, or as many as fill `turn` seconds. A result is dropped after the clock has stopped.
     """
     samples = [[] for _ in functions]
-    for turn in range(rounds + 1):
+    for counted in [False] + [True] * rounds:
         for function, times in zip(functions, samples, strict=True):
-            for _ in range(calls):
+            time.sleep(0.05)
+            until = time.perf_counter() + turn
+            while True:
                 start = time.perf_counter()
                 result = function()
-                if turn:
-                    times.append(time.perf_counter() - start)
+                end = time.perf_counter()
                 del result
-            time.sleep(0.05)  # Let the other process finish freeing.
+                if counted:
+                    times.append(end - start)
+                if end >= until:
+                    break
     return [statistics.median(times) for times in samples]
 
 

@@ -1,5 +1,7 @@
 """The baselines' servers. Each runs in a process of its own, on loopback."""
 
+import asyncio
+import logging
 import multiprocessing
 import queue
 import socket
@@ -10,6 +12,8 @@ from contextlib import contextmanager, suppress
 
 import grpc
 import numpy as np
+
+from fartensor_backends.cpu import heap
 
 CHUNK = 1 << 20
 TRANSFER_BYTES = 256 << 20
@@ -43,6 +47,7 @@ def receive_chunks(chunks):
 
 def serve_raw_grpc(announce):
     """grpcio at its quickest: streams of bare bytes, with no protobuf."""
+    heap.tune()  # As fartensor's server does.
     stored = np.ones(TRANSFER_BYTES, np.uint8)
 
     def ping(requests, context):
@@ -87,6 +92,20 @@ def serve_rpyc(announce):
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     stream = rpyc.SocketStream(connection)
     rpyc.connect_stream(stream, Arrays(), {"allow_all_attrs": True}).serve_all()
+
+
+def serve_dask(announce):
+    """A scheduler and a worker with a thread for each core."""
+    from distributed import Scheduler, Worker
+
+    async def serve():
+        quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+        async with Scheduler(port=0, **quiet) as scheduler, Worker(scheduler.address, **quiet):
+            announce.send(scheduler.port)
+            await scheduler.finished()
+
+    logging.disable(logging.WARNING)
+    asyncio.run(serve())
 
 
 def serve_relay(announce, port, round_trip):

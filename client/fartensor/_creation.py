@@ -79,6 +79,8 @@ def full(
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor filled with `fill_value`, and by default of its dtype."""
+    if dtype is None and type(fill_value) is int and fill_value >= 1 << 63:
+        dtype = dtypes.UINT64
     return _create("full", (fill_value,), device, shape=shape, dtype=dtype)
 
 

@@ -22,8 +22,8 @@ _TICKS_BEFORE_SLEEP = 50
 
 # Backpressure. An op costs 1, and data 1 per KiB. Each stride of cost ends with a request for an
 # acknowledgement, and recording waits while too many of those are unanswered.
-STRIDE = 2048
-STRIDES_IN_FLIGHT = 16
+STRIDE = 4096
+STRIDES_IN_FLIGHT = 8
 
 _BATCH_HANDLES = 1 << 14
 
@@ -175,6 +175,9 @@ def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], pb.
     commands: list[Command] = []
     handles = nbytes = 0
     for _ in range(min(most, MAX_BATCH_CALLS)):
+        full = nbytes >= CHUNK_BYTES or handles >= _BATCH_HANDLES
+        if full and not isinstance(queue[0], Ticket):
+            break
         item = queue.popleft()
         if isinstance(item, tuple):
             handles += len(item[2])
@@ -183,6 +186,4 @@ def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], pb.
         elif isinstance(item, Fill):
             nbytes += len(item.data)
         commands.append(item)
-        if nbytes >= CHUNK_BYTES or handles >= _BATCH_HANDLES:
-            break
     return commands, None

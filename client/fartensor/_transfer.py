@@ -10,10 +10,10 @@ from fartensor._device import Device
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
 from fartensor_protos import dtypes
-from fartensor_protos.chunks import as_bytes, chunks
+from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
-from fartensor_protos.limits import CHUNK_BYTES
+from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES
 from fartensor_protos.v1 import service_pb2 as pb
 
 
@@ -50,7 +50,7 @@ def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
     tensor = _dispatch.apply("zeros", (), params, device)
     tensor._scalar = False
     session, handle = device.session, tensor._handle
-    if tensor.nbytes <= CHUNK_BYTES:
+    if tensor.nbytes <= MAX_QUEUED_UPLOAD_BYTES:
         if array.size:
             session._outbox.put_data(handle, 0, array.astype(dtype, copy=False).tobytes())
         return tensor
@@ -78,18 +78,17 @@ def to_host(tensor: Tensor, out: NDArray[Any] | None = None, *, peek: bool = Fal
             np.copyto(out, to_host(tensor))
             return out
     result = out
-    room: NDArray[np.uint8] | None = None
+    offset = 0
 
     def receive(data: memoryview) -> None:
-        nonlocal result, room
-        if room is None:
+        nonlocal result, offset
+        if result is None:
             # Only now: if the tensor failed, its shape may be one that no machine could hold.
-            result = np.empty(shape, dtype) if out is None else out
-            room = np.asarray(as_bytes(np.asarray(result)))
-        room[: len(data)] = np.frombuffer(data, np.uint8)
-        room = room[len(data) :]
+            result = np.empty(shape, dtype)
+        put_bytes(result, offset, data)
+        offset += len(data)
 
-    request = pb.Request(read=pb.Request.Read(handle=tensor._handle, peek=peek))
+    request = pb.Request(read={"handle": tensor._handle, "peek": peek})
     tensor._device.session._ask(request, receive)
     return np.empty(shape, dtype) if result is None else result
 

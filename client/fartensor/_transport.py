@@ -81,26 +81,32 @@ class Transport:
         ended: errors.Error = errors.UnavailableError(f"the server at {self.url} ended the session")
         try:
             run: grpc.StreamStreamMultiCallable[bytes, bytes]
-            run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._count_sent)
+            run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._sent, self._received)
             metadata = (*self._metadata, (rpc.SESSION, self.opened.session))
-            for wire in run(self._outbox.batches(), metadata=metadata):
-                self.bytes_received += len(wire)
-                reply, data = codec.unframe(pb.Reply, wire)
-                if not reply.request:
-                    raise errors.ProtocolError(f"a batch was refused: {reply.error.message}")
-                self._outbox.deliver(reply, data)
+            for _ in run(self._outbox.batches(), metadata=metadata):
+                pass
         except grpc.RpcError as error:
             ended = self._translate(error, "lost the connection to")
-        except errors.Error as error:
-            ended = error
         except ValueError:
             pass  # The channel was closed before the stream began.
         finally:
             self._outbox.end(ended)
 
-    def _count_sent(self, wire: bytes) -> bytes:
+    def _sent(self, wire: bytes) -> bytes:
         self.bytes_sent += len(wire)
         return wire
+
+    def _received(self, wire: bytes) -> bytes:
+        """Deliver a reply. As the deserializer, this saves the waiting thread one hand-over."""
+        self.bytes_received += len(wire)
+        try:
+            reply, data = codec.unframe(pb.Reply, wire)
+            if not reply.request:
+                raise errors.ProtocolError(f"a batch was refused: {reply.error.message}")
+            self._outbox.deliver(reply, data)
+        except errors.Error as error:
+            self._outbox.end(error)
+        return b""
 
     def _translate(self, error: grpc.RpcError, trouble: str) -> errors.Error:
         details = error.details() or ""

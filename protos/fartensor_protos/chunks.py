@@ -34,12 +34,20 @@ def blocks(shape: Shape, most: int) -> Iterator[Block]:
 
 def chunks(array: NDArray[Any], dtype: DType) -> Iterator[memoryview]:
     """The row-major bytes of `array` as `dtype`. A piece is copied only if it has to change."""
-    if array.flags.c_contiguous:
-        array = array.reshape(-1)
+    if array.flags.c_contiguous and array.dtype == dtype:
+        data = as_bytes(array)
+        for start in range(0, len(data), CHUNK_BYTES):
+            yield data[start : start + CHUNK_BYTES]
+        return
     for block in blocks(array.shape, CHUNK_BYTES // dtype.itemsize):
         yield as_bytes(np.ascontiguousarray(array[block], dtype))
 
 
 def as_bytes(array: NDArray[Any]) -> memoryview:
     """The memory of a contiguous array. (`memoryview` itself refuses bfloat16.)"""
-    return array.reshape(-1).view(np.uint8).data
+    return np.ndarray(array.nbytes, np.uint8, array).data
+
+
+def put_bytes(array: NDArray[Any], offset: int, data: bytes | memoryview) -> None:
+    """Copy `data` into a contiguous array's memory. NumPy lets go of the GIL while it does."""
+    np.ndarray(len(data), np.uint8, array, offset)[...] = np.frombuffer(data, np.uint8)

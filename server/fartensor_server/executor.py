@@ -13,11 +13,18 @@ from fartensor_protos.commands import Call, Command, Counts, Fill
 from fartensor_protos.dtypes import BOOL
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError, quote
 from fartensor_protos.spec import Layout, Spec, contiguous
-from fartensor_server.accounts import Account
+from fartensor_server.buffers import Arena
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.handles import Handles
-from fartensor_server.plans import plan_for, scalars_of, supported_op, upload_plan
+from fartensor_server.plans import (
+    MAX_CACHED_OPERANDS,
+    cached_plan,
+    plan_for,
+    scalars_of,
+    supported_op,
+    upload_plan,
+)
 from fartensor_server.runner import Runner
 from fartensor_server.scheduler import Scheduler
 from fartensor_server.steps import Step
@@ -32,7 +39,7 @@ class Snapshot:
 
     def __init__(self, view: View) -> None:
         assert view.storage.buffer is not None
-        self.chunks: Iterator[memoryview] = view.storage.device.backend.copy_out(view.array())
+        self.chunks: Iterator[memoryview] = view.storage.arena.backend.copy_out(view.array())
         self.nbytes = view.spec.nbytes
         self._buffer = view.storage.buffer.share()
 
@@ -40,12 +47,26 @@ class Snapshot:
         self._buffer.release()
 
 
+class _Arenas(dict[str, Arena]):
+    """A session's arenas, by device. Backends are used only inside its `with` block."""
+
+    def __missing__(self, name: str) -> Arena:
+        raise DeviceError(f"there is no device {quote(name)}; there is {', '.join(self)}")
+
+    def __enter__(self) -> None:
+        for arena in self.values():
+            arena.backend.enter_thread()
+
+    def __exit__(self, *exception: object) -> None:
+        for arena in self.values():
+            arena.drain()
+
+
 class Executor:
     """Runs a session's commands in order. Only `stop` may be called while another call is on."""
 
     def __init__(self, devices: Sequence[Device], *, fusion: bool = True) -> None:
-        self._devices = {device.name: device for device in devices}
-        self._accounts = {device: Account("session", parent=device.account) for device in devices}
+        self._arenas = _Arenas({device.name: Arena(device) for device in devices})
         self._handles = Handles()
         self._failures = FailureLog()
         self._runner = Runner(self._failures)
@@ -58,25 +79,26 @@ class Executor:
         return self._scheduler.idle
 
     def run(self, commands: Iterable[Command]) -> None:
-        self._enter_thread()
-        scheduler = self._scheduler
-        for command in commands:
-            if isinstance(command, int):
-                if pinned := self._handles.free(command):
-                    scheduler.note_pinned(pinned)
-            elif scheduler.stopping:
-                return
-            elif isinstance(command, tuple):
-                self._apply(*command)
-            else:
-                self._fill(command)
-        scheduler.flush_if_old()
+        scheduler, free = self._scheduler, self._handles.free
+        with self._arenas:
+            for command in commands:
+                if isinstance(command, int):
+                    if pinned := free(command):
+                        scheduler.note_pinned(pinned)
+                elif scheduler.stopping:
+                    return
+                elif isinstance(command, tuple):
+                    call, site, handles, scalars = command
+                    self._apply(call, site, handles, scalars)
+                else:
+                    self._fill(command)
+            scheduler.flush_if_old()
 
     def flush(self) -> None:
         """Do the work that has been put off."""
         if not self._scheduler.idle:
-            self._enter_thread()
-            self._scheduler.flush()
+            with self._arenas:
+                self._scheduler.flush()
 
     def check(self, handle: int, *, peek: bool = False) -> Failure | None:
         """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""
@@ -100,7 +122,7 @@ class Executor:
 
     def counts(self) -> Counts:
         self.flush()
-        live_bytes = sum(account.used for account in self._accounts.values())
+        live_bytes = sum(arena.account.used for arena in self._arenas.values())
         return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes)
 
     def stop(self) -> None:
@@ -111,39 +133,40 @@ class Executor:
         """Drop the work that has been put off, and free every tensor."""
         self.stop()
         self.flush()
-        for handle in list(self._handles):
-            self._handles.free(handle)
-
-    def _enter_thread(self) -> None:
-        for device in self._accounts:
-            device.backend.enter_thread()
+        with self._arenas:
+            for handle in list(self._handles):
+                self._handles.free(handle)
 
     def _apply(self, call: Call, site: int, handles: list[int], scalars: bytes) -> None:
+        # Every op passes through here, and on Python 3.11 a comprehension costs a call.
         self._ops += 1
         table = self._handles
-        given = call.tensors + call.writes
+        at = call.tensors + call.writes
         try:
-            views = [table[handle] for handle in handles[:given]]
-            device = self._devices.get(call.device)
-            if device is None:
-                known = ", ".join(self._devices)
-                raise DeviceError(f"there is no device {quote(call.device)}; there is {known}")
-            for view in views:
-                if view.storage.device is not device:
-                    raise DeviceError(
-                        f"runs on {device.name}, but an operand is on {view.storage.device.name}"
-                    )
+            arena = self._arenas[call.device]
+            views, specs = [], []
+            for handle in handles[:at]:
+                view = table[handle]
+                if view.storage.arena is not arena:
+                    elsewhere = view.storage.arena.device.name
+                    raise DeviceError(f"runs on {call.device}, but an operand is on {elsewhere}")
+                views.append(view)
+                specs.append(view.spec)
             if call.op in _VIEW_OPS:
-                self._view(call, site, views, handles[given:])
+                self._view(call, site, views, handles[at:])
                 return
-            plan = plan_for(call, device, tuple([view.spec for view in views]))
+            plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
+                call, arena.device, *specs
+            )
             if call.writes:
                 outputs = [views.pop()]
             else:
                 outputs = []
-                for handle, spec in zip(handles[given:], plan.outputs):  # noqa: B905
-                    outputs.append(View(Storage(spec, device, self._accounts[device]), spec))
-                    table.add(handle, outputs[-1])
+                for spec in plan.outputs:
+                    view = View(Storage(spec, arena), spec)
+                    table.add(handles[at], view)
+                    outputs.append(view)
+                    at += 1
             values = scalars_of(call, scalars) if scalars else ()
             step = Step(plan, views, values, outputs, call.writes, site, self._ops)
         except Exception as error:
@@ -155,13 +178,14 @@ class Executor:
         if call.scalars or call.writes or len(views) != 1 or len(results) != 1:
             raise ArgumentError("takes one tensor and gives one")
         (source,) = views
-        device, account = source.storage.device, source.storage.account
+        arena = source.storage.arena
+        device = arena.device
         spec, layout = _plan_view(call, device, source.spec, source.layout)
         if layout is not None:
             self._handles.add(results[0], source.derive(spec, layout))
             return
-        copy = View(Storage(source.spec, device, account), source.spec)
-        plan = plan_for(_copy_call(device.name), device, (source.spec,))
+        copy = View(Storage(source.spec, arena), source.spec)
+        plan = cached_plan(_copy_call(device.name), device, source.spec)
         self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
         self._scheduler.submit(Step(plan, [source], (), [copy], False, site, self._ops))
 
@@ -178,7 +202,7 @@ class Executor:
             return
         # Data that has to wait is copied, so that it does not keep its whole message alive.
         data = fill.data if self.idle else bytes(fill.data)
-        plan = upload_plan(view.storage.device, fill.offset, data)
+        plan = upload_plan(view.storage.arena.device, fill.offset, data)
         self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._ops))
         if not self.idle:
             self._scheduler.note_pinned(len(data))
@@ -198,10 +222,10 @@ class Executor:
             self._failures.add(failure)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)
-        device, account = next(iter(self._accounts.items()))
+        arena = next(iter(self._arenas.values()))
         for handle in handles[given:]:
             with suppress(Error):
-                table.add(handle, View(Storage(_UNKNOWN, device, account), _UNKNOWN))
+                table.add(handle, View(Storage(_UNKNOWN, arena), _UNKNOWN))
             view = table.get(handle)
             if view and not (view.storage.buffer or view.storage.failure):
                 view.storage.fail(failure)

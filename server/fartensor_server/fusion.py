@@ -51,7 +51,7 @@ class Group:
         first, output = self.steps[0].outputs[0], step.outputs[0]
         return (
             len(self.steps) < MAX_FUSED_OPS
-            and output.storage.device is first.storage.device
+            and output.storage.arena is first.storage.arena
             and output.spec.shape == first.spec.shape
             and not any(map(output.collides, self._used.get(output.storage, ())))
             and not any(
@@ -83,7 +83,7 @@ class Group:
 
     def memory_needed(self) -> int:
         """The bytes that running the group will keep: new results, and copies on write."""
-        shared = [s for s in self._written if s.buffer and s.buffer.shared]
+        shared = [s for s in self._written if s.shared]
         return sum(storage.spec.nbytes for storage in self.results() + shared)
 
     def compile(self) -> Fused | None:
@@ -98,7 +98,7 @@ class Group:
         arguments: dict[object, View | NDArray[Any]] = {}
         rows = []
         for step in steps:
-            row = [*step.operands(list(step.inputs)), step.outputs[0]]
+            row = [*step.operands(step.inputs), step.outputs[0]]
             rows.append([_identity(operand) for operand in row])
             for key, operand in zip(rows[-1], row, strict=True):
                 if not (isinstance(operand, View) and operand.storage in temporaries):

@@ -18,7 +18,7 @@ Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
 """Scalar operands, each with its position among all the operands."""
 
 # A plan holds a spec for each operand, so one for a long `concat` is too large to keep.
-_MAX_CACHED_OPERANDS = 16
+MAX_CACHED_OPERANDS = 16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,11 +32,6 @@ class Plan:
     fusable: ops.Bound | None = None
     """The op as a fused program holds it, if it may be in one."""
     is_copy: bool = False
-
-
-def plan_for(call: Call, device: Device, specs: tuple[Spec, ...]) -> Plan:
-    """The plan for a call that is not a view, given its tensor operands and then its target."""
-    return (_cached_plan if len(specs) <= _MAX_CACHED_OPERANDS else _plan)(call, device, specs)
 
 
 def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
@@ -60,7 +55,8 @@ def scalars_of(call: Call, data: bytes) -> Scalars:
     return tuple(found)
 
 
-def _plan(call: Call, device: Device, specs: tuple[Spec, ...]) -> Plan:
+def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
+    """The plan for a call that is not a view, given its tensor operands and then its target."""
     op, backend = supported_op(call, device), device.backend
     operands = list(specs[: call.tensors])
     for position, dtype in call.scalars:
@@ -87,4 +83,4 @@ def _plan(call: Call, device: Device, specs: tuple[Spec, ...]) -> Plan:
     return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy)
 
 
-_cached_plan = lru_cache(maxsize=4096)(_plan)
+cached_plan = lru_cache(maxsize=4096)(plan_for)

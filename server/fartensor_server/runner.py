@@ -5,11 +5,11 @@ from typing import Any
 
 from fartensor_backends.fused import FusingBackend
 from fartensor_backends.interface import Kernel
-from fartensor_server.accounts import Account
+from fartensor_server.buffers import Arena, Buffer
 from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.fusion import Fused
 from fartensor_server.steps import Step
-from fartensor_server.storage import Storage, View
+from fartensor_server.storage import View
 
 
 class Runner:
@@ -43,27 +43,21 @@ class Runner:
 
     def run_fused(self, fused: Fused, steps: Sequence[Step]) -> bool:
         """Run the program for `steps`. If its memory is refused, do nothing and return False."""
-        first = steps[0].outputs[0].storage
-        backend = first.device.backend
-        assert isinstance(backend, FusingBackend)
-        started = False
+        arena = steps[0].outputs[0].storage.arena
+        assert isinstance(arena.backend, FusingBackend)
+        workspace = None
         try:
-            kernel = backend.prepare_fused(fused.program)
+            kernel = arena.backend.prepare_fused(fused.program)
             for storage in fused.targets:
                 storage.unshare()
             for storage in fused.results:
-                storage.allocate()
+                storage.buffer = arena.allocate(storage.spec)
             arrays = [a.array() if isinstance(a, View) else a for a in fused.arguments]
-            workspace = kernel.workspace(*arrays) if kernel.workspace else 0
-            first.account.charge(workspace)
-            started = True
-            try:
-                kernel.run(*arrays)
-            finally:
-                first.account.refund(workspace)
+            workspace = _charge_workspace(kernel, arena, arrays)
+            kernel.run(*arrays)
             self.kernels += 1
         except Exception as error:
-            if isinstance(error, MemoryError) and not started:
+            if isinstance(error, MemoryError) and workspace is None:
                 for storage in fused.results:
                     storage.drop_buffer()
                 return False
@@ -72,52 +66,60 @@ class Runner:
             self._failures.add(failure)
             for step in steps:
                 self.spoil(step.outputs, step.writes, failure)
+        finally:
+            arena.account.refund(workspace or 0)
         return True
 
     def _create(self, step: Step) -> None:
-        kernel, storage = step.plan.kernel, step.outputs[0].storage
-        if kernel is None:
-            storage.hold(storage.device.backend.zeros, storage.spec)
-        elif step.aliases:
-            buffer = step.inputs[0].storage.buffer
-            assert buffer is not None
-            storage.buffer = buffer.share()
+        plan, storage = step.plan, step.outputs[0].storage
+        arena = storage.arena
+        if plan.kernel is None:
+            storage.buffer = arena.zeros(storage.spec)
+        elif plan.is_copy and step.aliases:
+            source = step.inputs[0].storage.buffer
+            assert source is not None
+            storage.buffer = source.share()
         else:
-            operands = step.operands([view.array() for view in step.inputs])
-            outputs = [view.storage.allocate() for view in step.outputs]
-            self._launch(kernel, storage.account, operands, outputs)
+            outputs = []
+            for view in step.outputs:
+                buffer = view.storage.buffer = arena.allocate(view.spec)
+                outputs.append(buffer.array)
+            self._launch(plan.kernel, arena, step.operands(map(View.array, step.inputs)), outputs)
 
     def _write(self, step: Step) -> None:
         kernel, target = step.plan.kernel, step.outputs[0]
         assert kernel is not None
         storage = target.storage
         storage.unshare()
-        copies: list[Storage] = []
+        copies: list[Buffer] = []
         try:
             arrays = []
             for view in step.inputs:
                 array = view.array()
-                if view.storage is storage and view.collides(target):
+                if view is not target and view.collides(target):
                     # As in NumPy, the result is as if every operand were read before any write.
-                    copies.append(Storage(view.spec, storage.device, storage.account))
-                    array = copies[-1].hold(storage.device.backend.duplicate, array)
+                    copies.append(storage.arena.duplicate(view.spec, array))
+                    array = copies[-1].array
                 arrays.append(array)
-            self._launch(kernel, storage.account, step.operands(arrays), [target.array()])
+            self._launch(kernel, storage.arena, step.operands(arrays), [target.array()])
         finally:
             for copy in copies:
-                copy.drop_buffer()
+                copy.release()
         storage.failure = None  # If it was marked, this was a full overwrite.
 
     def _launch(
-        self, kernel: Kernel, account: Account, operands: list[Any], outputs: list[Any]
+        self, kernel: Kernel, arena: Arena, operands: list[Any], outputs: list[Any]
     ) -> None:
-        if kernel.workspace is None:
+        workspace = _charge_workspace(kernel, arena, operands) if kernel.workspace else 0
+        try:
             kernel.run(*operands, *outputs)
-        else:
-            workspace = kernel.workspace(*operands)
-            account.charge(workspace)
-            try:
-                kernel.run(*operands, *outputs)
-            finally:
-                account.refund(workspace)
+        finally:
+            if workspace:
+                arena.account.refund(workspace)
         self.kernels += 1
+
+
+def _charge_workspace(kernel: Kernel, arena: Arena, operands: list[Any]) -> int:
+    nbytes = kernel.workspace(*operands) if kernel.workspace else 0
+    arena.charge(nbytes)
+    return nbytes

@@ -86,7 +86,7 @@ class Scheduler:
         needs = sum(view.spec.nbytes for view in step.views)
         if kernel and kernel.workspace:
             needs *= _WORKSPACE_FACTOR
-        return step.outputs[0].storage.account.has_room(needs + self._group.memory_needed())
+        return step.outputs[0].storage.arena.account.has_room(needs + self._group.memory_needed())
 
     def _run_group(self) -> None:
         steps = self._group.steps

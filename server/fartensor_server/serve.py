@@ -1,5 +1,6 @@
 """The life of a server process: start both doors, say so, and stop on a signal."""
 
+import gc
 import logging
 import os
 import signal
@@ -9,7 +10,7 @@ import warnings
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from fartensor_backends.cpu import CpuBackend
+from fartensor_backends.cpu import CpuBackend, heap
 from fartensor_protos.rpc import join_address
 from fartensor_protos.sizes import format_size
 from fartensor_server.auth import Authenticator
@@ -43,6 +44,7 @@ class Settings:
 
 def run(settings: Settings) -> None:
     """Serve until told to stop. Raises `OSError` if a door cannot be opened."""
+    heap.tune()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     # NumPy's remarks on a client's data, such as too few degrees of freedom, are not for the log.
     warnings.simplefilter("ignore", RuntimeWarning)
@@ -66,6 +68,7 @@ def run(settings: Settings) -> None:
     rest.start()
     stopped = threading.Event()
     threading.Thread(target=_expire_leases, args=(sessions, stopped), daemon=True).start()
+    gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
     print(f"fartensor ready grpc://{grpc_address} http://{http_address}", flush=True)
 

@@ -53,13 +53,12 @@ class Session:
             self._lock.release()
 
     def run_batch(self, sequence: int, commands: Sequence[Command]) -> None:
-        """Run a numbered batch, unless it has been run before."""
-        with self as executor:
-            if not 0 < sequence <= self.acknowledged + 1:
-                raise ProtocolError(f"got batch {sequence}, but {self.acknowledged + 1} is next")
-            if sequence > self.acknowledged:
-                self.acknowledged = sequence
-                executor.run(commands)
+        """Within the `with` block: run a numbered batch, unless it has been run before."""
+        if not 0 < sequence <= self.acknowledged + 1:
+            raise ProtocolError(f"got batch {sequence}, but {self.acknowledged + 1} is next")
+        if sequence > self.acknowledged:
+            self.acknowledged = sequence
+            self._executor.run(commands)
 
     def close(self) -> None:
         """Free everything, as soon as the kernel that is running has finished."""

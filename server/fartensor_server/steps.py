@@ -1,6 +1,6 @@
 """A step: one checked op, with the tensors that it reads, writes and makes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,8 +42,9 @@ class Step:
                 return target.storage.fault()
         return None
 
-    def operands(self, arrays: list[Any]) -> list[Any]:
-        """Put the scalars in their places among the inputs' `arrays`."""
+    def operands(self, inputs: Iterable[Any]) -> list[Any]:
+        """Something for each input, with the scalars put in their places."""
+        operands = list(inputs)
         for position, scalar in self.scalars:
-            arrays.insert(position, scalar)
-        return arrays
+            operands.insert(position, scalar)
+        return operands

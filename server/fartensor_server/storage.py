@@ -1,55 +1,10 @@
 """Who owns what: a handle is a `View` of a `Storage`, which has a copy-on-write `Buffer`."""
 
-import threading
-from collections.abc import Callable
 from typing import Any
 
 from fartensor_protos.spec import Layout, Spec, contiguous, extent
-from fartensor_server.accounts import Account
-from fartensor_server.devices import Device
+from fartensor_server.buffers import Arena, Buffer
 from fartensor_server.failures import Failure
-
-# A download lets go of its buffer outside its session's lock.
-_owners_lock = threading.Lock()
-
-
-class Buffer:
-    """One allocation, charged to one account from before it is made until its last owner goes."""
-
-    __slots__ = ("_account", "_device", "_owners", "array", "nbytes")
-
-    def __init__(
-        self, device: Device, account: Account, nbytes: int, make: Callable[[Any], Any], like: Any
-    ) -> None:
-        """Charge `nbytes`, then get the array from `make(like)`, one of the backend's methods."""
-        account.charge(nbytes)
-        try:
-            self.array = make(like)
-        except BaseException:
-            account.refund(nbytes)
-            raise
-        self.nbytes = nbytes
-        self._device = device
-        self._account = account
-        self._owners = 1
-
-    @property
-    def shared(self) -> bool:
-        return self._owners > 1
-
-    def share(self) -> "Buffer":
-        with _owners_lock:
-            self._owners += 1
-        return self
-
-    def release(self) -> None:
-        with _owners_lock:
-            self._owners -= 1
-            if self._owners:
-                return
-        self._device.backend.free(self.array)
-        del self.array
-        self._account.refund(self.nbytes)
 
 
 class Storage:
@@ -58,40 +13,33 @@ class Storage:
     It has no buffer while the op that makes it waits its turn, or if that op failed.
     """
 
-    __slots__ = ("_marked_at", "account", "buffer", "device", "failure", "handles", "pins", "spec")
+    __slots__ = ("_marked_at", "arena", "buffer", "failure", "handles", "pins", "spec")
 
-    def __init__(self, spec: Spec, device: Device, account: Account) -> None:
+    def __init__(self, spec: Spec, arena: Arena) -> None:
         self.spec = spec
-        self.device = device
-        self.account = account
+        self.arena = arena
         self.buffer: Buffer | None = None
         self.handles = 0
         self.pins = 0
         """Uses by steps that have yet to run."""
         self.failure: Failure | None = None
         """Perhaps a cleared mark: ask `fault`."""
-        self._marked_at = 0
 
-    def allocate(self) -> Any:
-        """Give the storage its buffer, with any contents, and return the array."""
-        return self.hold(self.device.backend.allocate, self.spec)
-
-    def hold(self, make: Callable[[Any], Any], like: Any) -> Any:
-        """Replace the buffer, if any, with a new one from `make(like)`, and return the array."""
-        buffer = Buffer(self.device, self.account, self.spec.nbytes, make, like)
-        if self.buffer:
-            self.buffer.release()
-        self.buffer = buffer
-        return buffer.array
+    @property
+    def shared(self) -> bool:
+        """Whether a write would first have to copy the buffer."""
+        return self.buffer is not None and self.buffer.owners > 1
 
     def unshare(self) -> None:
         """Make sure that a write will be seen through this storage alone."""
-        if self.buffer and self.buffer.shared:
-            self.hold(self.device.backend.duplicate, self.buffer.array)
+        buffer = self.buffer
+        if buffer is not None and buffer.owners > 1:
+            self.buffer = self.arena.duplicate(self.spec, buffer.array)
+            buffer.release()
 
     def drop_buffer(self) -> None:
-        if self.buffer:
-            self.buffer.release()
+        if self.buffer is not None:
+            self.arena.release(self.spec, self.buffer)
             self.buffer = None
 
     def fail(self, failure: Failure) -> None:
@@ -133,7 +81,7 @@ class View:
         assert buffer is not None
         if self.layout is None:
             return buffer.array
-        return self.storage.device.backend.view(buffer.array, self.spec, self.layout)
+        return self.storage.arena.backend.view(buffer.array, self.spec, self.layout)
 
     @property
     def covers_storage(self) -> bool:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from fartensor_backends.cpu import blocked, elementwise, host, kernels
+from fartensor_backends.cpu import blocked, elementwise, heap, host, kernels
 from fartensor_backends.cpu.workers import Workers
 from fartensor_backends.fused import FusingBackend, Program
 from fartensor_backends.interface import Kernel
-from fartensor_protos.chunks import as_bytes, chunks
+from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.spec import Layout, Spec
@@ -30,9 +30,12 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         self.description = f"NumPy {np.__version__}, {threads} thread{'s' * (threads > 1)}"
         self.memory = host.memory()
         self._workers = Workers(threads, self.enter_thread)
+        self._received = 0
         threadpool_limits(threads, user_api="blas")
 
     def allocate(self, spec: Spec) -> NDArray[Any]:
+        if min(self._received, spec.nbytes) >= heap.MAPPED_BYTES:
+            self.trim()  # Or the peak would include what the messages of an upload left behind.
         return np.empty(spec.shape, spec.dtype)
 
     def zeros(self, spec: Spec) -> NDArray[Any]:
@@ -48,8 +51,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         return np.ndarray(spec.shape, spec.dtype, array, layout.offset, layout.strides)
 
     def copy_in(self, array: NDArray[Any], offset: int, data: bytes | memoryview) -> None:
-        # Through NumPy, which lets go of the GIL while it copies.
-        np.asarray(as_bytes(array))[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+        self._received += len(data)
+        put_bytes(array, offset, data)
 
     def copy_out(self, array: NDArray[Any]) -> Iterator[memoryview]:
         return chunks(array, array.dtype)
@@ -68,7 +71,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         np.seterr(all="ignore")
 
     def trim(self) -> None:
-        host.trim_heap()
+        self._received = 0
+        heap.trim()
 
     def close(self) -> None:
         self._workers.close()

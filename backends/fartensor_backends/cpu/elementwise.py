@@ -46,6 +46,8 @@ def _ufunc(bound: Bound) -> Run:
     signature = (*bound.loop, bound.result)
     if signature == tuple([spec.dtype for spec in bound.inputs + bound.outputs]):
         return ufunc
+    if len(set(bound.loop)) > 1:
+        return ufunc  # int64 with uint64: NumPy finds that loop itself, but not by signature.
     return partial(ufunc, signature=signature, casting="unsafe")
 
 

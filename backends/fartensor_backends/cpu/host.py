@@ -1,11 +1,9 @@
 """What this process may use of its machine. In a container, that is less than the machine has."""
 
-import ctypes
 import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -30,13 +28,6 @@ def cores(root: Path = Path("/")) -> int:
             case [quota, period] if quota > 0:
                 found.append(math.ceil(quota / period))
     return min(found)
-
-
-def trim_heap() -> None:
-    """Have glibc return freed memory. It otherwise keeps most of what small arrays used."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Another C library.
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

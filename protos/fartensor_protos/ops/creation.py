@@ -2,7 +2,7 @@
 
 import math
 
-from fartensor_protos import dtypes
+from fartensor_protos import dtypes, scalars
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import BOOL, FLOAT64, INT64
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -41,6 +41,8 @@ def _arange(*, start: Value, stop: Value, step: Value = 1, dtype: Value = None) 
     result = arguments.dtype_or(dtype, INT64 if whole else FLOAT64)
     if result == BOOL and length > 2:
         raise DTypeError(f"cannot count {length} values in bool")
+    for value in (first, first + stride)[:length]:
+        scalars.packer(result)(value)  # Later values may wrap around, but these have to fit.
     return Inferred((Spec((length,), result),), params={"start": first, "step": stride})
 
 

@@ -152,13 +152,13 @@ def _check_limits(op: Op, spec: Spec) -> None:
 def _check_target(op: Op, result: Spec, target: Spec) -> None:
     if op.kind is not Kind.ELEMENTWISE:
         raise ArgumentError(f"{op.name}: only an elementwise op can write into a tensor")
-    if not broadcasts_to(result.shape, target.shape):
-        raise ShapeError(
-            f"{op.name}: cannot write a result of shape {result.shape} "
-            f"into a tensor of shape {target.shape}"
-        )
     if not can_hold(target.dtype, result.dtype):
         raise DTypeError(
             f"{op.name}: cannot write a {result.dtype} result into a {target.dtype} tensor; "
             "convert it with astype first"
+        )
+    if not broadcasts_to(result.shape, target.shape):
+        raise ShapeError(
+            f"{op.name}: cannot write a result of shape {result.shape} "
+            f"into a tensor of shape {target.shape}"
         )

@@ -92,10 +92,11 @@ def _answer(session: Session, wire: bytes) -> Iterator[bytes]:
         batch, data = codec.unframe(pb.Batch, wire)
         request = batch.request
         reply.request = request.id
-        session.run_batch(batch.sequence, codec.decode_commands(batch, data))
-        if not request.id:
-            return
+        commands = codec.decode_commands(batch, data)
         with session as executor:
+            session.run_batch(batch.sequence, commands)
+            if not request.id:
+                return
             match request.WhichOneof("kind"):
                 case "read":
                     outcome = executor.read(request.read.handle, peek=request.read.peek)

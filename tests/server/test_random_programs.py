@@ -1,0 +1,74 @@
+"""Random programs give the same values and the same errors fused, unfused and on NumPy."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import fartensor as ft
+from tests.support.programs import generate
+from tests.support.servers import Server
+
+# A real server that fuses everything, in blocks of a few elements, so that small programs take
+# every path that large ones do.
+FUSING_EVERYTHING = """
+from fartensor_backends.cpu import CpuBackend, blocked
+CpuBackend.fuse_from, blocked.BLOCK_BYTES = 1, 40
+import fartensor_server.__main__
+"""
+
+
+@pytest.fixture(scope="module")
+def unfused_server():
+    with Server("--no-fusion") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def eager_server():
+    with Server("--threads", "3", command=(sys.executable, "-c", FUSING_EVERYTHING)) as running:
+        yield running
+
+
+def run(program, session):
+    """Check every read of a program. Gives the kernels that it took."""
+    listing = "\n".join(f"{number:3} {line}" for number, line in enumerate(program.lines, 1))
+
+    def observe(line, read):
+        try:
+            seen = read()
+        except ft.ArgumentError as error:
+            seen = int(re.search(r"<program>:(\d+)", str(error))[1])
+        expected = program.expected[line]
+        np.testing.assert_array_equal(seen, expected, f"line {line} of\n{listing}", strict=True)
+
+    names = {"xp": ft, "np": np, "data": program.data, "session": session, "observe": observe}
+    with session:
+        exec(compile("\n".join(program.lines), "<program>", "exec"), names)
+        names.clear()
+        stats = session.stats()
+    assert (stats.live_tensors, stats.live_bytes) == (0, 0)
+    return stats.kernels
+
+
+def compare(seeds, side, fused, unfused):
+    programs = [generate(seed, side) for seed in seeds]
+    kernels = [sum(run(p, server.connect()) for p in programs) for server in (fused, unfused)]
+    assert kernels[0] < 0.85 * kernels[1], "the programs hardly exercised fusion"
+    assert "Traceback" not in fused.log() + unfused.log()
+
+
+@pytest.mark.parametrize("first", range(0, 400, 50))
+def test_small_tensors(first, eager_server, unfused_server):
+    compare(range(first, first + 50), 6, eager_server, unfused_server)
+
+
+@pytest.mark.parametrize("first", range(1000, 1060, 20))
+def test_large_tensors(first, server, unfused_server):
+    compare(range(first, first + 20), 370, server, unfused_server)
+
+
+def test_the_programs_include_failures():
+    outcomes = [x for seed in range(50) for x in generate(seed, 6).expected.values()]
+    assert 0.03 < np.mean([isinstance(x, int) for x in outcomes]) < 0.5
