@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from fartensor_backends.fused import Instruction, Program
+from fartensor_backends.fused import FusingBackend, Instruction, Program
 from fartensor_protos.limits import MAX_FUSED_OPS
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
+
+_LONE_STEP_FACTOR = 8
 
 
 class Fused(NamedTuple):
@@ -85,6 +87,13 @@ class Group:
         """The bytes that running the group will keep: new results, and copies on write."""
         shared = [s for s in self._written if s.shared]
         return sum(storage.spec.nbytes for storage in self.results() + shared)
+
+    def worth_compiling(self) -> bool:
+        """A lone step saves no pass over memory. Threads gain it something only if it is huge."""
+        output = self.steps[0].outputs[0]
+        backend = output.storage.arena.backend
+        assert isinstance(backend, FusingBackend)
+        return len(self.steps) > 1 or output.spec.size >= _LONE_STEP_FACTOR * backend.fuse_from
 
     def compile(self) -> Fused | None:
         """The program for these steps, or None if nothing will ever see what they compute."""

@@ -6,7 +6,6 @@ the window is flushed, the frees that followed have shown which results nobody w
 
 import time
 from collections import deque
-from collections.abc import Callable
 
 from fartensor_protos import limits
 from fartensor_server.fusion import Group, can_fuse
@@ -20,14 +19,11 @@ _WORKSPACE_FACTOR = 16
 class Scheduler:
     """One session's window of steps that have yet to run."""
 
-    def __init__(
-        self, runner: Runner, *, fusion: bool, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, runner: Runner, *, fusion: bool) -> None:
         self.stopping = False
         """Set from any thread: steps that have not begun are dropped."""
         self._runner = runner
         self._fusion = fusion
-        self._clock = clock
         self._window: deque[Step] = deque()
         self._group = Group()
         self._opened = 0.0
@@ -42,7 +38,7 @@ class Scheduler:
             if not (step.plan.fusable and self._fusion):
                 self._runner.run(step)
                 return
-            self._opened = self._clock()
+            self._opened = time.monotonic()
         for view in step.views:
             view.storage.pins += 1
         self._window.append(step)
@@ -58,7 +54,7 @@ class Scheduler:
             self.flush()
 
     def flush_if_old(self) -> None:
-        if self._window and self._clock() - self._opened > limits.MAX_LAZY_SECONDS:
+        if self._window and time.monotonic() - self._opened > limits.MAX_LAZY_SECONDS:
             self.flush()
 
     def flush(self) -> None:
@@ -92,15 +88,17 @@ class Scheduler:
         steps = self._group.steps
         if not steps:
             return
-        fused = None if self.stopping else self._group.compile()
-        self._group = Group()
-        if fused is None or self._runner.run_fused(fused, steps):
-            for step in steps:
-                _unpin(step)
-        else:
-            # One by one, operands are freed along the way, and only the steps that must fail do.
-            for step in steps:
-                self._run_alone(step)
+        group, self._group = self._group, Group()
+        if group.worth_compiling() and not self.stopping:
+            fused = group.compile()
+            if fused is None or self._runner.run_fused(fused, steps):
+                for step in steps:
+                    _unpin(step)
+                return
+        # If memory was refused: one by one, operands are freed along the way, and only the steps
+        # that must fail do.
+        for step in steps:
+            self._run_alone(step)
 
     def _run_alone(self, step: Step) -> None:
         if not self.stopping:

@@ -74,7 +74,7 @@ def run(settings: Settings) -> None:
 
     _log.info("stopping: %s", stop.get())
     # A kernel cannot be interrupted, and one may run for hours.
-    deadline = threading.Timer(_SHUTDOWN_SECONDS, os._exit, (0,))
+    deadline = threading.Timer(_SHUTDOWN_SECONDS, _abandon)
     deadline.daemon = True
     deadline.start()
     stopped.set()
@@ -84,6 +84,12 @@ def run(settings: Settings) -> None:
     rest.stop()
     for device in devices:
         device.backend.close()
+    _log.info("stopped")
+
+
+def _abandon() -> None:
+    _log.warning("stopped without waiting for an op that is still running")
+    os._exit(0)
 
 
 def _watch_stdin(stop: SimpleQueue[str]) -> None:

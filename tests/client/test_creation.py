@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("session")
 
 @pytest.mark.parametrize("dtype", [None, float, int, bool, complex, "f4", *ALL_DTYPES], ids=str)
 def test_filled(dtype):
-    for shape in (3, (), (0,), (2, 0), [2, 3], np.int64(2), np.array([1, 2]), (400, 400)):
+    for shape in (3, (), (0,), (2, 0), [2, 3], np.int64(2), np.array([1, 2]), (520, 520)):
         agrees(lambda xp, shape=shape: xp.zeros(shape, dtype))
         agrees(lambda xp, shape=shape: xp.ones(shape, dtype=dtype))
         agrees(lambda xp, shape=shape: xp.full(shape, 7, dtype))
@@ -48,7 +48,9 @@ def test_full_takes_its_dtype_from_the_value(value):
 @pytest.mark.parametrize("dtype", [None, "int64", "float32", "float64", "complex128"])
 def test_arange(arguments, dtype):
     # Some of NumPy's builds contract its multiply and add, which moves the last bit.
-    agrees(lambda xp: xp.arange(*arguments, dtype=dtype), rtol=2e-7 if dtype == "float32" else 1e-15)
+    agrees(
+        lambda xp: xp.arange(*arguments, dtype=dtype), rtol=2e-7 if dtype == "float32" else 1e-15
+    )
 
 
 @pytest.mark.parametrize("dtype", [*NUMPY_DTYPES, None], ids=str)

@@ -8,6 +8,7 @@ import fartensor as ft
 from fartensor_protos.ops import OPS, Kind
 from tests.support.oracle import (
     ALL_DTYPES,
+    LARGE,
     NUMPY_DTYPES,
     OLD_NUMPY,
     agrees,
@@ -26,7 +27,6 @@ UNARY = [name for name, ufunc in UFUNCS.items() if ufunc.nin == 1] + ["round", "
 BINARY = [name for name, ufunc in UFUNCS.items() if ufunc.nin == 2]
 IN_PLACE = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 SCALARS = [True, 2, -3, 300, 2**70, 0.5, 1e300, 1 - 2j, np.int8(2), np.float32(2.5), np.float64(2)]
-LARGE = 150_001  # Fused, and in more than one block.
 
 
 def extremes(dtype):
@@ -41,6 +41,15 @@ def call(name):
     return lambda xp, *operands: getattr(xp, name)(*operands)
 
 
+def fused(name):
+    """The op between two others, so that it reads and writes a fused program's temporaries."""
+
+    def program(xp, x, *others):
+        return xp.where(True, getattr(xp, name)(xp.where(True, x, x), *others), False)
+
+    return program
+
+
 def test_the_table_has_every_function_of_the_standard():
     assert len({*UNARY, *BINARY, "clip"}) == 67
 
@@ -50,7 +59,7 @@ def test_unary_functions(name):
     for dtype in NUMPY_DTYPES:
         if not (OLD_NUMPY and name in ("ceil", "floor", "trunc") and dtype.kind in "biu"):
             agrees(call(name), np.concat([extremes(dtype), sample(7, dtype)]))
-            agrees(call(name), sample(LARGE, dtype))
+            agrees(fused(name), sample(LARGE, dtype))
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -62,7 +71,7 @@ def test_binary_functions_on_every_pair_of_dtypes(name):
 @pytest.mark.parametrize("name", BINARY)
 def test_binary_functions_fused(name):
     for a, b in [("int16", "uint8"), ("float32", "int8"), ("float64", "float64")]:
-        agrees(call(name), sample(LARGE, a), sample(LARGE, b, seed=1))
+        agrees(fused(name), sample(LARGE, a), sample(LARGE, b, seed=1))
 
 
 @pytest.mark.parametrize("name", BINARY)

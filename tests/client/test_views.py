@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import fartensor as ft
-from tests.support.oracle import ALL_DTYPES, agrees, assert_same, sample
+from tests.support.oracle import ALL_DTYPES, LARGE, agrees, assert_same, sample
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -92,7 +92,8 @@ def test_a_computed_integer_is_an_index():
 
 
 @pytest.mark.parametrize(
-    "value", [2, -1.7, True, [1, 2], np.full((1, 1, 2), 1.5), [[1], [0]], [1, 2, 3], 300, np.nan, 1j]
+    "value",
+    [2, -1.7, True, [1, 2], np.full((1, 1, 2), 1.5), [[1], [0]], [1, 2, 3], 300, np.nan, 1j],
 )
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float32"])
 def test_assignment_broadcasts_and_converts(value, dtype):
@@ -103,7 +104,7 @@ def test_assignment_broadcasts_and_converts(value, dtype):
     agrees(program, sample((3, 3), dtype), value)
 
 
-@pytest.mark.parametrize("side", [5, 400])
+@pytest.mark.parametrize("side", [5, 520])
 def test_overlapping_writes_read_first(side):
     def program(xp, x):
         x[1:] += x[:-1]
@@ -148,7 +149,7 @@ def test_real_and_imag_are_views():
         return z
 
     agrees(program, sample(4, "complex64"))
-    agrees(program, sample(100_000, "complex128"))
+    agrees(program, sample(LARGE, "complex128"))
 
 
 @pytest.mark.parametrize(

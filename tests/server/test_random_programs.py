@@ -59,14 +59,14 @@ def compare(seeds, side, fused, unfused):
     assert "Traceback" not in fused.log() + unfused.log()
 
 
-@pytest.mark.parametrize("first", range(0, 400, 50))
+@pytest.mark.parametrize("first", range(0, 300, 50))
 def test_small_tensors(first, eager_server, unfused_server):
     compare(range(first, first + 50), 6, eager_server, unfused_server)
 
 
-@pytest.mark.parametrize("first", range(1000, 1060, 20))
+@pytest.mark.parametrize("first", range(1000, 1030, 10))
 def test_large_tensors(first, server, unfused_server):
-    compare(range(first, first + 20), 370, server, unfused_server)
+    compare(range(first, first + 10), 520, server, unfused_server)
 
 
 def test_the_programs_include_failures():

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from fartensor_backends.cpu import CpuBackend
 from fartensor_protos.dtypes import DTYPES
 
 ALL_DTYPES = list(DTYPES.values())
 NUMPY_DTYPES = [dtype for dtype in ALL_DTYPES if dtype != ft.bfloat16]
+LARGE = CpuBackend.fuse_from + 4099
+"""Enough elements to be fused, in several blocks."""
 
 # The older releases that fartensor runs on differ from the one whose rules it follows.
 OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.3.0"

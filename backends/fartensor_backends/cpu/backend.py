@@ -23,7 +23,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     device = "cpu"
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(OPS)
-    fuse_from = 1 << 16
+    fuse_from = 1 << 18  # Below this the temporaries fit in the cache anyway.
 
     def __init__(self, threads: int | None = None) -> None:
         threads = threads or host.cores()

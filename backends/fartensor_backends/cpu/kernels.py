@@ -79,7 +79,8 @@ def _linspace(bound: Bound) -> Kernel:
         values = np.linspace(start.astype(loop), stop.astype(loop), result.shape[0], **bound.params)
         return np.floor(values.real) if result.dtype.kind in "iu" else values
 
-    return _allocating(bound, linspace, lambda *_: result.size * loop.itemsize)
+    ends = prod(result.shape[1:])  # Of each of: start, stop, their difference and the step.
+    return _allocating(bound, linspace, lambda *_: (result.size + 4 * ends) * loop.itemsize)
 
 
 @_serves("eye")

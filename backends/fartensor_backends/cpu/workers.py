@@ -10,6 +10,8 @@ _Item = TypeVar("_Item")
 # Enough spans to even out a slow thread, and few enough that neighbouring blocks, which share
 # huge pages, go to one thread.
 _SPANS_PER_THREAD = 8
+# Waking a thread costs about as much as one item.
+_MIN_ITEMS_PER_THREAD = 2
 
 
 class Workers:
@@ -26,7 +28,7 @@ class Workers:
         spans = iter([items[at : at + length] for at in range(0, len(items), length)])
         helpers = [
             self._pool.submit(work, chain.from_iterable(spans))
-            for _ in range(min(self.threads, len(items)) - 1)
+            for _ in range(min(self.threads, len(items) // _MIN_ITEMS_PER_THREAD) - 1)
         ]
         try:
             work(chain.from_iterable(spans))
