@@ -1,0 +1,88 @@
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from fartensor_backends.cpu import CpuBackend, host
+from fartensor_backends.cpu.workers import Workers
+from fartensor_protos import ops
+from fartensor_protos.dtypes import DTYPES
+from fartensor_protos.spec import Spec
+from tests.support.oracle import sample
+
+
+@pytest.mark.parametrize(
+    ("files", "memory", "cores"),
+    [
+        ({"proc/self/cgroup": "0::/", "memory.max": "1000", "cpu.max": "50000 100000"}, 1000, 1),
+        ({"proc/self/cgroup": "0::/a/b", "a/b/memory.max": "max", "a/memory.max": "99"}, 99, None),
+        ({"proc/self/cgroup": "0::/", "memory.max": "max", "cpu.max": "max 100000"}, None, None),
+        (
+            {
+                "proc/self/cgroup": "4:memory:/outside\n2:cpu,cpuacct:/outside\n0::/",
+                "memory/memory.limit_in_bytes": "2000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+            2000,
+            1,
+        ),
+        ({"proc/self/cgroup": "1:cpu:/", "cpu/cpu.cfs_quota_us": "-1"}, None, None),
+    ],
+)
+def test_a_containers_limits_come_before_the_machines(tmp_path, files, memory, cores):
+    machine = host.memory(tmp_path), host.cores(tmp_path)
+    for name, text in files.items():
+        file = tmp_path / ("" if name.startswith("proc") else "sys/fs/cgroup") / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text + "\n")
+    assert host.memory(tmp_path) == (memory or machine[0])
+    assert host.cores(tmp_path) == (cores or machine[1])
+
+
+def test_workers_share_out_every_item_once_and_pass_on_errors():
+    workers, seen = Workers(3, lambda: None), []
+    together = threading.Barrier(3, timeout=30)
+
+    def work(items):
+        together.wait()
+        seen.extend(items)
+        if len(seen) > 1000 and threading.current_thread() is not threading.main_thread():
+            raise KeyError
+
+    workers.share(work, range(1000))
+    assert sorted(seen) == list(range(1000))
+    seen.append(None)
+    with pytest.raises(KeyError):
+        workers.share(work, range(1000))
+    workers.close()
+
+
+REDUCTIONS = ["sum", "prod", "mean", "var", "std", "min", "any", "argmax", "count_nonzero"]
+CASES = [(name, 1, {"axis": axis}) for name in REDUCTIONS for axis in (None, 0)]
+CASES += [("matmul", 2, {}), ("linalg.eigh", 1, {}), ("tril", 1, {}), ("concat", 2, {})]
+CASES += [("concat", 2, {"axis": None}), ("where", 3, {}), ("clip", 3, {}), ("round", 1, {})]
+CASES += [("arange", 0, {"start": 0, "stop": 1e6}), ("eye", 0, {"n_rows": 1000})]
+CASES += [("linspace", 2, {"num": 2})]
+
+
+@pytest.mark.parametrize(("name", "arity", "params"), CASES, ids=str)
+def test_a_kernel_allocates_no_more_than_the_workspace_it_declares(name, arity, params):
+    backend = CpuBackend(2)
+    heavy = name in ("matmul", "linalg.eigh")
+    side, slack = (300, 150_000) if heavy else (1500, 2 << 20)
+    for dtype in ("int32", "float64", "complex64") + ("bfloat16",) * (name != "linalg.eigh"):
+        whole = sample((side, 2 * side), DTYPES[dtype])
+        for x in (whole[:, :side].copy(), whole[::-1, ::2]):
+            specs = (Spec(x.shape, x.dtype),) * arity
+            bound = ops.bind(ops.lookup(name), specs, tuple(params.items()))
+            kernel = backend.prepare(bound)
+            outputs = [backend.allocate(spec) for spec in bound.outputs]
+            declared = kernel.workspace(*[x] * arity) if kernel.workspace else 0
+            tracemalloc.start()
+            with np.errstate(all="ignore"):
+                kernel.run(*[x] * arity, *outputs)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak <= declared + slack, (dtype, x.strides)

@@ -1,0 +1,125 @@
+import copy
+import gc
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fartensor as ft
+from tests.support.oracle import sample
+
+pytestmark = pytest.mark.usefixtures("session")
+
+
+def test_attributes_need_no_round_trip(session):
+    x = ft.ones((2, 3), "float32") * 2
+    assert (x.shape, x.ndim, x.size, x.nbytes, len(x)) == ((2, 3), 2, 6, 24, 2)
+    assert isinstance(x.dtype, np.dtype)
+    assert x.dtype == ft.float32
+    assert ft.float32 is np.float32
+    assert x.device == "cpu" == str(x.device)
+    assert x.device is session.devices()[0]
+    assert session.stats().round_trips == 0
+
+
+def test_conversions():
+    x = ft.asarray(2.5)
+    assert (float(x), int(x), complex(x), bool(x), x.item()) == (2.5, 2, 2.5, True, 2.5)
+    assert f"{x:.2f} {x}" == "2.50 2.5"
+    assert [10, 20][ft.asarray(1)] == 20
+    assert np.asarray(ft.arange(2), "float32").dtype == "float32"
+    assert [row.tolist() for row in ft.eye(2)] == [[1, 0], [0, 1]]
+    assert 2 in ft.arange(3)
+    assert 3 not in ft.arange(3)
+    with pytest.raises(ValueError, match=r"use any\(\) or all\(\)"):
+        bool(ft.ones(2))
+    with pytest.raises(TypeError, match="not an integer"):
+        range(x)
+    with pytest.raises(TypeError, match="no length"):
+        iter(x)
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(x)
+    with pytest.raises(TypeError, match=r"pickle t\.numpy"):
+        pickle.dumps(x)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3), (2000,), (40, 7, 50)], ids=str)
+def test_str_is_numpys(shape):
+    array = sample(shape, "float64")
+    assert str(ft.asarray(array)) == str(array)
+
+
+def test_repr_of_a_gibibyte_moves_a_few_kilobytes(session):
+    text = repr(ft.zeros((16384, 16384), "float32"))
+    assert text.startswith("Tensor([[0., 0., 0., ..., 0., 0., 0.],")
+    assert text.endswith("shape=(16384, 16384), dtype=float32, device=cpu)")
+    assert session.stats().bytes_received < 2000
+
+
+def test_free(session):
+    x = ft.arange(4)
+    view = x[2:]
+    x.free()
+    x.free()
+    for use in (x.numpy, x.copy, lambda: x + 1, lambda: x[0], lambda: ft.add(view, 1, out=x)):
+        with pytest.raises(ft.HandleError, match="has been freed"):
+            use()
+    assert "HandleError" in repr(x)
+    assert view.tolist() == [2, 3]
+    assert session.stats()["live_bytes"] == 32
+    del view
+    assert (session.stats().live_tensors, session.stats().live_bytes) == (0, 0)
+
+
+@pytest.mark.parametrize("duplicate", [ft.Tensor.copy, copy.copy, copy.deepcopy])
+def test_a_copy_shares_memory_until_either_is_written(session, duplicate):
+    x = ft.arange(4)
+    view, y, z = x[::2], duplicate(x), duplicate(x)
+    assert session.stats().live_bytes == 32
+    view += 10
+    y[0] = -1
+    assert session.stats().live_bytes == 96
+    assert [t.tolist() for t in (x, y, z)] == [[10, 1, 12, 3], [-1, 1, 2, 3], [0, 1, 2, 3]]
+
+
+def test_a_write_through_any_view_raises_the_storages_version():
+    x = ft.zeros((2, 3))
+    copied = x.T.reshape(-1)
+    x.T[0] = 1
+    x[0] += 1
+    copied += 1
+    assert (x._storage.version, copied._storage.version) == (2, 1)
+
+
+def test_the_collector_may_free_tensors_at_any_moment(session):
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        total = ft.zeros(2)
+        for _ in range(3000):
+            cycle = [ft.ones(2)]
+            cycle.append(cycle)
+            total += cycle[0]
+    finally:
+        gc.set_threshold(*thresholds)
+    del cycle
+    gc.collect()
+    assert total.tolist() == [3000, 3000]
+    assert session.stats().live_tensors == 1
+
+
+def test_the_namespace_is_all_and_only_what_it_declares():
+    public = {name for name in vars(ft) if not name.startswith("_")}
+    assert public | {"__version__"} == set(ft.__all__)
+    functions = [f for f in map(vars(ft).get, public) if inspect.isfunction(f)]
+    assert [f.__name__ for f in functions if not f.__doc__] == []
+
+
+def test_importing_the_client_loads_no_server():
+    listing = "import fartensor, sys; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = set(subprocess.check_output([sys.executable, "-c", listing], text=True).split())
+    assert "fartensor_protos" in loaded
+    assert not loaded & {"fartensor_server", "fartensor_backends", "fastapi", "uvicorn", "typer"}

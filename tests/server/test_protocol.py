@@ -1,0 +1,266 @@
+"""The gRPC door, from a client that has only the .proto, and makes mistakes."""
+
+import queue
+import random
+from contextlib import contextmanager
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import fartensor as ft
+from fartensor_protos.ops import OPS
+from fartensor_protos.v1 import service_pb2 as pb
+from tests.support.servers import Server, eventually
+
+FREE, FILL, FIRST_CALL = 0, 1, 2
+SYNC = {"sync": {}}
+
+
+def value(x):
+    if isinstance(x, tuple):
+        return {"tuple": {"items": [value(item) for item in x]}}
+    kinds = {bool: "flag", int: "integer", float: "real", str: "text"}
+    return {} if x is None else {kinds[type(x)]: x}
+
+
+def call(op, tensors=0, results=1, device="cpu", writes=False, scalars=(), **params):
+    return pb.Call(
+        op=op,
+        device=device,
+        tensors=tensors,
+        results=results,
+        writes=writes,
+        scalars=[{"position": position, "dtype": dtype} for position, dtype in scalars],
+        params=[{"name": name, "value": value(x)} for name, x in params.items()],
+    ).SerializeToString()
+
+
+class RawClient:
+    def __init__(self, server, channel):
+        self.channel = channel
+        self.auth = [("authorization", f"Bearer {server.token}")]
+        hello = pb.OpenRequest(protocol=1).SerializeToString()
+        opened = channel.unary_unary("/fartensor.v1.Tensors/Open")(hello, metadata=self.auth)
+        self.session = pb.OpenReply.FromString(opened).session
+        self.acknowledged = 0
+        self.attach()
+
+    def attach(self):
+        self.outgoing = queue.SimpleQueue()
+        self.replies = self.channel.stream_stream("/fartensor.v1.Tensors/Run")(
+            iter(self.outgoing.get, None),
+            metadata=[*self.auth, ("fartensor-session", self.session)],
+        )
+
+    def detach(self):
+        self.replies.cancel()
+        self.outgoing.put(None)
+
+    def exchange(self, wire):
+        self.outgoing.put(wire)
+        reply = pb.Reply.FromString(next(self.replies))
+        self.acknowledged = reply.acknowledged
+        return reply
+
+    def send(self, request=SYNC, **fields):
+        fields = {"sequence": self.acknowledged + 1, **fields}
+        return self.exchange(pb.Batch(request={"id": 1, **request}, **fields).SerializeToString())
+
+    def apply(self, encoded, *handles, **fields):
+        return self.send(calls=[encoded], code=[FIRST_CALL, 77, *handles], **fields)
+
+    def read(self, handle):
+        reply = self.send({"read": {"handle": handle}})
+        return reply.error.kind or np.frombuffer(reply.data).tolist()
+
+    def close(self):
+        message = pb.CloseRequest(session=self.session).SerializeToString()
+        self.channel.unary_unary("/fartensor.v1.Tensors/Close")(message, metadata=self.auth)
+
+
+def channel_to(server):
+    return grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)])
+
+
+@contextmanager
+def raw_client(server):
+    """A client whose handle 1 is [1.0, 2.0, 3.0]."""
+    with channel_to(server) as channel:
+        client = RawClient(server, channel)
+        code = [FIRST_CALL, 0, 1, FILL, 1, 0, 24]
+        client.send(calls=[call("zeros", shape=3)], code=code, data=np.arange(1.0, 4).tobytes())
+        try:
+            yield client
+        finally:
+            client.detach()
+
+
+@pytest.fixture
+def raw(small_server):
+    with raw_client(small_server) as client:
+        yield client
+        client.close()
+    assert small_server.memory_used() == 0
+
+
+def test_an_op_with_a_scalar(raw):
+    subtract = call("subtract", 1, scalars=[(0, "float64")])
+    assert not raw.apply(subtract, 1, 2, scalars=np.float64(10).tobytes()).HasField("error")
+    assert raw.read(2) == [9, 8, 7]
+
+
+@pytest.mark.parametrize(
+    ("encoded", "handles", "kind", "message"),
+    [
+        (call("__import__"), [2], "UnsupportedError", "there is no op '__import__'"),
+        (call("sin", 1), [99, 2], "HandleError", "sin: the session has no tensor with handle 99"),
+        (call("sin", 1, device="tpu"), [1, 2], "DeviceError", "no device 'tpu'; there is cpu"),
+        (call("sin", 2), [1, 1, 2], "ArgumentError", "sin: too many positional"),
+        (call("sin", 1, results=2), [1, 2, 3], "ProtocolError", "has 1 results"),
+        (call("sin", 1, out=1), [1, 2], "ArgumentError", "unexpected keyword argument 'out'"),
+        (call("zeros"), [2], "ArgumentError", "missing a required"),
+        (call("zeros", shape=(10**6, 10**6)), [2], "OutOfMemoryError", "7.276 TiB"),
+        (call("zeros", shape=(2**62, 2**62)), [2], "LimitError", "2**63"),
+        (call("zeros", shape=-1), [2], "ShapeError", "negative"),
+        (call("zeros", shape=1, dtype="object"), [2], "DTypeError", "'object' is not supported"),
+        (call("index", 1, key=(3,)), [1, 2], "OutOfRangeError", "index 3 is out of range"),
+        (call("index", 0, key=()), [2], "ArgumentError", "takes one tensor"),
+        (call("reshape", 1, shape=(2, 2)), [1, 2], "ShapeError", "cannot give the 3 elements"),
+        (call("bitwise_invert", 1), [1, 2], "DTypeError", "does not take float64"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_bad_op_fails_alone(raw, encoded, handles, kind, message):
+    error = raw.apply(encoded, *handles).error
+    assert (error.kind, error.site) == (kind, 77)
+    assert message in error.message
+    raw.apply(call("matmul", 2), 1, 2, 10)
+    assert (raw.read(2), raw.read(10), raw.read(1)) == (kind, kind, [1, 2, 3])
+
+
+def test_a_refused_write_marks_its_target(raw):
+    raw.apply(call("sum", 1, results=0, writes=True), 1, 1, request={})
+    assert (raw.read(1), raw.read(1)) == ("ArgumentError", [1, 2, 3])
+
+
+def test_a_handle_cannot_be_taken_twice_or_read_once_freed(raw):
+    assert "already in use" in raw.apply(call("sin", 1), 1, 1).error.message
+    assert raw.read(1) == [1, 2, 3]
+    assert not raw.send(code=[FREE, 1, FREE, 1, FREE, 5]).HasField("error")
+    assert raw.read(1) == "HandleError"
+
+
+def test_a_fill_stays_within_its_tensor(raw):
+    raw.apply(call("index", 1, key=((None, None, -1),)), 1, 2)
+    for handle, offset in ((1, 17), (1, 2**64 - 8), (2, 0)):
+        assert raw.send(code=[FILL, handle, offset, 8], data=bytes(8)).error.kind == "ProtocolError"
+    assert raw.read(1) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"code": [FREE, 1, FREE]}, "cut short"),
+        ({"code": [FREE, 1, FIRST_CALL, 0]}, "names a call that the batch lacks"),
+        ({"code": [FREE, 1, FIRST_CALL, 0, 1], "calls": [call("sin", 1)]}, "`code` of length 6"),
+        ({"code": [FREE, 1, FILL, 1, 0, 8]}, "`data` of length 8, not 0"),
+        ({"code": [FREE, 1], "scalars": b"x"}, "`scalars` of length 0, not 1"),
+        ({"calls": [b"\xff"]}, "not a Call message"),
+        ({"calls": [call("add", 1, scalars=[(2, "int8")])]}, "positions [2]"),
+        ({"calls": [call("concat", 2**31)]}, "the limit is 262144"),
+        ({"calls": [call("x" * 5000)]}, "the limit is 4096"),
+        ({"code": [FREE, 1], "sequence": 9}, "got batch 9, but 2 is next"),
+        ({"code": [FREE, 1], "sequence": 0}, "got batch 0"),
+    ],
+)
+def test_a_malformed_batch_runs_nothing(raw, fields, message):
+    assert message in raw.send(**fields).error.message
+    assert raw.read(1) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("wire", [b"", b"\xff\xff", b"\x0a", b"\x0a\x05ab", b"\x0a" + b"\xff" * 20])
+def test_bytes_that_are_no_batch(raw, wire):
+    assert raw.exchange(wire).error.kind == "ProtocolError"
+    assert raw.read(1) == [1, 2, 3]
+
+
+def test_random_calls_give_only_typed_errors(raw):
+    rng = random.Random(0)
+    names = ["axis", "axes", "shape", "dtype", "key", "k", "keepdims", "num", "decimals", "UPLO"]
+    atoms = [None, True, 0, 1, -1, 3, 2**62, -(2**63), 0.5, float("nan"), "int8", "bfloat16", "..."]
+    atoms += [(), (0,), (1, 3), (None, None, -1), ((0, 2, 1), None), "complex64", "bool"]
+    required = {"zeros": ["shape"], "full": ["shape"], "reshape": ["shape"], "index": ["key"]}
+    required |= {"arange": ["start", "stop"], "eye": ["n_rows"], "linspace": ["num"]}
+    live, kinds = [1], set()
+    for handle in range(2, 6000):
+        op = rng.choice([*OPS, *required, *required])
+        chosen = required.get(op, []) + rng.sample(names, rng.choice([0, 0, 1]))
+        operands = rng.choices(live, k=rng.choice([0, 1, 1, 2, 2, 3]))
+        writes = rng.random() < 0.1
+        params = {name: rng.choice(atoms) for name in chosen}
+        encoded = call(op, len(operands), int(not writes), writes=writes, **params)
+        error = raw.apply(encoded, *operands, rng.choice(live) if writes else handle).error
+        kinds.add(error.kind)
+        assert error.kind != "InternalError", (op, params)
+        if not (error.kind or writes):
+            live = [*live[-20:], handle]
+    assert kinds > {"", "ArgumentError", "DTypeError", "ShapeError", "LimitError"}
+
+
+def test_a_session_outlives_its_stream_and_no_batch_runs_twice(raw):
+    double = call("add", 2, results=0, writes=True)
+    sequence = raw.apply(double, 1, 1, 1).acknowledged
+    raw.detach()
+    raw.attach()
+    assert raw.apply(double, 1, 1, 1, sequence=sequence).acknowledged == sequence
+    assert raw.read(1) == [2, 4, 6]
+
+
+def test_a_new_stream_ends_the_old(raw):
+    old, old_outgoing = raw.replies, raw.outgoing
+    raw.attach()
+    assert raw.read(1) == [1, 2, 3]
+    with pytest.raises(grpc.RpcError):
+        next(old)
+    old_outgoing.put(None)
+
+
+def test_a_handle_means_nothing_in_another_session(raw, small_server):
+    other = RawClient(small_server, raw.channel)
+    assert other.read(1) == "HandleError"
+    other.close()
+    other.detach()
+
+
+def refusal(client):
+    client.detach()
+    client.attach()
+    with pytest.raises(grpc.RpcError) as raised:
+        client.read(1)
+    return dict(raised.value.trailing_metadata())["fartensor-error"], raised.value.details()
+
+
+def test_a_lease_runs_out_only_without_a_stream_and_is_told_from_a_restart(small_server):
+    with Server("--lease", "0.5") as server, server.connect(), raw_client(server) as client:
+        idle = ft.ones(1)
+        idle.numpy()
+        token, client.auth = client.auth, [("authorization", "Bearer wrong")]
+        assert refusal(client) == ("AuthError", "the token is wrong")
+        client.auth = token
+        eventually(lambda: server.memory_used() == idle.nbytes)
+        assert refusal(client)[1] == "the session was closed, or its lease of 0.5 s ran out"
+        assert idle.item() == 1
+        with channel_to(small_server) as client.channel:
+            kind, details = refusal(client)
+        assert kind == "SessionLostError"
+        assert "restarted" in details
+
+
+def test_the_standard_health_service(small_server):
+    with channel_to(small_server) as channel:
+        check = health_pb2_grpc.HealthStub(channel).Check
+        for name in ("", "fartensor.v1.Tensors"):
+            status = check(health_pb2.HealthCheckRequest(service=name)).status
+            assert status == health_pb2.HealthCheckResponse.SERVING
