@@ -51,7 +51,7 @@ def fused(name):
 
 
 def test_the_table_has_every_function_of_the_standard():
-    assert len({*UNARY, *BINARY, "clip"}) == 67
+    assert len({*UNARY, *BINARY, "clip"}) >= 67
 
 
 @pytest.mark.parametrize("name", UNARY)

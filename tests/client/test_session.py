@@ -33,7 +33,7 @@ def test_a_thousand_ops_take_one_round_trip(session):
 def test_work_and_frees_start_without_anyone_asking(small_server, small_session, size):
     eventually(lambda: small_session._outbox._asleep)
     x = ft.ones(size) * 2
-    eventually(lambda: small_server.memory_used() == x.nbytes and small_session._outbox._asleep)
+    eventually(lambda: small_server.memory_used() == 8 * size and small_session._outbox._asleep)
     del x
     eventually(lambda: small_server.memory_used() == 0)
 

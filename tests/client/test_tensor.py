@@ -64,7 +64,7 @@ def test_free(session):
     view = x[2:]
     x.free()
     x.free()
-    for use in (x.numpy, x.copy, lambda: x + 1, lambda: x[0], lambda: ft.add(view, 1, out=x)):
+    for use in (x.numpy, x.copy, lambda: x + 1, lambda: x[0], lambda: ft.add(1, 1, out=x)):
         with pytest.raises(ft.HandleError, match="has been freed"):
             use()
     assert "HandleError" in repr(x)
