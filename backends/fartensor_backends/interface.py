@@ -1,13 +1,16 @@
 """The interface between the executor and a device."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from fartensor_protos.dtypes import DType
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Layout, Spec
+
+INTERFACE = 1
+"""The revision of this interface. A server loads plugins of every revision up to its own."""
 
 Array = TypeVar("Array")
 
@@ -26,6 +29,19 @@ class Kernel:
     """Takes the operands, and gives the most bytes that `run` will allocate for itself."""
 
 
+class Stream:
+    """One session's line of work on a device. This one suits a device whose calls do the work.
+
+    Where calls only queue it, each session's work must run in the order in which it was queued.
+    """
+
+    def activate(self) -> None:
+        """Make this thread's calls to the backend belong to this stream, until another's do."""
+
+    def synchronize(self) -> None:
+        """Wait until the work that has been queued is done."""
+
+
 class Backend(ABC, Generic[Array]):
     """One device. Its arrays are opaque to the server, which only hands them back.
 
@@ -39,8 +55,9 @@ class Backend(ABC, Generic[Array]):
     memory: int
     """The bytes that the device has."""
     dtypes: Set[DType]
+    """Where a 64-bit dtype is missing, scalars and defaults narrow to its 32-bit twin."""
     ops: Set[str]
-    """The ops that it can run. A view op here means that `view` can do what that op asks."""
+    """The ops that `prepare` takes. Those that the other methods serve need not be listed."""
 
     @abstractmethod
     def allocate(self, spec: Spec) -> Array:
@@ -55,33 +72,72 @@ class Backend(ABC, Generic[Array]):
         """A new row-major copy of an array or a view."""
 
     @abstractmethod
-    def free(self, array: Array) -> None:
-        """Release what `allocate`, `zeros` or `duplicate` gave. Called exactly once for each."""
-
-    @abstractmethod
     def view(self, array: Array, spec: Spec, layout: Layout) -> Array:
         """A view of an allocation. It is not used after the allocation is freed."""
 
     @abstractmethod
     def copy_in(self, array: Array, offset: int, data: bytes | memoryview) -> None:
-        """Put bytes from the host into an allocation."""
+        """Put bytes from the host into an allocation. They may change once this has returned."""
 
     @abstractmethod
     def copy_out(self, array: Array) -> Iterator[memoryview]:
-        """The row-major bytes of an array or a view, in pieces of at most `CHUNK_BYTES`."""
+        """The row-major bytes of an array or a view, in pieces of at most `CHUNK_BYTES`.
+
+        A piece need be good only until the next is asked for.
+        """
 
     @abstractmethod
     def prepare(self, bound: Bound) -> Kernel:
-        """The kernel for an op in `ops`. The server caches it."""
+        """The kernel for an op in `ops`, with an output that is not empty. The server caches it."""
 
-    @abstractmethod
-    def enter_thread(self) -> None:
-        """Set any per-thread state. Called before each run of work on a thread."""
+    def free(self, array: Array) -> None:
+        """Release what `allocate`, `zeros` or `duplicate` gave. Called exactly once for each.
 
-    @abstractmethod
+        The server then drops its reference, which is enough for arrays that free themselves.
+        """
+
+    def transfer(self, source: "Backend[Any]", array: Any, out: Array) -> None:
+        """Fill an allocation from another device's array or view. By default, through the host."""
+        offset = 0
+        for piece in source.copy_out(array):
+            self.copy_in(out, offset, piece)
+            offset += len(piece)
+
+    def open_stream(self) -> Stream:
+        """A stream for a session that is about to use the device for the first time."""
+        return Stream()
+
+    def set_limit(self, nbytes: int) -> None:
+        """Learn the server's limit, and hold to it any memory that the backend keeps for reuse."""
+
     def trim(self) -> None:
         """Give memory that was freed back to the system."""
 
-    @abstractmethod
+    def fault(self) -> str | None:
+        """Why the device cannot work again until the server restarts. Asked every second."""
+        return None
+
     def close(self) -> None:
         """Stop any threads. The server is shutting down."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the server's flags say to its backends."""
+
+    threads: int | None = None
+    """CPU threads for one op; None for as many as there are cores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    """What an entry point of the group `fartensor.backends` refers to."""
+
+    interface: int
+    """The revision that the plugin was written for. Write the number, not `INTERFACE`."""
+    open: Callable[[Options], Sequence[Backend[Any]]]
+    """Gives a backend for each device, or raises `NoDeviceError`."""
+
+
+class NoDeviceError(Exception):
+    """The backend has no device on this host. The message tells the operator and users why."""

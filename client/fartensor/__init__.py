@@ -130,6 +130,7 @@ from fartensor._manipulation import (
     reshape,
     squeeze,
     stack,
+    take,
     transpose,
 )
 from fartensor._reductions import (
@@ -310,6 +311,7 @@ __all__ = [
     "std",
     "subtract",
     "sum",
+    "take",
     "tan",
     "tanh",
     "transpose",

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _dispatch, _transfer
+from fartensor import _connect, _dispatch, _placement, _transfer
 from fartensor._device import Device
 from fartensor._prepare import params_of, plain
 from fartensor._tensor import Operand, ShapeLike, Tensor
@@ -31,6 +31,8 @@ def asarray(
         wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
         if copy is False and wanted != obj.dtype:
             raise ArgumentError(f"asarray: {obj.dtype} cannot become {wanted} without a copy")
+        if copy is False and _place(device, obj) is not obj.device:
+            raise ArgumentError(f"asarray: the tensor cannot leave {obj.device} without a copy")
         return astype(obj, wanted, copy=bool(copy), device=device)
     if copy is False:
         raise ArgumentError("asarray: data cannot reach the server without a copy")
@@ -46,10 +48,14 @@ def astype(
     """`x` converted to `dtype`. With `copy=False`, a tensor that needs no change is returned."""
     x = x if isinstance(x, Tensor) else asarray(x, device=device)
     wanted, place = dtypes.as_dtype(dtype), _place(device, x)
+    if place is not x.device:
+        if x.dtype not in place.dtypes:
+            x = astype(x, wanted, copy=False)
+        return astype(_placement.to(x, place, "astype"), wanted, copy=False)
     if wanted != x.dtype:
-        result = _dispatch.apply("astype", (x,), params_of(dtype=wanted), place)
-    elif copy or place is not x.device or not x._handle:
-        result = _dispatch.apply("copy", (x,), device=place)
+        result = _dispatch.apply("astype", (x,), params_of(dtype=wanted))
+    elif copy or not x._handle:
+        result = _dispatch.apply("copy", (x,))
     else:
         return x
     result._scalar = x._scalar
@@ -126,9 +132,11 @@ def arange(
     """Values from `start` up to, but not including, `stop`. With one argument, that is `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
     first, end, stride = (plain(value, "arange: a bound or a step") for value in given)
+    device = _place(device)
     if dtype is None:
         # Settled here because 1 == 1.0, so that the two would share a cached answer.
-        dtype = float if float in (type(first), type(end), type(stride)) else int
+        whole = float not in (type(first), type(end), type(stride))
+        dtype = dtypes.narrowed(dtypes.INT64 if whole else dtypes.FLOAT64, device.dtypes)
     return _create("arange", (), device, start=first, stop=end, step=stride, dtype=dtype)
 
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fartensor_protos.dtypes import DTYPES, DType
+from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:
@@ -14,17 +16,25 @@ class Device:
     It equals its own name, so `t.device == "cpu"` works.
     """
 
-    __slots__ = ("_dtypes", "_ops", "_prepared", "description", "memory_limit", "name", "session")
-
     def __init__(self, session: "Session", described: pb.Device) -> None:
         self.session = session
         self.name: str = described.name
         self.description: str = described.description
+        """For a GPU, the card's name."""
+        self.memory_total: int = described.memory_total
+        """The bytes that it has."""
         self.memory_limit: int = described.memory_limit
         """The bytes that all sessions together may hold on it."""
-        self._ops = frozenset(described.ops)
-        self._dtypes = frozenset(described.dtypes)
+        self.ops: frozenset[str] = frozenset(described.ops)
+        self.dtypes: frozenset[DType] = frozenset(
+            DTYPES[name] for name in described.dtypes if name in DTYPES
+        )
         self._prepared: dict[Any, Any] = {}
+
+    @property
+    def memory_used(self) -> int:
+        """The bytes that all sessions hold on it now. Asking waits for this session's work."""
+        return self.session._counts().memory_used[self.name]
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, str) and other == self.name)
@@ -36,4 +46,5 @@ class Device:
         return self.name
 
     def __repr__(self) -> str:
-        return f"<Device {self.name} ({self.description}) at {self.session.url}>"
+        limit = format_size(self.memory_limit)
+        return f"<Device {self.name} ({self.description}; limit {limit}) at {self.session.url}>"

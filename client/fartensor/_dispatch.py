@@ -20,8 +20,10 @@ from fartensor_protos.errors import (
     ScalarOverflowError,
     ShapeError,
 )
+from fartensor_protos.ops import TRANSFER
 from fartensor_protos.ops.elementwise import COMPARISONS
 from fartensor_protos.spec import Layout, Spec
+from fartensor_protos.v1 import service_pb2 as pb
 
 _allocate = object.__new__
 
@@ -45,8 +47,10 @@ def apply(
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
-            if x._device is not device:
-                device = x._device if device is None else _refuse_mix(op, device, x._device)
+            if device is None:
+                device = x._device
+            elif x._device is not device and op != TRANSFER:
+                raise mixed(op, device, x._device)
             key.append(x._spec)
             handles.append(x._handle)
         elif kind in SCALAR_SPECS:
@@ -126,6 +130,22 @@ def as_tensor(x: Any) -> Tensor:
     return x if type(x) is Tensor else _transfer.from_host(x, None, _connect.resolve_device(None))
 
 
+def check(x: Tensor) -> None:
+    """Wait until the server has come to `x`, and raise its failure, if it has one."""
+    x._device.session._ask(pb.Request(check=x._handle))
+
+
+def mixed(op: str, one: Device, other: Device) -> DeviceError:
+    if one.session is not other.session:
+        return DeviceError(
+            f"{op}: the tensors belong to different sessions ({one.session.url} and "
+            f"{other.session.url}); move one with asarray(t.numpy(), device=other.device)"
+        )
+    return DeviceError(
+        f"{op}: the tensors are on different devices, {one} and {other}; move one with to()"
+    )
+
+
 def freed(op: str) -> HandleError:
     return HandleError(f"{op}: the tensor has been freed")
 
@@ -161,12 +181,3 @@ def _adopt(
             x = _transfer.from_host(x, None, device, op)
         adopted.append(x)
     return adopted
-
-
-def _refuse_mix(op: str, one: Device, other: Device) -> Device:
-    if one.session is not other.session:
-        raise DeviceError(
-            f"{op}: the tensors belong to different sessions ({one.session.url} and "
-            f"{other.session.url}); move one with asarray(t.numpy(), device=other.device)"
-        )
-    raise DeviceError(f"{op}: the tensors are on different devices, {one} and {other}")

@@ -8,6 +8,7 @@ import sys
 from fartensor_protos.errors import UnavailableError
 
 _STOP_SECONDS = 10
+_NO_OTHER_AUTH = {"FARTENSOR_NO_AUTH": "0", "FARTENSOR_TOKEN_FILE": ""}
 
 
 class EmbeddedServer:
@@ -24,7 +25,7 @@ class EmbeddedServer:
             [*command, "--host", "127.0.0.1", "--port", "0", "--http-port", "0"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "FARTENSOR_TOKEN": self.token, "FARTENSOR_NO_AUTH": "0"},
+            env={**os.environ, **_NO_OTHER_AUTH, "FARTENSOR_TOKEN": self.token},
             # Ctrl-C at the terminal, or a notebook's interrupt, goes to the whole process group.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

@@ -40,15 +40,17 @@ def put(x: Tensor, key: Any, value: Any) -> None:
     assign(_dispatch.view("index", x, params), value)
 
 
-def assign(target: Tensor, value: Any) -> Tensor:
+def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
     """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
+    if not target._handle:
+        raise _dispatch.freed(op)
     if type(value) not in SCALAR_SPECS:
         if type(value) is not Tensor:
-            value = _transfer.from_host(value, target.dtype, target._device, "assign")
+            value = _transfer.from_host(value, target.dtype, target._device, op)
         extra = max(value.ndim - target.ndim, 0)
         if not broadcasts_to(value.shape, (1,) * extra + target.shape):
             raise ShapeError(
-                f"assign: cannot put a value of shape {value.shape} into shape {target.shape}"
+                f"{op}: cannot put a value of shape {value.shape} into shape {target.shape}"
             )
         if extra:
             value = value.reshape(value.shape[extra:])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from fartensor import _dispatch
 from fartensor._prepare import params_of, prepare_view
 from fartensor._tensor import Axis, Operand, ShapeLike, Tensor
@@ -42,6 +44,18 @@ def expand_dims(x: Operand, /, axis: ShapeLike = 0) -> Tensor:
 def squeeze(x: Operand, /, axis: Axis = None) -> Tensor:
     """A view without these axes, which must have length 1; by default, without all such."""
     return _dispatch.view("squeeze", x, params_of(axis=axis))
+
+
+def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Tensor:
+    """The elements at `indices` along an axis; with no axis, those of the flattened tensor.
+
+    If an index is out of range, reading the result raises `OutOfRangeError`.
+    """
+    if isinstance(indices, list | tuple) and not indices:
+        indices = np.empty(0, np.int32)  # An empty list would be floats.
+    if axis is None:
+        x = reshape(x, -1)
+    return _dispatch.apply("take", (x, indices), params_of(axis=axis))
 
 
 def concat(arrays: Sequence[Operand], /, axis: int | None = 0) -> Tensor:

@@ -40,8 +40,8 @@ def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
     """For `key = (op, params, writes, *operand keys)`, with the target's spec last if it writes."""
     name, params, writes, *operands = key
     target = operands.pop() if writes else None
-    specs = tuple([x if isinstance(x, Spec) else SCALAR_SPECS[x] for x in operands])
-    bound = ops.bind(ops.lookup(name), specs, params, target)
+    specs = tuple([x if isinstance(x, Spec) else _scalar_spec(x, device) for x in operands])
+    bound = ops.bind(ops.lookup(name), specs, params, target, device.dtypes)
     _check_support(device, name, bound.inputs + bound.outputs)
     # A Python scalar is sent in the dtype that the rule gave it.
     sent = tuple(
@@ -98,13 +98,29 @@ def plain(value: Any, name: str) -> Value:
         raise ArgumentError(f"{name} cannot be {quote(value)}") from None
 
 
+def check_dtype(device: Device, op: str, dtype: dtypes.DType) -> None:
+    if dtype not in device.dtypes:
+        twin = dtypes.narrowed(dtype, device.dtypes)
+        hint = "" if twin == dtype else f"; use {twin}"
+        raise UnsupportedError(f"{op}: device {device} does not have dtype {dtype}{hint}")
+
+
+def _scalar_spec(kind: type, device: Device) -> Spec:
+    spec = SCALAR_SPECS[kind]
+    return spec._replace(dtype=dtypes.narrowed(spec.dtype, device.dtypes))
+
+
 def _check_support(device: Device, name: str, specs: Iterable[Spec]) -> None:
-    lacks = [f"dtype {x.dtype}" for x in specs if dtypes.name_of(x.dtype) not in device._dtypes]
-    if name not in device._ops or lacks:
+    if name not in device.ops:
+        server = device.session._transport.opened.version
+        able = next((other for other in device.session.devices() if name in other.ops), None)
         raise UnsupportedError(
-            f"{name}: device {device} does not have {lacks[0] if lacks else 'this op'} (the server "
-            f"is fartensor {device.session._transport.opened.version}, this client {VERSION})"
+            f"{name}: device {device} does not have this op"
+            + (f'; move the tensors with to("{able}")' if able else "")
+            + ("" if able else f" (the server is fartensor {server}, this client {VERSION})")
         )
+    for spec in specs:
+        check_dtype(device, name, spec.dtype)
 
 
 def _checked(call: Call) -> Call:

@@ -46,7 +46,7 @@ class Session:
         return self._outbox.error is not None
 
     def devices(self) -> list[Device]:
-        """The server's devices."""
+        """The server's devices, with their names and memory. The first is its default."""
         return list(self._devices.values())
 
     def sync(self) -> None:
@@ -55,7 +55,7 @@ class Session:
 
     def stats(self) -> Stats:
         """Wait until all work is done, and give the counters. It raises no op's failure."""
-        counts = self._outbox.request(pb.Request(stats=pb.Request.Empty())).wait().stats
+        counts = self._counts()
         return Stats(
             round_trips=self._round_trips,
             ops=counts.ops,
@@ -93,10 +93,16 @@ class Session:
     def _device(self, name: str) -> Device:
         device = self._devices.get("cuda:0" if name == "cuda" else name)
         if device is None:
+            backend = name.partition(":")[0]
+            reason = self._transport.opened.missing.get(backend)
             raise errors.DeviceError(
                 f"{self.url} has no device {errors.quote(name)}; it has {', '.join(self._devices)}"
+                + (f" (no {backend} device: {reason})" if reason else "")
             )
         return device
+
+    def _counts(self) -> pb.Stats:
+        return self._outbox.request(pb.Request(stats=pb.Request.Empty())).wait().stats
 
     def _ask(self, request: pb.Request, sink: Callable[[memoryview], None] | None = None) -> None:
         """Make a round trip, and raise the failure that it brings back, if any."""

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias, Union
+from typing import Any, NoReturn, Self, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -134,6 +134,32 @@ class Tensor:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Tensor lives in its session and cannot be pickled; pickle t.numpy()")
+
+    # Moving and overwriting.
+
+    def to(self, device: Device | str) -> "Tensor":
+        """This tensor if it is on `device`; otherwise a copy there, made on the server."""
+        return _placement.to(self, device)
+
+    def to_(self, device: Device | str) -> Self:
+        """Move this tensor, and wait. Its views stay where they were, as it does if this fails."""
+        _placement.move(self, device)
+        return self
+
+    def replace(self, other: "Tensor", allow_shape_mismatch: bool = False) -> Self:
+        """Make this object stand for `other`'s data, dtype and device, as a view of it would."""
+        _placement.replace(self, other, allow_shape_mismatch)
+        return self
+
+    def zero_(self) -> Self:
+        """Set every element to zero."""
+        _indexing.assign(self, 0, "zero_")
+        return self
+
+    def copy_(self, source: Operand) -> Self:
+        """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
+        _placement.copy_into(self, source)
+        return self
 
     # Reading values.
 
@@ -415,6 +441,7 @@ from fartensor import (  # noqa: E402
     _indexing,
     _linear_algebra,
     _manipulation,
+    _placement,
     _reductions,
     _transfer,
     _ufuncs,

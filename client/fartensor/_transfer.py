@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fartensor import _dispatch
 from fartensor._device import Device
+from fartensor._prepare import check_dtype
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
 from fartensor_protos import dtypes
@@ -28,7 +29,11 @@ def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray
     with np.errstate(all="ignore"):
         try:
             array = _as_array(data, dtype)
-            dtype = dtypes.as_dtype(array.dtype) if dtype is None else dtype
+            if dtype is None:
+                dtype = dtypes.as_dtype(array.dtype)
+                if dtype not in device.dtypes and not _has_own_dtype(data):
+                    dtype = dtypes.narrowed(dtype, device.dtypes)
+                    array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # Checks range.
         except OverflowError as error:
             raise ScalarOverflowError(f"{op}: {error}") from None
         except TypeError as error:
@@ -36,7 +41,13 @@ def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray
         except ValueError as error:
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
             raise kind(f"{op}: {error}") from None
+        check_dtype(device, op, dtype)
         return _upload(array, dtype, device)
+
+
+def _has_own_dtype(data: Any) -> bool:
+    """Whether the dtype was somebody's choice. That of numbers and lists is only a default."""
+    return not isinstance(data, int | float | complex | np.generic | list | tuple | range)
 
 
 def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
@@ -63,7 +74,7 @@ def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
         session._outbox.put_data(handle, offset, chunk)
         offset += len(chunk)
     # The queue holds views of the caller's memory, which must not change until they have left.
-    session._ask(pb.Request(check=handle))
+    _dispatch.check(tensor)
     return tensor
 
 

@@ -55,3 +55,5 @@ class Counts(NamedTuple):
     kernels: int
     live_tensors: int
     live_bytes: int
+    memory_used: dict[str, int]
+    """By device, for all sessions together."""

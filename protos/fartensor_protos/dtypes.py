@@ -4,7 +4,7 @@ The rules are NumPy 2.4's. They are spelt out here, not asked of each ufunc, so 
 server with different NumPy releases agree.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -31,6 +31,13 @@ DTYPES: dict[str, DType] = {
     for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 }
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+_TWINS = {
+    INT64: DTYPES["int32"],
+    UINT64: DTYPES["uint32"],
+    FLOAT64: FLOAT32,
+    COMPLEX128: COMPLEX64,
+}
 
 # A Python scalar changes a tensor's dtype only if it is of a higher category.
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -94,6 +101,12 @@ def floating_or_double(dtype: DType) -> DType:
 def real_part(dtype: DType) -> DType:
     """The dtype of one component of a complex dtype; any other is its own."""
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def narrowed(dtype: DType, offered: Set[DType]) -> DType:
+    """`dtype`; or, if a device lacks it and offers its 32-bit twin, that."""
+    twin = _TWINS.get(dtype)
+    return twin if twin is not None and dtype not in offered and twin in offered else dtype
 
 
 def can_hold(target: DType, result: DType) -> bool:

@@ -29,3 +29,6 @@ MAX_LAZY_SECONDS = 0.25
 
 # One fused program.
 MAX_FUSED_OPS = 64
+
+# One GPU.
+MAX_CACHED_KERNELS = 1024

@@ -47,7 +47,7 @@ class Buffer:
 
 
 class Arena:
-    """A session's memory on one device.
+    """A session's memory, and its stream, on one device.
 
     It keeps a few small buffers that were freed, for the next results of the same spec. The
     executor drains them before it returns, so nobody ever sees them in an account.
@@ -56,6 +56,7 @@ class Arena:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.backend = device.backend
+        self.stream = device.backend.open_stream()
         self.account = Account("the session", parent=device.account)
         self._spares: defaultdict[Spec, list[Buffer]] = defaultdict(list)
         self._spare_count = 0

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from fartensor_protos import rpc
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import parse_size
+from fartensor_server.token_file import read_token
 
 
 def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> Any:
@@ -16,6 +18,11 @@ def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> An
     flag = f"--{name}/--no-{name}" if negatable else f"--{name}"
     variable = "FARTENSOR_" + name.upper().replace("-", "_")
     return typer.Option(flag, envvar=variable, help=help, **more)
+
+
+def _names(given: list[str] | None) -> list[str]:
+    """The values of a flag that may be repeated, or hold several with commas between."""
+    return " ".join(given or ()).replace(",", " ").lower().split()
 
 
 def serve(
@@ -28,6 +35,9 @@ def serve(
     ] = 7461,
     token: Annotated[
         str | None, _option("token", "What clients must present. Without it, one is made.")
+    ] = None,
+    token_file: Annotated[
+        Path | None, _option("token-file", "A file that holds the token, such as a secret.")
     ] = None,
     no_auth: Annotated[bool, _option("no-auth", "Ask for no token. Loopback only.")] = False,
     memory: Annotated[
@@ -42,11 +52,19 @@ def serve(
     fusion: Annotated[
         bool, _option("fusion", "Run chains of elementwise ops in one pass.", negatable=True)
     ] = True,
+    require: Annotated[
+        list[str] | None,
+        _option("require", "Exit unless this backend, such as cuda, has a device."),
+    ] = None,
+    backends: Annotated[
+        list[str] | None,
+        _option("backends", "Use only these, such as cpu. Default: all installed."),
+    ] = None,
     embedded: Annotated[bool, typer.Option("--embedded", hidden=True)] = False,
 ) -> None:
     """Run a server, until SIGTERM or Ctrl-C."""
-    if no_auth and token is not None:
-        raise typer.BadParameter("give --token or --no-auth, not both")
+    if no_auth + (token is not None) + (token_file is not None) > 1:
+        raise typer.BadParameter("give only one of --token, --token-file and --no-auth")
     if no_auth and not rpc.is_loopback(host):
         raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
     if not lease > 0:
@@ -54,6 +72,7 @@ def serve(
     try:
         limit = None if memory is None else parse_size(memory)
         token = None if token is None else rpc.clean_token(token)
+        token = token if token_file is None else read_token(token_file)
     except Error as error:
         raise typer.BadParameter(str(error)) from None
     if limit is not None and not 0 < limit < 1 << 63:
@@ -68,8 +87,21 @@ def serve(
     )
     from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
 
+    settings = Settings(
+        host=host,
+        port=port,
+        http_port=http_port,
+        token=token,
+        memory=limit,
+        lease=lease,
+        threads=threads,
+        fusion=fusion,
+        backends=_names(backends),
+        required=_names(require),
+        stop_with_stdin=embedded,
+    )
     try:
-        run(Settings(host, port, http_port, token, limit, lease, threads, fusion, embedded))
+        run(settings)
     except OSError as error:
         typer.echo(f"fartensor serve: {error}", err=True)
         raise typer.Exit(1) from None

@@ -1,16 +1,27 @@
 """The server's devices: each a backend, and the account that holds it to its limit."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
-from fartensor_backends.interface import Backend
+from fartensor_backends import registry
+from fartensor_backends.interface import Backend, Options
+from fartensor_protos import ops
+from fartensor_protos.dtypes import DType
+from fartensor_protos.sizes import format_size
 from fartensor_server.accounts import Account
 
 # The rest is for the interpreter, messages in flight, and what libraries allocate unseen.
 DEFAULT_MEMORY_SHARE = 0.8
 
+# A backend's `zeros`, `transfer` and `view` serve these, so every device has them.
+_UNIVERSAL_OPS = frozenset({"zeros", ops.TRANSFER, *ops.VIEWS})
 
-@dataclass(frozen=True, slots=True, eq=False)
+_log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True, eq=False)
 class Device:
     """A backend with its memory limit."""
 
@@ -18,9 +29,59 @@ class Device:
     backend: Backend[Any]
     limit: int
     account: Account
+    ops: frozenset[str]
+    dtypes: frozenset[DType]
+    fault: str | None = None
+    """Why it is dead, as of the last `probe`."""
 
     @classmethod
     def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
         if limit is None:
             limit = int(backend.memory * DEFAULT_MEMORY_SHARE)
-        return cls(backend.device, backend, limit, Account(backend.device, limit))
+        backend.set_limit(limit)
+        name, offered = backend.device, _UNIVERSAL_OPS.union(backend.ops)
+        return cls(name, backend, limit, Account(name, limit), offered, frozenset(backend.dtypes))
+
+    def probe(self) -> None:
+        if self.fault is None and (reason := self.backend.fault()):
+            self.fault = f"{self.name} has failed ({reason}), and the server must be restarted"
+            _log.error("%s", self.fault)
+
+
+@dataclass(frozen=True)
+class Devices:
+    """All of a server's devices. The first is the default."""
+
+    present: list[Device]
+    missing: dict[str, str] = field(default_factory=dict)
+    """Why each other backend has no device."""
+
+    @property
+    def fault(self) -> str | None:
+        return next((device.fault for device in self.present if device.fault), None)
+
+
+def open_devices(
+    options: Options, limit: int | None, only: Collection[str], required: Collection[str]
+) -> Devices:
+    """Open the backends, and log what was found. Raises `OSError` if that will not do."""
+    known = registry.installed()
+    for name in (*only, *required):
+        if name not in known:
+            raise OSError(f"there is no backend {name!r}; installed: {', '.join(known) or 'none'}")
+    backends, missing = registry.open_backends(options, only)
+    for name in required if backends else only or known:
+        if name in missing:
+            raise OSError(f"{name} is required, but has no device: {missing[name]}")
+    if not backends:
+        raise OSError("no backend is installed; install fartensor with pip")
+    for name, reason in missing.items():
+        if not only or name in only:
+            _log.info("no %s device: %s", name, reason)
+    devices = [Device.of(backend, limit) for backend in backends]
+    for device in devices:
+        _log.info("%s: %s, %s", device.name, device.backend.description, format_size(device.limit))
+        if device.limit > device.backend.memory:
+            has = format_size(device.backend.memory)
+            _log.warning("--memory is more than the %s that %s has", has, device.name)
+    return Devices(devices, missing)

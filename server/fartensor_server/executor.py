@@ -4,7 +4,7 @@ Nothing that arrives is trusted. A command that fails its checks fails alone, ex
 fails in its kernel does.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -27,35 +27,30 @@ from fartensor_server.plans import (
 )
 from fartensor_server.runner import Runner
 from fartensor_server.scheduler import Scheduler
+from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
 
-_VIEW_OPS = frozenset(name for name, op in ops.OPS.items() if op.kind is ops.Kind.VIEW)
 _UNKNOWN = Spec((), BOOL)
 
 
-class Snapshot:
-    """A tensor's values as they are now, to send while the session goes on. Close it after."""
-
-    def __init__(self, view: View) -> None:
-        assert view.storage.buffer is not None
-        self.chunks: Iterator[memoryview] = view.storage.arena.backend.copy_out(view.array())
-        self.nbytes = view.spec.nbytes
-        self._buffer = view.storage.buffer.share()
-
-    def close(self) -> None:
-        self._buffer.release()
-
-
 class _Arenas(dict[str, Arena]):
-    """A session's arenas, by device. Backends are used only inside its `with` block."""
+    """A session's arenas, each made on first use. Backends are used only in its `with` block."""
+
+    def __init__(self, devices: Sequence[Device]) -> None:
+        self.devices = {device.name: device for device in devices}
 
     def __missing__(self, name: str) -> Arena:
-        raise DeviceError(f"there is no device {quote(name)}; there is {', '.join(self)}")
+        if name not in self.devices:
+            there = ", ".join(self.devices)
+            raise DeviceError(f"there is no device {quote(name)}; there is {there}")
+        arena = self[name] = Arena(self.devices[name])
+        arena.stream.activate()
+        return arena
 
     def __enter__(self) -> None:
         for arena in self.values():
-            arena.backend.enter_thread()
+            arena.stream.activate()
 
     def __exit__(self, *exception: object) -> None:
         for arena in self.values():
@@ -66,7 +61,7 @@ class Executor:
     """Runs a session's commands in order. Only `stop` may be called while another call is on."""
 
     def __init__(self, devices: Sequence[Device], *, fusion: bool = True) -> None:
-        self._arenas = _Arenas({device.name: Arena(device) for device in devices})
+        self._arenas = _Arenas(devices)
         self._handles = Handles()
         self._failures = FailureLog()
         self._runner = Runner(self._failures)
@@ -117,13 +112,17 @@ class Executor:
     def sync(self) -> Failure | None:
         """Finish all work, and report the earliest failure that has not been reported."""
         self.flush()
+        if fault := self._wait_for_devices():
+            return fault
         failure = self._failures.earliest()
         return failure and self._failures.report(failure)
 
     def counts(self) -> Counts:
         self.flush()
+        self._wait_for_devices()
         live_bytes = sum(arena.account.used for arena in self._arenas.values())
-        return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes)
+        used = {name: device.account.used for name, device in self._arenas.devices.items()}
+        return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
 
     def stop(self) -> None:
         """Start no more work. Only `close` may follow."""
@@ -133,9 +132,20 @@ class Executor:
         """Drop the work that has been put off, and free every tensor."""
         self.stop()
         self.flush()
+        self._wait_for_devices()
         with self._arenas:
             for handle in list(self._handles):
                 self._handles.free(handle)
+
+    def _wait_for_devices(self) -> Failure | None:
+        """Wait for the work that the devices have queued. It fails only if a device has died."""
+        fault = None
+        for arena in self._arenas.values():
+            try:
+                arena.stream.synchronize()
+            except Exception as error:
+                fault = Failure.of(error, "sync")
+        return fault
 
     def _apply(self, call: Call, site: int, handles: list[int], scalars: bytes) -> None:
         # Every op passes through here, and on Python 3.11 a comprehension costs a call.
@@ -147,12 +157,12 @@ class Executor:
             views, specs = [], []
             for handle in handles[:at]:
                 view = table[handle]
-                if view.storage.arena is not arena:
+                if view.storage.arena is not arena and call.op != ops.TRANSFER:
                     elsewhere = view.storage.arena.device.name
                     raise DeviceError(f"runs on {call.device}, but an operand is on {elsewhere}")
                 views.append(view)
                 specs.append(view.spec)
-            if call.op in _VIEW_OPS:
+            if call.op in ops.VIEWS:
                 self._view(call, site, views, handles[at:])
                 return
             plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
@@ -222,7 +232,7 @@ class Executor:
             self._failures.add(failure)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)
-        arena = next(iter(self._arenas.values()))
+        arena = self._arenas[next(iter(self._arenas.devices))]
         for handle in handles[given:]:
             with suppress(Error):
                 table.add(handle, View(Storage(_UNKNOWN, arena), _UNKNOWN))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from fartensor_backends.fused import FusingBackend, Instruction, Program
+from fartensor_backends._fused import FusingBackend, Instruction, Program
 from fartensor_protos.limits import MAX_FUSED_OPS
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View

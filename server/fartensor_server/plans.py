@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from fartensor_backends.fused import FusingBackend
+from fartensor_backends._fused import FusingBackend
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops, scalars
 from fartensor_protos.commands import Call
-from fartensor_protos.errors import ProtocolError, UnsupportedError
+from fartensor_protos.errors import ArgumentError, ProtocolError, UnsupportedError
 from fartensor_protos.spec import Spec
 from fartensor_server.devices import Device
 
@@ -20,6 +20,9 @@ Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
 # A plan holds a spec for each operand, so one for a long `concat` is too large to keep.
 MAX_CACHED_OPERANDS = 16
 
+# For empty results. A library may loop over their other, huge, axes.
+_NOTHING_TO_DO = Kernel(lambda *arrays: None)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Plan:
@@ -28,7 +31,7 @@ class Plan:
     name: str
     outputs: tuple[Spec, ...]
     kernel: Kernel | None
-    """None for `zeros`, which is an allocation."""
+    """None for `zeros` and a transfer, which are methods of the backend."""
     fusable: ops.Bound | None = None
     """The op as a fused program holds it, if it may be in one."""
     is_copy: bool = False
@@ -41,7 +44,7 @@ def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
 
 def supported_op(call: Call, device: Device) -> ops.Op:
     op = ops.lookup(call.op)
-    if op.name not in device.backend.ops:
+    if op.name not in device.ops:
         raise UnsupportedError(f"device {device.name} does not have this op")
     return op
 
@@ -58,16 +61,19 @@ def scalars_of(call: Call, data: bytes) -> Scalars:
 def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     """The plan for a call that is not a view, given its tensor operands and then its target."""
     op, backend = supported_op(call, device), device.backend
+    if op.name == ops.TRANSFER and call.scalars:
+        raise ArgumentError("takes one tensor")
     operands = list(specs[: call.tensors])
     for position, dtype in call.scalars:
         operands.insert(position, Spec((), dtype))
-    bound = ops.bind(op, tuple(operands), call.params, specs[-1] if call.writes else None)
+    target = specs[-1] if call.writes else None
+    bound = ops.bind(op, tuple(operands), call.params, target, device.dtypes)
 
     results = 0 if call.writes else len(bound.outputs)
     if call.results != results:
         raise ProtocolError(f"has {results} results, but was given {call.results} handles")
     for spec in bound.inputs + bound.outputs:
-        if spec.dtype not in backend.dtypes:
+        if spec.dtype not in device.dtypes:
             raise UnsupportedError(f"device {device.name} does not have dtype {spec.dtype}")
 
     output = bound.outputs[0]
@@ -78,7 +84,9 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
         and output.size >= backend.fuse_from
         and output.nbytes <= device.limit  # Or it is sure to be refused, so it cannot be skipped.
     )
-    kernel = None if op.name == "zeros" else backend.prepare(bound)
+    kernel: Kernel | None = None
+    if op.name not in ("zeros", ops.TRANSFER):
+        kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
     is_copy = op.name == "copy" and call.tensors == call.results == 1
     return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fartensor_backends.fused import FusingBackend
+from fartensor_backends._fused import FusingBackend
 from fartensor_backends.interface import Kernel
 from fartensor_server.buffers import Arena, Buffer
 from fartensor_server.failures import Failure, FailureLog
@@ -42,12 +42,14 @@ class Runner:
             self._failures.add(failure)
 
     def run_fused(self, fused: Fused, steps: Sequence[Step]) -> bool:
-        """Run the program for `steps`. If its memory is refused, do nothing and return False."""
+        """Run the program for `steps`. If it or its memory is refused, do nothing: give False."""
         arena = steps[0].outputs[0].storage.arena
         assert isinstance(arena.backend, FusingBackend)
         workspace = None
         try:
             kernel = arena.backend.prepare_fused(fused.program)
+            if kernel is None:
+                return False
             for storage in fused.targets:
                 storage.unshare()
             for storage in fused.results:
@@ -73,8 +75,14 @@ class Runner:
     def _create(self, step: Step) -> None:
         plan, storage = step.plan, step.outputs[0].storage
         arena = storage.arena
-        if plan.kernel is None:
+        if plan.kernel is None and not step.inputs:
             storage.buffer = arena.zeros(storage.spec)
+        elif plan.kernel is None:
+            (original,) = step.inputs
+            storage.buffer = arena.allocate(storage.spec)
+            if storage.spec.size:
+                elsewhere = original.storage.arena.backend
+                arena.backend.transfer(elsewhere, original.array(), storage.buffer.array)
         elif plan.is_copy and step.aliases:
             source = step.inputs[0].storage.buffer
             assert source is not None

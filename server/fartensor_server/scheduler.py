@@ -95,8 +95,8 @@ class Scheduler:
                 for step in steps:
                     _unpin(step)
                 return
-        # If memory was refused: one by one, operands are freed along the way, and only the steps
-        # that must fail do.
+        # One by one, operands are freed along the way. If memory is short, only the steps that
+        # must fail do.
         for step in steps:
             self._run_alone(step)
 

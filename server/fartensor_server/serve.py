@@ -10,11 +10,11 @@ import warnings
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from fartensor_backends.cpu import CpuBackend, heap
+from fartensor_backends.cpu import heap
+from fartensor_backends.interface import Options
 from fartensor_protos.rpc import join_address
-from fartensor_protos.sizes import format_size
 from fartensor_server.auth import Authenticator
-from fartensor_server.devices import Device
+from fartensor_server.devices import Devices, open_devices
 from fartensor_server.grpc.door import GrpcDoor
 from fartensor_server.rest.door import RestDoor
 from fartensor_server.sessions import Sessions
@@ -22,6 +22,7 @@ from fartensor_server.sessions import Sessions
 _log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 5.0
+_PROBE_SECONDS = 1.0
 
 # With Python's default of 5 ms, one session's loop of small ops holds up every other session.
 _SWITCH_INTERVAL = 1e-4
@@ -39,11 +40,13 @@ class Settings:
     lease: float
     threads: int | None
     fusion: bool
+    backends: list[str]
+    required: list[str]
     stop_with_stdin: bool
 
 
 def run(settings: Settings) -> None:
-    """Serve until told to stop. Raises `OSError` if a door cannot be opened."""
+    """Serve until told to stop. Raises `OSError` if a door or a device cannot be opened."""
     heap.tune()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     # NumPy's remarks on a client's data, such as too few degrees of freedom, are not for the log.
@@ -54,12 +57,8 @@ def run(settings: Settings) -> None:
     if settings.stop_with_stdin:
         threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
 
-    devices = [Device.of(CpuBackend(settings.threads), settings.memory)]
-    for device in devices:
-        _log.info("%s: %s, %s", device.name, device.backend.description, format_size(device.limit))
-        if device.limit > device.backend.memory:
-            has = format_size(device.backend.memory)
-            _log.warning("--memory is more than the %s that %s has", has, device.name)
+    options = Options(threads=settings.threads)
+    devices = open_devices(options, settings.memory, settings.backends, settings.required)
     sessions = Sessions(devices, lease=settings.lease, fusion=settings.fusion)
     authenticator = Authenticator(settings.token)
     rest = RestDoor(settings.host, settings.http_port, sessions, authenticator)
@@ -68,6 +67,7 @@ def run(settings: Settings) -> None:
     rest.start()
     stopped = threading.Event()
     threading.Thread(target=_expire_leases, args=(sessions, stopped), daemon=True).start()
+    threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
     print(f"fartensor ready grpc://{grpc_address} http://{http_address}", flush=True)
@@ -82,7 +82,7 @@ def run(settings: Settings) -> None:
     grpc.stop()
     sessions.close_all()
     rest.stop()
-    for device in devices:
+    for device in devices.present:
         device.backend.close()
     _log.info("stopped")
 
@@ -96,6 +96,15 @@ def _watch_stdin(stop: SimpleQueue[str]) -> None:
     while os.read(sys.stdin.fileno(), 1024):
         pass
     stop.put("standard input was closed")
+
+
+def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -> None:
+    """The probes read what this found, because a call to a busy driver can block for long."""
+    while not stopped.wait(_PROBE_SECONDS):
+        for device in devices.present:
+            device.probe()
+        if devices.fault:
+            grpc.report_unhealthy()
 
 
 def _expire_leases(sessions: Sessions, stopped: threading.Event) -> None:

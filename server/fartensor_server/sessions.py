@@ -10,7 +10,7 @@ from types import TracebackType
 from fartensor_protos import limits
 from fartensor_protos.commands import Command
 from fartensor_protos.errors import LimitError, ProtocolError, SessionLostError, UnavailableError
-from fartensor_server.devices import Device
+from fartensor_server.devices import Devices
 from fartensor_server.executor import Executor
 
 _log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class Session:
 class Sessions:
     """The sessions of one run of the server."""
 
-    def __init__(self, devices: Sequence[Device], *, lease: float, fusion: bool) -> None:
+    def __init__(self, devices: Devices, *, lease: float, fusion: bool) -> None:
         self.devices = devices
         self.lease = lease
         self._fusion = fusion
@@ -92,7 +92,7 @@ class Sessions:
         self.accepting = True
 
     def open(self, owner: str) -> Session:
-        executor = Executor(self.devices, fusion=self._fusion)
+        executor = Executor(self.devices.present, fusion=self._fusion)
         session = Session(f"{self._run_id}-{secrets.token_hex(16)}", owner, executor)
         with self._lock:
             if not self.accepting:
@@ -159,5 +159,5 @@ class Sessions:
             session.close()
             if end_stream := session.end_stream:
                 end_stream()
-        for device in self.devices:
+        for device in self.devices.present:
             device.backend.trim()

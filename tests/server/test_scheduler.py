@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+from fartensor_backends import Stream
 from fartensor_backends.cpu import CpuBackend
 from fartensor_protos import limits
 from fartensor_protos.commands import Call
@@ -40,8 +41,8 @@ class CountingBackend(CpuBackend):
     def free(self, array):
         self.live.remove(id(array))
 
-    def enter_thread(self):
-        """NumPy's error state is the test process's own."""
+    def open_stream(self):
+        return Stream()  # NumPy's error state is the test process's own.
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import fartensor as ft
+from fartensor_server.devices import Devices
 from fartensor_server.sessions import Sessions
 from tests.support.servers import SERVE, Server, clean_environment, eventually
 
@@ -80,7 +81,7 @@ def test_flags_are_variables_too():
     ("flags", "message"),
     [
         (["--no-auth", "--host", "0.0.0.0"], "--no-auth needs a loopback --host"),
-        (["--no-auth", "--token", "t"], "not both"),
+        (["--no-auth", "--token", "t"], "only one of --token"),
         (["--token", " "], "printable ASCII"),
         (["--memory", "0"], "--memory must be more than 0"),
         (["--lease", "nan"], "--lease must be more than 0"),
@@ -137,7 +138,7 @@ def test_a_client_that_exits_frees_its_memory_at_once(small_server):
 
 def test_sessions_are_limited_and_belong_to_their_owner(monkeypatch):
     monkeypatch.setattr("fartensor_protos.limits.MAX_SESSIONS", 1)
-    sessions = Sessions([], lease=1, fusion=True)
+    sessions = Sessions(Devices([]), lease=1, fusion=True)
     session = sessions.open("alice")
     with pytest.raises(ft.LimitError, match="limit of 1 sessions"):
         sessions.open("bob")

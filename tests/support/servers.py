@@ -16,8 +16,9 @@ SERVE = (sys.executable, "-m", "fartensor", "serve")
 
 
 def clean_environment(**more):
-    """This process's environment, without anything that would point at another server."""
-    return {k: v for k, v in os.environ.items() if not k.startswith("FARTENSOR_")} | more
+    """This process's environment, with nothing that would lead to another server or a GPU."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("FARTENSOR_")}
+    return inherited | {"FARTENSOR_BACKENDS": "cpu"} | more
 
 
 class Server:

@@ -1,5 +1,8 @@
 """The `cpu` device, on NumPy."""
 
 from fartensor_backends.cpu.backend import CpuBackend
+from fartensor_backends.interface import Plugin
 
-__all__ = ["CpuBackend"]
+__all__ = ["CpuBackend", "plugin"]
+
+plugin = Plugin(interface=1, open=lambda options: [CpuBackend(options.threads)])

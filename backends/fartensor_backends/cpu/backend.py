@@ -7,14 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from fartensor_backends._fused import FusingBackend, Program
 from fartensor_backends.cpu import blocked, elementwise, heap, host, kernels
 from fartensor_backends.cpu.workers import Workers
-from fartensor_backends.fused import FusingBackend, Program
-from fartensor_backends.interface import Kernel
+from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.spec import Layout, Spec
+
+
+class _Quiet(Stream):
+    def activate(self) -> None:
+        np.seterr(all="ignore")  # Each thread has a setting of its own.
 
 
 class CpuBackend(FusingBackend[NDArray[Any]]):
@@ -29,7 +34,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         threads = threads or host.cores()
         self.description = f"NumPy {np.__version__}, {threads} thread{'s' * (threads > 1)}"
         self.memory = host.memory()
-        self._workers = Workers(threads, self.enter_thread)
+        self._workers = Workers(threads, _Quiet().activate)
         self._received = 0
         threadpool_limits(threads, user_api="blas")
 
@@ -44,9 +49,6 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def duplicate(self, array: NDArray[Any]) -> NDArray[Any]:
         return array.copy()
 
-    def free(self, array: NDArray[Any]) -> None:
-        """NumPy frees an array with its last reference, which the caller is about to drop."""
-
     def view(self, array: NDArray[Any], spec: Spec, layout: Layout) -> NDArray[Any]:
         return np.ndarray(spec.shape, spec.dtype, array, layout.offset, layout.strides)
 
@@ -58,8 +60,6 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         return chunks(array, array.dtype)
 
     def prepare(self, bound: Bound) -> Kernel:
-        if not any(output.size for output in bound.outputs):
-            return Kernel(lambda *arrays: None)  # NumPy may loop over the other, huge, axes.
         if bound.op.kind is Kind.ELEMENTWISE:
             return Kernel(elementwise.prepare(bound))
         return kernels.prepare(bound)
@@ -67,8 +67,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def prepare_fused(self, program: Program) -> Kernel:
         return blocked.prepare(program, self._workers)
 
-    def enter_thread(self) -> None:
-        np.seterr(all="ignore")
+    def open_stream(self) -> Stream:
+        return _Quiet()
 
     def trim(self) -> None:
         self._received = 0

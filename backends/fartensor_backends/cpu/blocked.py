@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fartensor_backends._fused import Program
 from fartensor_backends.cpu import elementwise
 from fartensor_backends.cpu.workers import Workers
-from fartensor_backends.fused import Program
 from fartensor_backends.interface import Kernel
 from fartensor_protos.chunks import Block, blocks
 from fartensor_protos.dtypes import DType

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind
-from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.elementwise import check_exponent
 
 Run: TypeAlias = Callable[..., object]
 
@@ -52,9 +52,7 @@ def _ufunc(bound: Bound) -> Run:
 
 
 def _integer_power(run: Run, x: NDArray[Any], exponent: NDArray[Any], out: NDArray[Any]) -> None:
-    # NumPy would find out half-way through writing.
-    if exponent.min() < 0:
-        raise ArgumentError("integers cannot be raised to a negative integer power")
+    check_exponent(exponent.min())  # NumPy would find out half-way through writing.
     run(x, exponent, out)
 
 

@@ -13,6 +13,8 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType, floating_or_double
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.linalg import BREAKDOWNS
+from fartensor_protos.ops.selection import check_indices
 
 _Array: TypeAlias = NDArray[Any]
 _Factory: TypeAlias = Callable[[Bound], Kernel]
@@ -194,14 +196,33 @@ def _matmul(bound: Bound) -> Kernel:
     return Kernel(np.matmul, copies)
 
 
-@_serves("linalg.eigh")
-def _eigh(bound: Bound) -> Kernel:
-    def run(x: _Array, values: _Array, vectors: _Array) -> None:
-        try:
-            values[...], vectors[...] = np.linalg.eigh(x, **bound.params)
-        except np.linalg.LinAlgError:
-            raise LinAlgError("the eigenvalues did not converge; look for NaN or inf") from None
+@_serves(*BREAKDOWNS)
+def _factorise(bound: Bound) -> Kernel:
+    name, count = bound.op.name, len(bound.inputs)
+    function = getattr(np.linalg, name.removeprefix("linalg."))
 
-    # NumPy works in double precision: the input and the result, and LAPACK's three matrices.
-    itemsize = 16 if bound.loop[0].kind == "c" else 8
-    return Kernel(run, lambda x: (3 * x.size + 3 * x.shape[-1] ** 2) * itemsize)
+    def run(*arrays: _Array) -> None:
+        try:
+            results = function(*arrays[:count], **bound.params)
+        except np.linalg.LinAlgError:
+            raise LinAlgError(BREAKDOWNS[name]) from None
+        results = results if isinstance(results, tuple) else (results,)
+        for out, result in zip(arrays[count:], results, strict=True):
+            out[...] = result
+
+    # NumPy works in double precision: on the operands, the results, and LAPACK's three matrices.
+    elements = sum(x.size for x in bound.inputs) + 2 * sum(x.size for x in bound.outputs)
+    elements += 3 * bound.inputs[0].shape[-1] ** 2
+    return Kernel(run, lambda *_: elements * (16 if bound.loop[0].kind == "c" else 8))
+
+
+@_serves("take")
+def _take(bound: Bound) -> Kernel:
+    axis = bound.params["axis"]
+
+    def run(x: _Array, indices: _Array, out: _Array) -> None:
+        check_indices(int(indices.min()), int(indices.max()), x.shape[axis], axis)
+        # In its default mode, NumPy would make a copy of `out`.
+        np.take(x, indices.astype(np.intp, copy=False), axis, out, mode="wrap")
+
+    return Kernel(run, lambda x, indices: 8 * indices.size + x.nbytes * (not x.flags.c_contiguous))

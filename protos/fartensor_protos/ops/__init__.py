@@ -1,10 +1,21 @@
 """The op table, and the rules that give each op's results from its operands' shapes and dtypes."""
 
-from fartensor_protos.ops import creation, elementwise, joining, linalg, reductions, views
+from fartensor_protos.ops import (
+    creation,
+    elementwise,
+    joining,
+    linalg,
+    reductions,
+    selection,
+    views,
+)
+from fartensor_protos.ops.creation import TRANSFER
 from fartensor_protos.ops.table import OPS, Bound, Kind, Op, bind, bind_view, lookup
 
 __all__ = [
     "OPS",
+    "TRANSFER",
+    "VIEWS",
     "Bound",
     "Kind",
     "Op",
@@ -16,5 +27,8 @@ __all__ = [
     "linalg",
     "lookup",
     "reductions",
+    "selection",
     "views",
 ]
+
+VIEWS = frozenset(name for name, op in OPS.items() if op.kind is Kind.VIEW)

@@ -10,6 +10,14 @@ from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Inferred, Kind, define
 from fartensor_protos.spec import Spec
 
+TRANSFER = "to"
+"""The one op whose operand is on another device than its result."""
+
+
+@define(Kind.KERNEL, TRANSFER)
+def _transfer(x: Spec, /) -> Inferred:
+    return Inferred((Spec(x.shape, x.dtype),))
+
 
 @define(Kind.KERNEL, "zeros")
 def _zeros(*, shape: Value, dtype: Value = None) -> Inferred:

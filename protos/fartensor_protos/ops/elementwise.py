@@ -6,7 +6,7 @@ from dataclasses import replace
 from fartensor_protos import dtypes
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import BOOL, INT8, INT64, UINT64, DType, kind
-from fartensor_protos.errors import DTypeError, LimitError
+from fartensor_protos.errors import ArgumentError, DTypeError, LimitError
 from fartensor_protos.ops.arguments import broadcast, common_dtype, integer
 from fartensor_protos.ops.table import Inferred, Kind, define
 from fartensor_protos.spec import Spec
@@ -104,6 +104,12 @@ def _abs(x: Spec, /) -> Inferred:
 def _pow(x1: Spec, x2: Spec, /) -> Inferred:
     inferred = _infer((x1, x2), loop=_bool_as_int8)
     return replace(inferred, fallible=kind(inferred.loop[1]) == kind(x2.dtype) == "i")
+
+
+def check_exponent(lowest: int) -> None:
+    """For the kernels of a fallible `pow`: refuse integer exponents, given the lowest."""
+    if lowest < 0:
+        raise ArgumentError("integers cannot be raised to a negative integer power")
 
 
 @define(Kind.ELEMENTWISE, "round")

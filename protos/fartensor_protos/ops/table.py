@@ -6,7 +6,7 @@ server runs it again, because it trusts no client.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from math import prod
@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from fartensor_protos import limits
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import DType, can_hold
+from fartensor_protos.dtypes import DTYPES, DType, can_hold, narrowed
 from fartensor_protos.errors import (
     ArgumentError,
     DTypeError,
@@ -83,6 +83,8 @@ class Bound:
 
 OPS: dict[str, Op] = {}
 
+_ALL_DTYPES = frozenset(DTYPES.values())
+
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
@@ -103,9 +105,20 @@ def lookup(name: str) -> Op:
     return OPS[name]
 
 
-def bind(op: Op, operands: tuple[Spec, ...], params: Params, target: Spec | None = None) -> Bound:
-    """Check an op that is not a view against its operands, and against the target if it writes."""
+def bind(
+    op: Op,
+    operands: tuple[Spec, ...],
+    params: Params,
+    target: Spec | None = None,
+    offered: Set[DType] = _ALL_DTYPES,
+) -> Bound:
+    """Check an op that is not a view against its operands, and against the target if it writes.
+
+    `offered` are the device's dtypes.
+    """
     inferred: Inferred = _run_rule(op, operands, params)
+    if len(offered) < len(_ALL_DTYPES):
+        inferred = _narrow(inferred, operands, offered, dict(params).get("dtype") is not None)
     loop = inferred.loop or tuple([operand.dtype for operand in operands])
     inputs = tuple(
         [Spec((), dtype) if x.weak else x for x, dtype in zip(operands, loop, strict=True)]
@@ -139,6 +152,21 @@ def _run_rule(op: Op, operands: tuple[object, ...], params: Params) -> Any:
         except TypeError as mismatch:
             raise ArgumentError(f"{op.name}: {str(mismatch)[:200]}") from None
         raise
+
+
+def _narrow(
+    inferred: Inferred, operands: tuple[Spec, ...], offered: Set[DType], explicit: bool
+) -> Inferred:
+    """Narrow the 64-bit dtypes that a rule chose, but not an `explicit` one, which is refused."""
+    loop = tuple([narrowed(dtype, offered) for dtype in inferred.loop])
+    outputs = inferred.outputs
+    if not explicit:
+        outputs = tuple([Spec(x.shape, narrowed(x.dtype, offered)) for x in outputs])
+    mixed_signs = {x.dtype.kind for x in operands if not x.weak} == {"i", "u"}
+    if mixed_signs and loop != inferred.loop and outputs[0].dtype.kind == "b":
+        # uint32 compared with a signed integer: int32 would wrap it, so it stays as it is.
+        loop = tuple([x.dtype if x.dtype.kind == "u" else loop[0] for x in operands])
+    return replace(inferred, loop=loop, outputs=outputs)
 
 
 def _check_limits(op: Op, spec: Spec) -> None:

@@ -14,47 +14,55 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fartensor_protos/v1/service.proto\x12\x0c\x66\x61rtensor.v1\"0\n\x0bOpenRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\"T\n\tOpenReply\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12%\n\x07\x64\x65vices\x18\x03 \x03(\x0b\x32\x14.fartensor.v1.Device\"^\n\x06\x44\x65vice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x14\n\x0cmemory_limit\x18\x03 \x01(\x04\x12\x0e\n\x06\x64types\x18\x04 \x03(\t\x12\x0b\n\x03ops\x18\x05 \x03(\t\"\x1f\n\x0c\x43loseRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x0c\n\nCloseReply\"}\n\x05\x42\x61tch\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\r\n\x05\x63\x61lls\x18\x03 \x03(\x0c\x12\x0c\n\x04\x63ode\x18\x04 \x03(\x04\x12\x0f\n\x07scalars\x18\x05 \x01(\x0c\x12&\n\x07request\x18\x06 \x01(\x0b\x32\x15.fartensor.v1.Request\"\x90\x02\n\x04\x43\x61ll\x12\n\n\x02op\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0f\n\x07tensors\x18\x03 \x01(\r\x12*\n\x07scalars\x18\x04 \x03(\x0b\x32\x19.fartensor.v1.Call.Scalar\x12(\n\x06params\x18\x05 \x03(\x0b\x32\x18.fartensor.v1.Call.Param\x12\x0e\n\x06writes\x18\x06 \x01(\x08\x12\x0f\n\x07results\x18\x07 \x01(\r\x1a)\n\x06Scalar\x12\x10\n\x08position\x18\x01 \x01(\r\x12\r\n\x05\x64type\x18\x02 \x01(\t\x1a\x39\n\x05Param\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fartensor.v1.Value\"\xab\x01\n\x05Value\x12\x0e\n\x04\x66lag\x18\x01 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12*\n\x05tuple\x18\x05 \x01(\x0b\x32\x19.fartensor.v1.Value.TupleH\x00\x1a+\n\x05Tuple\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.fartensor.v1.ValueB\x06\n\x04kind\"\xe4\x01\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x04\x12*\n\x04read\x18\x02 \x01(\x0b\x32\x1a.fartensor.v1.Request.ReadH\x00\x12\x0f\n\x05\x63heck\x18\x03 \x01(\x04H\x00\x12+\n\x04sync\x18\x04 \x01(\x0b\x32\x1b.fartensor.v1.Request.EmptyH\x00\x12,\n\x05stats\x18\x05 \x01(\x0b\x32\x1b.fartensor.v1.Request.EmptyH\x00\x1a$\n\x04Read\x12\x0e\n\x06handle\x18\x01 \x01(\x04\x12\x0c\n\x04peek\x18\x02 \x01(\x08\x1a\x07\n\x05\x45mptyB\x06\n\x04kind\"\x92\x01\n\x05Reply\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0f\n\x07request\x18\x02 \x01(\x04\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\"\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x13.fartensor.v1.Error\x12\"\n\x05stats\x18\x06 \x01(\x0b\x32\x13.fartensor.v1.Stats\"4\n\x05\x45rror\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04site\x18\x03 \x01(\x04\"O\n\x05Stats\x12\x0b\n\x03ops\x18\x01 \x01(\x04\x12\x0f\n\x07kernels\x18\x02 \x01(\x04\x12\x14\n\x0clive_tensors\x18\x03 \x01(\x04\x12\x12\n\nlive_bytes\x18\x04 \x01(\x04\x32\xb9\x01\n\x07Tensors\x12:\n\x04Open\x12\x19.fartensor.v1.OpenRequest\x1a\x17.fartensor.v1.OpenReply\x12\x33\n\x03Run\x12\x13.fartensor.v1.Batch\x1a\x13.fartensor.v1.Reply(\x01\x30\x01\x12=\n\x05\x43lose\x12\x1a.fartensor.v1.CloseRequest\x1a\x18.fartensor.v1.CloseReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fartensor_protos/v1/service.proto\x12\x0c\x66\x61rtensor.v1\"0\n\x0bOpenRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\"\xbb\x01\n\tOpenReply\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12%\n\x07\x64\x65vices\x18\x03 \x03(\x0b\x32\x14.fartensor.v1.Device\x12\x35\n\x07missing\x18\x04 \x03(\x0b\x32$.fartensor.v1.OpenReply.MissingEntry\x1a.\n\x0cMissingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"t\n\x06\x44\x65vice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x14\n\x0cmemory_limit\x18\x03 \x01(\x04\x12\x0e\n\x06\x64types\x18\x04 \x03(\t\x12\x0b\n\x03ops\x18\x05 \x03(\t\x12\x14\n\x0cmemory_total\x18\x06 \x01(\x04\"\x1f\n\x0c\x43loseRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x0c\n\nCloseReply\"}\n\x05\x42\x61tch\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\r\n\x05\x63\x61lls\x18\x03 \x03(\x0c\x12\x0c\n\x04\x63ode\x18\x04 \x03(\x04\x12\x0f\n\x07scalars\x18\x05 \x01(\x0c\x12&\n\x07request\x18\x06 \x01(\x0b\x32\x15.fartensor.v1.Request\"\x90\x02\n\x04\x43\x61ll\x12\n\n\x02op\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0f\n\x07tensors\x18\x03 \x01(\r\x12*\n\x07scalars\x18\x04 \x03(\x0b\x32\x19.fartensor.v1.Call.Scalar\x12(\n\x06params\x18\x05 \x03(\x0b\x32\x18.fartensor.v1.Call.Param\x12\x0e\n\x06writes\x18\x06 \x01(\x08\x12\x0f\n\x07results\x18\x07 \x01(\r\x1a)\n\x06Scalar\x12\x10\n\x08position\x18\x01 \x01(\r\x12\r\n\x05\x64type\x18\x02 \x01(\t\x1a\x39\n\x05Param\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.fartensor.v1.Value\"\xab\x01\n\x05Value\x12\x0e\n\x04\x66lag\x18\x01 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12*\n\x05tuple\x18\x05 \x01(\x0b\x32\x19.fartensor.v1.Value.TupleH\x00\x1a+\n\x05Tuple\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.fartensor.v1.ValueB\x06\n\x04kind\"\xe4\x01\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x04\x12*\n\x04read\x18\x02 \x01(\x0b\x32\x1a.fartensor.v1.Request.ReadH\x00\x12\x0f\n\x05\x63heck\x18\x03 \x01(\x04H\x00\x12+\n\x04sync\x18\x04 \x01(\x0b\x32\x1b.fartensor.v1.Request.EmptyH\x00\x12,\n\x05stats\x18\x05 \x01(\x0b\x32\x1b.fartensor.v1.Request.EmptyH\x00\x1a$\n\x04Read\x12\x0e\n\x06handle\x18\x01 \x01(\x04\x12\x0c\n\x04peek\x18\x02 \x01(\x08\x1a\x07\n\x05\x45mptyB\x06\n\x04kind\"\x92\x01\n\x05Reply\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0f\n\x07request\x18\x02 \x01(\x04\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x04\x12\x0c\n\x04more\x18\x04 \x01(\x08\x12\"\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x13.fartensor.v1.Error\x12\"\n\x05stats\x18\x06 \x01(\x0b\x32\x13.fartensor.v1.Stats\"4\n\x05\x45rror\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04site\x18\x03 \x01(\x04\"\xbc\x01\n\x05Stats\x12\x0b\n\x03ops\x18\x01 \x01(\x04\x12\x0f\n\x07kernels\x18\x02 \x01(\x04\x12\x14\n\x0clive_tensors\x18\x03 \x01(\x04\x12\x12\n\nlive_bytes\x18\x04 \x01(\x04\x12\x38\n\x0bmemory_used\x18\x05 \x03(\x0b\x32#.fartensor.v1.Stats.MemoryUsedEntry\x1a\x31\n\x0fMemoryUsedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x32\xb9\x01\n\x07Tensors\x12:\n\x04Open\x12\x19.fartensor.v1.OpenRequest\x1a\x17.fartensor.v1.OpenReply\x12\x33\n\x03Run\x12\x13.fartensor.v1.Batch\x1a\x13.fartensor.v1.Reply(\x01\x30\x01\x12=\n\x05\x43lose\x12\x1a.fartensor.v1.CloseRequest\x1a\x18.fartensor.v1.CloseReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fartensor_protos.v1.service_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
+  _globals['_OPENREPLY_MISSINGENTRY']._options = None
+  _globals['_OPENREPLY_MISSINGENTRY']._serialized_options = b'8\001'
+  _globals['_STATS_MEMORYUSEDENTRY']._options = None
+  _globals['_STATS_MEMORYUSEDENTRY']._serialized_options = b'8\001'
   _globals['_OPENREQUEST']._serialized_start=51
   _globals['_OPENREQUEST']._serialized_end=99
-  _globals['_OPENREPLY']._serialized_start=101
-  _globals['_OPENREPLY']._serialized_end=185
-  _globals['_DEVICE']._serialized_start=187
-  _globals['_DEVICE']._serialized_end=281
-  _globals['_CLOSEREQUEST']._serialized_start=283
-  _globals['_CLOSEREQUEST']._serialized_end=314
-  _globals['_CLOSEREPLY']._serialized_start=316
-  _globals['_CLOSEREPLY']._serialized_end=328
-  _globals['_BATCH']._serialized_start=330
-  _globals['_BATCH']._serialized_end=455
-  _globals['_CALL']._serialized_start=458
-  _globals['_CALL']._serialized_end=730
-  _globals['_CALL_SCALAR']._serialized_start=630
-  _globals['_CALL_SCALAR']._serialized_end=671
-  _globals['_CALL_PARAM']._serialized_start=673
-  _globals['_CALL_PARAM']._serialized_end=730
-  _globals['_VALUE']._serialized_start=733
-  _globals['_VALUE']._serialized_end=904
-  _globals['_VALUE_TUPLE']._serialized_start=853
-  _globals['_VALUE_TUPLE']._serialized_end=896
-  _globals['_REQUEST']._serialized_start=907
-  _globals['_REQUEST']._serialized_end=1135
-  _globals['_REQUEST_READ']._serialized_start=1082
-  _globals['_REQUEST_READ']._serialized_end=1118
-  _globals['_REQUEST_EMPTY']._serialized_start=1120
-  _globals['_REQUEST_EMPTY']._serialized_end=1127
-  _globals['_REPLY']._serialized_start=1138
-  _globals['_REPLY']._serialized_end=1284
-  _globals['_ERROR']._serialized_start=1286
-  _globals['_ERROR']._serialized_end=1338
-  _globals['_STATS']._serialized_start=1340
-  _globals['_STATS']._serialized_end=1419
-  _globals['_TENSORS']._serialized_start=1422
-  _globals['_TENSORS']._serialized_end=1607
+  _globals['_OPENREPLY']._serialized_start=102
+  _globals['_OPENREPLY']._serialized_end=289
+  _globals['_OPENREPLY_MISSINGENTRY']._serialized_start=243
+  _globals['_OPENREPLY_MISSINGENTRY']._serialized_end=289
+  _globals['_DEVICE']._serialized_start=291
+  _globals['_DEVICE']._serialized_end=407
+  _globals['_CLOSEREQUEST']._serialized_start=409
+  _globals['_CLOSEREQUEST']._serialized_end=440
+  _globals['_CLOSEREPLY']._serialized_start=442
+  _globals['_CLOSEREPLY']._serialized_end=454
+  _globals['_BATCH']._serialized_start=456
+  _globals['_BATCH']._serialized_end=581
+  _globals['_CALL']._serialized_start=584
+  _globals['_CALL']._serialized_end=856
+  _globals['_CALL_SCALAR']._serialized_start=756
+  _globals['_CALL_SCALAR']._serialized_end=797
+  _globals['_CALL_PARAM']._serialized_start=799
+  _globals['_CALL_PARAM']._serialized_end=856
+  _globals['_VALUE']._serialized_start=859
+  _globals['_VALUE']._serialized_end=1030
+  _globals['_VALUE_TUPLE']._serialized_start=979
+  _globals['_VALUE_TUPLE']._serialized_end=1022
+  _globals['_REQUEST']._serialized_start=1033
+  _globals['_REQUEST']._serialized_end=1261
+  _globals['_REQUEST_READ']._serialized_start=1208
+  _globals['_REQUEST_READ']._serialized_end=1244
+  _globals['_REQUEST_EMPTY']._serialized_start=1246
+  _globals['_REQUEST_EMPTY']._serialized_end=1253
+  _globals['_REPLY']._serialized_start=1264
+  _globals['_REPLY']._serialized_end=1410
+  _globals['_ERROR']._serialized_start=1412
+  _globals['_ERROR']._serialized_end=1464
+  _globals['_STATS']._serialized_start=1467
+  _globals['_STATS']._serialized_end=1655
+  _globals['_STATS_MEMORYUSEDENTRY']._serialized_start=1606
+  _globals['_STATS_MEMORYUSEDENTRY']._serialized_end=1655
+  _globals['_TENSORS']._serialized_start=1658
+  _globals['_TENSORS']._serialized_end=1843
 # @@protoc_insertion_point(module_scope)

@@ -14,28 +14,39 @@ class OpenRequest(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class OpenReply(_message.Message):
-    __slots__ = ("session", "version", "devices")
+    __slots__ = ("session", "version", "devices", "missing")
+    class MissingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     SESSION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     session: str
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[Device]
-    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
+    missing: _containers.ScalarMap[str, str]
+    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Device(_message.Message):
-    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops")
+    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
     DTYPES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     memory_limit: int
     dtypes: _containers.RepeatedScalarFieldContainer[str]
     ops: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ...) -> None: ...
+    memory_total: int
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ...) -> None: ...
 
 class CloseRequest(_message.Message):
     __slots__ = ("session",)
@@ -165,13 +176,22 @@ class Error(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ...) -> None: ...
 
 class Stats(_message.Message):
-    __slots__ = ("ops", "kernels", "live_tensors", "live_bytes")
+    __slots__ = ("ops", "kernels", "live_tensors", "live_bytes", "memory_used")
+    class MemoryUsedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     OPS_FIELD_NUMBER: _ClassVar[int]
     KERNELS_FIELD_NUMBER: _ClassVar[int]
     LIVE_TENSORS_FIELD_NUMBER: _ClassVar[int]
     LIVE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_USED_FIELD_NUMBER: _ClassVar[int]
     ops: int
     kernels: int
     live_tensors: int
     live_bytes: int
-    def __init__(self, ops: _Optional[int] = ..., kernels: _Optional[int] = ..., live_tensors: _Optional[int] = ..., live_bytes: _Optional[int] = ...) -> None: ...
+    memory_used: _containers.ScalarMap[str, int]
+    def __init__(self, ops: _Optional[int] = ..., kernels: _Optional[int] = ..., live_tensors: _Optional[int] = ..., live_bytes: _Optional[int] = ..., memory_used: _Optional[_Mapping[str, int]] = ...) -> None: ...

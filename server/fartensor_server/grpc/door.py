@@ -48,6 +48,9 @@ class GrpcDoor:
     def start(self) -> None:
         self._server.start()
 
-    def stop(self) -> None:
+    def report_unhealthy(self) -> None:
         self._health.enter_graceful_shutdown()
+
+    def stop(self) -> None:
+        self.report_unhealthy()
         self._server.stop(grace=None)

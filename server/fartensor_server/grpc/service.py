@@ -11,9 +11,9 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server.auth import Authenticator
 from fartensor_server.devices import Device
-from fartensor_server.executor import Snapshot
 from fartensor_server.failures import Failure
 from fartensor_server.sessions import Session, Sessions
+from fartensor_server.snapshots import Snapshot
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -48,9 +48,11 @@ class TensorsService:
                     f"{PROTOCOL}; upgrade the server"
                 )
             session = self._sessions.open(user)
-        devices = [_describe(device) for device in self._sessions.devices]
         return pb.OpenReply(
-            session=session.id, version=VERSION, devices=devices
+            session=session.id,
+            version=VERSION,
+            devices=map(_describe, self._sessions.devices.present),
+            missing=self._sessions.devices.missing,
         ).SerializeToString()
 
     def _close(self, wire: bytes, context: grpc.ServicerContext) -> bytes:
@@ -113,13 +115,12 @@ def _answer(session: Session, wire: bytes) -> Iterator[bytes]:
 
     reply.acknowledged = session.acknowledged
     if isinstance(outcome, Snapshot):
-        with closing(outcome):
-            left = outcome.nbytes
-            for chunk in outcome.chunks if left else [memoryview(b"")]:
-                left -= len(chunk)
-                reply.more = left > 0
-                yield codec.frame(reply, [chunk])
-        return
+        try:
+            yield from _download(outcome, reply)
+            return
+        except Exception as error:
+            reply.more = False
+            outcome = Failure.of(error, "download")
     if outcome:
         reply.error.CopyFrom(
             pb.Error(kind=outcome.kind.__name__, message=outcome.message, site=outcome.site)
@@ -127,13 +128,23 @@ def _answer(session: Session, wire: bytes) -> Iterator[bytes]:
     yield codec.frame(reply)
 
 
+def _download(snapshot: Snapshot, reply: pb.Reply) -> Iterator[bytes]:
+    with closing(snapshot):
+        left = snapshot.nbytes
+        for chunk in snapshot.chunks if left else [memoryview(b"")]:
+            left -= len(chunk)
+            reply.more = left > 0
+            yield codec.frame(reply, [chunk])
+
+
 def _describe(device: Device) -> pb.Device:
     return pb.Device(
         name=device.name,
         description=device.backend.description,
+        memory_total=device.backend.memory,
         memory_limit=device.limit,
-        dtypes=sorted(dtype.name for dtype in device.backend.dtypes),
-        ops=sorted(device.backend.ops),
+        dtypes=sorted(dtype.name for dtype in device.dtypes),
+        ops=sorted(device.ops),
     )
 
 

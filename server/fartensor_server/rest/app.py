@@ -27,6 +27,7 @@ class Health(BaseModel):
 class DeviceStatus(BaseModel):
     name: str
     description: str
+    memory_total: int
     memory_limit: int
     memory_used: int
 
@@ -48,7 +49,9 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
 
     @app.get("/healthz")
     async def healthz() -> Health:
-        """The process is alive."""
+        """The process is alive, and so are its devices. If not, restart it."""
+        if fault := sessions.devices.fault:
+            raise errors.UnavailableError(fault)
         return Health(status="ok")
 
     @app.get("/readyz")
@@ -56,7 +59,7 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
         """The server takes new sessions."""
         if not sessions.accepting:
             raise errors.UnavailableError("the server is shutting down")
-        return Health(status="ok")
+        return await healthz()
 
     @app.get("/v1/devices", dependencies=[Depends(user)])
     async def devices() -> DeviceList:
@@ -66,10 +69,11 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
                 DeviceStatus(
                     name=device.name,
                     description=device.backend.description,
+                    memory_total=device.backend.memory,
                     memory_limit=device.limit,
                     memory_used=device.account.used,
                 )
-                for device in sessions.devices
+                for device in sessions.devices.present
             ]
         )
 

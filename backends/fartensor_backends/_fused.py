@@ -38,5 +38,8 @@ class FusingBackend(Backend[Array]):
     """The number of elements from which fusion is worth its planning."""
 
     @abstractmethod
-    def prepare_fused(self, program: Program) -> Kernel:
-        """The kernel for a program. `run` and `workspace` both take its arguments."""
+    def prepare_fused(self, program: Program) -> Kernel | None:
+        """The kernel for a program, or None if it is too large for one.
+
+        `run` and `workspace` both take the program's arguments.
+        """
