@@ -1,0 +1,81 @@
+"""An array in a GPU's memory, and the shapes in which kernels walk it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fartensor_protos.dtypes import DType
+from fartensor_protos.spec import Shape, Spec, contiguous
+
+Strides: TypeAlias = tuple[int, ...]
+
+
+class GpuArray(NamedTuple):
+    """Lighter than CuPy's `ndarray`, which is made only to call CuPy's libraries."""
+
+    memory: Any
+    """A `cupy.cuda.MemoryPointer` to the first element. The pool takes it back with the last."""
+    spec: Spec
+    strides: Strides
+    """In bytes; 0 along an axis of length 1."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == contiguous(self.spec).strides
+
+    def part(self, shape: Shape, strides: Strides, offset: int = 0) -> "GpuArray":
+        """Other elements of the same memory."""
+        strides = tuple([s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)])
+        return GpuArray(self.memory + offset, Spec(shape, self.dtype), strides)
+
+
+Operand: TypeAlias = GpuArray | NDArray[Any]
+"""An array on the GPU, or a scalar on the host, which a kernel takes by value."""
+
+
+def broadcast_strides(shape: Shape, strides: Strides, to: Shape) -> Strides:
+    """The strides that show an array in a shape that it broadcasts to."""
+    return (0,) * (len(to) - len(shape)) + strides
+
+
+def merge_axes(
+    shape: Shape, strides: Sequence[Strides], axes: Iterable[int]
+) -> tuple[list[int], list[list[int]]]:
+    """The fewest axes, at least one, that walk several arrays just as `axes` would, in order."""
+    lengths: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    for axis in axes:
+        length = shape[axis]
+        if length == 1:
+            continue
+        pairs = list(zip(merged, strides, strict=True))
+        if lengths and all(new[-1] == old[axis] * length for new, old in pairs):
+            lengths[-1] *= length
+            for new, old in pairs:
+                new[-1] = old[axis]
+        else:
+            lengths.append(length)
+            for new, old in pairs:
+                new.append(old[axis])
+    return (lengths, merged) if lengths else ([1], [[0] for _ in strides])
+
+
+def struct_of(*fields: int | Iterable[int]) -> NDArray[Any]:
+    """A C struct of int64s, as the array of one element that CuPy passes by value."""
+    words = [word for field in fields for word in ([field] if isinstance(field, int) else field)]
+    return np.array(words, np.int64).view(f"V{8 * len(words)}")
+
+
+def index_type(count: int) -> str:
+    """The C++ type that counts this many elements."""
+    return "uint32" if count < 1 << 31 else "uint64"

@@ -1,0 +1,123 @@
+"""One GPU as a backend, and the way from an op to its kernel."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import cupy
+
+from fartensor_backends._fused import FusingBackend, Program
+from fartensor_backends.cuda import creation, libraries, maps, programs, reductions, transfers
+from fartensor_backends.cuda.arrays import GpuArray, Operand
+from fartensor_backends.cuda.gpu import Gpu, GpuStream, translating
+from fartensor_backends.interface import Backend, Kernel, Stream
+from fartensor_protos.dtypes import DTYPES
+from fartensor_protos.errors import InternalError
+from fartensor_protos.ops import OPS, Bound, Kind
+from fartensor_protos.ops.elementwise import check_exponent
+from fartensor_protos.spec import Layout, Spec
+
+_FACTORIES = {
+    **creation.FACTORIES,
+    **libraries.FACTORIES,
+    **dict.fromkeys(reductions.OPS, reductions.prepare),
+}
+
+
+class CudaBackend(FusingBackend[GpuArray]):
+    """Arrays in CuPy's memory pool, and kernels queued on each session's stream."""
+
+    dtypes = frozenset(DTYPES.values())
+    ops = frozenset(_FACTORIES).union(n for n, op in OPS.items() if op.kind is Kind.ELEMENTWISE)
+    # Below this an op takes about as long as its launch, and a new kernel is not worth compiling.
+    fuse_from = 1 << 20
+
+    def __init__(self, gpu: Gpu) -> None:
+        properties = cupy.cuda.runtime.getDeviceProperties(gpu.index)
+        self.device = f"cuda:{gpu.index}"
+        self.description = f"{properties['name'].decode()}, CuPy {cupy.__version__}"
+        self.memory = properties["totalGlobalMem"]
+        self._gpu = gpu
+        self._idle = GpuStream(gpu)
+        self._idle.enter()
+
+    @translating
+    def allocate(self, spec: Spec) -> GpuArray:
+        return self._gpu.allocate(spec)
+
+    @translating
+    def zeros(self, spec: Spec) -> GpuArray:
+        array = self._gpu.allocate(spec)
+        array.memory.memset_async(0, spec.nbytes)
+        return array
+
+    @translating
+    def duplicate(self, array: GpuArray) -> GpuArray:
+        return programs.converted(self._gpu, array, array.spec)
+
+    def view(self, array: GpuArray, spec: Spec, layout: Layout) -> GpuArray:
+        return GpuArray(array.memory + layout.offset, spec, layout.strides)
+
+    @translating
+    def copy_in(self, array: GpuArray, offset: int, data: bytes | memoryview) -> None:
+        transfers.upload(self._gpu, array, offset, data)
+
+    def copy_out(self, array: GpuArray) -> Iterator[memoryview]:
+        return transfers.download(self._gpu, array)
+
+    @translating
+    def transfer(self, source: Backend[Any], array: Any, out: GpuArray) -> None:
+        if isinstance(source, CudaBackend) and array.is_contiguous:
+            transfers.copy_between(source._gpu, array, self._gpu, out)
+        else:
+            super().transfer(source, array, out)
+
+    def prepare(self, bound: Bound) -> Kernel:
+        if bound.op.kind is not Kind.ELEMENTWISE:
+            kernel = _FACTORIES[bound.op.name](self._gpu, bound)
+            return Kernel(translating(kernel.run), kernel.workspace)
+        kernel = self._kernel_for(programs.of_one(bound))
+        if not bound.fallible:
+            return kernel
+
+        @translating
+        def integer_power(base: Operand, exponent: Operand, out: GpuArray) -> None:
+            check_exponent(reductions.extreme(self._gpu, "min", exponent))
+            kernel.run(base, exponent, out)
+
+        return Kernel(integer_power, lambda *_: reductions.extreme_workspace(bound.inputs[1]))
+
+    def prepare_fused(self, program: Program) -> Kernel | None:
+        body, _ = programs.translate(program)
+        return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
+
+    def open_stream(self) -> Stream:
+        return GpuStream(self._gpu)
+
+    def set_limit(self, nbytes: int) -> None:
+        self._gpu.device.use()
+        cupy.get_default_memory_pool().set_limit(size=nbytes)
+
+    def trim(self) -> None:
+        with suppress(InternalError):  # `fault` reports a GPU that has died.
+            self._trim()
+
+    def fault(self) -> str | None:
+        """After a fault in any kernel, every call fails until the process ends."""
+        try:
+            self._idle.synchronize()
+        except InternalError as error:
+            return str(error)
+        except MemoryError:
+            pass
+        return None
+
+    @translating
+    def _trim(self) -> None:
+        self._gpu.device.use()
+        cupy.get_default_memory_pool().free_all_blocks()
+        transfers.trim()
+
+    def _kernel_for(self, program: Program) -> Kernel:
+        body, extras = programs.translate(program)
+        return Kernel(translating(lambda *arrays: maps.run(self._gpu, body, arrays + extras)))

@@ -1,0 +1,121 @@
+"""One GPU: its memory, its kernels, and a stream for each session that uses it."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import cupy
+import numpy as np
+
+from fartensor_backends.cuda.arrays import GpuArray, Operand
+from fartensor_backends.cuda.compiler import KernelCache
+from fartensor_backends.interface import Stream
+from fartensor_protos.errors import InternalError
+from fartensor_protos.spec import Spec, contiguous
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_THREADS_PER_BLOCK = 256
+_OUT_OF_MEMORY = 2  # Both as a cudaError_t and as a CUresult.
+
+# What one stream may keep for work that it has queued.
+_UPLOADS_IN_FLIGHT = 8
+_KERNELS_IN_FLIGHT = 256
+
+_CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+
+
+def translating(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Turn CUDA's errors into the server's."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return function(*args, **kwargs)
+        except _CUDA_ERRORS as error:
+            if error.status == _OUT_OF_MEMORY:
+                raise MemoryError from None
+            raise InternalError(f"the GPU reported {error}") from None
+
+    return call
+
+
+class GpuStream(Stream):
+    """A session's CUDA stream. It does not wait for any other session's.
+
+    CuPy's pool gives freed memory only to the stream that allocated it, so memory can be freed
+    while work on it is still queued.
+    """
+
+    def __init__(self, gpu: "Gpu") -> None:
+        self._gpu = gpu
+        self._cuda: Any = None
+        self._uploads: deque[tuple[Any, object]] = deque()
+        self._kernels: set[object] = set()
+
+    def activate(self) -> None:
+        self._gpu.active.stream = self
+
+    @translating
+    def synchronize(self) -> None:
+        if self._cuda is not None:
+            self.enter().synchronize()
+            self._uploads.clear()
+            self._kernels.clear()
+
+    def enter(self) -> Any:
+        """Make the GPU and this stream CuPy's current ones, on this thread. Gives CuPy's stream."""
+        self._gpu.device.use()
+        if self._cuda is None:
+            self._cuda = cupy.cuda.Stream(non_blocking=True)
+        return self._cuda.use()
+
+    def mark(self) -> Any:
+        """An event that is done when the work queued so far is."""
+        stream = self.enter()
+        return stream.record(cupy.cuda.Event(block=True, disable_timing=True))
+
+    def keep_staged(self, pinned: object) -> None:
+        """Keep host memory from other uploads until the copy that was just queued has read it."""
+        self._uploads.append((self.mark(), pinned))
+        if len(self._uploads) > _UPLOADS_IN_FLIGHT:
+            self._uploads[0][0].synchronize()
+            self._uploads.popleft()
+
+    def keep_loaded(self, kernel: object) -> None:
+        """Keep a kernel that is about to be queued, though the cache may drop it."""
+        if len(self._kernels) >= _KERNELS_IN_FLIGHT:
+            self.synchronize()
+        self._kernels.add(kernel)
+
+
+class Gpu:
+    """What kernels need of a device. Each call belongs to the stream that its thread activated."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.device = cupy.cuda.Device(index)
+        self.capability = int(self.device.compute_capability)
+        self.active = threading.local()
+        self._kernels = KernelCache(self.capability)
+
+    @property
+    def stream(self) -> GpuStream:
+        stream: GpuStream = self.active.stream
+        return stream
+
+    def allocate(self, spec: Spec) -> GpuArray:
+        self.stream.enter()
+        return GpuArray(cupy.cuda.alloc(spec.nbytes), spec, contiguous(spec).strides)
+
+    def launch(self, source: str, threads: int, arguments: Sequence[Operand]) -> None:
+        """Queue the kernel in `source`, on at least this many threads."""
+        stream = self.stream
+        stream.enter()
+        kernel = self._kernels.get(source)
+        stream.keep_loaded(kernel)
+        values = tuple([x if isinstance(x, np.ndarray) else x.memory for x in arguments])
+        kernel((-(-threads // _THREADS_PER_BLOCK),), (_THREADS_PER_BLOCK,), values)

@@ -1,0 +1,34 @@
+// The ops that are the same for every dtype, given its comparisons; and those of reductions.
+
+namespace op {
+
+template <class A, class B> bool not_equal(A a, B b) { return !equal(a, b); }
+template <class A, class B> bool greater(A a, B b) { return less(b, a); }
+template <class A, class B> bool greater_equal(A a, B b) { return less_equal(b, a); }
+
+template <class T> T maximum(T a, T b) { return isnan(a) || less_equal(b, a) ? a : b; }
+template <class T> T minimum(T a, T b) { return isnan(a) || less_equal(a, b) ? a : b; }
+template <class T> T clip(T x, T low, T high) { return minimum(maximum(x, low), high); }
+template <class T> T where(bool condition, T a, T b) { return condition ? a : b; }
+
+template <class T> auto squared_length(T x) {
+  if constexpr (is_complex<T>) return x.re * x.re + x.im * x.im;
+  else return x * x;
+}
+
+template <class T> struct Found { T value; int64 index; };
+
+// Of two candidates: a NaN, else the one that is `ahead`, else the earlier.
+template <class T> Found<T> choose(Found<T> a, Found<T> b, bool ahead) {
+  if (isnan(a.value) != isnan(b.value)) return isnan(a.value) ? a : b;
+  if (isnan(a.value) || equal(a.value, b.value)) return a.index < b.index ? a : b;
+  return ahead ? a : b;
+}
+template <class T> Found<T> argmin(Found<T> a, Found<T> b) {
+  return choose(a, b, less(a.value, b.value));
+}
+template <class T> Found<T> argmax(Found<T> a, Found<T> b) {
+  return choose(a, b, less(b.value, a.value));
+}
+
+}  // namespace op
