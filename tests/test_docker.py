@@ -1,0 +1,89 @@
+"""What can be checked of the files in docker/ without a container engine."""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+import tomllib
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+import typer
+
+from fartensor_server.cli import serve
+from tests.support.servers import Server, clean_environment
+
+ROOT = Path(__file__).parent.parent
+DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+
+
+def check_health(port, **variables):
+    """Run the Dockerfile's HEALTHCHECK, on the file that it copies into the image."""
+    python, script = json.loads(re.search(r"^HEALTHCHECK .* CMD (.*)", DOCKERFILE, re.M)[1])
+    assert python == "python"
+    source = re.search(rf"^COPY .* (\S+) {script}$", DOCKERFILE, re.M)[1]
+    env = clean_environment(FARTENSOR_HTTP_PORT=str(port), **variables)
+    return subprocess.run([sys.executable, ROOT / source], env=env, capture_output=True, text=True)
+
+
+@pytest.fixture
+def failing_port():
+    """A port where every GET is answered with 503."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503, explain=f"asked for {self.path}")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def test_the_health_check_passes_only_while_the_server_runs():
+    with Server() as server:
+        port = server.http_url.rpartition(":")[2]
+        assert check_health(port).returncode == 0
+    stopped = check_health(port)
+    assert stopped.returncode == 1
+    assert f"no answer from 127.0.0.1 on port {port}" in stopped.stderr
+
+
+def test_the_health_check_fails_with_the_reason_that_the_server_gives(failing_port):
+    result = check_health(failing_port)
+    assert result.returncode == 1
+    assert "asked for /healthz" in result.stderr
+
+
+def test_the_health_check_ignores_a_proxy(server, failing_port):
+    port = server.http_url.rpartition(":")[2]
+    proxy = f"http://127.0.0.1:{failing_port}"
+    assert check_health(port, http_proxy=proxy, no_proxy="").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["Dockerfile", "healthcheck.py", "compose.yaml", "kubernetes.yaml"]
+)
+def test_every_variable_is_one_that_the_server_reads(name):
+    app = typer.Typer(add_completion=False)
+    app.command()(serve)
+    known = {parameter.envvar for parameter in typer.main.get_command(app).params}
+    used = set(re.findall(r"FARTENSOR_\w+", (ROOT / "docker" / name).read_text()))
+    assert used
+    assert used <= known
+
+
+def test_the_build_context_holds_every_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    admitted = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
+    assert {package.partition("/")[0] for package in packages} <= set(admitted)
+
+
+def test_the_cuda_image_requires_cupy_with_its_libraries():
+    extra = re.search(r"python3 requirements\.py (\w+) >", DOCKERFILE)[1]
+    command = [sys.executable, "docker/requirements.py", extra]
+    listed = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert {"grpcio", "numpy", "cupy-cuda12x[ctk]"} <= set(re.findall(r"^[^>=<]+", listed, re.M))
