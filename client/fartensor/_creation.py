@@ -121,8 +121,7 @@ def full_like(
 
 
 def arange(
-    start: float,
-    /,
+    start: float = 0,
     stop: float | None = None,
     step: float = 1,
     dtype: DTypeLike | None = None,
@@ -131,7 +130,7 @@ def arange(
 ) -> Tensor:
     """Values from `start` up to, but not including, `stop`. With one argument, that is `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
-    first, end, stride = (plain(value, "arange: a bound or a step") for value in given)
+    first, end, stride = map(plain, given, ("start", "stop", "step"))
     device = _place(device)
     if dtype is None:
         # Settled here because 1 == 1.0, so that the two would share a cached answer.
@@ -143,12 +142,11 @@ def arange(
 def linspace(
     start: Operand,
     stop: Operand,
-    /,
     num: int = 50,
+    endpoint: bool = True,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike = None,
-    endpoint: bool = True,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
     return _create("linspace", (start, stop), device, num=num, endpoint=endpoint, dtype=dtype)

@@ -12,6 +12,7 @@ from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
 from fartensor._tensor import Storage, Tensor
 from fartensor_protos.commands import Params
+from fartensor_protos.dtypes import check_can_hold
 from fartensor_protos.errors import (
     ArgumentError,
     DeviceError,
@@ -93,6 +94,15 @@ def apply(
 def view(op: str, x: Any, params: Params = ()) -> Tensor:
     """Queue an op that gives a view of `x`, or a copy where no view can have that shape."""
     x = as_tensor(x)
+    if not (x._scalar and x._handle):
+        return alias(op, x, params)
+    result = alias(op, x.copy(), params)  # As in NumPy, nothing writes through to a scalar.
+    result._scalar = not result.ndim and op != "index"
+    return result
+
+
+def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
+    """Like `view`, but even a computed 0-d result can be written through it."""
     if not x._handle:
         raise freed(op)
     device = x._device
@@ -122,6 +132,7 @@ def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = Fals
     out = _checked_out(op, out)
     if out.shape != result.shape:
         raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
+    check_can_hold(op, out.dtype, result.dtype)
     return apply("add", (out, result), out=out) if accumulate else apply("copy", (result,), out=out)
 
 

@@ -12,6 +12,7 @@ from fartensor_protos.commands import Params, Value
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import (
     ArgumentError,
+    Error,
     OutOfRangeError,
     ShapeError,
     UnsupportedError,
@@ -37,13 +38,15 @@ def put(x: Tensor, key: Any, value: Any) -> None:
         _, spec, layout = prepare_view(x._device, "index", params, x._spec, x._layout)
         if (spec, layout) == (value._spec, value._layout):
             return
-    assign(_dispatch.view("index", x, params), value)
+    assign(_dispatch.alias("index", x, params), value)
 
 
 def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
     """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
     if not target._handle:
         raise _dispatch.freed(op)
+    if isinstance(value, np.generic) and target.dtype.kind == "i":
+        value = value.item()  # NumPy checks its range, as it does a Python number's.
     if type(value) not in SCALAR_SPECS:
         if type(value) is not Tensor:
             value = _transfer.from_host(value, target.dtype, target._device, op)
@@ -54,7 +57,10 @@ def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
             )
         if extra:
             value = value.reshape(value.shape[extra:])
-    return _dispatch.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
+    try:
+        return _dispatch.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
+    except Error as error:
+        raise type(error)(str(error).replace("astype:", f"{op}:", 1)) from None
 
 
 def _entries(key: Any) -> tuple[Value, ...]:

@@ -66,4 +66,6 @@ def concat(arrays: Sequence[Operand], /, axis: int | None = 0) -> Tensor:
 
 def stack(arrays: Sequence[Operand], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
-    return _dispatch.apply("stack", tuple(arrays), params_of(axis=axis))
+    # Here a Python number is an array of its default dtype, and does not adopt the others'.
+    operands = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
+    return _dispatch.apply("stack", operands, params_of(axis=axis))

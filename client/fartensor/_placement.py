@@ -47,7 +47,7 @@ def replace(x: Tensor, other: Tensor, allow_shape_mismatch: bool) -> None:
             f"replace: shapes {x.shape} and {other.shape} differ; "
             "pass allow_shape_mismatch=True if that is meant"
         )
-    alias = _dispatch.view("index", other, (("key", (ELLIPSIS,)),))
+    alias = _dispatch.alias("index", other, (("key", (ELLIPSIS,)),))
     alias._scalar = other._scalar
     _take_over(x, alias)
 

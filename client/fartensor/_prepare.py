@@ -24,6 +24,8 @@ SCALAR_SPECS: dict[type, Spec] = {
     **{c: Spec((), dtypes.as_dtype(c)) for c in (np.intc, np.uintc, np.longlong, np.ulonglong)},
 }
 
+_REAL_PARAMS = frozenset({"start", "stop", "step", "correction"})
+
 _CACHE_ENTRIES = 4096
 _MAX_CACHED_KEY = 24
 
@@ -84,6 +86,9 @@ def params_of(**given: object) -> Params:
 
 def plain(value: Any, name: str) -> Value:
     """`value` in the builtins that can cross the wire."""
+    if type(value) is float and name not in _REAL_PARAMS:
+        # The rule would refuse it too, but 3.0 == 3 would find the cached answer first.
+        raise ArgumentError(f"{name} must be an integer, not {value}")
     if value is None or type(value) in (int, bool, float, str):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list | range):

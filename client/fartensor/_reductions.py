@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 from fartensor import _dispatch
 from fartensor._prepare import params_of
 from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.dtypes import kind, promote
 from fartensor_protos.errors import ArgumentError
 
 
@@ -143,6 +144,10 @@ def var(
 
 
 def _reduce(op: str, x: Operand, out: Tensor | None, **params: object) -> Tensor:
+    if op in ("sum", "prod", "mean") and params["dtype"] is None and isinstance(out, Tensor):
+        x = _dispatch.as_tensor(x)
+        if kind(out.dtype) in "fc" and (op != "mean" or kind(x.dtype) in "fc"):
+            params["dtype"] = promote((x.dtype, out.dtype))  # A wider `out` widens the total.
     return _dispatch.deliver(op, _dispatch.apply(op, (x,), params_of(**params)), out)
 
 

@@ -74,7 +74,8 @@ class Session:
             self._transport.close()
 
     def __enter__(self) -> Self:
-        pins.stack.append((self, self._opened_for_block))
+        # One that has made tensors was not opened for the block, and they must outlive it.
+        pins.stack.append((self, self._opened_for_block and next(self._handles) == 1))
         self._opened_for_block = False
         return self
 

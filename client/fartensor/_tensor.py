@@ -243,7 +243,7 @@ class Tensor:
 
     @real.setter
     def real(self, value: Operand) -> None:
-        _indexing.assign(_dispatch.view("real", self), value)
+        _indexing.assign(_dispatch.alias("real", self), value)
 
     @property
     def imag(self) -> "Tensor":
@@ -252,7 +252,7 @@ class Tensor:
 
     @imag.setter
     def imag(self, value: Operand) -> None:
-        _indexing.assign(_dispatch.view("imag", self), value)
+        _indexing.assign(_dispatch.alias("imag", self), value)
 
     def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> "Tensor":
         """See `fartensor.reshape`. The shape may be given as separate integers."""
@@ -422,6 +422,12 @@ class Tensor:
 
     def __abs__(self) -> "Tensor":
         return _dispatch.apply("abs", (self,))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        """As for a NumPy scalar: with no `ndigits`, a Python integer."""
+        if ndigits is None:
+            return round(self._only_value("round", "; use fartensor.round"))
+        return _elementwise.round(self, ndigits)
 
     def __invert__(self) -> "Tensor":
         return _dispatch.apply("bitwise_invert", (self,))

@@ -13,7 +13,13 @@ from fartensor._tensor import Tensor
 from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
+from fartensor_protos.errors import (
+    ArgumentError,
+    DTypeError,
+    Error,
+    ScalarOverflowError,
+    ShapeError,
+)
 from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -42,7 +48,10 @@ def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
             raise kind(f"{op}: {error}") from None
         check_dtype(device, op, dtype)
-        return _upload(array, dtype, device)
+        try:
+            return _upload(array, dtype, device)
+        except Error as error:
+            raise type(error)(str(error).replace("zeros:", f"{op}:", 1)) from None
 
 
 def _has_own_dtype(data: Any) -> bool:

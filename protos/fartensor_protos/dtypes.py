@@ -112,3 +112,11 @@ def narrowed(dtype: DType, offered: Set[DType]) -> DType:
 def can_hold(target: DType, result: DType) -> bool:
     """Whether `result` may be written into `target`: NumPy's `same_kind` casting."""
     return "buifc".index(kind(target)) >= "buifc".index(kind(result))
+
+
+def check_can_hold(op: str, target: DType, result: DType) -> None:
+    if not can_hold(target, result):
+        raise DTypeError(
+            f"{op}: cannot write a {result} result into a {target} tensor; "
+            "convert it with astype first"
+        )

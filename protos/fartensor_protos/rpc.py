@@ -23,9 +23,9 @@ CHANNEL_OPTIONS = (
 )
 
 
-def clean_token(token: str) -> str:
+def clean_token(token: object) -> str:
     """A token without the white space that files and pastes add. It must fit in a header."""
-    token = token.strip()
+    token = token.strip() if isinstance(token, str) else ""
     if not (token and token.isascii() and token.isprintable()):
         raise AuthError("a token must be one or more printable ASCII characters")
     return token

@@ -64,17 +64,17 @@ CASES = [(name, 1, {"axis": axis}) for name in REDUCTIONS for axis in (None, 0)]
 CASES += [("matmul", 2, {}), ("linalg.eigh", 1, {}), ("tril", 1, {}), ("concat", 2, {})]
 CASES += [("concat", 2, {"axis": None}), ("where", 3, {}), ("clip", 3, {}), ("round", 1, {})]
 CASES += [("arange", 0, {"start": 0, "stop": 1e6}), ("eye", 0, {"n_rows": 1000})]
-CASES += [("linspace", 2, {"num": 2})]
+CASES += [("linspace", 2, {"num": 2}), ("linalg.solve", 2, {}), ("linalg.inv", 1, {})]
 
 
 @pytest.mark.parametrize(("name", "arity", "params"), CASES, ids=str)
 def test_a_kernel_allocates_no_more_than_the_workspace_it_declares(name, arity, params):
     backend = CpuBackend(2)
-    heavy = name in ("matmul", "linalg.eigh")
+    heavy = name.startswith(("matmul", "linalg."))
     side, slack = (300, 150_000) if heavy else (1500, 2 << 20)
-    for dtype in ("int32", "float64", "complex64") + ("bfloat16",) * (name != "linalg.eigh"):
+    for dtype in ("int32", "float64", "complex64") + ("bfloat16",) * ("linalg" not in name):
         whole = sample((side, 2 * side), DTYPES[dtype])
-        for x in (whole[:, :side].copy(), whole[::-1, ::2]):
+        for x in (whole[:, :side].copy(), whole[::-1, ::2], whole[::-1, :side]):
             specs = (Spec(x.shape, x.dtype),) * arity
             bound = ops.bind(ops.lookup(name), specs, tuple(params.items()))
             kernel = backend.prepare(bound)

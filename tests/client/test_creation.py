@@ -72,6 +72,13 @@ def test_linspace(num, endpoint):
         agrees(lambda xp, a, b: xp.linspace(a, b, num, endpoint=endpoint), start, stop)
 
 
+def test_ranges_take_their_arguments_as_numpys_do():
+    agrees(lambda xp: xp.arange(start=2, stop=9, step=3))
+    agrees(lambda xp: xp.arange(stop=4))
+    agrees(lambda xp: xp.linspace(0, 1, 4, False))
+    agrees(lambda xp: xp.linspace(start=0, stop=1))
+
+
 @pytest.mark.parametrize("indexing", ["xy", "ij"])
 @pytest.mark.parametrize("count", [0, 1, 2, 3])
 def test_meshgrid(indexing, count):
@@ -106,6 +113,7 @@ def test_asarray_of_tensors_stays_on_the_server(session):
     [
         (lambda: ft.zeros((2, -1)), ft.ShapeError, r"zeros: shape \(2, -1\) has a negative length"),
         (lambda: ft.zeros(2.5), ft.ArgumentError, "must be an integer, not 2.5"),
+        (lambda: [ft.zeros(3), ft.zeros(3.0)], TypeError, "must be an integer, not 3.0"),
         (lambda: ft.zeros((1,) * 33), ft.LimitError, "33 axes; the limit is 32"),
         (lambda: ft.zeros((2**40, 2**40)), ft.LimitError, r"passes 2\*\*63 bytes"),
         (lambda: ft.zeros((0, 2**62)), ft.LimitError, r"passes 2\*\*63 bytes"),

@@ -67,3 +67,21 @@ def test_a_bad_axis_is_an_index_error_and_a_value_error():
         ft.ones((2, 2)).sum(2)
     assert isinstance(raised.value, ValueError)
     assert isinstance(raised.value, np.exceptions.AxisError)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "std"])
+@pytest.mark.parametrize(
+    ("dtype", "rows", "rtol"),
+    [("float16", 5000, 2e-3), ("float32", 10**6, 1e-6), ("complex64", 10**6, 1e-6)],
+)
+def test_long_columns_are_as_accurate_as_in_a_fortran_ordered_array(name, dtype, rows, rtol):
+    x = np.asfortranarray(sample((rows, 2), dtype) / 2 + 3)
+    assert_same(getattr(ft, name)(x, axis=0), getattr(np, name)(x, axis=0), rtol)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "mean"])
+def test_a_wider_out_widens_the_total(name):
+    for x in (sample(40, "float16"), sample(40, "float32"), np.full(3, 2**62)):
+        agrees(lambda xp, x: getattr(xp, name)(x, out=xp.zeros(())), x, rtol=1e-14)
+    with pytest.raises(ft.DTypeError, match=f"^{name}: cannot write a float64 result into a bool"):
+        getattr(ft, name)([1.5], out=ft.zeros((), bool))

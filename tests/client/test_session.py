@@ -67,6 +67,15 @@ def test_connecting_again_returns_the_live_session(server):
     assert third.closed
 
 
+def test_a_with_block_leaves_open_a_session_that_was_in_use(server):
+    session = server.connect()
+    x = ft.ones(1)
+    with session:
+        x += 1
+    assert x.item() == 2
+    session.close()
+
+
 def test_a_with_block_pins_its_own_thread(server):
     with server.connect() as pinned, ThreadPoolExecutor(1) as pool:
         default = server.connect()
@@ -103,7 +112,7 @@ def test_the_environment_gives_the_address_and_token(server, monkeypatch):
 
 @pytest.mark.parametrize(
     ("token", "message"),
-    [("wrong", "token is wrong"), (None, "needs a token"), ("é", "printable ASCII")],
+    [("wrong", "token is wrong"), (None, "needs a token"), ("é", "ASCII"), (7, "ASCII")],
 )
 def test_a_bad_token_says_so(server, token, message):
     with pytest.raises(ft.AuthError, match=message):

@@ -28,6 +28,7 @@ def test_attributes_need_no_round_trip(session):
 def test_conversions():
     x = ft.asarray(2.5)
     assert (float(x), int(x), complex(x), bool(x), x.item()) == (2.5, 2, 2.5, True, 2.5)
+    assert (round(x), round(x / 4, 1).item()) == (2, 0.6)
     assert f"{x:.2f} {x}" == "2.50 2.5"
     assert [10, 20][ft.asarray(1)] == 20
     assert np.asarray(ft.arange(2), "float32").dtype == "float32"

@@ -130,6 +130,31 @@ def test_an_element_is_a_value_of_its_own():
     agrees(program, np.arange(4))
 
 
+def test_nothing_writes_through_a_view_of_a_computed_scalar():
+    def program(xp, x):
+        total = x.sum()
+        views = [total[None], total[...], total.reshape(1), total.real, total.T]
+        for view in views:
+            view += 1
+        return xp.stack([total, *[view.reshape(()) for view in views]])
+
+    agrees(program, np.arange(3.0))
+
+
+@pytest.mark.parametrize("value", [np.int64(300), np.float64("nan"), np.float32(2.5), np.True_])
+def test_assigning_a_numpy_scalar_checks_its_range(value):
+    def program(xp, x):
+        x[0] = value
+        return x
+
+    agrees(program, np.zeros(2, "int8"))
+
+
+def test_a_refused_assignment_is_called_one():
+    with pytest.raises(OverflowError, match=r"^assign: 300 is out of bounds for int8"):
+        ft.zeros(2, "int8")[0] = 300
+
+
 def test_a_0d_array_is_written_in_place():
     def program(xp, x):
         made = alias = xp.zeros(())
@@ -197,6 +222,7 @@ def test_joining(name):
     for a, b, axis in product(shapes, shapes, [0, -1, 2] + [None] * (name == "concat")):
         agrees(join, sample(a, "int8"), sample(b, "float32"), axis)
     agrees(lambda xp: getattr(xp, name)([]))
+    agrees(lambda xp, x: getattr(xp, name)([x[0], 300, 0.1]), sample(2, "float16"))
     halves = [sample(2, ft.bfloat16), sample(2, "float16")]
     assert_same(getattr(ft, name)(halves), getattr(np, name)([x.astype("f4") for x in halves]))
 

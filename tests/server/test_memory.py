@@ -38,6 +38,11 @@ def test_a_huge_result_is_refused_and_the_session_goes_on(make, small_session):
     assert small_session.stats().live_bytes == 0
 
 
+def test_a_refused_upload_is_called_one():
+    with pytest.raises(ft.OutOfMemoryError, match=r"^asarray: needs 65 MiB"):
+        ft.asarray(np.zeros(65 << 17))
+
+
 def test_a_huge_empty_result_takes_no_time():
     x = ft.ones((10**12, 0, 0))
     assert (x @ x + 1).numpy().shape == x.shape

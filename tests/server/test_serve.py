@@ -32,9 +32,9 @@ def test_the_ready_line_and_the_default_limit(server, session):
 
 
 def test_probes_need_no_token(server):
-    assert [server.get(path)[:2] for path in ("/healthz", "/readyz")] == [
-        (200, {"status": "ok"})
-    ] * 2
+    for path in ("/healthz", "/readyz"):
+        assert server.get(path)[:2] == (200, {"status": "ok"})
+        assert server.get(path, method="HEAD")[:2] == (200, None)
 
 
 def test_devices(small_server, small_session):

@@ -55,7 +55,7 @@ class Server:
         except urllib.error.HTTPError as error:
             response = error
         with response:
-            return response.status, json.load(response), response.headers
+            return response.status, json.loads(response.read() or "null"), response.headers
 
     def memory_used(self):
         """What the device's account holds. Asking does not disturb any session."""

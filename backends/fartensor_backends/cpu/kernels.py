@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from fartensor_backends.cpu.elementwise import castable
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType, floating_or_double
+from fartensor_protos.dtypes import (
+    BFLOAT16,
+    COMPLEX64,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    DType,
+    floating_or_double,
+)
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS
@@ -21,6 +29,7 @@ _Factory: TypeAlias = Callable[[Bound], Kernel]
 
 _FACTORIES: dict[str, _Factory] = {}
 _PIECE = 1 << 16
+_DRIFTS_FROM = {FLOAT16: 1 << 10, FLOAT32: 1 << 16, COMPLEX64: 1 << 16}
 
 
 def prepare(bound: Bound) -> Kernel:
@@ -51,6 +60,19 @@ def _accumulator(dtype: DType) -> DType:
     return FLOAT32 if dtype == BFLOAT16 else dtype
 
 
+def _total_dtype(x: _Array, axis: tuple[int, ...], dtype: DType) -> DType:
+    """The dtype in which to add up `x`: double, where NumPy's sum in `dtype` would drift.
+
+    NumPy adds pairwise only along the innermost axes. Which those are is not the user's choice
+    here, since an upload is row-major whatever its source was.
+    """
+    if prod(x.shape[i] for i in axis) < _DRIFTS_FROM.get(dtype, inf):
+        return dtype
+    inward = sorted((i for i in range(x.ndim) if x.shape[i] > 1), key=lambda i: -abs(x.strides[i]))
+    reduced = [i in axis for i in inward]
+    return dtype if reduced == sorted(reduced) else np.promote_types(dtype, FLOAT64)
+
+
 def _converted(x: _Array, dtype: DType) -> int:
     """The bytes of the copy that `x.astype(dtype, copy=False)` makes."""
     return 0 if x.dtype == dtype else x.size * dtype.itemsize
@@ -77,12 +99,15 @@ def _arange(bound: Bound) -> Kernel:
 def _linspace(bound: Bound) -> Kernel:
     (result,), loop = bound.outputs, _accumulator(bound.loop[0])
 
-    def linspace(start: _Array, stop: _Array) -> Any:
+    def run(start: _Array, stop: _Array, out: _Array) -> None:
         values = np.linspace(start.astype(loop), stop.astype(loop), result.shape[0], **bound.params)
-        return np.floor(values.real) if result.dtype.kind in "iu" else values
+        values = castable(values, out.dtype)
+        out[...] = np.floor(values, out=values) if out.dtype.kind in "iu" else values
 
-    ends = prod(result.shape[1:])  # Of each of: start, stop, their difference and the step.
-    return _allocating(bound, linspace, lambda *_: (result.size + 4 * ends) * loop.itemsize)
+    # Besides the values: start, stop, their difference and the step; and a count for each row.
+    ends = prod(result.shape[1:])
+    besides = 4 * ends + result.shape[0] * (len(result.shape) > 1)
+    return Kernel(run, lambda *_: (result.size + besides) * loop.itemsize)
 
 
 @_serves("eye")
@@ -128,7 +153,12 @@ def _fold(bound: Bound) -> Kernel:
         "any": np.logical_or,
     }[bound.op.name]
     axis, dtype = bound.params["axis"], _accumulator(bound.result)
-    return _allocating(bound, lambda x: ufunc.reduce(castable(x, dtype), axis, dtype), lambda x: 0)
+
+    def fold(x: _Array) -> Any:
+        loop = _total_dtype(x, axis, dtype) if ufunc is np.add else dtype
+        return ufunc.reduce(castable(x, dtype), axis, loop)
+
+    return _allocating(bound, fold, lambda x: 0)
 
 
 @_serves("mean")
@@ -138,7 +168,7 @@ def _mean(bound: Bound) -> Kernel:
     count = np.int64(prod(bound.inputs[0].shape[i] for i in axis))
 
     def mean(x: _Array) -> Any:
-        total = np.asarray(np.add.reduce(castable(x, dtype), axis, dtype))
+        total = np.asarray(np.add.reduce(castable(x, dtype), axis, _total_dtype(x, axis, dtype)))
         return np.true_divide(total, count, out=total, casting="unsafe")
 
     return _allocating(bound, mean, lambda x: 0)
@@ -150,11 +180,17 @@ def _spread(bound: Bound) -> Kernel:
     axis, correction = bound.params["axis"], bound.params["correction"]
     spread = partial(getattr(np, bound.op.name), axis=axis, ddof=correction)
     widen = dtype != floating_or_double(bound.inputs[0].dtype)
-    return _allocating(
-        bound,
-        lambda x: spread(x.astype(dtype) if widen else x),
-        lambda x: (1 + widen) * x.size * dtype.itemsize,  # The deviations from the mean.
-    )
+
+    def run(x: _Array) -> Any:
+        total = _total_dtype(x, axis, dtype)
+        values = spread(x.astype(dtype) if widen else x, dtype=None if total == dtype else total)
+        return np.real(values)
+
+    def copies(x: _Array) -> int:
+        deviations = _total_dtype(x, axis, dtype).itemsize
+        return x.size * (widen * dtype.itemsize + deviations)
+
+    return _allocating(bound, run, copies)
 
 
 @_serves("argmin", "argmax")
@@ -184,16 +220,17 @@ def _matmul(bound: Bound) -> Kernel:
     dtype = _accumulator(bound.result)
 
     def copies(*operands: _Array) -> int:
-        # BLAS needs unit stride along one axis; NumPy copies each matrix that lacks it.
-        return sum(
-            _converted(x, dtype)
-            or (0 if x.itemsize in x.strides[-2:] else prod(x.shape[-2:]) * x.itemsize)
-            for x in operands
-        )
+        return sum(_converted(x, dtype) or _copied_for_blas(x) for x in operands)
 
     if BFLOAT16 in (x.dtype for x in bound.inputs):
         return _allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
     return Kernel(np.matmul, copies)
+
+
+def _copied_for_blas(x: _Array) -> int:
+    """BLAS needs one unit stride and none negative. NumPy copies each matrix that lacks that."""
+    strides = [stride for stride in x.strides[-2:] if stride] or [x.itemsize]
+    return 0 if min(strides) == x.itemsize else prod(x.shape[-2:]) * x.itemsize
 
 
 @_serves(*BREAKDOWNS)

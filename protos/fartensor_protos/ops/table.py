@@ -14,10 +14,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from fartensor_protos import limits
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import DTYPES, DType, can_hold, narrowed
+from fartensor_protos.dtypes import DTYPES, DType, check_can_hold, narrowed
 from fartensor_protos.errors import (
     ArgumentError,
-    DTypeError,
     Error,
     LimitError,
     ShapeError,
@@ -180,11 +179,7 @@ def _check_limits(op: Op, spec: Spec) -> None:
 def _check_target(op: Op, result: Spec, target: Spec) -> None:
     if op.kind is not Kind.ELEMENTWISE:
         raise ArgumentError(f"{op.name}: only an elementwise op can write into a tensor")
-    if not can_hold(target.dtype, result.dtype):
-        raise DTypeError(
-            f"{op.name}: cannot write a {result.dtype} result into a {target.dtype} tensor; "
-            "convert it with astype first"
-        )
+    check_can_hold(op.name, target.dtype, result.dtype)
     if not broadcasts_to(result.shape, target.shape):
         raise ShapeError(
             f"{op.name}: cannot write a result of shape {result.shape} "

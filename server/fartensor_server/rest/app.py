@@ -47,6 +47,7 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
     ) -> str:
         return authenticator.user(f"Bearer {given.credentials}" if given else None)
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
     async def healthz() -> Health:
         """The process is alive, and so are its devices. If not, restart it."""
@@ -54,6 +55,7 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
             raise errors.UnavailableError(fault)
         return Health(status="ok")
 
+    @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz")
     async def readyz() -> Health:
         """The server takes new sessions."""
