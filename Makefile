@@ -1,33 +1,41 @@
 # Each target sets up the virtual environment that it needs, under .venvs/.
 
 PYTHON ?= python3
+CUDA ?= 12
 VENVS := .venvs
 
-.PHONY: demo test lint bench test-oldest protos clean
+.PHONY: demo test lint bench test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
 demo: $(VENVS)/demo/ready
-	$(VENVS)/demo/bin/python examples/digits.py
+	$(<D)/bin/python examples/digits.py
 
-test: $(VENVS)/test/ready
-	$(VENVS)/test/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+test: $(VENVS)/test+test-nvrtc/ready
+	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENVS)/lint/ready
-	$(VENVS)/lint/bin/ruff check
-	$(VENVS)/lint/bin/ruff format --check
-	$(VENVS)/lint/bin/mypy
-	$(VENVS)/lint/bin/lint-imports
+	$(<D)/bin/ruff check
+	$(<D)/bin/ruff format --check
+	$(<D)/bin/mypy
+	$(<D)/bin/lint-imports
 
 bench: $(VENVS)/bench/ready
-	$(VENVS)/bench/bin/python -m benchmarks $(ARGS)
+	$(<D)/bin/python -m benchmarks $(ARGS)
+
+# These two need a GPU, and fail without one. For CUDA 13, add CUDA=13.
+test-gpu: $(VENVS)/test+cuda$(CUDA)/ready
+	$(<D)/bin/python -m pytest --gpu $(ARGS)
+
+bench-gpu: $(VENVS)/test+cuda$(CUDA)/ready
+	$(<D)/bin/python -m benchmarks.gpu
 
 # The tests, with every direct dependency at its lower bound. The oldest wheels need Python 3.11.
 test-oldest:
 	$(PYTHON) -m venv --clear $(VENVS)/oldest
 	$(VENVS)/oldest/bin/pip install --quiet uv
 	$(VENVS)/oldest/bin/uv pip install --quiet --python $(VENVS)/oldest/bin/python \
-		--compile-bytecode --resolution lowest-direct --editable '.[test]'
+		--compile-bytecode --resolution lowest-direct --editable '.[test,test-nvrtc]'
 	$(VENVS)/oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 # Generated code refuses a protobuf older than its generator, so this is the oldest generator.
@@ -40,8 +48,9 @@ protos:
 clean:
 	rm -rf $(VENVS) build dist
 
-# The environment of each name has the extra of that name.
+# An environment's name is its extras, joined by plus signs.
+COMMA := ,
 $(VENVS)/%/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[$*]'
+	$(@D)/bin/pip install --quiet --editable '.[$(subst +,$(COMMA),$*)]'
 	touch $@

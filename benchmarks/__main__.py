@@ -7,6 +7,7 @@ from importlib.metadata import version
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas
 from benchmarks.latency import ping, relay, small_chain
+from benchmarks.measure import report
 from benchmarks.transfer import transfer
 from fartensor_backends.cpu import host
 
@@ -18,13 +19,7 @@ def main(names):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
     packages = ", ".join(f"{p} {version(p)}" for p in ("numpy", "grpcio", "distributed", "rpyc"))
     print(f"{host.cores()} cores, Python {platform.python_version()}, {packages}\n")
-    print("| Work | fartensor | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|")
-    missed = 0
-    for name in names or BENCHMARKS:
-        for row in BENCHMARKS[name]():
-            print("|", " | ".join([*row[:-1], "yes" if row.met else "**no**"]), "|", flush=True)
-            missed += not row.met
-    print(f"\nTargets missed: {missed}")
+    report(row for name in names or BENCHMARKS for row in BENCHMARKS[name]())
 
 
 if __name__ == "__main__":

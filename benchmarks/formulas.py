@@ -28,8 +28,12 @@ def haversine(xp, lat1, lon1, lat2, lon2):
     return 2 * 6371.0 * xp.asin(xp.sqrt(a))
 
 
+FORMULAS = ((polynomial, 1), (gelu, 1), (haversine, 4))
+"""Each with its number of operands."""
+
+
 def formulas():
-    for formula, operands in ((polynomial, 1), (gelu, 1), (haversine, 4)):
+    for formula, operands in FORMULAS:
         for dtype in ("float32", "float64"):
             rng = np.random.default_rng(0)
             arrays = [rng.uniform(-1.5, 1.5, SIZE).astype(dtype) for _ in range(operands)]

@@ -15,6 +15,16 @@ class Row(NamedTuple):
     met: bool
 
 
+def report(rows):
+    """Print rows as a Markdown table, each as soon as it is measured."""
+    print("| Work | fartensor | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|")
+    missed = 0
+    for row in rows:
+        print("|", " | ".join([*row[:-1], "yes" if row.met else "**no**"]), "|", flush=True)
+        missed += not row.met
+    print(f"\nTargets missed: {missed}")
+
+
 def medians(*functions, rounds, turn=0.0):
     """The median seconds of each function, after a round of warming up.
 

@@ -1,9 +1,15 @@
 import os
+import sys
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.servers import Server
+pytest.register_assert_rewrite("fartensor_conformance", "tests.support")
+
+from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
+from tests.support.plugins import toy_environment  # noqa: E402
+from tests.support.servers import Server  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -17,6 +23,25 @@ settings.load_profile("seeded")
 # No test may reach a server that the person running it has set up for their own work.
 for name in [name for name in os.environ if name.startswith("FARTENSOR_")]:
     del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run only the GPU tests, on real GPUs")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--gpu"):
+        try:
+            with Server("--require", "cuda", env=GPU_BACKENDS):
+                pass
+        except AssertionError as error:
+            pytest.exit(str(error).strip(), pytest.ExitCode.TESTS_FAILED)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--gpu"):
+        config.hook.pytest_deselected(items=[x for x in items if not x.get_closest_marker("gpu")])
+        items[:] = [item for item in items if item.get_closest_marker("gpu")]
 
 
 @pytest.fixture(scope="session")
@@ -47,3 +72,49 @@ def small_session(small_server):
     """A new session, current for the test, on a server that has 64 MiB."""
     with small_server.connect() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def standin(request):
+    """Starts a server on the stand-in for CuPy. Its compiled kernels are kept from run to run."""
+    if sys.platform != "linux":
+        pytest.skip("CuPy and its stand-in need Linux")
+    return partial(StandinServer, cache=request.config.cache.mkdir("standin"))
+
+
+@pytest.fixture(scope="session")
+def start_gpu_server(request):
+    """Starts a server for a test marked `gpu`: on real GPUs with `--gpu`, else on the stand-in."""
+    if request.config.getoption("--gpu"):
+        return partial(Server, "--require", "cuda", env=GPU_BACKENDS)
+    return request.getfixturevalue("standin")
+
+
+@pytest.fixture(scope="session")
+def gpu_server(start_gpu_server):
+    with start_gpu_server() as running:
+        yield running
+        assert "Traceback" not in running.log()
+
+
+@pytest.fixture(scope="session")
+def fusing_gpu_server(start_gpu_server):
+    with start_gpu_server(patch=FUSING_EVERYTHING) as running:
+        yield running
+        assert "Traceback" not in running.log()
+
+
+@pytest.fixture
+def gpu_session(gpu_server):
+    """Like `session`, with `cuda:0` as its default device."""
+    with gpu_server.connect() as opened:
+        yield opened
+        opened.sync()
+
+
+@pytest.fixture(scope="session")
+def toy_server(tmp_path_factory):
+    """A server with the CPU, and the example plugin's device `toy`."""
+    with Server(env=toy_environment(tmp_path_factory.mktemp("toy"))) as running:
+        yield running
+        assert "Traceback" not in running.log()

@@ -44,6 +44,8 @@ def _struct_code(dtype: DType) -> str:
 
 def _convert(value: Any, dtype: DType) -> bytes:
     try:
+        if isinstance(value, np.integer):
+            value = int(value)  # Or one that a 32-bit device narrows would wrap around.
         if kind(dtype) == "f" and type(value) is int:
             value = float(value)  # ml_dtypes refuses integers past 64 bits.
         with np.errstate(all="ignore"):

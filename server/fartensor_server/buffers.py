@@ -102,7 +102,13 @@ class Arena:
         nbytes = spec.nbytes
         self.charge(nbytes)
         try:
-            return Buffer(self, make(like), nbytes)
+            try:
+                return Buffer(self, make(like), nbytes)
+            except MemoryError:
+                if not self._spare_count:
+                    raise
+                self.drain()
+                return Buffer(self, make(like), nbytes)
         except BaseException:
             self.account.refund(nbytes)
             raise

@@ -58,3 +58,28 @@ def test_eigh_that_does_not_converge_fails_both_results():
     for result in ft.linalg.eigh(ft.full((4, 4), np.nan)):
         with pytest.raises(ft.LinAlgError, match=r"linalg\.eigh: the eigenvalues did not converge"):
             result.numpy()
+
+
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
+def test_inv_solve_and_cholesky(dtype):
+    def matrices(shape):
+        return (np.eye(*shape[-2:]) * 99 + (sample(shape, dtype) * (dtype.kind != "b"))).astype(
+            dtype
+        )
+
+    for a in map(matrices, [(3, 3), (2, 3, 3), (2, 3), (0, 0)]):
+        agrees(lambda xp, a: xp.linalg.inv(a), a)
+        agrees(lambda xp, a: xp.linalg.cholesky(a), a)
+        agrees(lambda xp, a: xp.linalg.cholesky(a, upper=True), a, rtol=1e-6)
+        for shape in [(), (3,), (2,), (3, 2), (2, 3, 1), (4, 3, 1)]:
+            agrees(lambda xp, a, b: xp.linalg.solve(a, b), a, sample(shape, "float32"))
+
+
+def test_a_solver_waits_unless_it_is_told_not_to(session):
+    singular = ft.ones((2, 2))
+    with pytest.raises(np.linalg.LinAlgError, match=r"linalg\.inv: the matrix is singular"):
+        ft.linalg.inv(singular)
+    deferred = ft.linalg.solve(singular, [1, 2], check=False)
+    assert session.stats().round_trips == 1
+    with pytest.raises(ft.LinAlgError, match=r"linalg\.solve: the matrix is singular"):
+        deferred.numpy()

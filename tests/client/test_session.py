@@ -156,11 +156,8 @@ def test_a_newer_client_is_told_both_versions(server, monkeypatch):
 
 
 def test_an_op_that_the_server_lacks_raises_at_the_call():
-    older = (
-        "from fartensor_backends.cpu import CpuBackend; CpuBackend.ops -= {'tanh'}\n"
-        "import fartensor_server.__main__"
-    )
-    with Server(command=(sys.executable, "-c", older)) as server, server.connect():
+    older = "from fartensor_backends.cpu import CpuBackend; CpuBackend.ops -= {'tanh'}"
+    with Server(patch=older) as server, server.connect():
         with pytest.raises(ft.UnsupportedError, match=r"tanh: device cpu .* is fartensor"):
             ft.tanh(ft.ones(2))
         assert ft.sqrt(ft.ones(1)).item() == 1

@@ -227,6 +227,12 @@ def test_joining(name):
     assert_same(getattr(ft, name)(halves), getattr(np, name)([x.astype("f4") for x in halves]))
 
 
+@pytest.mark.parametrize("indices", [1, [], [2, -3, 2], np.uint8([[0], [1]]), [12], [-13]], ids=str)
+def test_take(indices):
+    for axis in (None, 0, -1, 2):
+        agrees(lambda xp, x, at, a=axis: xp.take(x.T, at, a), sample((4, 3), "float32"), indices)
+
+
 def test_joining_many():
     x = ft.arange(2)
     assert_same(ft.stack([x] * 50_000), np.tile([0, 1], (50_000, 1)))

@@ -1,7 +1,6 @@
 """Random programs give the same values and the same errors fused, unfused and on NumPy."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from tests.support.servers import Server
 FUSING_EVERYTHING = """
 from fartensor_backends.cpu import CpuBackend, blocked
 CpuBackend.fuse_from, blocked.BLOCK_BYTES = 1, 40
-import fartensor_server.__main__
 """
 
 
@@ -27,7 +25,7 @@ def unfused_server():
 
 @pytest.fixture(scope="module")
 def eager_server():
-    with Server("--threads", "3", command=(sys.executable, "-c", FUSING_EVERYTHING)) as running:
+    with Server("--threads", "3", patch=FUSING_EVERYTHING) as running:
         yield running
 
 
@@ -67,6 +65,13 @@ def test_small_tensors(first, eager_server, unfused_server):
 @pytest.mark.parametrize("first", range(1000, 1030, 10))
 def test_large_tensors(first, server, unfused_server):
     compare(range(first, first + 10), 520, server, unfused_server)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", range(0, 16, 4))
+def test_on_a_gpu(first, fusing_gpu_server):
+    for seed in range(first, first + 4):
+        run(generate(seed, 6), fusing_gpu_server.connect())
 
 
 def test_the_programs_include_failures():

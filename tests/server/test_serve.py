@@ -11,17 +11,7 @@ import pytest
 import fartensor as ft
 from fartensor_server.devices import Devices
 from fartensor_server.sessions import Sessions
-from tests.support.servers import SERVE, Server, clean_environment, eventually
-
-
-def refused(*flags):
-    """The exit status and the message of a server that does not start."""
-    command = [*SERVE, "--port", "0", "--http-port", "0", *flags]
-    env = clean_environment(COLUMNS="200", TERMINAL_WIDTH="200")
-    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=60)
-    assert done.stdout == ""
-    assert "Traceback" not in done.stderr
-    return done.returncode, re.sub(r"\x1b\[[\d;]*m", "", done.stderr)
+from tests.support.servers import Server, clean_environment, eventually, refused
 
 
 def test_the_ready_line_and_the_default_limit(server, session):
@@ -69,6 +59,13 @@ def test_with_no_token_it_makes_one_and_shows_it():
         assert server.get("/v1/devices", token)[0] == 200
 
 
+def test_the_token_can_come_from_a_file(tmp_path):
+    (tmp_path / "token").write_text("from-a-file\n")
+    with Server(token=None, env={"FARTENSOR_TOKEN_FILE": str(tmp_path / "token")}) as server:
+        assert [server.get("/v1/devices", t)[0] for t in ("from-a-file", "other")] == [200, 401]
+        assert "from-a-file" not in server.log()
+
+
 def test_flags_are_variables_too():
     env = {"FARTENSOR_NO_AUTH": "1", "FARTENSOR_MEMORY": "1KiB", "FARTENSOR_THREADS": "1"}
     with Server(token=None, env=env) as server, server.connect() as session:
@@ -82,6 +79,8 @@ def test_flags_are_variables_too():
     [
         (["--no-auth", "--host", "0.0.0.0"], "--no-auth needs a loopback --host"),
         (["--no-auth", "--token", "t"], "only one of --token"),
+        (["--token", "t", "--token-file", "f"], "only one of --token"),
+        (["--token-file", "absent"], "cannot read a token from 'absent': No such file"),
         (["--token", " "], "printable ASCII"),
         (["--memory", "0"], "--memory must be more than 0"),
         (["--lease", "nan"], "--lease must be more than 0"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,12 +25,14 @@ def clean_environment(**more):
 class Server:
     """A `fartensor serve` process on free loopback ports."""
 
-    def __init__(self, *flags, token=TOKEN, env=None, command=SERVE):
+    def __init__(self, *flags, token=TOKEN, env=None, patch=None):
+        """`patch` is Python that the process runs first."""
         self.token = token
+        patched = (sys.executable, "-c", f"{patch}\nimport fartensor_server.__main__")
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._sessions = []
         self.process = subprocess.Popen(
-            [*command, "--port", "0", "--http-port", "0", *flags]
+            [*(patched if patch else SERVE), "--port", "0", "--http-port", "0", *flags]
             + (["--token", token] if token else []),
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -37,13 +40,16 @@ class Server:
             text=True,
         )
         self.ready_line = self.process.stdout.readline()
-        assert self.ready_line, self.log()
+        if not self.ready_line:
+            log = self.log()
+            self.__exit__()
+            raise AssertionError(log)
         _, _, self.url, self.http_url = self.ready_line.split()
         self.address = self.url.removeprefix("grpc://")
         self.port = int(self.address.rpartition(":")[2])
 
-    def connect(self):
-        self._sessions.append(ft.connect(self.url, self.token, new=True))
+    def connect(self, device=None):
+        self._sessions.append(ft.connect(self.url, self.token, device=device, new=True))
         return self._sessions[-1]
 
     def get(self, path, token=None, method="GET"):
@@ -73,6 +79,16 @@ class Server:
         self.process.terminate()
         self.process.communicate(timeout=30)
         self._log.close()
+
+
+def refused(*flags, **env):
+    """The exit status and the message of a server that does not start."""
+    command = [*SERVE, "--port", "0", "--http-port", "0", *flags]
+    env = clean_environment(COLUMNS="200", TERMINAL_WIDTH="200", **env)
+    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=60)
+    assert done.stdout == ""
+    assert "Traceback" not in done.stderr
+    return done.returncode, re.sub(r"\x1b\[[\d;]*m", "", done.stderr)
 
 
 def eventually(condition, seconds=30):

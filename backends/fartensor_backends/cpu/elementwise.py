@@ -24,6 +24,9 @@ def prepare(bound: Bound) -> Run:
     """A function of the operands and then the output."""
     name = bound.op.name
     if name in _CONVERSIONS or (name in _IDENTITIES_ON_INTEGERS and kind(bound.result) != "f"):
+        if bound.inputs[0].dtype == BFLOAT16 and kind(bound.result) in "iu":
+            # ml_dtypes has its own answer for a value out of range. Ours is that of a float32.
+            return _in_pieces(lambda x: x.astype(bound.result), (FLOAT32,))
         if bound.result == bound.outputs[0].dtype:
             return lambda x, out: np.copyto(out, castable(x, out.dtype), casting="unsafe")
         return _in_pieces(lambda x: x, bound.loop)

@@ -134,7 +134,7 @@ template <class T> complex<T> pow(complex<T> base, complex<T> exponent) {
 
 template <class T> complex<T> sinh(complex<T> z) {
   const auto [x, y] = z;
-  if (isinf(x) && !isfinite(y)) return {x, y - y};
+  if (isinf(x) && !isfinite(y)) return {::fabs(x), y - y};
   return {zero_wins(::sinh(x), ::cos(y)), zero_wins(::cosh(x), ::sin(y))};
 }
 
@@ -177,12 +177,14 @@ template <class T> complex<T> atanh(complex<T> z) {
   if (x == 0) return {x, ::atan(y)};
   if (is_large(z)) {
     const T length = abs(z), right_angle = ::copysign(::acos(T(0)), y);
-    return {isinf(z) ? ::copysign(T(0), x) : x / length / length,
-            isnan(z) && !isinf(y) ? x + y : right_angle};
+    if (isinf(z)) return {::copysign(T(0), x), isnan(y) ? y : right_angle};
+    return {x / length / length, right_angle - y / length / length};
   }
-  const T a = ::fabs(x);
-  return {::copysign(::log1p(4 * a / ((1 - a) * (1 - a) + y * y)) / 4, x),
-          ::atan2(2 * y, (1 - a) * (1 + a) - y * y) / 2};
+  // Near the pole, the square of the distance to it could underflow.
+  const T a = ::fabs(x), distance = ::hypot(1 - a, y);
+  const T size = distance < T(0.25) ? (::log(::hypot(1 + a, y)) - ::log(distance)) / 2
+                                    : ::log1p(4 * a / ((1 - a) * (1 - a) + y * y)) / 4;
+  return {::copysign(size, x), ::atan2(2 * y, (1 - a) * (1 + a) - y * y) / 2};
 }
 
 template <class T> complex<T> acosh(complex<T> z) {

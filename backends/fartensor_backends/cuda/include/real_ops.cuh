@@ -100,7 +100,7 @@ template <class T> T nextafter(T from, T to) {
   if constexpr (is_half<T>) {
     const float a = widen(from), b = widen(to);
     if (a != a || b != b) return cast<T>(a + b);
-    if (a == b) return from;
+    if (a == b) return same<T, float16> ? from : to;  // NumPy and ml_dtypes differ on zeros.
     if (a == 0) return {uint16((to.bits & 0x8000) | 1)};
     return {uint16((a < b) == (a > 0) ? from.bits + 1 : from.bits - 1)};
   } else {

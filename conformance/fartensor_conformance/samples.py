@@ -1,0 +1,169 @@
+"""Calls of each op that a backend implements. Each uses that op, views, and nothing else."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fartensor_conformance.oracle import awkward, ordinary
+from fartensor_protos.dtypes import kind
+from fartensor_protos.ops import OPS, Kind
+
+
+class Sample(NamedTuple):
+    call: Callable
+    """Takes the namespace, the dtype under test and the operands."""
+    operands: Callable = lambda dtype: ()
+    """Takes the dtype under test, and gives NumPy arrays."""
+    slack: int = 1
+    kinds: str = "buifc"
+    in_double: bool = True
+    """Whether the oracle may compute in double precision."""
+    seen: Callable = lambda result: result
+    """What is well defined of the result."""
+
+
+def _shaped(*shapes):
+    return lambda dtype: [ordinary(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def _every_pair(dtype):
+    return awkward(dtype)[:, None], awkward(dtype)
+
+
+def _powers(dtype):
+    bases, exponents = _every_pair(dtype)
+    return bases, exponents.clip(0, 70) if kind(dtype) in "iu" else exponents
+
+
+def _positive_definite(*shapes):
+    def operands(dtype):
+        x, *others = _shaped(*shapes)(dtype)
+        return (x + x.conj().mT + 100 * np.eye(x.shape[-1])).astype(dtype), *others
+
+    return operands
+
+
+def _with_nan_and_ties(dtype):
+    x = ordinary((3, 200), dtype)
+    x[:, 100:] = x[:, :100]
+    if kind(dtype) in "fc":
+        x[1, [70, 150]] = np.nan
+    return [x]
+
+
+def _named(name, **params):
+    def call(xp, dtype, *operands):
+        module = xp.linalg if name.startswith("linalg.") else xp
+        return getattr(module, name.removeprefix("linalg."))(*operands, **params)
+
+    return call
+
+
+SAMPLES = {}
+
+for _name, _op in OPS.items():
+    if _op.kind is Kind.ELEMENTWISE and isinstance(_ufunc := getattr(np, _name, None), np.ufunc):
+        _operands = _every_pair if _ufunc.nin == 2 else lambda dtype: [awkward(dtype)]
+        SAMPLES[_name] = [Sample(_named(_name), _operands)]
+
+SAMPLES |= {
+    "pow": [Sample(_named("pow"), _powers, kinds="buif"), Sample(_named("pow"), _powers, 4, "c")],
+    "nextafter": [Sample(_named("nextafter"), _every_pair, in_double=False)],
+    "logaddexp": [Sample(_named("logaddexp"), _every_pair, 2)],
+    "copy": [Sample(lambda xp, dtype, x: x.T[::-1].copy(), _shaped((3, 4)))],
+    "astype": [
+        Sample(lambda xp, dtype, x: x.astype(bool), lambda dtype: [awkward(dtype)]),
+        Sample(lambda xp, dtype, x: x.astype(dtype), lambda dtype: [ordinary(9, bool)]),
+        Sample(lambda xp, dtype, x: x.astype("int32"), _shaped(9)),
+        Sample(lambda xp, dtype, x: x.astype("float32"), _shaped(9)),
+    ],
+    "round": [
+        Sample(_named("round"), lambda dtype: [awkward(dtype)]),
+        Sample(_named("round", decimals=-1), _shaped(20)),
+    ],
+    "clip": [
+        Sample(_named("clip"), _shaped((3, 4), 4, (3, 1))),
+        Sample(lambda xp, dtype, x: xp.clip(x, 1, 3), lambda dtype: [awkward(dtype)], kinds="uif"),
+    ],
+    "where": [Sample(_named("where"), _shaped((3, 1), (3, 4), 4))],
+    "zeros": [Sample(lambda xp, dtype: xp.zeros((2, 3), dtype))],
+    "full": [Sample(lambda xp, dtype: xp.full((2, 3), 7, dtype))],
+    "arange": [
+        Sample(lambda xp, dtype: xp.arange(1, 90, 7, dtype=dtype), kinds="uifc"),
+        Sample(lambda xp, dtype: xp.arange(2, -3, -0.25, dtype=dtype), kinds="fc"),
+        Sample(lambda xp, dtype: xp.arange(1, 2, dtype=dtype)),
+    ],
+    "linspace": [
+        Sample(lambda xp, dtype: xp.linspace(0, 10, 9, dtype=dtype)),
+        Sample(lambda xp, dtype: xp.linspace(3, 1, 1, dtype=dtype)),
+        Sample(_named("linspace", num=5, endpoint=False), _shaped(3, (2, 1)), 2, "fc"),
+    ],
+    "eye": [Sample(lambda xp, dtype, k=k: xp.eye(3, 4, k, dtype)) for k in (-9, -1, 0, 2)],
+    "concat": [
+        Sample(
+            lambda xp, dtype, *xs, a=axis: xp.concat(xs, axis=a), _shaped((2, 3), (2, 0), (2, 1))
+        )
+        for axis in (1, None)
+    ],
+    "stack": [
+        Sample(lambda xp, dtype, x, y, a=axis: xp.stack([x, y.T], axis=a), _shaped((2, 3), (3, 2)))
+        for axis in (0, -1)
+    ],
+    "take": [
+        Sample(
+            lambda xp, dtype, x, at, a=axis: xp.take(x.T, at, axis=a),
+            lambda dtype: [ordinary((3, 4), dtype), np.int32([[2, -3], [0, 0]])],
+            in_double=False,
+        )
+        for axis in (0, 1)
+    ],
+    "matmul": [
+        *[
+            Sample(_named("matmul"), _shaped(*shapes), 4)
+            for shapes in [
+                ((5, 7), (7, 3)),
+                (7, 7),
+                ((5, 7), 7),
+                (7, (2, 7, 3)),
+                ((2, 1, 5, 7), (3, 7, 2)),
+                ((2, 0), (0, 3)),
+            ]
+        ],
+        Sample(lambda xp, dtype, x, y: x.T @ y[::-1], _shaped((7, 5), (7, 3)), 4),
+    ],
+    "linalg.eigh": [
+        Sample(
+            lambda xp, dtype, x, u=triangle, p=part: xp.linalg.eigh(x, u)[p],
+            _shaped(shape),
+            64,
+            "fc",
+            seen=np.abs if part else lambda values: values,  # A vector's phase is anyone's choice.
+        )
+        for shape, triangle in (((4, 4), "L"), ((2, 3, 3), "U"))
+        for part in (0, 1)
+    ],
+    "linalg.solve": [
+        Sample(_named("linalg.solve"), _positive_definite(*shapes), 16, "ifc")
+        for shapes in [((4, 4), 4), ((2, 4, 4), 4), ((4, 4), (3, 4, 2)), ((2, 1, 4, 4), (3, 4, 1))]
+    ],
+}
+
+for _name in ("linalg.inv", "linalg.cholesky"):
+    SAMPLES[_name] = [
+        Sample(_named(_name), _positive_definite(shape), 16, "ifc") for shape in ((4, 4), (2, 3, 3))
+    ]
+
+for _name in ("tril", "triu"):
+    SAMPLES[_name] = [Sample(_named(_name, k=k), _shaped((2, 3, 4))) for k in (-1, 0, 9)]
+
+for _name in "sum prod mean var std min max argmin argmax all any count_nonzero".split():  # noqa: SIM905
+    SAMPLES[_name] = [Sample(_named(_name, axis=axis), _shaped((2, 3)), 4) for axis in (None, 0)]
+    if _name != "prod":
+        SAMPLES[_name] += [
+            Sample(_named(_name, axis=1, keepdims=True), _with_nan_and_ties, 16),
+            Sample(_named(_name, axis=0), _shaped((5000, 2)), 64, "biuc"),
+        ]
+    if "min" not in _name and "max" not in _name:
+        SAMPLES[_name].append(Sample(_named(_name, axis=1), _shaped((2, 0))))
+SAMPLES["var"].append(Sample(_named("var", correction=1), _shaped(9), 4))

@@ -1,0 +1,130 @@
+"""The generated source compiles with the real NVRTC, which needs no GPU."""
+
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
+
+from fartensor_backends._fused import Instruction, Program
+from fartensor_backends.cuda import compiler, creation, maps, programs, reductions
+from fartensor_backends.cuda.arrays import GpuArray
+from fartensor_protos import ops
+from fartensor_protos.dtypes import DTYPES, INT64, UINT64
+from fartensor_protos.errors import DTypeError
+from fartensor_protos.spec import Spec, contiguous
+
+ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
+ELF = b"\x7fELF"
+
+
+class Pointer(int):
+    ptr = 0
+
+    def __add__(self, offset):
+        return self
+
+
+def array(spec):
+    return GpuArray(Pointer(), spec, contiguous(spec).strides)
+
+
+def recorder(sources):
+    """In place of a `Gpu`: it notes the source of each launch."""
+    return SimpleNamespace(allocate=array, launch=lambda source, *_: sources.add(source))
+
+
+def compile_together(sources, capability=90):
+    """One module for all: starting NVRTC costs more than a small kernel does."""
+    parts = [
+        f"namespace n{at} {{ {source.replace('void kernel(', f'void kernel{at}(')} }}"
+        for at, source in enumerate(sorted(sources))
+    ]
+    binary = compiler.compile_for(capability, "\n".join(parts))
+    assert all(b"kernel%d" % at in binary for at in range(len(parts)))
+    return binary
+
+
+def elementwise_calls(x):
+    """Each elementwise op that takes this dtype, and the conversion to each dtype."""
+    params = {
+        "astype": [{"dtype": name} for name in DTYPES],
+        "full": [{"shape": x.shape}],
+        "round": [{}, {"decimals": 2}],
+    }
+    for op in ELEMENTWISE:
+        for given in params.get(op.name, [{}]):
+            with suppress(DTypeError):
+                yield ops.bind(op, (x,) * op.rule.__code__.co_argcount, tuple(given.items()))
+
+
+def kernel_for(bounds, shape, dtypes):
+    """The arguments and the body of one program in which each op has an output of its own."""
+    slots = {dtype: slot for slot, dtype in enumerate(dtypes)}
+    instructions = [
+        Instruction(bound, tuple(slots[x.dtype] for x in bound.inputs), output)
+        for output, bound in enumerate(bounds, len(slots))
+    ]
+    program = Program(shape, len(slots) + len(bounds), (), tuple(instructions))
+    return programs.translate(program)[0]
+
+
+def test_the_calls_cover_every_elementwise_op():
+    covered = {b.op for dtype in DTYPES.values() for b in elementwise_calls(Spec((1,), dtype))}
+    assert covered == set(ELEMENTWISE)
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_every_elementwise_op(dtype):
+    body = kernel_for(list(elementwise_calls(Spec((1,), dtype))), (1,), [dtype])
+    access = "".join("s" if at and at in body.reads else "a" for at in range(len(body.dtypes)))
+    assert compile_together([maps.strided_source(body, access, 2, "uint32")]).startswith(ELF)
+
+
+def test_comparisons_of_int64_with_uint64():
+    signed, unsigned = Spec((1,), INT64), Spec((1,), UINT64)
+    bounds = [
+        ops.bind(ops.lookup(name), operands, ())
+        for name in ops.elementwise.COMPARISONS
+        for operands in ((signed, unsigned), (unsigned, signed))
+    ]
+    body = kernel_for(bounds, (1,), [INT64, UINT64])
+    assert compile_together([maps.packed_source(body, "a" * 14)]).startswith(ELF)
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
+    sources = set()
+    gpu, x, one = recorder(sources), Spec((200, 100), dtype), Spec((), dtype)
+    calls = [(name, (x,), {"axis": 0}) for name in reductions.OPS]
+    calls += [("sum", (Spec((1 << 16, 1 << 16), dtype),), {}), ("linspace", (one, one), {"num": 3})]
+    calls += [("arange", (), {"start": 0, "stop": 2, "dtype": dtype.name}), ("tril", (x,), {})]
+    calls += [("eye", (), {"n_rows": 200, "dtype": dtype.name}), ("stack", (x,), {"axis": 2})]
+    for name, inputs, params in calls:
+        bound = ops.bind(ops.lookup(name), inputs, tuple(params.items()))
+        kernel = creation.FACTORIES.get(name, reductions.prepare)(gpu, bound)
+        kernel.run(*map(array, bound.inputs + bound.outputs))
+    assert len(sources) >= len(calls)
+    assert compile_together(sources).startswith(ELF)
+
+
+def test_a_card_newer_than_nvrtc_gets_ptx():
+    sources = set()
+    x = array(Spec((1 << 20,), DTYPES["float16"]))
+    programs.convert(recorder(sources), x, x)
+    ptx = compile_together(sources, capability=999)
+    assert b".target sm_" in ptx
+    assert b"ld.global.v4" in ptx or b"ld.global.v2.b64" in ptx or b"ld.global.v2.u64" in ptx
+
+
+def test_multiplying_and_adding_are_rounded_apart():
+    source = 'extern "C" __global__ void kernel(float* x) { x[0] = x[1] * x[2] + x[3]; }'
+    ptx = compiler.compile_for(999, source)
+    assert b"mul.rn.f32" in ptx
+    assert b"fma" not in ptx.split(b".entry")[1]
+
+
+def test_source_that_does_not_compile_gives_the_log():
+    with pytest.raises(RuntimeError, match='identifier "nonsense" is undefined'):
+        compiler.compile_for(90, "void f() { nonsense(); }")

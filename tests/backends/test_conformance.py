@@ -1,0 +1,60 @@
+"""The conformance suite on each of our backends, and the suite itself."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from fartensor_conformance.conftest import device  # noqa: F401
+from fartensor_conformance.samples import SAMPLES
+from fartensor_conformance.test_failures import *  # noqa: F403
+from fartensor_conformance.test_memory import *  # noqa: F403
+from fartensor_conformance.test_ops import *  # noqa: F403
+from fartensor_protos import ops
+from tests.support.plugins import toy_environment
+from tests.support.servers import clean_environment
+
+SERVERS = {"cpu": "server", "cuda:0": "gpu_server", "toy": "toy_server"}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu), "toy"])
+def connect(request):
+    return partial(request.getfixturevalue(SERVERS[request.param]).connect, request.param)
+
+
+def test_every_op_has_samples():
+    assert set(SAMPLES) == set(ops.OPS) - ops.VIEWS - {ops.TRANSFER}
+
+
+def run_suite(folder, *arguments, more_source=""):
+    return subprocess.run(
+        [sys.executable, "-m", "fartensor_conformance", *arguments],
+        env=clean_environment(**toy_environment(folder, more_source)),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_an_author_runs_the_suite_from_anywhere(tmp_path):
+    done = run_suite(tmp_path, "toy")
+    assert done.returncode == 0, done.stdout
+    assert " passed" in done.stdout
+
+
+def test_the_suite_finds_a_backends_faults(tmp_path):
+    faults = """
+_FUNCTIONS.update(remainder=np.fmod, maximum=np.fmax, take=lambda *a, axis: np.take(*a, axis, mode="wrap"))
+ToyBackend.duplicate = lambda self, array: array
+"""  # noqa: E501
+    done = run_suite(tmp_path, "toy", "--tb=no", more_source=faults)
+    assert done.returncode == 1
+    for name in ("[remainder]", "[maximum]", "index_out_of_range", "a_copy_is_its_own"):
+        assert name in done.stdout
+
+
+def test_a_device_that_is_not_there_fails_the_suite(tmp_path):
+    done = run_suite(tmp_path, "tpu")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "has no device 'tpu'; it has cpu, toy" in done.stdout + done.stderr

@@ -1,0 +1,19 @@
+"""A strict stand-in for the part of CuPy that the CUDA backend uses, with two imaginary GPUs.
+
+A server whose PYTHONPATH starts with this folder runs the backend's own code and its generated
+kernels, compiled for the host. The stand-in is as unforgiving as a GPU may be:
+
+- Work runs only when something waits for it, so a missing wait gives a wrong answer.
+- Memory is handed out dirty and reused at once, and a write past its end kills the device.
+- Host arrays, pageable memory, the default stream and another device's memory are refused.
+- Like CuPy, it wraps indices that are out of range, and is silent about singular matrices.
+
+`_hardware` says how a test steers it.
+"""
+
+from cupy import cuda, linalg
+from cupy._arrays import matmul, ndarray, take
+from cupy._memory import get_default_memory_pool
+
+__version__ = "14.0.0"
+__all__ = ["cuda", "get_default_memory_pool", "linalg", "matmul", "ndarray", "take"]

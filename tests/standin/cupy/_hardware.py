@@ -1,0 +1,120 @@
+"""The devices, their streams and events.
+
+A test steers them with files in the folder STANDIN_CONTROL. While `fault` exists, a device's
+context dies at its next call. While `hold` exists, a matrix product that has begun does not end.
+STANDIN_GPUS and STANDIN_DRIVER give the number of GPUs and the driver's version.
+"""
+
+import os
+import threading
+import weakref
+from collections import deque
+from pathlib import Path
+
+GPUS = int(os.environ.get("STANDIN_GPUS", "2"))
+DRIVER = int(os.environ.get("STANDIN_DRIVER", "12090"))
+CONTROL = Path(os.environ["STANDIN_CONTROL"])
+MEMORY = 1 << 30
+
+_ERRORS = {
+    35: "cudaErrorInsufficientDriver",
+    100: "cudaErrorNoDevice",
+    700: "cudaErrorIllegalAddress",
+}
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(_ERRORS[status])
+        self.status = status
+
+
+class _Current(threading.local):
+    def __init__(self):
+        self.device = 0
+        self.streams = {}
+
+
+current = _Current()
+dead = set()
+_streams = weakref.WeakSet()
+_streams_lock = threading.Lock()
+
+
+def check_alive(device):
+    if (CONTROL / "fault").exists():
+        dead.add(device)
+    if device in dead:
+        raise CUDARuntimeError(700)
+
+
+def current_stream():
+    check_alive(current.device)
+    assert current.device in current.streams, "the default stream would block other sessions"
+    return current.streams[current.device]
+
+
+def synchronize_device():
+    with _streams_lock:
+        streams = [stream for stream in _streams if stream._device == current.device]
+    for stream in streams:
+        stream.synchronize()
+
+
+class Device:
+    def __init__(self, device=None):
+        assert device in range(GPUS)
+        self.id = device
+        self.compute_capability = "90"
+
+    def use(self):
+        current.device = self.id
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self._device = current.device
+
+    def synchronize(self):
+        self._stream._run_until(self._position)
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False):
+        assert non_blocking, "a blocking stream waits for the default stream"
+        self._device = current.device
+        self._work = deque()
+        self._queued = self._done = 0
+        self._running = threading.RLock()
+        self._queueing = threading.RLock()  # Freeing memory queues work, from any thread.
+        with _streams_lock:
+            _streams.add(self)
+
+    def use(self):
+        assert self._device == current.device, "the stream belongs to another device"
+        current.streams[self._device] = self
+        return self
+
+    def record(self, event=None):
+        assert event._device == self._device, "the event belongs to another device"
+        event._stream, event._position = self, self._queued
+        return event
+
+    def wait_event(self, event):
+        self._queue(event.synchronize)
+
+    def synchronize(self):
+        self._run_until(self._queued)
+
+    def _queue(self, work):
+        with self._queueing:
+            self._work.append(work)
+            self._queued += 1
+
+    def _run_until(self, position):
+        if self._done < position:
+            with self._running:
+                while self._done < position:
+                    self._work.popleft()()
+                    self._done += 1
+        check_alive(self._device)

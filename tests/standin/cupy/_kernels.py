@@ -1,0 +1,59 @@
+"""Loads and launches kernels that were compiled for the host."""
+
+import ctypes
+import weakref
+
+import numpy as np
+
+from cupy import _hardware
+from cupy._hardware import current, current_stream
+from cupy._memory import MemoryPointer
+
+_MAX_PARAMETER_BYTES = 4096
+
+
+class Module:
+    def load(self, cubin):
+        _hardware.check_alive(current.device)
+        self._device = current.device
+        self._library = ctypes.CDLL(cubin.decode())
+        with (_hardware.CONTROL / "loads").open("a") as log:
+            log.write(".")
+
+    def get_function(self, name):
+        assert name == "kernel"
+        return Function(self)
+
+
+class Function:
+    def __init__(self, module):
+        self.module = module
+
+    def __call__(self, grid, block, args):
+        library, device, stream = self.module._library, self.module._device, current_stream()
+        assert device == current.device, "the kernel was loaded on another device"
+        (blocks,), (threads,) = grid, block
+        assert 0 < blocks < 1 << 31
+        assert 0 < threads <= 1024
+        values = [_by_value(x) for x in args]
+        sizes = (ctypes.c_int * _MAX_PARAMETER_BYTES)()
+        assert [x.nbytes for x in values] == sizes[: library.parameter_sizes(sizes)]
+        assert sum(x.nbytes for x in values) <= _MAX_PARAMETER_BYTES
+        loaded = weakref.ref(self.module)
+
+        def run():
+            if loaded() is None:
+                _hardware.dead.add(device)
+            else:
+                pointers = (ctypes.c_void_p * len(values))(*[x.ctypes.data for x in values])
+                library.launch(blocks, threads, pointers)
+
+        stream._queue(run)
+
+
+def _by_value(argument):
+    if isinstance(argument, MemoryPointer):
+        return np.array(argument._address(), np.uint64)
+    if not isinstance(argument, np.ndarray) or argument.size != 1:
+        raise TypeError(f"a kernel cannot take {argument!r}")
+    return argument.copy()

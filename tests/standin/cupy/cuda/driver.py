@@ -1,0 +1,2 @@
+class CUDADriverError(RuntimeError):
+    """The stand-in reports every fault through the runtime."""

@@ -1,0 +1,39 @@
+"""NVRTC's part is played by the host's C++ compiler. A "cubin" is a shared library's path."""
+
+import subprocess
+import types
+
+from cupy import _compiler
+
+
+class NVRTCError(RuntimeError):
+    pass
+
+
+def getSupportedArchs():
+    return (80, 90)
+
+
+def createProgram(src, name, headers, include_names):
+    return types.SimpleNamespace(source=src, log="")
+
+
+def compileProgram(prog, options):
+    assert {"--fmad=false", "--ftz=false"} <= set(options), "the host's arithmetic would differ"
+    try:
+        prog.library = _compiler.build(prog.source)
+    except subprocess.CalledProcessError as error:
+        prog.log = error.stderr
+        raise NVRTCError from None
+
+
+def getCUBIN(prog):
+    return bytes(prog.library)
+
+
+def getProgramLog(prog):
+    return prog.log
+
+
+def destroyProgram(prog):
+    del prog.source

@@ -1,0 +1,39 @@
+"""Servers whose CuPy is the stand-in in `tests/standin`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.support.servers import Server
+
+STANDIN = Path(__file__).parents[1] / "standin"
+GPU_BACKENDS = {"FARTENSOR_BACKENDS": "cuda,cpu"}
+
+FUSING_EVERYTHING = """
+from fartensor_backends.cuda import backend, maps
+backend.CudaBackend.fuse_from, maps._PACK_FROM = 1, 2
+"""
+"""A server's `patch`, with which small tensors take every path that large ones do."""
+
+
+class StandinServer(Server):
+    """It has two GPUs. Files in `control` steer them, as `cupy._hardware` describes."""
+
+    def __init__(self, *flags, cache, patch=None, **variables):
+        assert shutil.which("g++"), "the stand-in for a GPU needs g++"
+        self._control = tempfile.TemporaryDirectory()
+        self.control = Path(self._control.name)
+        env = standin_environment(cache, self.control) | variables
+        super().__init__(*flags, env=env, patch=patch)
+
+    def kernels_loaded(self):
+        return (self.control / "loads").stat().st_size
+
+    def __exit__(self, *exception):
+        super().__exit__(*exception)
+        self._control.cleanup()
+
+
+def standin_environment(cache, control):
+    paths = {"PYTHONPATH": STANDIN, "STANDIN_CACHE": cache, "STANDIN_CONTROL": control}
+    return GPU_BACKENDS | {name: str(path) for name, path in paths.items()}
