@@ -24,6 +24,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("FARTENSOR_")]:
     del os.environ[name]
 
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads this once, when it is first imported.
+
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the GPU tests, on real GPUs")
@@ -46,9 +48,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def server():
-    with Server("--threads", "3") as running:
-        yield running
-        assert "Traceback" not in running.log()
+    yield from _serving(Server("--threads", "3"))
 
 
 @pytest.fixture
@@ -62,9 +62,7 @@ def session(server):
 
 @pytest.fixture(scope="session")
 def small_server():
-    with Server("--memory", "64MiB", "--threads", "2") as running:
-        yield running
-        assert "Traceback" not in running.log()
+    yield from _serving(Server("--memory", "64MiB", "--threads", "2"))
 
 
 @pytest.fixture
@@ -92,16 +90,12 @@ def start_gpu_server(request):
 
 @pytest.fixture(scope="session")
 def gpu_server(start_gpu_server):
-    with start_gpu_server() as running:
-        yield running
-        assert "Traceback" not in running.log()
+    yield from _serving(start_gpu_server())
 
 
 @pytest.fixture(scope="session")
 def fusing_gpu_server(start_gpu_server):
-    with start_gpu_server(patch=FUSING_EVERYTHING) as running:
-        yield running
-        assert "Traceback" not in running.log()
+    yield from _serving(start_gpu_server(patch=FUSING_EVERYTHING))
 
 
 @pytest.fixture
@@ -115,6 +109,23 @@ def gpu_session(gpu_server):
 @pytest.fixture(scope="session")
 def toy_server(tmp_path_factory):
     """A server with the CPU, and the example plugin's device `toy`."""
-    with Server(env=toy_environment(tmp_path_factory.mktemp("toy"))) as running:
-        yield running
-        assert "Traceback" not in running.log()
+    yield from _serving(Server(env=toy_environment(tmp_path_factory.mktemp("toy"))))
+
+
+@pytest.fixture(scope="session")
+def unfused_server():
+    yield from _serving(Server("--no-fusion"))
+
+
+@pytest.fixture(scope="session")
+def eager_server():
+    """It fuses everything, in tiny blocks, so that small programs take the paths of large ones."""
+    patch = "from fartensor_backends.cpu import CpuBackend, blocked\n"
+    patch += "CpuBackend.fuse_from, blocked.BLOCK_BYTES = 1, 40"
+    yield from _serving(Server("--threads", "3", patch=patch))
+
+
+def _serving(server):
+    with server:
+        yield server
+        assert "Traceback" not in server.log()

@@ -1,12 +1,14 @@
 """Finds the installed backends, and opens their devices."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, NamedTuple
 
 from fartensor_backends.interface import INTERFACE, Backend, NoDeviceError, Options, Plugin
 from fartensor_protos.dtypes import BOOL, DTYPES
+from fartensor_protos.ops import OPS
 
 GROUP = "fartensor.backends"
 
@@ -14,6 +16,8 @@ GROUP = "fartensor.backends"
 _FIRST = ("cuda", "cpu")
 # Indexing, assignment and reshapes are made of these.
 _REQUIRED_OPS = frozenset({"astype", "copy"})
+
+_ATTRIBUTES = ("device", "description", "memory", "dtypes", "ops")
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +34,9 @@ def installed() -> dict[str, EntryPoint]:
     return {name: points[name] for name in (*_FIRST, *sorted(points)) if name in points}
 
 
-def open_backends(options: Options, only: Collection[str] = ()) -> Found:
+def open_backends(
+    options: Options, only: Collection[str], limit_for: Callable[[Backend[Any]], int]
+) -> Found:
     """Open every backend, or `only` those named. One that is broken does not stop the others."""
     found = Found([], {})
     for name, point in installed().items():
@@ -38,7 +44,10 @@ def open_backends(options: Options, only: Collection[str] = ()) -> Found:
             found.missing[name] = "--backends leaves it out"
             continue
         try:
-            found.backends.extend(_open(point, options, found.backends))
+            opened = _open(point, options, found.backends)
+            for backend in opened:
+                backend.set_limit(limit_for(backend))
+            found.backends.extend(opened)
         except NoDeviceError as error:
             found.missing[name] = str(error)
         except Exception:
@@ -61,8 +70,15 @@ def _open(
     backends = list(plugin.open(options))
     if not backends:
         raise NoDeviceError("it found no device")
+    for backend in backends:
+        if unset := [name for name in _ATTRIBUTES if not hasattr(backend, name)]:
+            raise NoDeviceError(f"it must have the attributes {', '.join(unset)}")
     names = [backend.device for backend in (*earlier, *backends)]
     for backend in backends:
+        if unknown := sorted(set(backend.ops) - set(OPS)):
+            like = get_close_matches(unknown[0], OPS, n=1, cutoff=0.4)
+            hint = f"; is {like[0]!r} meant?" if like else ""
+            raise NoDeviceError(f"there is no op {unknown[0]!r}{hint}")
         if names.count(backend.device) > 1:
             raise NoDeviceError(f"there is already a device named {backend.device}")
         if lacks := _REQUIRED_OPS - set(backend.ops):

@@ -7,9 +7,10 @@ import threading
 from typing import NamedTuple
 
 from fartensor._device import Device
+from fartensor._einops import introduce_to_einops
 from fartensor._embedded import EmbeddedServer
 from fartensor._pins import pins
-from fartensor._session import Session
+from fartensor._session import Promotion, Session
 from fartensor._transport import parse_url
 from fartensor_protos.errors import DeviceError, quote
 
@@ -30,6 +31,7 @@ def connect(
     token: str | None = None,
     *,
     device: str | None = None,
+    promotion: Promotion = "numpy",
     new: bool = False,
 ) -> Session:
     """Open a session, and make it the process's default.
@@ -39,23 +41,25 @@ def connect(
             is with a private server that runs as a child of this process.
         token: The server's token. It defaults to `FARTENSOR_TOKEN`.
         device: Where new tensors go, if not on the server's first device.
+        promotion: With "compact", integers never widen a float in arithmetic.
         new: Open another session even if one with these arguments is live. Otherwise that one is
             returned, so that running a notebook's cell again keeps its tensors.
     """
     url = url or os.environ.get("FARTENSOR_URL")
     token = token or os.environ.get("FARTENSOR_TOKEN")
     device = None if device is None else str(device)
+    introduce_to_einops()
     with _lock:
         if not url:
             server = _embedded_server()
             url, token = server.url, server.token
-        arguments = (parse_url(url), token, device)
+        arguments = (parse_url(url), token, device, promotion)
         live = (c for c in reversed(_connections) if not c.session.closed)
         connection = None if new else next((c for c in live if c.arguments == arguments), None)
         if connection:
             connection.session._opened_for_block = False
         else:
-            connection = _Connection(Session(url, token, device), arguments)
+            connection = _Connection(Session(url, token, device, promotion), arguments)
         others = [c for c in _connections if c is not connection and not c.session._released]
         _connections[:] = [*others, connection]
         return connection.session
@@ -66,11 +70,14 @@ def current_session() -> Session:
     if pins.stack:
         return pins.stack[-1][0]
     with _lock:
-        # One that lost its connection stays the default: work must not move elsewhere unasked.
-        for session, _ in reversed(_connections):
-            if not session._released:
-                return session
-        return connect()
+        return existing_session() or connect()
+
+
+def existing_session() -> Session | None:
+    if pins.stack:
+        return pins.stack[-1][0]
+    # One that lost its connection stays the default: work must not move elsewhere unasked.
+    return next((session for session, _ in _connections[::-1] if not session._released), None)
 
 
 def resolve_device(device: Device | str | None, session: Session | None = None) -> Device:

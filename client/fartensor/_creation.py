@@ -1,23 +1,30 @@
 """Functions that make tensors."""
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, Literal, TypeAlias, overload
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from fartensor import _connect, _dispatch, _placement, _transfer
 from fartensor._device import Device
 from fartensor._prepare import params_of, plain
-from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor._tensor import DLPACK_CPU, Operand, ShapeLike, Tensor
 from fartensor_protos import dtypes
-from fartensor_protos.errors import ArgumentError, quote
+from fartensor_protos.errors import ArgumentError
 
 DeviceLike: TypeAlias = Device | str | None
+
+_Ignored: TypeAlias = Literal["C", "F", "A", "K"] | None
+"""NumPy's `order`. A new tensor is always row-major, which changes none of its values."""
 
 
 def asarray(
     obj: Any,
     /,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
@@ -36,10 +43,47 @@ def asarray(
         return astype(obj, wanted, copy=bool(copy), device=device)
     if copy is False:
         raise ArgumentError("asarray: data cannot reach the server without a copy")
-    first = obj[0] if isinstance(obj, list | tuple) and obj else None
+    first = obj
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
     return _transfer.from_host(
         obj, None if dtype is None else dtypes.as_dtype(dtype), _place(device, first)
     )
+
+
+def array(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: _Ignored = None,
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> Tensor:
+    """`asarray`, except that it copies a tensor. Leading axes are added to make up `ndmin`."""
+    x = asarray(obj, dtype, device=device, copy=copy)
+    return x[(*[None] * (ndmin - x.ndim), ...)] if x.ndim < ndmin or x._scalar else x
+
+
+def copy(x: Operand, /, order: _Ignored = None) -> Tensor:
+    """A copy, made on the server."""
+    return array(x)
+
+
+def fromiter(values: Iterable[Any], /, dtype: DTypeLike, count: int = -1) -> Tensor:
+    """A vector of the first `count` values, or of all."""
+    return asarray(list(islice(values, None if count < 0 else count)), dtype)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
+    """A tensor with the values of any library's array that has `__dlpack__`."""
+    if isinstance(x, Tensor):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise BufferError("from_dlpack: data cannot reach the server without a copy")
+    on_host = x.__dlpack_device__()[0] == DLPACK_CPU
+    return asarray(np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu"), device=device)
 
 
 def astype(
@@ -62,17 +106,35 @@ def astype(
     return result
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: _Ignored = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
     """A tensor of zeros, float64 by default."""
     return _create("zeros", (), device, shape=shape, dtype=dtype)
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+def empty(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: _Ignored = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
     """A tensor to be filled. It holds zeros, never what another session left in the memory."""
     return zeros(shape, dtype, device=device)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: _Ignored = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
     """A tensor of ones, float64 by default."""
     return full(shape, 1.0 if dtype is None else 1, dtype, device=device)
 
@@ -81,6 +143,7 @@ def full(
     shape: ShapeLike,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
@@ -91,33 +154,61 @@ def full(
 
 
 def zeros_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Tensor:
-    """Zeros with the shape of `x`, and by default its dtype and device."""
+    """Zeros with, by default, the shape, dtype and device of `x`."""
     x = _dispatch.as_tensor(x)
-    return zeros(x.shape, x.dtype if dtype is None else dtype, device=_place(device, x))
+    return zeros(*_like(x, shape, dtype), device=_place(device, x))
 
 
 def empty_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Tensor:
-    """`empty` with the shape of `x`, and by default its dtype and device."""
-    return zeros_like(x, dtype, device=device)
+    """`empty` with, by default, the shape, dtype and device of `x`."""
+    return zeros_like(x, dtype, shape=shape, device=device)
 
 
 def ones_like(
-    x: Operand, /, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Tensor:
-    """Ones with the shape of `x`, and by default its dtype and device."""
-    return full_like(x, 1, dtype, device=device)
+    """Ones with, by default, the shape, dtype and device of `x`."""
+    return full_like(x, 1, dtype, shape=shape, device=device)
 
 
 def full_like(
-    x: Operand, /, fill_value: Operand, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    x: Operand,
+    /,
+    fill_value: Operand,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> Tensor:
-    """`fill_value` with the shape of `x`, and by default its dtype and device."""
+    """`fill_value` with, by default, the shape, dtype and device of `x`."""
     x = _dispatch.as_tensor(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=_place(device, x))
+    shape, dtype = _like(x, shape, dtype)
+    return full(shape, fill_value, dtype, device=_place(device, x))
+
+
+def _like(
+    x: Tensor, shape: ShapeLike | None, dtype: DTypeLike | None
+) -> tuple[ShapeLike, DTypeLike]:
+    return x.shape if shape is None else shape, x.dtype if dtype is None else dtype
 
 
 def arange(
@@ -139,17 +230,43 @@ def arange(
     return _create("arange", (), device, start=first, stop=end, step=stride, dtype=dtype)
 
 
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = ...,
+    endpoint: bool = ...,
+    *,
+    dtype: DTypeLike | None = ...,
+    device: DeviceLike = ...,
+) -> Tensor: ...
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = ...,
+    endpoint: bool = ...,
+    *,
+    retstep: Literal[True],
+    dtype: DTypeLike | None = ...,
+    device: DeviceLike = ...,
+) -> tuple[Tensor, Tensor]: ...
 def linspace(
     start: Operand,
     stop: Operand,
     num: int = 50,
     endpoint: bool = True,
     *,
+    retstep: bool = False,
     dtype: DTypeLike | None = None,
     device: DeviceLike = None,
-) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`."""
-    return _create("linspace", (start, stop), device, num=num, endpoint=endpoint, dtype=dtype)
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
+    values = _create("linspace", (start, stop), device, num=num, endpoint=endpoint, dtype=dtype)
+    if not retstep:
+        return values
+    span = _dispatch.as_floating(_dispatch.apply("subtract", (stop, start), device=values.device))
+    return values, span / (num - endpoint if num > endpoint else np.nan)
 
 
 def eye(
@@ -173,21 +290,6 @@ def tril(x: Operand, /, k: int = 0) -> Tensor:
 def triu(x: Operand, /, k: int = 0) -> Tensor:
     """The matrices of `x`, with zeros below diagonal `k`."""
     return _dispatch.apply("triu", (x,), params_of(k=k))
-
-
-def meshgrid(*arrays: Operand, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
-    """Coordinate grids from coordinate vectors. With "xy", the first two axes are swapped."""
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {quote(indexing)}")
-    vectors = [_dispatch.as_tensor(x) for x in arrays]
-    axes = list(range(len(vectors)))
-    if indexing == "xy":
-        axes[:2] = reversed(axes[:2])
-    shape = [vectors[axis].size for axis in axes]
-    return tuple(
-        full(shape, x.reshape([x.size if i == axis else 1 for i in range(len(shape))]))
-        for x, axis in zip(vectors, axes, strict=True)
-    )
 
 
 def _create(op: str, operands: tuple[Any, ...], device: DeviceLike, **params: object) -> Tensor:

@@ -12,16 +12,14 @@ from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
 from fartensor._tensor import Storage, Tensor
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import check_can_hold
+from fartensor_protos.dtypes import INT64, DType, floating_or_double, narrowed
 from fartensor_protos.errors import (
-    ArgumentError,
     DeviceError,
     Error,
     HandleError,
     ScalarOverflowError,
-    ShapeError,
 )
-from fartensor_protos.ops import TRANSFER
+from fartensor_protos.ops import TRANSFER, check_writable
 from fartensor_protos.ops.elementwise import COMPARISONS
 from fartensor_protos.spec import Layout, Spec
 from fartensor_protos.v1 import service_pb2 as pb
@@ -39,8 +37,8 @@ def apply(
 ) -> Tensor:
     """Queue an op, and give its result.
 
-    It runs on its tensors' device, or else on `device`, or else on the current one. An elementwise
-    op writes into `out` if that is given. Results after the first are appended to `more`.
+    It runs on its tensors' device, or else on `device`, or else on the current one. An op that can
+    write does so into `out`, if that is given. Any further results are appended to `more`.
     """
     key: list[object] = [op, params, out is not None]
     handles = []
@@ -82,11 +80,13 @@ def apply(
     if out is None:
         out = _new_tensor(device, outputs[0], Storage(), None)
         handles.append(out._handle)
-        if more is not None:
-            more += [_new_tensor(device, spec, Storage(), None) for spec in outputs[1:]]
-            handles += [tensor._handle for tensor in more]
     else:
+        if out._layout:
+            check_writable(op, out._spec, out._layout)
         out._storage.version += 1
+    if more is not None:
+        more += [_new_tensor(device, spec, Storage(), None) for spec in outputs[1:]]
+        handles += [tensor._handle for tensor in more]
     device.session._outbox.put((call, current_site(), handles, scalars))
     return out
 
@@ -113,32 +113,28 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     return result
 
 
-def apply_into(
-    op: str, operands: Sequence[Any], out: Tensor | None, accumulate: bool, params: Params = ()
-) -> Tensor:
-    """An elementwise op, with the public `out=` and `accumulate=`."""
-    if out is None and not accumulate:
-        return apply(op, operands, params)
-    out = _checked_out(op, out)
-    if accumulate:
-        return apply("add", (out, apply(op, operands, params, out._device)), out=out)
-    return apply(op, operands, params, out=out)
+def as_tensor(x: Any, beside: Any = None) -> Tensor:
+    """`x`; if it is not a tensor, uploaded to the device of `beside` or else to the current one."""
+    return x if type(x) is Tensor else _transfer.from_host(x, None, _device_among((x, beside)))
 
 
-def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = False) -> Tensor:
-    """`out=` and `accumulate=` for an op that cannot write in place."""
-    if out is None and not accumulate:
-        return result
-    out = _checked_out(op, out)
-    if out.shape != result.shape:
-        raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
-    check_can_hold(op, out.dtype, result.dtype)
-    return apply("add", (out, result), out=out) if accumulate else apply("copy", (result,), out=out)
+def as_tensors(*operands: Any) -> list[Tensor]:
+    """The operands, with those that are not tensors uploaded to where the first tensor is."""
+    beside = next((x for x in operands if type(x) is Tensor), None)
+    return [as_tensor(x, beside) for x in operands]
 
 
-def as_tensor(x: Any) -> Tensor:
-    """`x`, uploaded to the current device unless it is a tensor."""
-    return x if type(x) is Tensor else _transfer.from_host(x, None, _connect.resolve_device(None))
+def as_floating(x: Any) -> Tensor:
+    """`as_tensor`, with bools and integers converted to the default floating dtype."""
+    tensor = as_tensor(x)
+    return tensor.astype(
+        narrowed(floating_or_double(tensor.dtype), tensor.device.dtypes), copy=False
+    )
+
+
+def index_dtype(x: Tensor) -> DType:
+    """The dtype of indices on the device of `x`."""
+    return narrowed(INT64, x.device.dtypes)
 
 
 def check(x: Tensor) -> None:
@@ -161,12 +157,6 @@ def freed(op: str) -> HandleError:
     return HandleError(f"{op}: the tensor has been freed")
 
 
-def _checked_out(op: str, out: object) -> Tensor:
-    if not isinstance(out, Tensor):
-        raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
-    return out
-
-
 def _new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Tensor:
     tensor = _allocate(Tensor)
     tensor._device = device
@@ -178,12 +168,21 @@ def _new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | N
     return tensor
 
 
+def _device_among(operands: Sequence[Any]) -> Device:
+    """That of the first tensor, or of one that leads a list; with none, the current device."""
+    for x in operands:
+        while isinstance(x, list | tuple) and x:
+            x = x[0]
+        if type(x) is Tensor:
+            return x._device
+    return _connect.resolve_device(None)
+
+
 def _adopt(
     op: str, operands: Sequence[Any], device: Device | None, out: Tensor | None
 ) -> list[Any]:
     """The operands, with the arrays and lists among them uploaded to where the tensors are."""
-    held = (x._device for x in (*operands, out) if type(x) is Tensor)
-    device = device or next(held, None) or _connect.resolve_device(None)
+    device = device or _device_among((*operands, out))
     adopted = []
     for x in operands:
         if isinstance(x, np.ndarray) and not x.ndim and x.dtype.type in SCALAR_SPECS:

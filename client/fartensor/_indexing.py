@@ -1,38 +1,38 @@
-"""Basic indexing and assignment: integers, slices, `...` and None."""
+"""`x[key]` and `x[key] = value`."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from fartensor import _dispatch, _transfer
+from fartensor import _dispatch, _keys, _transfer
 from fartensor._prepare import SCALAR_SPECS, prepare_view
 from fartensor._tensor import Tensor
-from fartensor_protos.commands import Params, Value
+from fartensor_protos import scalars
+from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import name_of
-from fartensor_protos.errors import (
-    ArgumentError,
-    Error,
-    OutOfRangeError,
-    ShapeError,
-    UnsupportedError,
-    quote,
-)
+from fartensor_protos.errors import Error, ShapeError
 from fartensor_protos.ops.arguments import broadcasts_to
 from fartensor_protos.ops.views import ELLIPSIS
 
-_LARGEST = (1 << 63) - 1
-
 
 def get(x: Tensor, key: Any) -> Tensor:
-    entries = _entries(key)
+    entries = _keys.basic(key)
+    if entries is None:
+        view, axis, indices = _keys.select(x, key, writing=False)
+        if not indices:
+            return view if view.ndim else view[()]
+        return _dispatch.apply("take", (view, *indices), (("axis", axis),))
     view = _dispatch.view("index", x, (("key", entries),))
     # As in NumPy, an element is a value of its own, unless `...` asked for a 0-d view.
     return view if view.ndim or ELLIPSIS in entries else _dispatch.apply("copy", (view,))
 
 
 def put(x: Tensor, key: Any, value: Any) -> None:
-    params: Params = (("key", _entries(key)),)
+    entries = _keys.basic(key)
+    if entries is None:
+        scatter(x, key, value)
+        return
+    params: Params = (("key", entries),)
     if type(value) is Tensor and value._storage is x._storage and value._handle and x._handle:
         # `x[key] += 1` ends by assigning the view that it has just written to itself.
         _, spec, layout = prepare_view(x._device, "index", params, x._spec, x._layout)
@@ -45,50 +45,59 @@ def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
     """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
     if not target._handle:
         raise _dispatch.freed(op)
-    if isinstance(value, np.generic) and target.dtype.kind == "i":
-        value = value.item()  # NumPy checks its range, as it does a Python number's.
-    if type(value) not in SCALAR_SPECS:
-        if type(value) is not Tensor:
-            value = _transfer.from_host(value, target.dtype, target._device, op)
-        extra = max(value.ndim - target.ndim, 0)
-        if not broadcasts_to(value.shape, (1,) * extra + target.shape):
-            raise ShapeError(
-                f"{op}: cannot put a value of shape {value.shape} into shape {target.shape}"
-            )
-        if extra:
-            value = value.reshape(value.shape[extra:])
+    value = _fitted(op, _held(op, value, target), target.shape)
     try:
         return _dispatch.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
     except Error as error:
         raise type(error)(str(error).replace("astype:", f"{op}:", 1)) from None
 
 
-def _entries(key: Any) -> tuple[Value, ...]:
-    return tuple(map(_entry, key)) if isinstance(key, tuple) else (_entry(key),)
+def scatter(x: Tensor, key: Any, value: Any, combine: str | None = None) -> None:
+    """Assign through any key; or join each value to its element with the op `combine`."""
+    value = _held("assign", value, x)
+    if not combine and _put_where(x, key, value):
+        return
+    view, axis, indices = _keys.select(x, key, writing=True)
+    if not indices:
+        assign(view, _dispatch.apply(combine, (view, value)) if combine else value)
+        return
+    rank = view.ndim - len(indices) + max(index.ndim for index in indices)
+    if type(value) is Tensor and value.ndim > rank and set(value.shape[: value.ndim - rank]) == {1}:
+        value = value.reshape(value.shape[value.ndim - rank :])
+    _dispatch.apply("put", (value, *indices), (("axis", axis), ("combine", combine)), out=view)
 
 
-def _entry(item: Any) -> Value:
-    if item is None or type(item) is int:
-        return item
-    if item is ...:
-        return ELLIPSIS
-    if type(item) is slice:
-        return (_bound(item.start), _bound(item.stop), _bound(item.step))
-    held = isinstance(item, Tensor | np.ndarray)
-    if isinstance(item, bool | np.bool | list | tuple | range) or (
-        held and (item.ndim or item.dtype == bool)
-    ):
-        raise UnsupportedError(
-            "index: arrays, lists and booleans are not supported as indices; use slices, or where()"
-        )
-    if hasattr(item, "__index__") and not (held and item.dtype.kind not in "iu"):
-        return operator.index(item)
-    raise OutOfRangeError(f"index: an index is an integer, a slice, ... or None, not {quote(item)}")
+def _put_where(x: Tensor, key: Any, value: Any) -> bool:
+    """Do `x[mask] = value` elementwise, with no wait, if each selected part gets the same."""
+    if type(key) is not Tensor or key.dtype != bool or key.shape != x.shape[: key.ndim]:
+        return False
+    rest = x.shape[key.ndim :]
+    if type(value) is Tensor:
+        if not broadcasts_to(value.shape, rest):
+            return False
+        value = value.astype(x.dtype, copy=False)
+    elif not isinstance(value, np.generic):
+        value = scalars.unpack(scalars.packer(x.dtype)(value), x.dtype)[()]
+    elif value.dtype != x.dtype:
+        return _put_where(x, key, _transfer.from_host(value, None, x.device))
+    _dispatch.apply("where", (key[(..., *[None] * len(rest))], value, x), out=x)
+    return True
 
 
-def _bound(part: Any) -> int | None:
-    if part is None:
-        return None
-    if not hasattr(part, "__index__"):
-        raise ArgumentError(f"index: a slice is made of integers or None, not {quote(part)}")
-    return max(-_LARGEST, min(operator.index(part), _LARGEST))
+def _held(op: str, value: Any, target: Tensor) -> Any:
+    """A value to assign, as a scalar or a tensor."""
+    if isinstance(value, np.generic) and target.dtype.kind == "i":
+        return value.item()  # NumPy checks its range, as it does a Python number's.
+    if type(value) is Tensor or type(value) in SCALAR_SPECS:
+        return value
+    return _transfer.from_host(value, target.dtype, target._device, op)
+
+
+def _fitted(op: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """A value that broadcasts to `shape`, once it has lost any leading axes of length 1."""
+    if type(value) is not Tensor:
+        return value
+    extra = max(value.ndim - len(shape), 0)
+    if not broadcasts_to(value.shape, (1,) * extra + shape):
+        raise ShapeError(f"{op}: cannot put a value of shape {value.shape} into shape {shape}")
+    return value.reshape(value.shape[extra:]) if extra else value

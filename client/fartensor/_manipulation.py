@@ -1,22 +1,33 @@
-"""Functions that rearrange and join tensors."""
+"""Functions that rearrange a tensor. Most give views."""
 
 from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fartensor import _dispatch
+from fartensor import _axes, _creation, _cumulative, _dispatch, _joining, _searching, _transfer
 from fartensor._prepare import params_of, prepare_view
 from fartensor._tensor import Axis, Operand, ShapeLike, Tensor
-from fartensor_protos.errors import ArgumentError
+from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.ops import arguments
+
+Order: TypeAlias = Literal["C", "F", "A", "K"]
 
 
-def reshape(x: Operand, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
-    """The elements of `x`, in row-major order, under another shape. One length may be -1.
+def reshape(
+    x: Operand, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
+) -> Tensor:
+    """The elements of `x` under another shape. One length may be -1.
 
-    The result is a view where the layout allows. `copy=True` always copies; `copy=False` raises
-    rather than copy.
+    They are read in row-major order, or with `order="F"` in column-major order. The result is a
+    view where the layout allows. `copy=True` always copies; `copy=False` raises rather than copy.
     """
-    x, params = _dispatch.as_tensor(x), params_of(shape=shape)
+    x = _dispatch.as_tensor(x)
+    if order == "F":
+        return reshape(x.T, _axes.integers("reshape", "shape", shape)[::-1], copy=copy).T
+    if order not in ("C", "A", "K"):
+        raise ArgumentError(f"reshape: order must be 'C' or 'F', not {quote(order)}")
+    params = params_of(shape=shape)
     if copy is not None:
         _, spec, layout = prepare_view(x.device, "reshape", params, x._spec, x._layout)
         if layout is None and not copy:
@@ -26,14 +37,37 @@ def reshape(x: Operand, /, shape: ShapeLike, *, copy: bool | None = None) -> Ten
     return _dispatch.view("reshape", x, params)
 
 
+def ravel(x: Operand, /, order: Order = "C") -> Tensor:
+    """The elements as a vector: a view where the layout allows."""
+    return reshape(x, -1, order)
+
+
+def flatten(x: Operand, /, order: Order = "C") -> Tensor:
+    """A copy of the elements, as a vector."""
+    return reshape(x, -1, order, copy=True)
+
+
 def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:
     """A view with the axes in the given order, or reversed."""
     return _dispatch.view("permute_dims", x, params_of(axes=axes))
 
 
-def transpose(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:
-    """NumPy's name for `permute_dims`."""
-    return permute_dims(x, axes)
+def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Tensor:
+    """A view with two axes swapped."""
+    x = _dispatch.as_tensor(x)
+    a, b = (_axes.axis_of("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
+    return permute_dims(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+
+
+def moveaxis(x: Operand, source: ShapeLike, destination: ShapeLike) -> Tensor:
+    """A view with some axes moved, and the others in their order."""
+    x = _dispatch.as_tensor(x)
+    moved, places = (_axes.axes_of("moveaxis", axes, x.ndim) for axes in (source, destination))
+    if len(moved) != len(places):
+        raise ArgumentError(f"moveaxis: {len(moved)} axes cannot go to {len(places)} places")
+    at = dict(zip(places, moved, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in moved)
+    return permute_dims(x, [at[place] if place in at else next(others) for place in range(x.ndim)])
 
 
 def expand_dims(x: Operand, /, axis: ShapeLike = 0) -> Tensor:
@@ -46,26 +80,131 @@ def squeeze(x: Operand, /, axis: Axis = None) -> Tensor:
     return _dispatch.view("squeeze", x, params_of(axis=axis))
 
 
-def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Tensor:
-    """The elements at `indices` along an axis; with no axis, those of the flattened tensor.
+def atleast_1d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least one axis. Several give a tuple."""
+    return _padded(arrays, [(None,)])
 
-    If an index is out of range, reading the result raises `OutOfRangeError`.
-    """
-    if isinstance(indices, list | tuple) and not indices:
-        indices = np.empty(0, np.int32)  # An empty list would be floats.
+
+def atleast_2d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least two axes: a vector becomes a row."""
+    return _padded(arrays, [(None, None), (None,)])
+
+
+def atleast_3d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least three axes: a matrix gains a last one."""
+    return _padded(arrays, [(None, None, None), (None, ..., None), (..., None)])
+
+
+def _padded(arrays: Sequence[Operand], keys: list[Any]) -> Any:
+    results = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in _dispatch.as_tensors(*arrays)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def broadcast_to(x: Operand, /, shape: ShapeLike) -> Tensor:
+    """A view that repeats `x` to this shape. It takes no memory, and is read-only."""
+    return _dispatch.view("broadcast_to", x, params_of(shape=shape))
+
+
+def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
+    """The shape to which these broadcast."""
+    return arguments.broadcast(*[_axes.integers("broadcast_shapes", "shape", s) for s in shapes])
+
+
+def broadcast_arrays(*arrays: Operand) -> tuple[Tensor, ...]:
+    """Views of the operands, all of one shape."""
+    tensors = _dispatch.as_tensors(*arrays)
+    shape = broadcast_shapes(*[x.shape for x in tensors])
+    return tuple([broadcast_to(x, shape) for x in tensors])
+
+
+def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A view in which two axes are replaced by a last one, along a diagonal of theirs."""
+    return _dispatch.view("diagonal", x, params_of(offset=offset, axis1=axis1, axis2=axis2))
+
+
+def sliding_window_view(x: Operand, window_shape: ShapeLike, axis: Axis = None) -> Tensor:
+    """A read-only view of every window of this shape. The windows' axes come last."""
+    x, op = _dispatch.as_tensor(x), "sliding_window_view"
+    lengths = _axes.integers(op, "window_shape", window_shape)
+    given = range(x.ndim) if axis is None else _axes.integers(op, "axis", axis)
+    axes = [_axes.axis_of(op, each, x.ndim) for each in given]
+    if len(lengths) != len(axes):
+        raise ArgumentError(f"{op}: a window of shape {lengths} does not suit {len(axes)} axes")
+    for length, along in zip(lengths, axes, strict=True):
+        x = _dispatch.view("sliding_window", x, params_of(length=length, axis=along))
+    return x
+
+
+def flip(x: Operand, /, axis: Axis = None) -> Tensor:
+    """A view with these axes reversed; by default, all."""
+    x = _dispatch.as_tensor(x)
+    axes = _axes.axes_of("flip", axis, x.ndim)
+    return x[*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...]
+
+
+def flipud(x: Operand, /) -> Tensor:
+    """A view with the first axis reversed."""
+    return flip(x, 0)
+
+
+def fliplr(x: Operand, /) -> Tensor:
+    """A view with the second axis reversed."""
+    return flip(x, 1)
+
+
+def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+    """A view turned `k` times by a right angle, from the first of `axes` toward the second."""
+    x = _dispatch.as_tensor(x)
+    first, second = _axes.axes_of("rot90", axes, x.ndim)
+    for _ in range(k % 4):
+        x = swapaxes(flip(x, second), first, second)
+    return x[...]
+
+
+def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
+    """A copy with the elements moved along axes, and around their ends; by default, flattened."""
+    x = _dispatch.as_tensor(x)
     if axis is None:
-        x = reshape(x, -1)
-    return _dispatch.apply("take", (x, indices), params_of(axis=axis))
+        return roll(x.reshape(-1), shift, 0).reshape(x.shape)
+    shifts, axes = _axes.integers("roll", "shift", shift), _axes.integers("roll", "axis", axis)
+    (count,) = broadcast_shapes(len(shifts), len(axes))
+    for at in range(count):
+        along = _axes.axis_of("roll", axes[at % len(axes)], x.ndim)
+        cut = -shifts[at % len(shifts)] % max(x.shape[along], 1)
+        parts = [x[_axes.along(along, part)] for part in (slice(cut, None), slice(cut))]
+        x = _joining.concat(parts, along)
+    return x if count else x.copy()
 
 
-def concat(arrays: Sequence[Operand], /, axis: int | None = 0) -> Tensor:
-    """Tensors joined along an existing axis. With `axis=None` they are flattened first."""
-    params = (("axis", None),) if axis is None else params_of(axis=axis)
-    return _dispatch.apply("concat", tuple(arrays), params)
+def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
+    """`x` repeated, whole, this often along each axis."""
+    x, counts = _dispatch.as_tensor(x), _axes.integers("tile", "reps", reps)
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip(*[(1,) * (rank - len(s)) + s for s in (counts, x.shape)], strict=True))
+    spread = x.reshape([n for _, length in pairs for n in (1, length)])
+    spread = broadcast_to(spread, [n for pair in pairs for n in pair])
+    return reshape(spread, [count * length for count, length in pairs], copy=True)
 
 
-def stack(arrays: Sequence[Operand], /, axis: int = 0) -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
-    # Here a Python number is an array of its default dtype, and does not adopt the others'.
-    operands = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
-    return _dispatch.apply("stack", operands, params_of(axis=axis))
+def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Tensor:
+    """Each element along an axis, repeated. If `repeats` is a tensor, it waits for their total."""
+    x = _dispatch.as_tensor(x, beside=repeats)
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("repeat", axis, x.ndim))
+    counts: Any = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
+    length = x.shape[axis]
+    if counts.size and counts.dtype.kind not in "biu":
+        raise ArgumentError(f"repeat: repeats must be integers, not {counts.dtype}")
+    if counts.ndim > 1 or counts.size not in (1, length):
+        raise ShapeError(f"repeat: repeats of shape {counts.shape} do not suit length {length}")
+    if not counts.size:
+        return x.copy()
+    figures = counts.min(), counts.sum()
+    least, total = map(int, _transfer.fetch(*figures) if isinstance(counts, Tensor) else figures)
+    if least < 0:
+        raise ArgumentError(f"repeat: a count cannot be negative, but one is {least}")
+    if counts.size == 1:
+        spread = broadcast_to(expand_dims(x, axis + 1), _axes.resized(x.shape, axis, length, total))
+        return reshape(spread, _axes.resized(x.shape, axis, length * total), copy=True)
+    places = _creation.arange(total, device=x.device)
+    ends = _cumulative.cumsum(_creation.asarray(counts, places.dtype, device=x.device))
+    return x[_axes.along(axis, _searching.searchsorted(ends, places, "right"))]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fartensor._compact import compact_params
 from fartensor._device import Device
 from fartensor_protos import dtypes, ops, scalars
 from fartensor_protos.call_codec import encode_call
@@ -43,13 +44,15 @@ def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
     name, params, writes, *operands = key
     target = operands.pop() if writes else None
     specs = tuple([x if isinstance(x, Spec) else _scalar_spec(x, device) for x in operands])
+    if device.session.promotion == "compact":
+        params = compact_params(name, specs, params, device.dtypes)
     bound = ops.bind(ops.lookup(name), specs, params, target, device.dtypes)
     _check_support(device, name, bound.inputs + bound.outputs)
     # A Python scalar is sent in the dtype that the rule gave it.
     sent = tuple(
         [(at, bound.inputs[at].dtype) for at, x in enumerate(operands) if not isinstance(x, Spec)]
     )
-    results = 0 if writes else len(bound.outputs)
+    results = len(bound.outputs) - writes
     call = _checked(Call(name, device.name, len(specs) - len(sent), sent, params, writes, results))
     prepared = Prepared(call, bound.outputs, tuple([scalars.packer(dtype) for _, dtype in sent]))
     _remember(device, key, prepared)

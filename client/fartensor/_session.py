@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import NoReturn, Self
+from typing import Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _sites
 from fartensor._device import Device
@@ -13,6 +13,8 @@ from fartensor._transport import Transport
 from fartensor_protos import errors
 from fartensor_protos.v1 import service_pb2 as pb
 
+Promotion: TypeAlias = Literal["numpy", "compact"]
+
 
 class Session:
     """A connection to a server. Get one from `fartensor.connect`.
@@ -21,7 +23,18 @@ class Session:
     one before, and closes this one if the block's `connect` opened it.
     """
 
-    def __init__(self, url: str, token: str | None = None, device: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        token: str | None = None,
+        device: str | None = None,
+        promotion: Promotion = "numpy",
+    ) -> None:
+        if promotion not in get_args(Promotion):
+            raise errors.ArgumentError(
+                f"connect: promotion must be 'numpy' or 'compact', not {errors.quote(promotion)}"
+            )
+        self._promotion = promotion
         self._outbox = Outbox()
         self._transport = Transport(url, token, self._outbox)
         self._handles = count(1)
@@ -39,6 +52,11 @@ class Session:
     def url(self) -> str:
         """The server's address."""
         return self._transport.url
+
+    @property
+    def promotion(self) -> Promotion:
+        """The rules for the dtype of arithmetic on two dtypes."""
+        return self._promotion
 
     @property
     def closed(self) -> bool:

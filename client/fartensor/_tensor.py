@@ -1,8 +1,10 @@
 """`Tensor`: the proxy for an array on a server."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, Self, TypeAlias, Union
+from types import ModuleType
+from typing import Any, NoReturn, Self, TypeAlias, TypeVar, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -17,6 +19,10 @@ Axis: TypeAlias = int | Sequence[int] | None
 ShapeLike: TypeAlias = int | Sequence[int]
 
 _Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
+_Function = TypeVar("_Function")
+
+DLPACK_CPU = 1
+_HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
 class Storage:
@@ -24,6 +30,26 @@ class Storage:
 
     version = 0
     """How many writes have been queued for it."""
+    nonzero: tuple[object, int] = (None, 0)
+    """The version and view whose nonzero elements were last counted, and their number."""
+
+
+class _Later:
+    """Stands for a function until it is first used, since its module needs `Tensor` to load."""
+
+    def __init__(self, find: Callable[[], Any]) -> None:
+        self._find = find
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        setattr(owner, self._name, self._find())
+        return self._find().__get__(instance, owner)
+
+
+def _method(find: Callable[[], _Function]) -> _Function:
+    return cast(_Function, _Later(find))
 
 
 def _forward(op: str) -> _Operator:
@@ -101,6 +127,10 @@ class Tensor:
     def nbytes(self) -> int:
         return self._spec.nbytes
 
+    @property
+    def itemsize(self) -> int:
+        return self._spec.dtype.itemsize
+
     def __len__(self) -> int:
         if not self.ndim:
             raise ArgumentError("len: a 0-d tensor has no length")
@@ -121,8 +151,8 @@ class Tensor:
         except AttributeError:
             pass  # It was never finished.
 
-    def copy(self) -> "Tensor":
-        """A copy, made on the server."""
+    def copy(self, order: str | None = None) -> "Tensor":
+        """A copy, made on the server. It is row-major, whatever `order` says."""
         result = _dispatch.apply("copy", (self,))
         result._scalar = self._scalar
         return result
@@ -141,6 +171,10 @@ class Tensor:
         """This tensor if it is on `device`; otherwise a copy there, made on the server."""
         return _placement.to(self, device)
 
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> "Tensor":
+        """The Array API standard's name for `to`."""
+        return self.to(device)
+
     def to_(self, device: Device | str) -> Self:
         """Move this tensor, and wait. Its views stay where they were, as it does if this fails."""
         _placement.move(self, device)
@@ -155,6 +189,14 @@ class Tensor:
         """Set every element to zero."""
         _indexing.assign(self, 0, "zero_")
         return self
+
+    def fill(self, value: Operand) -> None:
+        """Set every element to `value`."""
+        _indexing.assign(self, value, "fill")
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sort in place."""
+        _indexing.assign(self, _sorting.sort(self, axis), "sort")
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
@@ -172,9 +214,14 @@ class Tensor:
             raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def item(self) -> Any:
-        """The value of a tensor of one element, as a Python number."""
-        return self._only_value("item")
+    def item(self, *index: int) -> Any:
+        """The only element as a Python number; or that at an index, or at a flat position."""
+        chosen = self if not index else (self.reshape(-1) if len(index) == 1 else self)[index]
+        return chosen._only_value("item")
+
+    def tobytes(self) -> bytes:
+        """The values' bytes, in row-major order."""
+        return self.numpy().tobytes()
 
     def tolist(self) -> Any:
         """The values, as nested lists of Python numbers."""
@@ -196,6 +243,12 @@ class Tensor:
         if self.ndim or self.dtype.kind not in "iu":
             raise DTypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
         return operator.index(self.item())
+
+    def __hash__(self) -> int:
+        """Like a NumPy scalar, a computed 0-d result can be the key of a dictionary."""
+        if not self._scalar:
+            raise TypeError("unhashable type: 'Tensor'")
+        return hash(self.item())
 
     def _only_value(self, op: str, hint: str = "") -> Any:
         if self.size != 1:
@@ -254,118 +307,93 @@ class Tensor:
     def imag(self, value: Operand) -> None:
         _indexing.assign(_dispatch.alias("imag", self), value)
 
-    def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> "Tensor":
+    @property
+    def flat(self) -> "_flat.Flat":
+        """The elements in row-major order, to iterate over, to index and to assign to."""
+        return _flat.Flat(self)
+
+    def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> "Tensor":
         """See `fartensor.reshape`. The shape may be given as separate integers."""
         lengths: Any = shape[0] if len(shape) == 1 else shape
-        return _manipulation.reshape(self, lengths, copy=copy)
+        return _manipulation.reshape(self, lengths, order, copy=copy)
 
     def transpose(self, *axes: Axis) -> "Tensor":
         """See `fartensor.permute_dims`. The axes may be given as separate integers."""
         order: Any = axes[0] if len(axes) == 1 else axes or None
         return _manipulation.permute_dims(self, order)
 
-    def squeeze(self, axis: Axis = None) -> "Tensor":
-        """See `fartensor.squeeze`."""
-        return _manipulation.squeeze(self, axis)
-
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Tensor":
         """See `fartensor.astype`."""
         return _creation.astype(self, dtype, copy=copy)
 
-    # Reductions.
+    def conj(self) -> "Tensor":
+        """The complex conjugate; for a real dtype, this tensor."""
+        return _elementwise.conj(self) if self.dtype.kind == "c" else self
 
-    def sum(
+    conjugate = conj
+
+    # The functions of these names, with the tensor as their first argument.
+
+    squeeze = _method(lambda: _manipulation.squeeze)
+    swapaxes = _method(lambda: _manipulation.swapaxes)
+    ravel = _method(lambda: _manipulation.ravel)
+    flatten = _method(lambda: _manipulation.flatten)
+    diagonal = _method(lambda: _manipulation.diagonal)
+    repeat = _method(lambda: _manipulation.repeat)
+    take = _method(lambda: _selection.take)
+    put = _method(lambda: _selection.put)
+    nonzero = _method(lambda: _searching.nonzero)
+    searchsorted = _method(lambda: _searching.searchsorted)
+    argsort = _method(lambda: _sorting.argsort)
+    argpartition = _method(lambda: _sorting.argpartition)
+    sum = _method(lambda: _reductions.sum)
+    prod = _method(lambda: _reductions.prod)
+    mean = _method(lambda: _reductions.mean)
+    var = _method(lambda: _reductions.var)
+    std = _method(lambda: _reductions.std)
+    min = _method(lambda: _reductions.min)
+    max = _method(lambda: _reductions.max)
+    all = _method(lambda: _reductions.all)
+    any = _method(lambda: _reductions.any)
+    argmin = _method(lambda: _reductions.argmin)
+    argmax = _method(lambda: _reductions.argmax)
+    cumsum = _method(lambda: _cumulative.cumsum)
+    cumprod = _method(lambda: _cumulative.cumprod)
+    clip = _method(lambda: _elementwise.clip)
+    round = _method(lambda: _elementwise.round)
+    dot = _method(lambda: _linear_algebra.dot)
+    trace = _method(lambda: _linear_algebra.trace)
+
+    # Protocols of NumPy and of the Array API standard.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return _numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _numpy_protocols.call_function(function, types, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _info.API_VERSIONS:
+            raise ArgumentError(f"api_version must be one of {', '.join(_info.API_VERSIONS)}")
+        return sys.modules["fartensor"]
+
+    def __dlpack__(
         self,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
+        /,
         *,
-        keepdims: bool = False,
-        out: "Tensor | None" = None,
-    ) -> "Tensor":
-        """See `fartensor.sum`."""
-        return _reductions.sum(self, axis, dtype, keepdims=keepdims, out=out)
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A download. So it cannot be had without a copy, or on another device than this CPU."""
+        if copy is False or dl_device not in (None, (DLPACK_CPU, 0)):
+            raise BufferError("a remote tensor can be exported only as a copy on the CPU")
+        array = self.numpy()
+        return array.__dlpack__(max_version=max_version) if _HAS_DLPACK_1 else array.__dlpack__()
 
-    def prod(
-        self,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        *,
-        keepdims: bool = False,
-        out: "Tensor | None" = None,
-    ) -> "Tensor":
-        """See `fartensor.prod`."""
-        return _reductions.prod(self, axis, dtype, keepdims=keepdims, out=out)
-
-    def mean(
-        self,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        *,
-        keepdims: bool = False,
-        out: "Tensor | None" = None,
-    ) -> "Tensor":
-        """See `fartensor.mean`."""
-        return _reductions.mean(self, axis, dtype, keepdims=keepdims, out=out)
-
-    def var(
-        self,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-        out: "Tensor | None" = None,
-    ) -> "Tensor":
-        """See `fartensor.var`."""
-        return _reductions.var(self, axis, dtype, ddof=ddof, keepdims=keepdims, out=out)
-
-    def std(
-        self,
-        axis: Axis = None,
-        dtype: DTypeLike | None = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-        out: "Tensor | None" = None,
-    ) -> "Tensor":
-        """See `fartensor.std`."""
-        return _reductions.std(self, axis, dtype, ddof=ddof, keepdims=keepdims, out=out)
-
-    def min(
-        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.min`."""
-        return _reductions.min(self, axis, keepdims=keepdims, out=out)
-
-    def max(
-        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.max`."""
-        return _reductions.max(self, axis, keepdims=keepdims, out=out)
-
-    def all(
-        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.all`."""
-        return _reductions.all(self, axis, keepdims=keepdims, out=out)
-
-    def any(
-        self, axis: Axis = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.any`."""
-        return _reductions.any(self, axis, keepdims=keepdims, out=out)
-
-    def argmin(
-        self, axis: int | None = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.argmin`."""
-        return _reductions.argmin(self, axis, keepdims=keepdims, out=out)
-
-    def argmax(
-        self, axis: int | None = None, *, keepdims: bool = False, out: "Tensor | None" = None
-    ) -> "Tensor":
-        """See `fartensor.argmax`."""
-        return _reductions.argmax(self, axis, keepdims=keepdims, out=out)
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU, 0
 
     # Operators.
 
@@ -384,7 +412,6 @@ class Tensor:
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
     __eq__ = _forward("equal")  # type: ignore[assignment]
     __ne__ = _forward("not_equal")  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __rpow__ = _reflected("pow")
 
@@ -432,23 +459,26 @@ class Tensor:
     def __invert__(self) -> "Tensor":
         return _dispatch.apply("bitwise_invert", (self,))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _ufuncs.call(ufunc, method, inputs, options)
-
 
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic, np.ndarray, list, tuple, range)
 
 # These modules need the class above, and its methods need them.
 from fartensor import (  # noqa: E402
     _creation,
+    _cumulative,
     _dispatch,
     _display,
     _elementwise,
+    _flat,
     _indexing,
+    _info,
     _linear_algebra,
     _manipulation,
+    _numpy_protocols,
     _placement,
     _reductions,
+    _searching,
+    _selection,
+    _sorting,
     _transfer,
-    _ufuncs,
 )

@@ -20,13 +20,13 @@ from fartensor_protos.errors import (
     ScalarOverflowError,
     ShapeError,
 )
-from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES
+from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES, MAX_RANK
 from fartensor_protos.v1 import service_pb2 as pb
 
 
 def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray") -> Tensor:
     """A tensor with the values of anything that `np.asarray` takes."""
-    if isinstance(data, list | tuple) and Tensor in map(type, data):
+    if holds_tensor(data):
         # The tensors among them need not come back to be joined.
         rows = [x if type(x) is Tensor else from_host(x, dtype, device, op) for x in data]
         joined = _dispatch.apply("stack", rows, device=device)
@@ -52,6 +52,15 @@ def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray
             return _upload(array, dtype, device)
         except Error as error:
             raise type(error)(str(error).replace("zeros:", f"{op}:", 1)) from None
+
+
+def holds_tensor(data: Any, depth: int = MAX_RANK) -> bool:
+    """Whether `data` is a list, perhaps of lists, with a tensor in it."""
+    if not (depth and isinstance(data, list | tuple)):
+        return False
+    kinds = set(map(type, data))
+    nested = not kinds.isdisjoint((list, tuple))
+    return Tensor in kinds or (nested and any(holds_tensor(row, depth - 1) for row in data))
 
 
 def _has_own_dtype(data: Any) -> bool:
@@ -89,28 +98,57 @@ def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
 
 def to_host(tensor: Tensor, out: NDArray[Any] | None = None, *, peek: bool = False) -> NDArray[Any]:
     """The tensor's values, in `out` or in a new array. With `peek`, a failure stays unreported."""
-    if not tensor._handle:
-        raise _dispatch.freed("numpy")
-    shape, dtype, _ = tensor._spec
     if out is not None:
         _check_out(out, tensor)
         if not out.flags.c_contiguous:
             np.copyto(out, to_host(tensor))
             return out
-    result = out
-    offset = 0
+    download = _Download(tensor, out, peek)
+    tensor._device.session._ask(download.request, download.receive)
+    return download.result()
 
-    def receive(data: memoryview) -> None:
-        nonlocal result, offset
-        if result is None:
+
+def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
+    """The values of several tensors, in one round trip."""
+    for x in tensors:
+        if not isinstance(x, Tensor):
+            raise ArgumentError(f"fetch: give each tensor as an argument, not a {type(x).__name__}")
+    # They only peek, so that the one failure which is raised is the only one to count as reported.
+    downloads = [_Download(x, None, peek=True) for x in tensors]
+    tickets = []
+    try:
+        for x, download in zip(tensors, downloads, strict=True):
+            tickets.append(x._device.session._outbox.request(download.request, download.receive))
+        for session in {x._device.session for x in tensors}:
+            session._round_trips += 1
+        for x, ticket in zip(tensors, tickets, strict=True):
+            if (reply := ticket.wait()).HasField("error"):
+                _dispatch.check(x)
+                raise_failure(reply)
+    finally:
+        for ticket in tickets:
+            ticket.sink = None
+    return tuple([download.result() for download in downloads])
+
+
+class _Download:
+    """The request for a tensor's values, and the array that its replies fill."""
+
+    def __init__(self, tensor: Tensor, out: NDArray[Any] | None, peek: bool) -> None:
+        if not tensor._handle:
+            raise _dispatch.freed("numpy")
+        self.request = pb.Request(read={"handle": tensor._handle, "peek": peek})
+        self._spec, self._array, self._offset = tensor._spec, out, 0
+
+    def receive(self, data: memoryview) -> None:
+        put_bytes(self.result(), self._offset, data)
+        self._offset += len(data)
+
+    def result(self) -> NDArray[Any]:
+        if self._array is None:
             # Only now: if the tensor failed, its shape may be one that no machine could hold.
-            result = np.empty(shape, dtype)
-        put_bytes(result, offset, data)
-        offset += len(data)
-
-    request = pb.Request(read={"handle": tensor._handle, "peek": peek})
-    tensor._device.session._ask(request, receive)
-    return np.empty(shape, dtype) if result is None else result
+            self._array = np.empty(self._spec.shape, self._spec.dtype)
+        return self._array
 
 
 def _check_out(out: object, tensor: Tensor) -> None:

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from fartensor_protos.dtypes import DTYPES, kind
+from fartensor_protos.dtypes import DTYPES, kind, real_part
 
 
 def dtypes_of(device, kinds="buifc"):
@@ -44,7 +44,7 @@ def awkward(dtype):
 def in_double(x, result):
     """An operand as the oracle takes it, given the dtype of the result."""
     if kind(x.dtype) in "biu" and kind(result) in "fc":
-        x = x.astype(result)
+        x = x.astype(real_part(result))
     return x.astype({"f": "float64", "c": "complex128"}.get(kind(x.dtype), x.dtype))
 
 

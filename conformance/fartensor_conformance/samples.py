@@ -1,13 +1,16 @@
 """Calls of each op that a backend implements. Each uses that op, views, and nothing else."""
 
+import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from fartensor_conformance.oracle import awkward, ordinary
+from fartensor_conformance.oracle import awkward, in_double, ordinary
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
+from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 
 
 class Sample(NamedTuple):
@@ -25,6 +28,10 @@ class Sample(NamedTuple):
 
 def _shaped(*shapes):
     return lambda dtype: [ordinary(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def _one(dtype):
+    return [awkward(dtype)]
 
 
 def _every_pair(dtype):
@@ -52,10 +59,66 @@ def _with_nan_and_ties(dtype):
     return [x]
 
 
+def _sorted_and_sought(dtype):
+    x = awkward(dtype)
+    return x[np.argsort(in_double(x, dtype))][1:], x[:, None]
+
+
 def _named(name, **params):
     def call(xp, dtype, *operands):
-        module = xp.linalg if name.startswith("linalg.") else xp
-        return getattr(module, name.removeprefix("linalg."))(*operands, **params)
+        return attrgetter(name)(xp)(*operands, **params)
+
+    return call
+
+
+def _unlike_numpy(name, oracle):
+    return lambda xp, dtype, *operands: (oracle if xp is np else getattr(xp, name))(*operands)
+
+
+def _trunc_divide(a, b):
+    if kind(a.dtype) == "f":
+        return np.trunc(a / b)
+    return a // b + ((a % b != 0) & ((a < 0) != (b < 0)))
+
+
+def _with_indices(shape, *indices):
+    return lambda dtype: [ordinary(shape, dtype), *[np.array(x, "int32") for x in indices]]
+
+
+def _put(combine, values):
+    """Through a view, by two indices that broadcast and repeat."""
+
+    def call(xp, dtype, x, rows, columns):
+        x = x.copy()
+        given = x[0, 0, 0].copy() if values == "one" else x.T[:2, :3, :3].T[::-1].copy()
+        key = (slice(None), rows, columns)
+        if combine:
+            getattr(xp, combine).at(x.T[:3], key, given)
+        else:
+            x.T[:3][key] = given
+        return x
+
+    return Sample(call, _with_indices((4, 3, 5), [[0], [-1], [0]], [3, 3]), 4)
+
+
+def _multiplied_out(name, **params):
+    """A factorisation's product, since signs and phases of its factors are anyone's choice."""
+
+    def check(x, factors):
+        if name == "eig":
+            return np.stack([x @ factors[1] - factors[1] * factors[0][..., None, :] + x, x])
+        first, *values, last = factors
+        rank = min(x.shape[-2:])
+        middle = values[0][..., None, :] if values else 1
+        identity = first.conj().mT @ first
+        return first[..., :rank] * middle @ last[..., :rank, :] + identity.sum(
+            (-2, -1), keepdims=True
+        )
+
+    def call(xp, dtype, x):
+        factors = getattr(xp.linalg, name)(x, **params)
+        product = check(np.asarray(x), [np.asarray(factor) for factor in factors])
+        return xp.asarray(product.astype(factors[-1].dtype))
 
     return call
 
@@ -64,12 +127,21 @@ SAMPLES = {}
 
 for _name, _op in OPS.items():
     if _op.kind is Kind.ELEMENTWISE and isinstance(_ufunc := getattr(np, _name, None), np.ufunc):
-        _operands = _every_pair if _ufunc.nin == 2 else lambda dtype: [awkward(dtype)]
+        _operands = _every_pair if _ufunc.nin == 2 else _one
         SAMPLES[_name] = [Sample(_named(_name), _operands)]
+
+for _name in ("ceil", "floor", "trunc"):  # Older releases of NumPy make floats of integers.
+    SAMPLES[_name] = [
+        Sample(_named(_name), _one, kinds="f"),
+        Sample(_unlike_numpy(_name, lambda x: x), _one, kinds="bui"),
+    ]
 
 SAMPLES |= {
     "pow": [Sample(_named("pow"), _powers, kinds="buif"), Sample(_named("pow"), _powers, 4, "c")],
     "nextafter": [Sample(_named("nextafter"), _every_pair, in_double=False)],
+    "trunc_divide": [Sample(_unlike_numpy("trunc_divide", _trunc_divide), _every_pair)],
+    "erf": [Sample(_unlike_numpy("erf", np.vectorize(math.erf, otypes="d")), _one)],
+    "erfc": [Sample(_unlike_numpy("erfc", np.vectorize(math.erfc, otypes="d")), _one, 2)],
     "logaddexp": [Sample(_named("logaddexp"), _every_pair, 2)],
     "copy": [Sample(lambda xp, dtype, x: x.T[::-1].copy(), _shaped((3, 4)))],
     "astype": [
@@ -117,6 +189,38 @@ SAMPLES |= {
             in_double=False,
         )
         for axis in (0, 1)
+    ]
+    + [
+        Sample(
+            lambda xp, dtype, x, rows, columns: x[:, ::-1][:, rows, columns],
+            _with_indices((2, 3, 4, 2), [[0], [-1]], [3, -4, 3]),
+            in_double=False,
+        )
+    ],
+    "put": [
+        _put(combine, values)._replace(in_double=False, kinds=kinds)
+        for combine, values, kinds in [
+            (None, "one", "buifc"),
+            (None, "many", "buifc"),
+            ("add", "one", "if"),
+            ("add", "many", "buifc"),
+            *[(combine, "many", "if") for combine in ("multiply", "minimum", "maximum")],
+        ]
+    ],
+    "flatnonzero": [
+        Sample(lambda xp, dtype, x: xp.flatnonzero(x.T), _shaped((70, 90)), kinds="bi"),
+        Sample(_named("flatnonzero"), _one),
+    ],
+    "searchsorted": [
+        Sample(_named("searchsorted", side=side), _sorted_and_sought) for side in ("left", "right")
+    ],
+    "sort": [
+        Sample(_named("sort"), _one),
+        Sample(lambda xp, dtype, x: xp.sort(x.T, axis=0), _with_nan_and_ties),
+    ],
+    "argsort": [
+        Sample(_named("argsort", stable=True), _one),
+        Sample(lambda xp, dtype, x: xp.argsort(x.T, axis=0, stable=True), _with_nan_and_ties),
     ],
     "matmul": [
         *[
@@ -153,6 +257,47 @@ for _name in ("linalg.inv", "linalg.cholesky"):
     SAMPLES[_name] = [
         Sample(_named(_name), _positive_definite(shape), 16, "ifc") for shape in ((4, 4), (2, 3, 3))
     ]
+
+_SQUARE, _OBLONG = [(4, 4), (2, 3, 3)], [(5, 3), (2, 3, 4)]
+SAMPLES |= {
+    "linalg.det": [Sample(_named("linalg.det"), _shaped(s), 64, "ifc") for s in [*_SQUARE, (0, 0)]],
+    "linalg.slogdet": [
+        Sample(lambda xp, dtype, x, p=part: xp.linalg.slogdet(x)[p], operands, 64, "fc")
+        for operands in (_shaped((2, 3, 3)), lambda dtype: [np.ones((2, 2), dtype)])
+        for part in (0, 1)
+    ],
+    "linalg.eigvalsh": [Sample(_named("linalg.eigvalsh"), _shaped(s), 64, "ifc") for s in _SQUARE],
+    "linalg.svdvals": [Sample(_named("linalg.svdvals"), _shaped(s), 64, "ifc") for s in _OBLONG],
+    "linalg.eigvals": [
+        Sample(_named("linalg.eigvals"), _shaped(s), 64, "fc", seen=lambda w: np.sort(abs(w)))
+        for s in _SQUARE
+    ],
+    "linalg.eig": [Sample(_multiplied_out("eig"), _shaped(s), 64, "fc") for s in _SQUARE],
+    "linalg.qr": [
+        Sample(_multiplied_out("qr", mode=mode), _shaped(s), 64, "fc")
+        for s in _OBLONG
+        for mode in ("reduced", "complete")
+    ],
+    "linalg.svd": [
+        Sample(_multiplied_out("svd", full_matrices=full), _shaped(s), 64, "fc")
+        for s in _OBLONG
+        for full in (True, False)
+    ],
+}
+
+for _name in TRANSFORMS:
+    SAMPLES[_name] = [
+        Sample(_named(_name, **params), _shaped((6, 5)), 8)
+        for params in ({}, {"n": 4, "axis": 0, "norm": "ortho"}, {"n": 13, "norm": "forward"})
+    ]
+
+for _name, _combine in SCANS.items():
+    SAMPLES[_name] = [Sample(_named(f"{_combine}.accumulate", axis=1), _shaped((2, 3, 2)), 4)]
+    if _combine != "multiply":
+        SAMPLES[_name] += [
+            Sample(_named(f"{_combine}.accumulate", axis=1), _with_nan_and_ties, 64, "bic"),
+            Sample(_named(f"{_combine}.accumulate"), _shaped((5000, 2)), 64, "ic"),
+        ]
 
 for _name in ("tril", "triu"):
     SAMPLES[_name] = [Sample(_named(_name, k=k), _shaped((2, 3, 4))) for k in (-1, 0, 9)]

@@ -20,6 +20,25 @@ def test_an_index_out_of_range_is_an_error(device):
     assert ft.take(x, np.int32([-3, 2])).tolist() == [5, 7]
 
 
+def test_a_write_with_an_index_out_of_range_is_an_error_and_writes_nothing(device):
+    require(device, "put", dtype="int32")
+    x = ft.asarray(np.int32([[5, 6, 7]]))
+    for index in (3, -4):
+        x[ft.asarray(np.int32([0])), ft.asarray(np.int32([0, 1, index]))] = np.int32([1, 2, 3])
+        with pytest.raises(ft.OutOfRangeError, match=f"index {index} is out of range"):
+            x.numpy()
+        assert x.tolist() == [[5, 6, 7]]
+
+
+@pytest.mark.parametrize("name", ["eig", "eigvals", "svd", "svdvals"])
+def test_a_matrix_that_is_not_finite_is_an_error(device, name):
+    require(device, f"linalg.{name}", dtype="float32")
+    for value in (np.nan, np.inf):
+        result = getattr(ft.linalg, name)(np.float32([[1, 2], [value, 3]]))
+        with pytest.raises(ft.LinAlgError):
+            result[0].numpy()
+
+
 @pytest.mark.parametrize("name", ["inv", "solve", "cholesky"])
 def test_a_singular_matrix_is_an_error(device, name):
     require(device, f"linalg.{name}", dtype="float32")

@@ -31,11 +31,13 @@ class ToyArray:
     values: NDArray[Any]
 
 
-def _take(x: NDArray[Any], indices: NDArray[Any], axis: int) -> Any:
-    for index in (int(indices.max()), int(indices.min())):
-        if not -x.shape[axis] <= index < x.shape[axis]:
-            raise errors.OutOfRangeError(f"index {index} is out of range")
-    return np.take(x, indices, axis)
+def _take(x: NDArray[Any], *indices: NDArray[Any], axis: int) -> Any:
+    for length, given in zip(x.shape[axis:], indices, strict=False):
+        for index in (int(given.max()), int(given.min())):
+            if not -length <= index < length:
+                raise errors.OutOfRangeError(f"index {index} is out of range")
+    key: Any = (slice(None),) * axis + indices
+    return x[key]
 
 
 _AS_IN_NUMPY = """

@@ -98,6 +98,16 @@ def floating_or_double(dtype: DType) -> DType:
     return dtype if kind(dtype) in "fc" else FLOAT64
 
 
+def widened(dtype: DType) -> DType:
+    """float32 for either half; any other dtype is its own."""
+    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
+
+
+def total(dtype: DType) -> DType:
+    """The dtype of a sum or a product."""
+    return {"b": INT64, "i": INT64, "u": UINT64}.get(dtype.kind, dtype)
+
+
 def real_part(dtype: DType) -> DType:
     """The dtype of one component of a complex dtype; any other is its own."""
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)

@@ -67,8 +67,8 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """The matrix is singular or not positive definite, or the method did not converge."""
 
 
-class NotSquareError(ShapeError, LinAlgError):
-    """The op needs square matrices. NumPy reports that as a `LinAlgError`."""
+class MatrixShapeError(ShapeError, LinAlgError):
+    """The op needs matrices, or square ones. NumPy reports that as a `LinAlgError`."""
 
 
 class AuthError(Error, PermissionError):

@@ -6,6 +6,7 @@ MIB = 1 << 20
 # One tensor, one op.
 MAX_RANK = 32
 MAX_TENSOR_BYTES = (1 << 63) - 1
+MAX_VIEW_ELEMENTS = 1 << 40  # A broadcast takes no memory, but an op on it takes time.
 MAX_OPERANDS = 1 << 18
 MAX_RESULTS = 16
 MAX_CALL_BYTES = 4 * KIB

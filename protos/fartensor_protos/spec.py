@@ -1,5 +1,6 @@
 """What both sides know of a tensor without its values: shape, dtype and place in its storage."""
 
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -61,6 +62,19 @@ def extent(spec: Spec, layout: Layout) -> range:
     low = layout.offset + sum(r for r in reach if r < 0)
     high = layout.offset + sum(r for r in reach if r > 0)
     return range(low, high + spec.dtype.itemsize)
+
+
+@lru_cache(maxsize=4096)
+def repeats_elements(spec: Spec, layout: Layout) -> bool:
+    """Whether a view shows an element at several indices, as a broadcast does. It is read-only."""
+    if 0 in spec.shape:
+        return False
+    reach = spec.dtype.itemsize
+    for stride, length in sorted(zip(map(abs, layout.strides), spec.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return True
+        reach += stride * (length - 1)
+    return False
 
 
 def reshaped(spec: Spec, layout: Layout, shape: Shape) -> Layout | None:

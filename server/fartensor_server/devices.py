@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from fartensor_backends import registry
@@ -36,16 +37,31 @@ class Device:
 
     @classmethod
     def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
-        if limit is None:
-            limit = int(backend.memory * DEFAULT_MEMORY_SHARE)
-        backend.set_limit(limit)
+        limit = _limit_for(backend, limit)
         name, offered = backend.device, _UNIVERSAL_OPS.union(backend.ops)
         return cls(name, backend, limit, Account(name, limit), offered, frozenset(backend.dtypes))
 
     def probe(self) -> None:
-        if self.fault is None and (reason := self.backend.fault()):
+        if self.fault is not None:
+            return
+        try:
+            reason = self.backend.fault()
+        except Exception:
+            _log.exception("%s could not be probed", self.name)
+            reason = "its probe raised an error"
+        if reason:
             self.fault = f"{self.name} has failed ({reason}), and the server must be restarted"
             _log.error("%s", self.fault)
+
+    def trim(self) -> None:
+        try:
+            self.backend.trim()
+        except Exception:
+            _log.exception("%s could not give memory back", self.name)
+
+
+def _limit_for(backend: Backend[Any], limit: int | None) -> int:
+    return int(backend.memory * DEFAULT_MEMORY_SHARE) if limit is None else limit
 
 
 @dataclass(frozen=True)
@@ -69,7 +85,7 @@ def open_devices(
     for name in (*only, *required):
         if name not in known:
             raise OSError(f"there is no backend {name!r}; installed: {', '.join(known) or 'none'}")
-    backends, missing = registry.open_backends(options, only)
+    backends, missing = registry.open_backends(options, only, partial(_limit_for, limit=limit))
     for name in required if backends else only or known:
         if name in missing:
             raise OSError(f"{name} is required, but has no device: {missing[name]}")

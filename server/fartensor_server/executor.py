@@ -168,15 +168,17 @@ class Executor:
             plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
                 call, arena.device, *specs
             )
+            outputs = []
             if call.writes:
-                outputs = [views.pop()]
-            else:
-                outputs = []
-                for spec in plan.outputs:
-                    view = View(Storage(spec, arena), spec)
-                    table.add(handles[at], view)
-                    outputs.append(view)
-                    at += 1
+                view = views.pop()
+                if view.layout:
+                    ops.check_writable(call.op, view.spec, view.layout)
+                outputs.append(view)
+            for spec in plan.outputs[call.writes :]:
+                view = View(Storage(spec, arena), spec)
+                table.add(handles[at], view)
+                outputs.append(view)
+                at += 1
             values = scalars_of(call, scalars) if scalars else ()
             step = Step(plan, views, values, outputs, call.writes, site, self._ops)
         except Exception as error:

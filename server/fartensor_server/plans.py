@@ -35,6 +35,8 @@ class Plan:
     fusable: ops.Bound | None = None
     """The op as a fused program holds it, if it may be in one."""
     is_copy: bool = False
+    updates: bool = False
+    """It keeps part of what its target held, or depends on it."""
 
 
 def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
@@ -69,7 +71,7 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     target = specs[-1] if call.writes else None
     bound = ops.bind(op, tuple(operands), call.params, target, device.dtypes)
 
-    results = 0 if call.writes else len(bound.outputs)
+    results = len(bound.outputs) - call.writes
     if call.results != results:
         raise ProtocolError(f"has {results} results, but was given {call.results} handles")
     for spec in bound.inputs + bound.outputs:
@@ -88,7 +90,8 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     if op.name not in ("zeros", ops.TRANSFER):
         kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
     is_copy = op.name == "copy" and call.tensors == call.results == 1
-    return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy)
+    updates = op.kind is ops.Kind.UPDATE
+    return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy, updates)
 
 
 cached_plan = lru_cache(maxsize=4096)(plan_for)

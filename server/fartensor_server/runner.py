@@ -32,11 +32,10 @@ class Runner:
 
     def spoil(self, outputs: Sequence[View], writes: bool, failure: Failure) -> None:
         """Pass a failure to the outputs of an op that did not run."""
-        if not writes:
-            for view in outputs:
-                view.storage.drop_buffer()
-                view.storage.fail(failure)
-        elif outputs[0].storage.buffer:
+        for view in outputs[writes:]:
+            view.storage.drop_buffer()
+            view.storage.fail(failure)
+        if writes and outputs[0].storage.buffer:
             outputs[0].storage.fail(failure)
             # The write is lost, and that is news even if its cause has been reported.
             self._failures.add(failure)
@@ -104,12 +103,16 @@ class Runner:
             arrays = []
             for view in step.inputs:
                 array = view.array()
-                if view is not target and view.collides(target):
+                if view.overlaps(target) if step.plan.updates else view.collides(target):
                     # As in NumPy, the result is as if every operand were read before any write.
                     copies.append(storage.arena.duplicate(view.spec, array))
                     array = copies[-1].array
                 arrays.append(array)
-            self._launch(kernel, storage.arena, step.operands(arrays), [target.array()])
+            outputs = [target.array()]
+            for view in step.outputs[1:]:
+                buffer = view.storage.buffer = storage.arena.allocate(view.spec)
+                outputs.append(buffer.array)
+            self._launch(kernel, storage.arena, step.operands(arrays), outputs)
         finally:
             for copy in copies:
                 copy.release()

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from types import TracebackType
 
 from fartensor_protos import limits
@@ -14,6 +15,9 @@ from fartensor_server.devices import Devices
 from fartensor_server.executor import Executor
 
 _log = logging.getLogger(__name__)
+
+# The threads are kept, because a library such as cuBLAS is slow to set up on a new one.
+_flushers = ThreadPoolExecutor(limits.MAX_SESSIONS, "fartensor-flush")
 
 
 class Session:
@@ -30,7 +34,7 @@ class Session:
         self._lock = threading.Lock()
         self._closed = False
         self._flush_at = 0.0
-        self._flusher: threading.Thread | None = None
+        self._flush_due = False
 
     def __enter__(self) -> Executor:
         self._lock.acquire()
@@ -45,10 +49,9 @@ class Session:
         try:
             if not self._executor.idle:
                 self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS
-                if self._flusher is None:
-                    flusher = threading.Thread(target=self._flush_after_pause, daemon=True)
-                    flusher.start()
-                    self._flusher = flusher
+                if not self._flush_due:
+                    _flushers.submit(self._flush_after_pause)
+                    self._flush_due = True
         finally:
             self._lock.release()
 
@@ -73,7 +76,7 @@ class Session:
             time.sleep(max(self._flush_at - time.monotonic(), 0))
             with self._lock:
                 if self._executor.idle or time.monotonic() >= self._flush_at:
-                    self._flusher = None
+                    self._flush_due = False
                     self._executor.flush()
                     return
 
@@ -160,4 +163,4 @@ class Sessions:
             if end_stream := session.end_stream:
                 end_stream()
         for device in self.devices.present:
-            device.backend.trim()
+            device.trim()

@@ -17,7 +17,7 @@ class Step:
     inputs: Sequence[View]
     scalars: Scalars
     outputs: Sequence[View]
-    """Views of new storages; or, if it `writes`, the one target."""
+    """The target, if it `writes`; then views of new storages."""
     writes: bool
     site: int
     order: int
@@ -38,7 +38,7 @@ class Step:
                 return failure
         if self.writes:
             target = self.outputs[0]
-            if not (target.storage.buffer and target.covers_storage):
+            if self.plan.updates or not (target.storage.buffer and target.covers_storage):
                 return target.storage.fault()
         return None
 

@@ -94,7 +94,11 @@ class View:
         """
         if self.storage is not other.storage:
             return False
-        if self.layout == other.layout and self.spec == other.spec:
+        return (self.layout != other.layout or self.spec != other.spec) and self.overlaps(other)
+
+    def overlaps(self, other: "View") -> bool:
+        """Whether the two may have an element in common."""
+        if self.storage is not other.storage:
             return False
         mine, theirs = self._extent(), other._extent()
         return max(mine.start, theirs.start) < min(mine.stop, theirs.stop)

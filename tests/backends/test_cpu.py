@@ -64,6 +64,11 @@ CASES = [(name, 1, {"axis": axis}) for name in REDUCTIONS for axis in (None, 0)]
 CASES += [("matmul", 2, {}), ("linalg.eigh", 1, {}), ("tril", 1, {}), ("concat", 2, {})]
 CASES += [("concat", 2, {"axis": None}), ("where", 3, {}), ("clip", 3, {}), ("round", 1, {})]
 CASES += [("arange", 0, {"start": 0, "stop": 1e6}), ("eye", 0, {"n_rows": 1000})]
+CASES += [
+    (name, 1, {"axis": axis}) for name in ("sort", "argsort", "cumulative_sum") for axis in (0, 1)
+]
+CASES += [("fft.fft", 1, {"axis": 0}), ("fft.irfft", 1, {"n": 997})]
+CASES += [(f"linalg.{name}", 1, {}) for name in ("svd", "qr", "det")]
 CASES += [("linspace", 2, {"num": 2}), ("linalg.solve", 2, {}), ("linalg.inv", 1, {})]
 
 

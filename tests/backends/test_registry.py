@@ -4,7 +4,7 @@ import pytest
 
 import fartensor as ft
 from tests.support.plugins import toy_environment
-from tests.support.servers import Server, refused
+from tests.support.servers import Server, eventually, refused
 
 BAD_PLUGINS = """
 from fartensor_backends import NoDeviceError
@@ -20,6 +20,9 @@ crashing = Plugin(interface=1, open=lambda options: 1 / 0)
 newer = Plugin(interface=99, open=plugin.open)
 impostor = variant(device="cpu")
 bare = variant(device="bare", ops={"add"})
+misspelt = variant(device="misspelt", ops={"astype", "copy", "power"})
+stubborn = variant(device="stubborn", set_limit=lambda self, nbytes: 1 / 0)
+vague = variant(device="vague", memory=property())
 untyped = variant(device="untyped", dtypes={"float32"})
 """
 REASONS = {
@@ -28,6 +31,9 @@ REASONS = {
     "newer": "backend interface 99, and this server has 1",
     "impostor": "already a device named cpu",
     "bare": "must have the ops astype and copy",
+    "misspelt": "no op 'power'; is 'pow' meant",
+    "stubborn": "it failed to start",
+    "vague": "must have the attributes memory",
     "untyped": "dtypes must be values of DTYPES",
     "unplugged": "is not a fartensor_backends.Plugin",
 }
@@ -61,6 +67,15 @@ def test_a_bad_plugin_says_why_and_stops_no_other(tmp_path):
     status, errors = refused("--backends", "cpu,absent", "--require", "absent", **env)
     assert status == 1
     assert "absent is required, but has no device: the cable is out" in errors
+
+
+def test_a_plugin_that_raises_in_the_background_is_reported(tmp_path):
+    env = toy_environment(tmp_path, "ToyBackend.fault = ToyBackend.trim = lambda self: 1 / 0")
+    with Server(env=env) as server:
+        server.connect().close()
+        eventually(lambda: "toy could not give memory back" in server.log())
+        eventually(lambda: server.get("/healthz")[0] == 503)
+        assert "toy has failed" in server.get("/healthz")[1]["detail"]
 
 
 def test_a_backend_that_is_not_installed_is_refused():

@@ -88,7 +88,7 @@ def test_scalars_on_either_side(name):
 @pytest.mark.parametrize("name", UNARY + BINARY)
 def test_bfloat16_rounds_the_float32_result(name):
     operands = [sample(50, ft.bfloat16, seed) for seed in range(1 + (name in BINARY))]
-    if name.startswith("bitwise"):
+    if name.startswith(("bitwise", "gcd")):
         with pytest.raises(ft.DTypeError, match=f"{name}: does not take bfloat16"):
             getattr(ft, name)(*operands)
         return
@@ -210,8 +210,8 @@ def test_numpy_ufuncs_run_on_the_server(session):
     assert session.stats().round_trips == 0
     for result, expected in zip(results, [np.sin(a), a, a @ a, a.sum(), a.std()], strict=True):
         assert_same(result, expected, rtol=1e-12)
-    with pytest.raises(ft.UnsupportedError, match=r"numpy\.add\.outer cannot run on the server"):
-        np.add.outer(x, x)
+    with pytest.raises(ft.UnsupportedError, match=r"numpy\.hypot\.reduce cannot run on the server"):
+        np.hypot.reduce(x)
 
 
 def test_an_array_is_updated_in_place_by_a_tensor():

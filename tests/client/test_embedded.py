@@ -58,7 +58,8 @@ def test_it_is_private_and_ends_with_its_parent(ending):
     with program("print(ft.ones(1).item()); input()") as process:
         assert process.stdout.readline() == "1.0\n"
         (server,) = psutil.Process(process.pid).children()
-        listening = [c for c in server.net_connections() if c.status == psutil.CONN_LISTEN]
+        connections = getattr(server, "net_connections", None) or server.connections
+        listening = [c for c in connections() if c.status == psutil.CONN_LISTEN]
         assert [c.laddr.ip.removeprefix("::ffff:") for c in listening] == ["127.0.0.1"] * 2
         assert server.environ()["FARTENSOR_TOKEN"] not in " ".join(server.cmdline())
         if ending == "kill":

@@ -84,6 +84,15 @@ def test_a_full_overwrite_clears_the_mark(size, session):
         session.sync()
 
 
+def test_a_write_by_index_is_never_a_full_overwrite(session):
+    x = ft.zeros(2, int)
+    x[:1] = failing(1)
+    x[[0]] = 7
+    with pytest.raises(ft.ArgumentError):
+        x.numpy()
+    assert x.tolist() == [0, 0]
+
+
 def test_the_place_is_the_callers_even_through_the_librarys_own_functions():
     source = "import fartensor as ft\n\nx = ft.ones_like(ft.empty((10**6, 10**6)))"
     names = {}

@@ -114,7 +114,9 @@ def test_the_collector_may_free_tensors_at_any_moment(session):
 
 def test_the_namespace_is_all_and_only_what_it_declares():
     public = {name for name in vars(ft) if not name.startswith("_")}
-    assert public | {"__version__"} == set(ft.__all__)
+    assert public | {"__version__", "__array_api_version__", "__array_namespace_info__"} == set(
+        ft.__all__
+    )
     functions = [f for f in map(vars(ft).get, public) if inspect.isfunction(f)]
     assert [f.__name__ for f in functions if not f.__doc__] == []
 

@@ -79,10 +79,58 @@ def test_indices_good_and_bad(key):
     agrees(lambda xp, x: x[key], sample((3, 4), "int64"))
 
 
-@pytest.mark.parametrize("key", [[0, 1], np.array([0]), True, (0, [1])], ids=repr)
-def test_advanced_indices_are_refused_not_misread(key):
-    with pytest.raises(ft.UnsupportedError, match="not supported as indices"):
-        ft.ones((3, 4))[key]
+def draw_key(data, shape):
+    """Any mixture of what NumPy takes in a key, with indices that are in range."""
+    key, axis = [], 0
+    while axis < len(shape) and (kind := data.draw(st.sampled_from("siaammn.0$"))) != "$":
+        length = min(shape) if any(item is ... for item in key) else shape[axis]
+        indices = st.integers(-length, length - 1)
+        if kind == "m":
+            key.append(
+                data.draw(npst.arrays(bool, shape[axis : axis + data.draw(st.integers(0, 2))]))
+            )
+        elif kind in "a0":
+            chosen = data.draw(st.sampled_from([(2,), (3, 1), (1,)])) if kind == "a" else ()
+            key.append(data.draw(npst.arrays("int16", chosen, elements=indices)))
+        else:
+            choices = {"s": st.slices(shape[axis]), "i": indices, "n": st.none(), ".": st.just(...)}
+            key.append(data.draw(choices[kind]))
+        axis += key[-1].ndim if kind == "m" else kind not in "n."
+    return key
+
+
+@settings(max_examples=500)
+@given(npst.array_shapes(max_dims=4, max_side=3), st.data())
+def test_any_key_reads_and_writes_the_elements_that_numpy_does(shape, data):
+    array, key = np.arange(np.prod(shape)).reshape(shape), draw_key(data, shape)
+    held = [
+        ft.asarray(k) if isinstance(k, np.ndarray) and data.draw(st.booleans()) else k for k in key
+    ]
+
+    def read(xp, x):
+        selected = x[tuple(held if xp is ft else key)]
+        x += 100  # A view would see this.
+        return selected
+
+    def write(xp, x):
+        x[tuple(held if xp is ft else key)] = -1 - read(xp, x)
+        return x
+
+    agrees(read, array)
+    agrees(write, array)
+
+
+def test_a_view_that_repeats_elements_is_read_only():
+    x = ft.arange(4)
+    for view in (ft.broadcast_to(x, (2, 4)), ft.lib.stride_tricks.sliding_window_view(x, 2)):
+        with pytest.raises(ValueError, match="read-only"):
+            view += 1
+        with pytest.raises(ValueError, match="read-only"):
+            view[[0]] = 1
+        assert view.copy().zero_().sum().item() == 0
+    assert x.tolist() == [0, 1, 2, 3]
+    with pytest.raises(ft.LimitError, match=r"passes 2\*\*40 elements"):
+        ft.broadcast_to(x, (10**15, 4))
 
 
 def test_a_computed_integer_is_an_index():

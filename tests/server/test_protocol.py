@@ -128,6 +128,8 @@ def test_an_op_with_a_scalar(raw):
         (call("index", 1, key=(3,)), [1, 2], "OutOfRangeError", "index 3 is out of range"),
         (call("index", 0, key=()), [2], "ArgumentError", "takes one tensor"),
         (call("reshape", 1, shape=(2, 2)), [1, 2], "ShapeError", "cannot give the 3 elements"),
+        (call("flatnonzero", 1, count=2), [1, 2], "ShapeError", "the mask selects 3 elements"),
+        (call("put", 2), [1, 1, 2], "ArgumentError", "put: needs a tensor to write into"),
         (call("bitwise_invert", 1), [1, 2], "DTypeError", "does not take float64"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
@@ -143,6 +145,13 @@ def test_a_bad_op_fails_alone(raw, encoded, handles, kind, message):
 def test_a_refused_write_marks_its_target(raw):
     raw.apply(call("sum", 1, results=0, writes=True), 1, 1, request={})
     assert (raw.read(1), raw.read(1)) == ("ArgumentError", [1, 2, 3])
+
+
+def test_a_broadcast_cannot_be_written(raw):
+    raw.apply(call("broadcast_to", 1, shape=(2, 3)), 1, 2)
+    error = raw.apply(call("negative", 1, results=0, writes=True), 2, 2).error
+    assert "read-only" in error.message
+    assert raw.read(1) == [1, 2, 3]
 
 
 def test_a_handle_cannot_be_taken_twice_or_read_once_freed(raw):
@@ -193,12 +202,14 @@ def test_random_calls_give_only_typed_errors(raw):
     atoms += [(), (0,), (1, 3), (None, None, -1), ((0, 2, 1), None), "complex64", "bool"]
     required = {"zeros": ["shape"], "full": ["shape"], "reshape": ["shape"], "index": ["key"]}
     required |= {"arange": ["start", "stop"], "eye": ["n_rows"], "linspace": ["num"]}
+    required |= {"broadcast_to": ["shape"], "sliding_window": ["length"], "flatnonzero": ["count"]}
+    names += ["n", "offset", "combine"]
     live, kinds = [1], set()
     for handle in range(2, 6000):
         op = rng.choice([*OPS, *required, *required])
         chosen = required.get(op, []) + rng.sample(names, rng.choice([0, 0, 1]))
         operands = rng.choices(live, k=rng.choice([0, 1, 1, 2, 2, 3]))
-        writes = rng.random() < 0.1
+        writes = op == "put" or rng.random() < 0.1
         params = {name: rng.choice(atoms) for name in chosen}
         encoded = call(op, len(operands), int(not writes), writes=writes, **params)
         error = raw.apply(encoded, *operands, rng.choice(live) if writes else handle).error

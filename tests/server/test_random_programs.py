@@ -7,26 +7,6 @@ import pytest
 
 import fartensor as ft
 from tests.support.programs import generate
-from tests.support.servers import Server
-
-# A real server that fuses everything, in blocks of a few elements, so that small programs take
-# every path that large ones do.
-FUSING_EVERYTHING = """
-from fartensor_backends.cpu import CpuBackend, blocked
-CpuBackend.fuse_from, blocked.BLOCK_BYTES = 1, 40
-"""
-
-
-@pytest.fixture(scope="module")
-def unfused_server():
-    with Server("--no-fusion") as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def eager_server():
-    with Server("--threads", "3", patch=FUSING_EVERYTHING) as running:
-        yield running
 
 
 def run(program, session):

@@ -27,7 +27,9 @@ class StandinServer(Server):
         super().__init__(*flags, env=env, patch=patch)
 
     def kernels_loaded(self):
-        return (self.control / "loads").stat().st_size
+        """The source of each kernel that has been loaded."""
+        libraries = (self.control / "loads").read_text().splitlines()
+        return [Path(library).with_suffix(".cu").read_text() for library in libraries]
 
     def __exit__(self, *exception):
         super().__exit__(*exception)

@@ -23,6 +23,8 @@ FORMULAS += ["{0} * 2 + np.arange({0}.shape[-1])", "xp.full({0}.shape, 2) * {1}"
 WRITES = ["{0} += {1}", "{0} *= {1}", "{0} -= 1", "{0} += {1} * {2}", "{0}[...] = {1}"]
 WRITES += ["{0}[1:] += {0}[:-1]", "{0}[:-1] = {0}[1:] * 2", "{0} -= {0}[::-1]", "{0} += {0}.T"]
 WRITES += ["{0}[::2] = 1", "{0}[...] = 2", "{0} -= {0}[0]", "xp.subtract({1}, {2}, out={0})"]
+FORMULAS += ["{0}[[0, -1, 0]] * 2", "xp.broadcast_to({0}[0], {0}.shape) + {0}", "xp.sort({0} + 1)"]
+WRITES += ["{0}[{0} > 1] = 0", "{0}[[2, 0, 2]] = {0}[:3]", "xp.add.at({0}, [1, 1], {0}[0])"]
 FAILING_FORMULA = "xp.full({0}.shape, 2) ** xp.full({0}.shape, -1)"
 
 
@@ -136,7 +138,7 @@ class Generator:
         try:
             with np.errstate(all="ignore"):
                 exec(source + (".copy()" if "[...] = {1}" in template else ""), self.values)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, IndexError):
             return
         if faults:
             target[...] = before

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor_protos.chunks import blocks
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind
+from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.elementwise import check_exponent
 
@@ -16,6 +16,8 @@ Run: TypeAlias = Callable[..., object]
 
 _CONVERSIONS = frozenset({"astype", "copy", "full"})
 _IDENTITIES_ON_INTEGERS = frozenset({"ceil", "floor", "trunc"})
+# The vector loops of these, as of NumPy 2.4, write to the wrong places in a strided output.
+_NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "signbit"})
 _PIECE = 1 << 17
 
 
@@ -33,10 +35,19 @@ def prepare(bound: Bound) -> Run:
     if name == "round":
         loop = (FLOAT32,) if bound.result == BFLOAT16 else bound.loop
         return _in_pieces(lambda x: np.round(x, **bound.params).astype(bound.result), loop)
+    if name in ("erf", "erfc"):
+        from scipy import special  # Slow to load, and seldom needed.
+
+        return _widening(getattr(special, name), bound)
+    if name == "trunc_divide":
+        return _widening(_trunc_divide, bound)
     if name in ("clip", "where"):
         return _in_pieces(getattr(np, name), bound.loop)
     run = _ufunc(bound)
-    return partial(_integer_power, run) if name == "pow" and bound.fallible else run
+    if name in _NEED_CONTIGUOUS_OUTPUT:
+        pieces = _in_pieces(getattr(np, name), bound.loop)
+        return lambda x, out: (run if out.flags.c_contiguous else pieces)(x, out)
+    return partial(_integer_power, run, bound.result) if bound.fallible else run
 
 
 def castable(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -44,9 +55,17 @@ def castable(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x
 
 
+def cast(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """`x` as `dtype`, which is a copy unless it already is that."""
+    return castable(x, dtype).astype(dtype, copy=False)
+
+
 def _ufunc(bound: Bound) -> Run:
     ufunc: np.ufunc = getattr(np, bound.op.name)  # The name is the op table's, not a client's.
     signature = (*bound.loop, bound.result)
+    if bound.op.name == "floor_divide" and bound.result == BFLOAT16:
+        # In older releases of ml_dtypes, its special values are not NumPy's.
+        return _widening(ufunc, bound)
     if signature == tuple([spec.dtype for spec in bound.inputs + bound.outputs]):
         return ufunc
     if len(set(bound.loop)) > 1:
@@ -54,9 +73,24 @@ def _ufunc(bound: Bound) -> Run:
     return partial(ufunc, signature=signature, casting="unsafe")
 
 
-def _integer_power(run: Run, x: NDArray[Any], exponent: NDArray[Any], out: NDArray[Any]) -> None:
-    check_exponent(exponent.min())  # NumPy would find out half-way through writing.
-    run(x, exponent, out)
+def _integer_power(run: Run, loop: DType, *arrays: NDArray[Any]) -> None:
+    exponent = arrays[1]
+    for block in blocks(exponent.shape, _PIECE):  # NumPy would find out half-way through writing.
+        check_exponent(cast(exponent[block], loop).min())
+    run(*arrays)
+
+
+def _trunc_divide(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    return np.trunc(a / b) if kind(a.dtype) == "f" else (a - np.fmod(a, b)) // b
+
+
+def _widening(function: Callable[..., Any], bound: Bound) -> Run:
+    """Like `_in_pieces`, but halves are computed in float32."""
+    wide = widened(bound.result)
+    return _in_pieces(
+        lambda *xs: function(*[cast(x, wide) for x in xs]).astype(bound.result, copy=False),
+        bound.loop,
+    )
 
 
 def _in_pieces(function: Callable[..., Any], loop: tuple[DType, ...]) -> Run:
@@ -66,7 +100,7 @@ def _in_pieces(function: Callable[..., Any], loop: tuple[DType, ...]) -> Run:
         *operands, out = arrays
         if out.size <= _PIECE:
             pairs = zip(operands, loop, strict=True)
-            out[...] = function(*[castable(x, to).astype(to, copy=False) for x, to in pairs])
+            out[...] = function(*[cast(x, to) for x, to in pairs])
             return
         operands = [np.broadcast_to(x, out.shape) if x.ndim else x for x in operands]
         for block in blocks(out.shape, _PIECE):

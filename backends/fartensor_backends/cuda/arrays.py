@@ -38,6 +38,10 @@ class GpuArray(NamedTuple):
         strides = tuple([s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)])
         return GpuArray(self.memory + offset, Spec(shape, self.dtype), strides)
 
+    def reshaped(self, *shape: int) -> "GpuArray":
+        """A row-major array under another shape."""
+        return self.part(shape, contiguous(Spec(shape, self.dtype)).strides)
+
 
 Operand: TypeAlias = GpuArray | NDArray[Any]
 """An array on the GPU, or a scalar on the host, which a kernel takes by value."""
@@ -68,6 +72,11 @@ def merge_axes(
             for new, old in pairs:
                 new.append(old[axis])
     return (lengths, merged) if lengths else ([1], [[0] for _ in strides])
+
+
+def int64s(*values: int) -> list[NDArray[Any]]:
+    """Scalar arguments."""
+    return [np.array(value, np.int64) for value in values]
 
 
 def struct_of(*fields: int | Iterable[int]) -> NDArray[Any]:

@@ -7,7 +7,18 @@ from typing import Any
 import cupy
 
 from fartensor_backends._fused import FusingBackend, Program
-from fartensor_backends.cuda import creation, libraries, maps, programs, reductions, transfers
+from fartensor_backends.cuda import (
+    creation,
+    libraries,
+    maps,
+    memory,
+    products,
+    programs,
+    reductions,
+    scans,
+    selection,
+    transfers,
+)
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.gpu import Gpu, GpuStream, translating
 from fartensor_backends.interface import Backend, Kernel, Stream
@@ -15,17 +26,21 @@ from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import InternalError
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.ops.elementwise import check_exponent
+from fartensor_protos.ops.sequences import SCANS
 from fartensor_protos.spec import Layout, Spec
 
 _FACTORIES = {
     **creation.FACTORIES,
     **libraries.FACTORIES,
+    **selection.FACTORIES,
+    "matmul": products.prepare,
+    **dict.fromkeys(SCANS, scans.prepare),
     **dict.fromkeys(reductions.OPS, reductions.prepare),
 }
 
 
 class CudaBackend(FusingBackend[GpuArray]):
-    """Arrays in CuPy's memory pool, and kernels queued on each session's stream."""
+    """Arrays in CuPy's memory pools, and kernels queued on each session's stream."""
 
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(_FACTORIES).union(n for n, op in OPS.items() if op.kind is Kind.ELEMENTWISE)
@@ -82,10 +97,10 @@ class CudaBackend(FusingBackend[GpuArray]):
 
         @translating
         def integer_power(base: Operand, exponent: Operand, out: GpuArray) -> None:
-            check_exponent(reductions.extreme(self._gpu, "min", exponent))
+            check_exponent(reductions.extreme(self._gpu, "min", exponent, bound.result))
             kernel.run(base, exponent, out)
 
-        return Kernel(integer_power, lambda *_: reductions.extreme_workspace(bound.inputs[1]))
+        return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
     def prepare_fused(self, program: Program) -> Kernel | None:
         body, _ = programs.translate(program)
@@ -95,8 +110,7 @@ class CudaBackend(FusingBackend[GpuArray]):
         return GpuStream(self._gpu)
 
     def set_limit(self, nbytes: int) -> None:
-        self._gpu.device.use()
-        cupy.get_default_memory_pool().set_limit(size=nbytes)
+        memory.set_limit(self._gpu.index, nbytes)
 
     def trim(self) -> None:
         with suppress(InternalError):  # `fault` reports a GPU that has died.
@@ -114,9 +128,10 @@ class CudaBackend(FusingBackend[GpuArray]):
 
     @translating
     def _trim(self) -> None:
-        self._gpu.device.use()
-        cupy.get_default_memory_pool().free_all_blocks()
-        transfers.trim()
+        # Freeing waits for the whole GPU, and other sessions' allocations would wait meanwhile.
+        if self._gpu.is_idle():
+            memory.trim()
+            transfers.trim()
 
     def _kernel_for(self, program: Program) -> Kernel:
         body, extras = programs.translate(program)

@@ -13,7 +13,7 @@ from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16, FLOAT16, FLOAT32, name_of
+from fartensor_protos.dtypes import BFLOAT16, FLOAT32, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec, contiguous
 
@@ -31,7 +31,7 @@ def _arange(gpu: Gpu, bound: Bound) -> Kernel:
     ends = np.zeros(2, spec.dtype)
     with np.errstate(all="ignore"):
         ends[: spec.size] = [start, start + step][: spec.size]
-    ends = ends.astype(FLOAT32 if spec.dtype in (FLOAT16, BFLOAT16) else spec.dtype)
+    ends = ends.astype(widened(spec.dtype))
     later = f"op::add(a0, op::multiply(cast<{name_of(ends.dtype)}>(i), op::subtract(a1, a0)))"
     return _mapping(gpu, bound, f"i == 0 ? a0 : i == 1 ? a1 : {later}", ends[0, ...], ends[1, ...])
 

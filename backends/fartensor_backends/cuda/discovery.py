@@ -5,6 +5,7 @@ import logging
 import cupy
 import numpy as np
 
+from fartensor_backends.cuda import memory
 from fartensor_backends.cuda.backend import CudaBackend
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.interface import NoDeviceError
@@ -23,6 +24,7 @@ def open_gpus() -> list[CudaBackend]:
         raise NoDeviceError(
             f"CuPy {cupy.__version__} is too old; it must be {_OLDEST_CUPY} or later"
         )
+    memory.install()
     backends, troubles = [], []
     for index in range(_count_gpus()):
         try:

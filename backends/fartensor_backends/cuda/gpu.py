@@ -5,10 +5,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 import cupy
 import numpy as np
 
+from fartensor_backends.cuda import memory
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.compiler import KernelCache
 from fartensor_backends.interface import Stream
@@ -39,6 +41,10 @@ def translating(function: Callable[_P, _R]) -> Callable[_P, _R]:
             if error.status == _OUT_OF_MEMORY:
                 raise MemoryError from None
             raise InternalError(f"the GPU reported {error}") from None
+        except RuntimeError as error:
+            if "_ALLOC_FAILED" in str(error):  # From cuBLAS, cuSOLVER or cuFFT.
+                raise MemoryError from None
+            raise
 
     return call
 
@@ -70,7 +76,7 @@ class GpuStream(Stream):
         """Make the GPU and this stream CuPy's current ones, on this thread. Gives CuPy's stream."""
         self._gpu.device.use()
         if self._cuda is None:
-            self._cuda = cupy.cuda.Stream(non_blocking=True)
+            self._cuda = self._gpu.new_stream()
         return self._cuda.use()
 
     def mark(self) -> Any:
@@ -101,15 +107,29 @@ class Gpu:
         self.capability = int(self.device.compute_capability)
         self.active = threading.local()
         self._kernels = KernelCache(self.capability)
+        self._streams: WeakSet[Any] = WeakSet()
+        self._streams_lock = threading.Lock()
 
     @property
     def stream(self) -> GpuStream:
         stream: GpuStream = self.active.stream
         return stream
 
+    def new_stream(self) -> Any:
+        stream = cupy.cuda.Stream(non_blocking=True)
+        with self._streams_lock:
+            self._streams.add(stream)
+        return stream
+
+    def is_idle(self) -> bool:
+        """Whether no stream has work queued. It makes this GPU the current one."""
+        self.device.use()
+        with self._streams_lock:
+            return all(stream.done for stream in self._streams)
+
     def allocate(self, spec: Spec) -> GpuArray:
         self.stream.enter()
-        return GpuArray(cupy.cuda.alloc(spec.nbytes), spec, contiguous(spec).strides)
+        return GpuArray(memory.allocate(spec.nbytes), spec, contiguous(spec).strides)
 
     def launch(self, source: str, threads: int, arguments: Sequence[Operand]) -> None:
         """Queue the kernel in `source`, on at least this many threads."""

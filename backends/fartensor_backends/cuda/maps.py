@@ -45,13 +45,28 @@ class Body(NamedTuple):
     dtypes: tuple[DType, ...]
     reads: frozenset[int]
     writes: frozenset[int]
+    addresses: frozenset[int] = frozenset()
+    """The arguments whose variable points to its element, from which the code finds others."""
+
+    @classmethod
+    def of(
+        cls,
+        code: str,
+        dtypes: tuple[DType, ...],
+        *,
+        writes: Sequence[int] = (),
+        updates: Sequence[int] = (),
+        addresses: Sequence[int] = (),
+    ) -> "Body":
+        """The body that reads every argument but those it only `writes`, or has addresses of."""
+        reads = frozenset(range(len(dtypes))).difference(writes, addresses)
+        return cls(code, dtypes, reads, frozenset({*writes, *updates}), frozenset(addresses))
 
     @classmethod
     def assigning(cls, expression: str, *dtypes: DType) -> "Body":
         """The body that sets its last argument from the others."""
         out = len(dtypes) - 1
-        code = f"a{out} = cast<{name_of(dtypes[out])}>({expression});"
-        return cls(code, dtypes, frozenset(range(out)), frozenset({out}))
+        return cls.of(f"a{out} = cast<{name_of(dtypes[out])}>({expression});", dtypes, writes=[out])
 
 
 def fits(body: Body, rank: int) -> bool:
@@ -60,7 +75,10 @@ def fits(body: Body, rank: int) -> bool:
 
 
 def run(gpu: Gpu, body: Body, arguments: Sequence[Operand]) -> None:
-    """Queue `body` for each element of the arguments that it writes. The others broadcast."""
+    """Queue `body` for each element of what it writes, or else of its last address.
+
+    The other arguments broadcast to that shape.
+    """
     layouts = tuple([(x.shape, x.strides) if type(x) is GpuArray else None for x in arguments])
     aligned = not any(x.memory.ptr % _PACK_BYTES for x in arguments if type(x) is GpuArray)
     source, threads, geometry = _plan(body, layouts, aligned)
@@ -73,7 +91,7 @@ def _plan(
     body: Body, layouts: tuple[tuple[Shape, Strides] | None, ...], aligned: bool
 ) -> tuple[str, int, NDArray[Any]]:
     arrays = {at: layout for at, layout in enumerate(layouts) if layout is not None}
-    shape, lead = arrays[max(body.writes)]
+    shape, lead = arrays[max(body.writes or body.addresses)]
     size = prod(shape)
     # Neighbouring threads write neighbouring memory.
     order = sorted(range(len(shape)), key=lambda axis: -abs(lead[axis]))
@@ -81,7 +99,7 @@ def _plan(
     lengths, strides = merge_axes(shape, spread, order)
     steps = {at: row[0] for at, row in zip(arrays, strides, strict=True)}
     dense = len(lengths) == 1 and all(s in (0, body.dtypes[at].itemsize) for at, s in steps.items())
-    if dense and aligned and size >= _PACK_FROM:
+    if dense and aligned and size >= _PACK_FROM and not body.addresses:
         access = "".join(
             _SCALAR if at not in steps else _ARRAY if steps[at] else _UNIFORM
             for at in range(len(layouts))
@@ -156,7 +174,10 @@ def _lanes(body: Body, access: str) -> int:
 
 
 def _element(body: Body) -> str:
-    variables = ", ".join(f"{name_of(dtype)}& a{at}" for at, dtype in enumerate(body.dtypes))
+    variables = ", ".join(
+        f"{name_of(dtype)}{'*' if at in body.addresses else '&'} a{at}"
+        for at, dtype in enumerate(body.dtypes)
+    )
     return f"__forceinline__ void element(const int64 i, {variables}) {{\n  {body.code}\n}}\n"
 
 
@@ -172,6 +193,10 @@ def _visit(body: Body, places: dict[int, str]) -> str:
     loads = [
         f"{name_of(dtype)} a{at}" + (f" = {places.get(at, f'p{at}')};" if at in body.reads else ";")
         for at, dtype in enumerate(body.dtypes)
+        if at not in body.addresses
     ]
-    call = f"element(i, {', '.join(f'a{at}' for at in range(len(body.dtypes)))});"
+    passed = [
+        f"&{places[at]}" if at in body.addresses else f"a{at}" for at in range(len(body.dtypes))
+    ]
+    call = f"element(i, {', '.join(passed)});"
     return " ".join([*loads, call, *[f"{places[at]} = a{at};" for at in sorted(body.writes)]])

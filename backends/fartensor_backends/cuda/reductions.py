@@ -7,7 +7,7 @@ with the logarithm of its length.
 
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from fartensor_backends.cuda.programs import converted
 from fartensor_backends.cuda.transfers import value_of
 from fartensor_backends.interface import Kernel
 from fartensor_protos import dtypes
-from fartensor_protos.dtypes import FLOAT32, INT8, INT64, DType, name_of
+from fartensor_protos.dtypes import INT8, INT64, DType, name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
 
@@ -52,7 +52,7 @@ class _Fold(NamedTuple):
 
 def prepare(gpu: Gpu, bound: Bound) -> Kernel:
     name, axes, (spec,) = bound.op.name, bound.params["axis"], bound.inputs
-    loop = FLOAT32 if bound.loop[0] in (dtypes.FLOAT16, dtypes.BFLOAT16) else bound.loop[0]
+    loop = dtypes.widened(bound.loop[0])
     count = prod(spec.shape[axis] for axis in axes)
     fold = _fold(name, loop)
     centers = Spec(bound.outputs[0].shape, loop)
@@ -71,30 +71,54 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
     return Kernel(run, lambda x: workspace)
 
 
-def extreme(gpu: Gpu, name: str, x: Operand) -> int:
-    """The "min" or "max" of integers, which must not be empty. It waits for the GPU."""
+def extreme(gpu: Gpu, name: str, x: Operand, dtype: DType | None = None) -> int:
+    """The "min" or "max" of integers, as `dtype`. They must not be empty. It waits for the GPU."""
+    dtype = x.dtype if dtype is None else dtype
     if not isinstance(x, GpuArray):
-        return int(x)
-    out = gpu.allocate(Spec((), x.dtype))
-    _reduce(gpu, _fold(name, x.dtype), x, tuple(range(len(x.shape))), out)
-    return int(value_of(gpu, out))
+        return int(x.astype(dtype))
+    return int(_reduce_to_host(gpu, _fold(name, dtype), x, dtype))
 
 
-def extreme_workspace(spec: Spec) -> int:
-    return 2 * _parts(spec.size) * spec.dtype.itemsize
+def all_finite(gpu: Gpu, x: GpuArray) -> bool:
+    """It waits for the GPU."""
+    fold = _fold("all", dtypes.BOOL)._replace(enter="op::isfinite(widen(x))")
+    return bool(_reduce_to_host(gpu, fold, x, dtypes.BOOL))
+
+
+def _reduce_to_host(gpu: Gpu, fold: _Fold, x: GpuArray, dtype: DType) -> Any:
+    out = gpu.allocate(Spec((), dtype))
+    _reduce(gpu, fold, x, tuple(range(len(x.shape))), out)
+    return value_of(gpu, out)
+
+
+def add_up(gpu: Gpu, vector: GpuArray, out: GpuArray) -> None:
+    _reduce(gpu, _fold("sum", vector.dtype), vector, (0,), out)
+
+
+def whole_workspace(spec: Spec) -> int:
+    """The bytes that each of the functions above takes."""
+    return 2 * _parts(spec.size) * max(spec.dtype.itemsize, INT64.itemsize)
 
 
 @lru_cache(maxsize=256)
 def _fold(name: str, loop: DType) -> _Fold:
     state, value = name_of(loop), f"cast<{name_of(loop)}>(x)"
+    tagged = 2 * max(loop.itemsize, INT64.itemsize)  # A value and an int64.
+    if name == "prod" and loop.kind in "fc":
+        one, leave = f"{{cast<{state}>(1), 0}}", "op::unscaled(total)"
+        return _Fold(
+            f"op::Scaled<{state}>", tagged, f"op::rescaled({value}, 0)", "product", one, leave
+        )
     if name in _FOLDS:
         combine, empty = _FOLDS[name]
-        return _Fold(state, loop.itemsize, value, combine, f"cast<State>({empty})")
+        leave = "op::add(total, State{})" if name == "sum" else "total"  # NumPy starts from +0.
+        return _Fold(state, loop.itemsize, value, combine, f"cast<State>({empty})", leave)
     if name == "count_nonzero":
         return _Fold("int64", INT64.itemsize, value, "add")
     if name in ("argmin", "argmax"):
-        size = 2 * max(loop.itemsize, INT64.itemsize)
-        return _Fold(f"op::Found<{state}>", size, f"{{{value}, index}}", name, leave="total.index")
+        return _Fold(
+            f"op::Found<{state}>", tagged, f"{{{value}, index}}", name, leave="total.index"
+        )
     if name == "mean":
         wide = "complex128" if loop.kind == "c" else "float64"
         leave = f"op::divide(cast<{wide}>(total), cast<{wide}>(divisor))"

@@ -7,10 +7,11 @@ from fartensor_protos.ops import (
     linalg,
     reductions,
     selection,
+    sequences,
     views,
 )
 from fartensor_protos.ops.creation import TRANSFER
-from fartensor_protos.ops.table import OPS, Bound, Kind, Op, bind, bind_view, lookup
+from fartensor_protos.ops.table import OPS, Bound, Kind, Op, bind, bind_view, check_writable, lookup
 
 __all__ = [
     "OPS",
@@ -21,6 +22,7 @@ __all__ = [
     "Op",
     "bind",
     "bind_view",
+    "check_writable",
     "creation",
     "elementwise",
     "joining",
@@ -28,6 +30,7 @@ __all__ = [
     "lookup",
     "reductions",
     "selection",
+    "sequences",
     "views",
 ]
 

@@ -26,6 +26,13 @@ def flag(name: str, value: Value) -> bool:
     return bool(value)
 
 
+def choice(name: str, value: Value, allowed: Sequence[str | None]) -> Value:
+    if value not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise ArgumentError(f"{name} must be one of {listed}, not {quote(value)}")
+    return value
+
+
 def integers(name: str, value: Value) -> tuple[int, ...]:
     """One integer, or a tuple of them."""
     items = value if isinstance(value, tuple) else (value,)
@@ -66,7 +73,7 @@ def common_dtype(operands: Sequence[Spec]) -> DType:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
+    rank = max(map(len, shapes), default=0)
     result = [1] * rank
     for shape in shapes:
         for axis, length in enumerate(shape, rank - len(shape)):

@@ -42,7 +42,14 @@ def _infer(
     kinds: str = _ANY,
     loop: _Loop = common_dtype,
     result: DType | None = None,
+    asked: Value = None,
 ) -> Inferred:
+    """With a dtype `asked` for, the operands are converted to it first."""
+    if asked is not None:
+        wanted = dtypes.dtype_named(asked)
+        if not all(x.weak or dtypes.can_hold(wanted, x.dtype) for x in operands):
+            raise DTypeError(f"cannot be computed in {wanted} for {common_dtype(operands)}")
+        operands = [Spec(x.shape, wanted) for x in operands]
     if kind(common_dtype(operands)) not in kinds:
         raise DTypeError(f"does not take {' with '.join(str(x.dtype) for x in operands)}")
     dtype = loop(operands)
@@ -52,32 +59,35 @@ def _infer(
 
 def _unary(names: str, kinds: str, loop: _Loop, result: DType | None = None) -> None:
     @define(Kind.ELEMENTWISE, *names.split())
-    def rule(x: Spec, /) -> Inferred:
-        return _infer((x,), kinds, loop, result)
+    def rule(x: Spec, /, *, dtype: Value = None) -> Inferred:
+        return _infer((x,), kinds, loop, result, dtype)
 
 
 def _binary(names: str, kinds: str, loop: _Loop, result: DType | None = None) -> None:
     @define(Kind.ELEMENTWISE, *names.split())
-    def rule(x1: Spec, x2: Spec, /) -> Inferred:
-        return _infer((x1, x2), kinds, loop, result)
+    def rule(x1: Spec, x2: Spec, /, *, dtype: Value = None) -> Inferred:
+        return _infer((x1, x2), kinds, loop, result, dtype)
 
 
 _unary("copy", _ANY, common_dtype)
 _unary("negative positive sign", _NUMBERS, common_dtype)
 _unary("ceil floor trunc", _REALS, common_dtype)
 _unary("conj reciprocal square", _ANY, _bool_as_int8)
-_unary("exp expm1 log log1p log2 log10 sqrt", _ANY, _floating)
+_unary("exp exp2 expm1 log log1p log2 log10 rint sqrt", _ANY, _floating)
 _unary("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", _ANY, _floating)
+_unary("cbrt", _REALS, _floating)
+_unary("erf erfc", _REALS, _quotient)
 _unary("isfinite isinf isnan", _ANY, common_dtype, BOOL)
 _unary("signbit", _REALS, _floating, BOOL)
 _unary("logical_not", _ANY, _truth)
 _unary("bitwise_invert", _INTEGERS, common_dtype)
 
-_binary("add multiply maximum minimum", _ANY, common_dtype)
+_binary("add multiply maximum minimum fmax fmin", _ANY, common_dtype)
 _binary("subtract", _NUMBERS, common_dtype)
 _binary("divide", _ANY, _quotient)
-_binary("floor_divide remainder", _REALS, _bool_as_int8)
+_binary("floor_divide remainder trunc_divide fmod", _REALS, _bool_as_int8)
 _binary("atan2 copysign hypot logaddexp nextafter", _REALS, _floating)
+_binary("gcd", "ui", common_dtype)
 _binary("logical_and logical_or logical_xor", _ANY, _truth)
 _binary("bitwise_and bitwise_or bitwise_xor", _INTEGERS, common_dtype)
 _binary("bitwise_left_shift bitwise_right_shift", _INTEGERS, _bool_as_int8)
@@ -101,9 +111,13 @@ def _abs(x: Spec, /) -> Inferred:
 
 
 @define(Kind.ELEMENTWISE, "pow")
-def _pow(x1: Spec, x2: Spec, /) -> Inferred:
-    inferred = _infer((x1, x2), loop=_bool_as_int8)
-    return replace(inferred, fallible=kind(inferred.loop[1]) == kind(x2.dtype) == "i")
+def _pow(x1: Spec, x2: Spec, /, *, dtype: Value = None) -> Inferred:
+    inferred = _infer((x1, x2), loop=_bool_as_int8, asked=dtype)
+    exponent = inferred.loop[1]
+    never_negative = kind(x2.dtype) == "b" or (
+        kind(x2.dtype) == "u" and x2.dtype.itemsize < exponent.itemsize
+    )
+    return replace(inferred, fallible=kind(exponent) == "i" and not never_negative)
 
 
 def check_exponent(lowest: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fartensor_protos import dtypes
 from fartensor_protos.commands import Value
-from fartensor_protos.dtypes import BOOL, INT64, UINT64, DType
+from fartensor_protos.dtypes import BOOL, INT64, DType
 from fartensor_protos.errors import DTypeError, ShapeError
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Inferred, Kind, define
@@ -33,8 +33,7 @@ def _select(x: Spec, axis: Value, keepdims: Value, result: DType) -> Inferred:
 def _total(
     x: Spec, /, *, axis: Value = None, dtype: Value = None, keepdims: Value = False
 ) -> Inferred:
-    default = {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)
-    result = arguments.dtype_or(dtype, default)
+    result = arguments.dtype_or(dtype, dtypes.total(x.dtype))
     return _reduce(x, axis, keepdims, result, result)
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from fartensor_protos import limits
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import DTYPES, DType, check_can_hold, narrowed
+from fartensor_protos.dtypes import BOOL, DTYPES, DType, check_can_hold, narrowed
 from fartensor_protos.errors import (
     ArgumentError,
     Error,
@@ -24,7 +24,7 @@ from fartensor_protos.errors import (
     quote,
 )
 from fartensor_protos.ops.arguments import broadcasts_to
-from fartensor_protos.spec import Layout, Spec
+from fartensor_protos.spec import Layout, Spec, repeats_elements
 
 
 class Kind(Enum):
@@ -35,6 +35,9 @@ class Kind(Enum):
     It can be fused, and can write into an existing tensor."""
     VIEW = auto()
     """Gives another layout of its operand's storage. No backend is involved."""
+    UPDATE = auto()
+    """Reads and changes a tensor that exists, and may have results besides. Its rule takes that
+    target before the operands."""
     KERNEL = auto()
     """Anything else."""
 
@@ -72,10 +75,10 @@ class Bound:
     op: Op
     inputs: tuple[Spec, ...]
     outputs: tuple[Spec, ...]
-    """For a write, the target, whose dtype may differ from `result`."""
+    """For a write, the target, whose dtype may differ from `result`; then any new results."""
     loop: tuple[DType, ...]
     result: DType
-    """The dtype in which the first output is computed."""
+    """The dtype in which the first result is computed; with none, the target's."""
     params: Mapping[str, Any]
     fallible: bool
 
@@ -115,7 +118,10 @@ def bind(
 
     `offered` are the device's dtypes.
     """
-    inferred: Inferred = _run_rule(op, operands, params)
+    updated = (target,) if target is not None and op.kind is Kind.UPDATE else ()
+    if op.kind is Kind.UPDATE and not updated:
+        raise ArgumentError(f"{op.name}: needs a tensor to write into")
+    inferred: Inferred = _run_rule(op, updated + operands, params)
     if len(offered) < len(_ALL_DTYPES):
         inferred = _narrow(inferred, operands, offered, dict(params).get("dtype") is not None)
     loop = inferred.loop or tuple([operand.dtype for operand in operands])
@@ -125,17 +131,27 @@ def bind(
     outputs = inferred.outputs
     for output in outputs:
         _check_limits(op, output)
-    bound = Bound(op, inputs, outputs, loop, outputs[0].dtype, inferred.params, inferred.fallible)
-    if target is None:
-        return bound
-    _check_target(op, outputs[0], target)
-    return replace(bound, outputs=(target,))
+    result = (outputs or updated)[0].dtype
+    if target is not None and not updated:
+        _check_target(op, outputs[0], target)
+        outputs = (target,)
+    return Bound(op, inputs, updated + outputs, loop, result, inferred.params, inferred.fallible)
+
+
+def check_writable(name: str, spec: Spec, layout: Layout) -> None:
+    """Refuse a view as the target of a write, if it shows an element more than once."""
+    if repeats_elements(spec, layout):
+        raise ArgumentError(
+            f"{name}: a broadcast or a sliding window is read-only; write to a copy() of it"
+        )
 
 
 def bind_view(op: Op, operand: Spec, layout: Layout, params: Params) -> Viewed:
     """Check a view op against its operand, and give the result's spec and layout."""
     viewed: Viewed = _run_rule(op, (operand, layout), params)
     _check_limits(op, viewed[0])
+    if viewed[0].size > max(operand.size, limits.MAX_VIEW_ELEMENTS):
+        raise LimitError(f"{op.name}: shape {quote(viewed[0].shape)} passes 2**40 elements")
     return viewed
 
 
@@ -162,7 +178,7 @@ def _narrow(
     if not explicit:
         outputs = tuple([Spec(x.shape, narrowed(x.dtype, offered)) for x in outputs])
     mixed_signs = {x.dtype.kind for x in operands if not x.weak} == {"i", "u"}
-    if mixed_signs and loop != inferred.loop and outputs[0].dtype.kind == "b":
+    if mixed_signs and loop != inferred.loop and outputs[0].dtype == BOOL:
         # uint32 compared with a signed integer: int32 would wrap it, so it stays as it is.
         loop = tuple([x.dtype if x.dtype.kind == "u" else loop[0] for x in operands])
     return replace(inferred, loop=loop, outputs=outputs)

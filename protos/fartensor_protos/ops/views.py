@@ -117,6 +117,41 @@ def _squeeze(x: Spec, layout: Layout, /, *, axis: Value = None) -> Viewed:
     return _reshape(x, layout, shape=shape)
 
 
+@define(Kind.VIEW, "broadcast_to")
+def _broadcast_to(x: Spec, layout: Layout, /, *, shape: Value) -> Viewed:
+    lengths = arguments.shape_of(shape)
+    if not arguments.broadcasts_to(x.shape, lengths):
+        raise ShapeError(f"shape {x.shape} does not broadcast to {quote(lengths)}")
+    return _view(x, lengths, (0,) * (len(lengths) - len(x.shape)) + layout.strides, layout.offset)
+
+
+@define(Kind.VIEW, "diagonal")
+def _diagonal(
+    x: Spec, layout: Layout, /, *, offset: Value = 0, axis1: Value = 0, axis2: Value = 1
+) -> Viewed:
+    down, across = arguments.axes_of((axis1, axis2), len(x.shape))
+    k = arguments.integer("offset", offset)
+    row, column = max(-k, 0), max(k, 0)
+    length = max(min(x.shape[down] - row, x.shape[across] - column), 0)
+    others = [i for i in range(len(x.shape)) if i not in (down, across)]
+    strides = layout.strides
+    return _view(
+        x,
+        [*[x.shape[i] for i in others], length],
+        [*[strides[i] for i in others], strides[down] + strides[across]],
+        layout.offset + row * strides[down] + column * strides[across],
+    )
+
+
+@define(Kind.VIEW, "sliding_window")
+def _sliding_window(x: Spec, layout: Layout, /, *, length: Value, axis: Value = -1) -> Viewed:
+    along, width = arguments.axis_of(axis, len(x.shape)), arguments.integer("length", length)
+    if not 0 <= width <= x.shape[along]:
+        raise ShapeError(f"a window of {width} does not fit axis {along} of shape {x.shape}")
+    shape = (*x.shape[:along], x.shape[along] - width + 1, *x.shape[along + 1 :], width)
+    return _view(x, shape, (*layout.strides, layout.strides[along]), layout.offset)
+
+
 @define(Kind.VIEW, "real")
 def _real(x: Spec, layout: Layout, /) -> Viewed:
     return Spec(x.shape, real_part(x.dtype)), layout

@@ -29,12 +29,12 @@ UFUNCS = {
 }
 # These come from a maths library, or from several roundings. The rest must match to the last bit.
 INEXACT = set(
-    """acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 hypot log log10 log1p log2
-    logaddexp pow sin sinh tan tanh""".split()  # noqa: SIM905
+    """acos acosh asin asinh atan atan2 atanh cbrt cos cosh exp exp2 expm1 hypot log log10
+    log1p log2 logaddexp pow sin sinh tan tanh""".split()  # noqa: SIM905
 )
 INEXACT_IF_COMPLEX = {"abs", "divide", "multiply", "reciprocal", "sign", "sqrt", "square"}
 # IEEE 754 leaves open which zero these give for 0.0 and -0.0, and NumPy's vary with the CPU.
-EITHER_ZERO = {"maximum", "minimum", "clip"}
+EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin", "clip"}
 
 
 @pytest.fixture

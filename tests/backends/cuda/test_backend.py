@@ -8,6 +8,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fartensor as ft
+from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.oracle import assert_same, sample
 from tests.support.servers import eventually
 
@@ -83,6 +84,32 @@ def test_running_out_of_memory_is_recoverable(start_gpu_server):
             assert not full[:, ::7].numpy().any()
 
 
+@pytest.mark.gpu
+def test_a_small_tensor_does_not_keep_a_large_freed_block(start_gpu_server):
+    with start_gpu_server("--memory", "32MiB") as server, server.connect():
+        kept = []
+        for mebibytes in (20, 21, 30):
+            assert ft.zeros(mebibytes << 20, bool)[-1:].tolist() == [False]
+            kept.append(ft.zeros(70_000, bool))
+
+
+def test_a_card_that_has_less_than_the_limit(standin):
+    with standin("--memory", "1GiB", STANDIN_MEMORY=str(8 << 20)) as server, server.connect():
+        for mebibytes in (5, 6):
+            assert ft.zeros(mebibytes << 20, bool)[-1:].tolist() == [False]
+        with pytest.raises(ft.OutOfMemoryError, match="the device has no room left"):
+            ft.zeros(9 << 20, bool).numpy()
+
+
+@pytest.mark.gpu
+def test_a_product_does_not_overflow_on_the_way(gpu_session):
+    for dtype in ("float32", "complex128"):
+        for x in (np.array([1e30, 1e-30] * 640, dtype), np.array([0] + [1e30] * 999, dtype)):
+            assert_same(ft.prod(x), np.prod(x), rtol=1e-4)
+    assert ft.prod(np.full(1000, -1e30)).item() == np.inf
+    assert not ft.signbit(ft.sum(np.array([-0.0])))
+
+
 def test_what_the_pool_refuses_is_out_of_memory_too(standin):
     with standin("--memory", "2KiB") as server, server.connect() as session:
         held = [ft.zeros(1) for _ in range(4)]  # The pool rounds each up to 512 bytes.
@@ -116,6 +143,9 @@ def test_a_session_that_waits_for_its_gpu_holds_up_no_other(standin):
             other = server.connect().devices()[0]
             assert (ft.asarray([1, 2], device=other) * 2).tolist() == [2, 4]
             other.session.sync()
+            # With no timeout: a session's own `close` would give up waiting, and hide that.
+            transport = other.session._transport
+            transport._call("Close", pb.CloseRequest(session=transport.opened.session), None)
             assert server.get("/healthz")[0] == 200
             assert not slow.done()
         finally:
@@ -130,17 +160,17 @@ def test_kernels_are_cached_by_structure_and_dtypes(standin):
             x = ft.zeros(FUSED + size, dtype)
             assert ((x + 1) * scale)[-1:].tolist() == [scale]
             session.sync()
-            loads.append(server.kernels_loaded())
+            loads.append(len(server.kernels_loaded()))
         assert np.diff(loads).tolist() == [0, 0, 1]
 
 
 def test_the_cache_is_bounded_and_drops_no_kernel_that_is_queued(standin):
     patch = "from fartensor_protos import limits; limits.MAX_CACHED_KERNELS = 2"
     with standin(patch=patch) as server, server.connect():
-        x, before = ft.asarray([2.0]), server.kernels_loaded()
+        x, before = ft.asarray([2.0]), len(server.kernels_loaded())
         for turn in (1, 2):
             assert ((-(x + 1) * x) / x).tolist() == [-3]
-            assert server.kernels_loaded() - before == 4 * turn
+            assert len(server.kernels_loaded()) - before == 4 * turn
 
 
 def test_a_dead_context_fails_the_probes_and_the_cpu_goes_on(standin):

@@ -1,6 +1,8 @@
 """The generated source compiles with the real NVRTC, which needs no GPU."""
 
+import locale
 from contextlib import suppress
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -10,13 +12,23 @@ pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends.cuda import compiler, creation, maps, programs, reductions
 from fartensor_backends.cuda.arrays import GpuArray
+from fartensor_conformance.samples import SAMPLES
+from fartensor_conformance.test_ops import check
 from fartensor_protos import ops
-from fartensor_protos.dtypes import DTYPES, INT64, UINT64
+from fartensor_protos.dtypes import DTYPES, INT64, UINT64, kind
 from fartensor_protos.errors import DTypeError
 from fartensor_protos.spec import Spec, contiguous
 
 ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
 ELF = b"\x7fELF"
+
+
+@pytest.fixture(autouse=True)
+def restored_locale():
+    """Older releases of NVRTC leave the process in the C locale."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 class Pointer(int):
@@ -106,6 +118,22 @@ def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
         kernel = creation.FACTORIES.get(name, reductions.prepare)(gpu, bound)
         kernel.run(*map(array, bound.inputs + bound.outputs))
     assert len(sources) >= len(calls)
+    assert compile_together(sources).startswith(ELF)
+
+
+def test_the_kernels_of_every_other_op(standin):
+    """These read results back as they go, so their source comes from a run on the stand-in."""
+    others = {op for op in SAMPLES if ops.OPS[op].kind is not ops.Kind.ELEMENTWISE}
+    dtypes = [DTYPES[name] for name in ("bool", "int32", "bfloat16", "complex128")]
+    with standin() as server, server.connect():
+        for op, dtype in product(
+            sorted(others - reductions.OPS - creation.FACTORIES.keys()), dtypes
+        ):
+            for sample in SAMPLES[op]:
+                if kind(dtype) in sample.kinds:
+                    check(sample, dtype, op)
+        sources = {x.removeprefix(compiler._prelude()) for x in server.kernels_loaded()}
+    assert any("atomicAdd" in source for source in sources)
     assert compile_together(sources).startswith(ELF)
 
 

@@ -37,6 +37,7 @@ print(json.dumps(dict([*walk("cupy", cupy), *walk("cupyx", cupyx)])))
 
 SET_UP = """
 import numpy as np, cupy
+cupy.cuda.set_allocator(cupy.cuda.MemoryPool().malloc)
 for index in (1, 0):
     cupy.cuda.Device(index).use()
     stream = cupy.cuda.Stream(non_blocking=True).use()
@@ -97,7 +98,6 @@ def test_it_refuses_misuse(tmp_path, misuse, complaint):
 def test_like_cupy_it_wraps_indices_and_is_silent_about_a_singular_matrix(tmp_path):
     source = """
 values, indices = put(cupy.ndarray((3,)), [1, 2, 3]), put(cupy.ndarray((2,), int), [4, -4])
-cupy.take(values, indices, 0, out := cupy.ndarray((2,)))
-print(get(out), len(get(cupy.linalg.inv(put(x, 1)))))
+print(get(cupy.take(values, indices)), len(get(cupy.linalg.inv(put(x, 1)))))
 """
     assert run_on_standin(SET_UP + source, tmp_path).stdout == "[2.0, 3.0] 4\n"

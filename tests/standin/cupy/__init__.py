@@ -11,9 +11,17 @@ kernels, compiled for the host. The stand-in is as unforgiving as a GPU may be:
 `_hardware` says how a test steers it.
 """
 
-from cupy import cuda, linalg
-from cupy._arrays import matmul, ndarray, take
-from cupy._memory import get_default_memory_pool
+from cupy import cuda, fft, linalg
+from cupy._arrays import argsort, matmul, ndarray, sort, take
 
 __version__ = "14.0.0"
-__all__ = ["cuda", "get_default_memory_pool", "linalg", "matmul", "ndarray", "take"]
+__all__ = [
+    "argsort",
+    "cuda",
+    "fft",
+    "linalg",
+    "matmul",
+    "ndarray",
+    "sort",
+    "take",
+]

@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -30,6 +31,7 @@ def on_host(array):
 def matmul(x1, x2, /, *, out=None):
     a, b, product = map(on_host, (x1, x2, out))
     assert a.dtype == b.dtype == product.dtype, "CuPy would make copies that nobody accounted for"
+    assert a.dtype.kind not in "biu", "CuPy's kernel for integers counts in 32 bits"
     half = a.dtype.name in ("float16", "bfloat16")
     assert not half or a.ndim == b.ndim == 2, "CuPy would not accumulate in float32"
 
@@ -43,6 +45,40 @@ def matmul(x1, x2, /, *, out=None):
     current_stream()._queue(multiply)
 
 
-def take(a, indices, axis=None, out=None):
-    values, where, taken = map(on_host, (a, indices, out))
-    current_stream()._queue(lambda: np.take(values, where, axis, taken, mode="wrap"))
+def take(a, indices):
+    return routine(partial(np.take, mode="wrap"), a, indices)
+
+
+def sort(a, axis=-1):
+    return routine(partial(np.sort, axis=axis, stable=True), a)
+
+
+def argsort(a, axis=-1):
+    return routine(partial(np.argsort, axis=axis, stable=True), a)
+
+
+def routine(function, *operands, errors=None):
+    """Queue a NumPy function, and give its results. If it breaks down, they hold garbage."""
+    given = [on_host(x) for x in operands]
+    assert all(x.dtype.name != "bfloat16" for x in given), "CuPy's routines have gaps there"
+    # The values are not there yet, so harmless ones show the results' shapes.
+    harmless = [np.zeros_like(x) for x in given]
+    if given[0].ndim > 1:
+        harmless[0][...] = np.eye(*given[0].shape[-2:])
+    trial = function(*harmless)
+    several = isinstance(trial, tuple)
+    results = [ndarray(x.shape, x.dtype, order="F") for x in (trial if several else [trial])]
+    outs = [on_host(x) for x in results]
+
+    def work():
+        try:
+            with np.errstate(all="ignore"):
+                values = function(*given)
+        except np.linalg.LinAlgError as error:
+            errors.append(str(error))
+        else:
+            for out, value in zip(outs, values if several else [values], strict=True):
+                out[...] = value
+
+    current_stream()._queue(work)
+    return tuple(results) if several else results[0]

@@ -1,6 +1,6 @@
 """Builds a kernel's source for the host, so that undefined behaviour stops the process.
 
-Libraries are kept by their source's hash in STANDIN_CACHE, which servers may share.
+Libraries are kept, beside their source, by its hash in STANDIN_CACHE, which servers may share.
 """
 
 import hashlib
@@ -33,5 +33,6 @@ def build(source):
             command = ["g++", *_FLAGS, "-shared", "-nostdlib", "-o", built]
             command += ["-xc++", "-", "-lm"]
             subprocess.run(command, input=text, text=True, capture_output=True, check=True)
+            library.with_suffix(".cu").write_text(source)
             built.replace(library)
     return library

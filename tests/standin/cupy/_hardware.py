@@ -2,7 +2,8 @@
 
 A test steers them with files in the folder STANDIN_CONTROL. While `fault` exists, a device's
 context dies at its next call. While `hold` exists, a matrix product that has begun does not end.
-STANDIN_GPUS and STANDIN_DRIVER give the number of GPUs and the driver's version.
+STANDIN_GPUS, STANDIN_MEMORY and STANDIN_DRIVER give the number of GPUs, the bytes of each, and the
+driver's version.
 """
 
 import os
@@ -14,9 +15,10 @@ from pathlib import Path
 GPUS = int(os.environ.get("STANDIN_GPUS", "2"))
 DRIVER = int(os.environ.get("STANDIN_DRIVER", "12090"))
 CONTROL = Path(os.environ["STANDIN_CONTROL"])
-MEMORY = 1 << 30
+MEMORY = int(os.environ.get("STANDIN_MEMORY", 1 << 30))
 
 _ERRORS = {
+    2: "cudaErrorMemoryAllocation",
     35: "cudaErrorInsufficientDriver",
     100: "cudaErrorNoDevice",
     700: "cudaErrorIllegalAddress",
@@ -84,7 +86,7 @@ class Stream:
         assert non_blocking, "a blocking stream waits for the default stream"
         self._device = current.device
         self._work = deque()
-        self._queued = self._done = 0
+        self._queued = self._done = self._last_work = 0
         self._running = threading.RLock()
         self._queueing = threading.RLock()  # Freeing memory queues work, from any thread.
         with _streams_lock:
@@ -103,13 +105,20 @@ class Stream:
     def wait_event(self, event):
         self._queue(event.synchronize)
 
+    @property
+    def done(self):
+        """Asking runs nothing, and memory that was only freed is no work."""
+        return self._done >= self._last_work
+
     def synchronize(self):
         self._run_until(self._queued)
 
-    def _queue(self, work):
+    def _queue(self, work, *, bookkeeping=False):
         with self._queueing:
             self._work.append(work)
             self._queued += 1
+            if not bookkeeping:
+                self._last_work = self._queued
 
     def _run_until(self, position):
         if self._done < position:

@@ -18,7 +18,7 @@ class Module:
         self._device = current.device
         self._library = ctypes.CDLL(cubin.decode())
         with (_hardware.CONTROL / "loads").open("a") as log:
-            log.write(".")
+            print(cubin.decode(), file=log)
 
     def get_function(self, name):
         assert name == "kernel"

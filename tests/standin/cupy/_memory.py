@@ -13,13 +13,12 @@ from cupy._hardware import current, current_stream
 _UNIT = 512
 _DIRT = 0xA5
 
-
-class OutOfMemoryError(MemoryError):
-    pass
+_live = weakref.WeakSet()
+_live_lock = threading.Lock()
 
 
 class _Block:
-    """What `cudaMalloc` gives, with room after it that nothing may write."""
+    """Aligned bytes, with room after them that nothing may write."""
 
     def __init__(self, size):
         self.size = size
@@ -27,59 +26,83 @@ class _Block:
         self.ptr = self._bytes.ctypes.data + -self._bytes.ctypes.data % _UNIT
 
 
+class Memory(_Block):
+    """What `cudaMalloc` gives."""
+
+    def __init__(self, size):
+        _hardware.check_alive(current.device)
+        super().__init__(size)
+        self.device = current.device
+        with _live_lock:
+            if size + sum(x.size for x in _live if x.device == self.device) > _hardware.MEMORY:
+                raise _hardware.CUDARuntimeError(2)
+            _live.add(self)
+
+
 class _Allocation:
+    """A block while it is given out."""
+
     def __init__(self, pool, block, size, stream):
-        self.ptr, self.size, self.device = block.ptr, size, stream._device
-        stream._queue(lambda: ctypes.memset(block.ptr, _DIRT, block.size + _UNIT))
-        weakref.finalize(self, _release, pool, block, size, stream).atexit = False
+        ptr, device, whole = block.ptr, block.device, block.size + _UNIT
+        self.ptr, self.size, self.device = ptr, size, device
 
+        def check():
+            if ctypes.string_at(ptr + size, _UNIT).strip(bytes([_DIRT])):
+                _hardware.dead.add(device)
 
-def _release(pool, block, size, stream):
-    def check():
-        if ctypes.string_at(block.ptr + size, _UNIT).strip(bytes([_DIRT])):
-            _hardware.dead.add(device)
+        def release():
+            stream._queue(check, bookkeeping=True)
+            pool._freed.append((stream, block))
 
-    device = stream._device
-    stream._queue(check)
-    pool._free[device].setdefault((stream, block.size), deque()).append(block)
+        stream._queue(lambda: ctypes.memset(ptr, _DIRT, whole), bookkeeping=True)
+        weakref.finalize(self, release).atexit = False
 
 
 class MemoryPool:
-    """As in CuPy, a freed block is at once given out again, but only on its own stream."""
+    """As in CuPy, a freed block is at once given out again, but only on its own stream.
 
-    def __init__(self):
-        self._free = defaultdict(dict)
+    It may go to a smaller request, and is then held whole until that is freed.
+    """
+
+    def __init__(self, allocator=None):
+        self._allocator = allocator or (lambda size: MemoryPointer(Memory(size), 0))
+        self._freed = deque()  # A finalizer may append to this, with no lock.
+        self._free = []
         self._held = defaultdict(int)
-        self._limits = defaultdict(lambda: _hardware.MEMORY)
         self._lock = threading.Lock()
 
     def malloc(self, size):
         stream, rounded = current_stream(), size + -size % _UNIT
-        try:
-            block = self._free[current.device][stream, rounded].pop()
-        except LookupError:
-            if not self._reserve(rounded):
-                self.free_all_blocks()
-                if not self._reserve(rounded):
-                    raise OutOfMemoryError from None
-            block = _Block(rounded)
-        return MemoryPointer(_Allocation(self, block, size, stream), 0)
+        blocks = self._take(lambda owner, block: owner is stream and block.size >= rounded, most=1)
+        if not blocks:
+            self._count(rounded)
+            try:
+                blocks = [self._allocator(rounded).mem]
+            except BaseException:
+                self._count(-rounded)
+                raise
+        return MemoryPointer(_Allocation(self, blocks[0], size, stream), 0)
 
-    def set_limit(self, size=None):
-        self._limits[current.device] = min(size, _hardware.MEMORY)
+    def total_bytes(self):
+        return self._held[current.device]
 
     def free_all_blocks(self):
-        free = self._free.pop(current.device, {})
-        blocks = [block for same in list(free.values()) for block in list(same)]
-        self._reserve(-sum(block.size for block in blocks))
-        if blocks:
+        if blocks := self._take(lambda owner, block: block.device == current.device):
+            self._count(-sum(block.size for block in blocks))
             _hardware.synchronize_device()  # So does `cudaFree`.
 
-    def _reserve(self, size):
+    def _count(self, size):
         with self._lock:
-            fits = size <= 0 or self._held[current.device] + size <= self._limits[current.device]
-            self._held[current.device] += size * fits
-            return fits
+            self._held[current.device] += size
+
+    def _take(self, suits, most=None):
+        """Remove the smallest free blocks that suit."""
+        with self._lock:
+            while self._freed:
+                self._free.append(self._freed.pop())
+            taken = sorted((x for x in self._free if suits(*x)), key=lambda x: x[1].size)[:most]
+            self._free = [x for x in self._free if x not in taken]
+            return [block for _, block in taken]
 
 
 class MemoryPointer:
@@ -115,15 +138,15 @@ def _queue_copy(to, source, size):
     current_stream()._queue(lambda: ctypes.memmove(to, source, size))
 
 
-_default_pool = MemoryPool()
+_allocators = []
 
 
-def get_default_memory_pool():
-    return _default_pool
+def set_allocator(allocator=None):
+    _allocators.append(allocator)
 
 
 def alloc(size):
-    return _default_pool.malloc(size)
+    return _allocators[-1](size)
 
 
 _pinned = {}

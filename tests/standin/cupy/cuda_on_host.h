@@ -14,11 +14,17 @@ static __thread Dimension blockIdx, blockDim, threadIdx;
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 ONE(acos) ONE(acosh) ONE(asin) ONE(asinh) ONE(atan) ONE(atanh) ONE(ceil) ONE(cos) ONE(cosh)
 ONE(exp) ONE(expm1) ONE(fabs) ONE(floor) ONE(log) ONE(log10) ONE(log1p) ONE(log2) ONE(rint)
-ONE(sin) ONE(sinh) ONE(sqrt) ONE(tan) ONE(tanh) ONE(trunc)
+ONE(cbrt) ONE(erf) ONE(erfc) ONE(exp2) ONE(sin) ONE(sinh) ONE(sqrt) ONE(tan) ONE(tanh) ONE(trunc)
 TWO(atan2) TWO(copysign) TWO(fmax) TWO(fmin) TWO(fmod) TWO(hypot) TWO(nextafter) TWO(pow)
+
+inline float ldexp(float x, int n) { return __builtin_ldexpf(x, n); }
+inline double ldexp(double x, int n) { return __builtin_ldexp(x, n); }
+inline int ilogb(double x) { return __builtin_ilogb(x); }
 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+
+template <class T> T atomicAdd(T* place, T x) { return (*place += x) - x; }
 
 // The GPU's two `cvt` instructions.
 inline float float16_value(unsigned short bits) {
@@ -26,7 +32,7 @@ inline float float16_value(unsigned short bits) {
   const float size = exponent == 31 ? (fraction ? __builtin_nanf("") : __builtin_inff())
                      : exponent     ? __builtin_ldexpf(1024 + fraction, exponent - 25)
                                     : __builtin_ldexpf(fraction, -24);
-  return bits >> 15 ? -size : size;
+  return bits >> 15 && size == size ? -size : size;
 }
 inline unsigned short float16_bits(double x) {
   const int sign = __builtin_signbit(x) ? 0x8000 : 0;

@@ -1,28 +1,52 @@
 """Factorisations. One that breaks down gives garbage, unless `cupyx.errstate` says otherwise."""
 
 import threading
+from functools import partial
 
 import numpy as np
 
-from cupy._arrays import ndarray, on_host
+from cupy._arrays import routine
 from cupy._hardware import current_stream
 
 _errstate = threading.local()
 
 
 def cholesky(a):
-    return _factorise(np.linalg.cholesky, [a], (a.shape, a.dtype))[0]
+    return _factorise(np.linalg.cholesky, a)
+
+
+def det(a):
+    return _factorise(np.linalg.det, a)
+
+
+def slogdet(a):
+    return _factorise(np.linalg.slogdet, a)
 
 
 def inv(a):
-    return _factorise(np.linalg.inv, [a], (a.shape, a.dtype))[0]
+    return _factorise(np.linalg.inv, a)
+
+
+def qr(a, mode="reduced"):
+    return _factorise(partial(np.linalg.qr, mode=mode), a)
+
+
+def svd(a, full_matrices=True, compute_uv=True):
+    return _factorise(partial(np.linalg.svd, full_matrices=full_matrices, compute_uv=compute_uv), a)
 
 
 def solve(a, b):
     if len(b.shape) > 1 and a.shape[:-1] != b.shape[:-1]:
         raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
-    shape = b.shape if len(b.shape) > 1 else a.shape[:-1]
-    return _factorise(np.linalg.solve, [a, b], (shape, a.dtype))[0]
+    return _factorise(np.linalg.solve, a, b)
+
+
+def eig(a):
+    return _factorise(lambda x: tuple(y.astype(a.dtype.char.upper()) for y in np.linalg.eig(x)), a)
+
+
+def eigvals(a):
+    return eig(a)[0]
 
 
 def eigh(a, UPLO="L"):
@@ -32,25 +56,17 @@ def eigh(a, UPLO="L"):
         values, vectors = np.linalg.eigh(matrices, UPLO)
         return values, -vectors  # As good as LAPACK's, and not the same.
 
-    return _factorise(decompose, [a], (a.shape[:-1], a.dtype.char.lower()), (a.shape, a.dtype))
+    return _factorise(decompose, a)
 
 
-def _factorise(function, operands, *specs):
+def eigvalsh(a, UPLO="L"):
+    return eigh(a, UPLO)[0]
+
+
+def _factorise(function, *operands):
     assert {x.dtype.char for x in operands} in [{char} for char in "fdFD"]
-    results = [ndarray(shape, dtype, order="F") for shape, dtype in specs]
-    given, outs = ([on_host(x) for x in arrays] for arrays in (operands, results))
     errors = []
-
-    def work():
-        try:
-            values = function(*given)
-        except np.linalg.LinAlgError as error:
-            errors.append(str(error))
-        else:
-            for out, value in zip(outs, values if len(outs) > 1 else [values], strict=True):
-                out[...] = value
-
-    current_stream()._queue(work)
+    results = routine(function, *operands, errors=errors)
     if getattr(_errstate, "linalg", None) == "raise":
         current_stream().synchronize()
         if errors:

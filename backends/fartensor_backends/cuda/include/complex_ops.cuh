@@ -30,6 +30,7 @@ template <class T> T abs(complex<T> z) { return ::hypot(z.re, z.im); }
 template <class T> complex<T> conj(complex<T> z) { return {z.re, -z.im}; }
 template <class T> complex<T> negative(complex<T> z) { return {-z.re, -z.im}; }
 template <class T> complex<T> round(complex<T> z) { return {round(z.re), round(z.im)}; }
+template <class T> complex<T> rint(complex<T> z) { return round(z); }
 template <class T> complex<T> round(complex<T> z, double scale) {
   return {round(z.re, scale), round(z.im, scale)};
 }
@@ -109,6 +110,7 @@ template <class T> complex<T> log1p(complex<T> z) {
 template <class T> complex<T> scaled(complex<T> z, double by) {
   return {z.re * T(by), z.im * T(by)};
 }
+template <class T> complex<T> exp2(complex<T> z) { return exp(scaled(z, .693147180559945309417)); }
 template <class T> complex<T> log2(complex<T> z) { return scaled(log(z), 1.44269504088896340736); }
 template <class T> complex<T> log10(complex<T> z) { return scaled(log(z), .434294481903251827651); }
 

@@ -8,12 +8,35 @@ template <class A, class B> bool greater_equal(A a, B b) { return less_equal(b, 
 
 template <class T> T maximum(T a, T b) { return isnan(a) || less_equal(b, a) ? a : b; }
 template <class T> T minimum(T a, T b) { return isnan(a) || less_equal(a, b) ? a : b; }
+template <class T> T fmax(T a, T b) { return isnan(b) || less_equal(b, a) ? a : b; }
+template <class T> T fmin(T a, T b) { return isnan(b) || less_equal(a, b) ? a : b; }
 template <class T> T clip(T x, T low, T high) { return minimum(maximum(x, low), high); }
 template <class T> T where(bool condition, T a, T b) { return condition ? a : b; }
+
+template <class T> bool sorts_before(T a, T b) { return less(a, b) || (isnan(b) && !isnan(a)); }
 
 template <class T> auto squared_length(T x) {
   if constexpr (is_complex<T>) return x.re * x.re + x.im * x.im;
   else return x * x;
+}
+
+// A product with its exponent apart. Factors meet in another order than NumPy's, and a part of
+// them could overflow where the whole does not.
+template <class T> struct Scaled { T value; int64 exponent; };
+
+template <class T> T times_power_of_two(T x, int exponent) {
+  if constexpr (is_complex<T>) return {::ldexp(x.re, exponent), ::ldexp(x.im, exponent)};
+  else return ::ldexp(x, exponent);
+}
+template <class T> Scaled<T> rescaled(T x, int64 exponent) {
+  const int more = isfinite(abs(x)) && abs(x) != 0 ? ::ilogb(abs(x)) : 0;
+  return {times_power_of_two(x, -more), exponent + more};
+}
+template <class T> Scaled<T> product(Scaled<T> a, Scaled<T> b) {
+  return rescaled(multiply(a.value, b.value), a.exponent + b.exponent);
+}
+template <class T> T unscaled(Scaled<T> x) {
+  return times_power_of_two(x.value, int(clip<int64>(x.exponent, -4096, 4096)));
 }
 
 template <class T> struct Found { T value; int64 index; };

@@ -49,7 +49,9 @@ inline uint16 float16_bits(double x) {
 #endif
 
 template <class T> T widen(T x) { return x; }
-inline float widen(float16 x) { return float16_value(x.bits); }
+inline float widen(float16 x) {  // The instruction drops the sign of a NaN.
+  return __uint_as_float(__float_as_uint(float16_value(x.bits)) | uint32(x.bits >> 15) << 31);
+}
 inline float widen(bfloat16 x) { return __uint_as_float(uint32(x.bits) << 16); }
 
 inline uint16 bfloat16_bits(float x) {

@@ -23,5 +23,7 @@ template <int rank, class Index> struct Position {
   }
 };
 
+template <class T> T* shifted(T* element, int64 bytes) { return (T*)((char*)element + bytes); }
+
 // Neighbouring elements, which one instruction loads or stores.
 template <class T, int count> struct alignas(sizeof(T) * count) Pack { T lanes[count]; };

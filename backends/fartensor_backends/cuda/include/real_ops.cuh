@@ -67,6 +67,27 @@ template <class T> T floor_divide(T a, T b) {
   }
 }
 
+template <class T> T fmod(T a, T b) {
+  if constexpr (is_float<T>) return ::fmod(a, b);
+  else return b == 0 || (is_signed<T> && b == T(-1)) ? 0 : a % b;
+}
+
+template <class T> T trunc_divide(T a, T b) {
+  if constexpr (is_float<T>) return ::trunc(a / b);
+  else return b == 0 ? 0 : is_signed<T> && b == T(-1) ? negative(a) : a / b;
+}
+
+template <class T> T gcd(T a, T b) {
+  const auto size = [](T x) { return is_signed<T> && int64(x) < 0 ? -wrapping(x) : wrapping(x); };
+  auto larger = size(a);
+  for (auto smaller = size(b); smaller;) {
+    const auto rest = larger % smaller;
+    larger = smaller;
+    smaller = rest;
+  }
+  return T(larger);
+}
+
 // The kernel's caller has refused negative integer exponents.
 template <class T> T pow(T base, T exponent) {
   if constexpr (is_float<T>) {
@@ -82,7 +103,8 @@ template <class T> T pow(T base, T exponent) {
 
 #define FROM_LIBM(name) \
   template <class T> T name(T x) { return ::name(x); }
-FROM_LIBM(exp) FROM_LIBM(expm1) FROM_LIBM(sqrt)
+FROM_LIBM(exp) FROM_LIBM(exp2) FROM_LIBM(expm1) FROM_LIBM(sqrt) FROM_LIBM(cbrt)
+FROM_LIBM(erf) FROM_LIBM(erfc) FROM_LIBM(rint)
 FROM_LIBM(log) FROM_LIBM(log1p) FROM_LIBM(log2) FROM_LIBM(log10)
 FROM_LIBM(sin) FROM_LIBM(cos) FROM_LIBM(tan) FROM_LIBM(asin) FROM_LIBM(acos) FROM_LIBM(atan)
 FROM_LIBM(sinh) FROM_LIBM(cosh) FROM_LIBM(tanh) FROM_LIBM(asinh) FROM_LIBM(acosh) FROM_LIBM(atanh)

@@ -1,18 +1,19 @@
 from cupy._hardware import Device, Event, Stream
 from cupy._kernels import Module
-from cupy._memory import MemoryPointer, MemoryPool, alloc, alloc_pinned_memory
+from cupy._memory import Memory, MemoryPointer, MemoryPool, alloc_pinned_memory, set_allocator
 from cupy.cuda import driver, nvrtc, runtime
 
 __all__ = [
     "Device",
     "Event",
+    "Memory",
     "MemoryPointer",
     "MemoryPool",
     "Module",
     "Stream",
-    "alloc",
     "alloc_pinned_memory",
     "driver",
     "nvrtc",
     "runtime",
+    "set_allocator",
 ]

@@ -6,6 +6,10 @@ def driverGetVersion():
     return _hardware.DRIVER
 
 
+def getDevice():
+    return _hardware.current.device
+
+
 def getDeviceCount():
     if _hardware.DRIVER < 12000:
         raise CUDARuntimeError(35)

@@ -1,0 +1,71 @@
+"""Whether tensors are equal, or nearly."""
+
+from math import inf
+
+from fartensor import _dispatch, _elementwise
+from fartensor._tensor import Operand, Tensor
+from fartensor_protos.errors import ShapeError
+
+
+def isclose(
+    a: Operand,
+    b: Operand,
+    rtol: Operand = 1e-5,
+    atol: Operand = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor:
+    """Whether each element of `a` is within `atol + rtol * abs(b)` of `b`'s."""
+    if isinstance(b, int | float | complex):
+        b = _dispatch.as_tensor(b, beside=a).astype((_dispatch.as_floating(a) + b).dtype)
+    b = _dispatch.as_floating(_dispatch.as_tensor(b, beside=a))
+    close = (abs(b - a) <= abs(b) * rtol + atol) & _elementwise.isfinite(b) | (b == a)
+    return (
+        close | (b != b) & (_dispatch.apply("isnan", (a,), device=b.device)) if equal_nan else close
+    )
+
+
+def allclose(
+    a: Operand,
+    b: Operand,
+    rtol: Operand = 1e-5,
+    atol: Operand = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
+    """Whether `isclose` holds for every element. It waits."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Operand, a2: Operand, equal_nan: bool = False) -> bool:
+    """Whether the two have one shape and equal elements. It waits."""
+    a, b = _dispatch.as_tensors(a1, a2)
+    if a.shape != b.shape:
+        return False
+    return bool(((a == b) | (a != a) & (b != b) if equal_nan else a == b).all())
+
+
+def array_equiv(a1: Operand, a2: Operand) -> bool:
+    """Whether the two broadcast to equal elements. It waits."""
+    try:
+        return bool(_elementwise.equal(a1, a2).all())
+    except ShapeError:
+        return False
+
+
+def isposinf(x: Operand, /) -> Tensor:
+    """Whether each element is positive infinity."""
+    return _elementwise.equal(x, inf)
+
+
+def isneginf(x: Operand, /) -> Tensor:
+    """Whether each element is negative infinity."""
+    return _elementwise.equal(x, -inf)
+
+
+def isreal(x: Operand, /) -> Tensor:
+    """Whether each element's imaginary part is zero."""
+    return _elementwise.imag(x) == 0
+
+
+def iscomplex(x: Operand, /) -> Tensor:
+    """Whether each element's imaginary part is not zero."""
+    return _elementwise.imag(x) != 0

@@ -1,0 +1,159 @@
+"""Running totals, differences and their kin, along one axis."""
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from fartensor import _axes, _creation, _dispatch, _joining, _manipulation
+from fartensor._outputs import deliver
+from fartensor._prepare import params_of
+from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
+
+
+def cumsum(
+    x: Operand,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The running sum along an axis; by default, of the flattened tensor."""
+    return deliver("cumsum", scan("cumulative_sum", x, axis, dtype), out)
+
+
+def cumprod(
+    x: Operand,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The running product along an axis; by default, of the flattened tensor."""
+    return deliver("cumprod", scan("cumulative_prod", x, axis, dtype), out)
+
+
+def cumulative_sum(
+    x: Operand,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """The running sum along an axis, which only a vector may leave out. It can start with 0."""
+    return _standard("cumulative_sum", x, axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Operand,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """The running product along an axis, which only a vector may leave out. It can start with 1."""
+    return _standard("cumulative_prod", x, axis, dtype, 1 if include_initial else None)
+
+
+def scan(op: str, x: Operand, axis: int | None, dtype: DTypeLike | None = None) -> Tensor:
+    x = _manipulation.ravel(x) if axis is None else _manipulation.atleast_1d(x)
+    return _dispatch.apply(op, (x,), params_of(axis=axis, dtype=dtype))
+
+
+def _standard(
+    op: str, x: Operand, axis: int | None, dtype: DTypeLike | None, initial: int | None
+) -> Tensor:
+    x = _dispatch.as_tensor(x)
+    if axis is None and x.ndim > 1:
+        raise ArgumentError(f"{op}: give an axis of shape {x.shape}")
+    totals = scan(op, x, axis, dtype)
+    if initial is None:
+        return totals
+    axis = (axis or 0) % totals.ndim
+    first = _creation.full(
+        _axes.resized(totals.shape, axis, 1), initial, totals.dtype, device=x.device
+    )
+    return _joining.concat([first, totals], axis)
+
+
+def diff(
+    x: Operand,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Tensor:
+    """The differences between neighbours along an axis, taken `n` times."""
+    x = _dispatch.as_tensor(x)
+    if n < 0:
+        raise ArgumentError(f"diff: n must not be negative, but is {n}")
+    if n == 0:
+        return x
+    axis = _axes.axis_of("diff", axis, x.ndim)
+    if prepend is not None or append is not None:
+        parts = _dispatch.as_tensors(*[part for part in (prepend, x, append) if part is not None])
+        end = _axes.resized(x.shape, axis, 1)
+        x = _joining.concat(
+            [p if p.ndim else _manipulation.broadcast_to(p, end) for p in parts], axis
+        )
+    for _ in range(min(n, x.shape[axis] + 1)):
+        later, earlier = _neighbours(x, axis)
+        x = later != earlier if x.dtype == bool else later - earlier
+    return x
+
+
+def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:
+    """The integral along an axis by the trapezoidal rule, given the points `x` or their spacing."""
+    y = _dispatch.as_tensor(y, beside=x)
+    axis = _axes.axis_of("trapezoid", axis, y.ndim)
+    if x is not None:
+        x = _dispatch.as_tensor(x, beside=y)
+        dx = diff(x, axis=axis) if x.ndim > 1 else _spread(diff(x), axis, y.ndim)
+    later, earlier = _neighbours(y, axis)
+    return ((later + earlier) * dx / 2.0).sum(axis)
+
+
+def gradient(f: Operand, *spacings: Operand, axis: Axis = None, edge_order: int = 1) -> Any:
+    """The derivative along each axis, by central differences. Several axes give a tuple.
+
+    A spacing is a number or a vector of coordinates: one for each axis, or one for all.
+    """
+    f = _dispatch.as_floating(f)
+    axes = _axes.axes_of("gradient", axis, f.ndim)
+    if edge_order != 1:
+        raise UnsupportedError("gradient: only edge_order=1 is supported")
+    if len(spacings) not in (0, 1, len(axes)):
+        raise ArgumentError(f"gradient: {len(spacings)} spacings do not suit {len(axes)} axes")
+    steps = spacings if len(spacings) == len(axes) else (spacings or (1.0,)) * len(axes)
+    results = [_derivative(f, step, along) for step, along in zip(steps, axes, strict=True)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _derivative(f: Tensor, spacing: Operand, axis: int) -> Tensor:
+    if f.shape[axis] < 2:
+        raise ShapeError(f"gradient: axis {axis} of shape {f.shape} needs at least two elements")
+    step = _dispatch.as_floating(_dispatch.as_tensor(spacing, beside=f))
+    step = _spread(diff(step), axis, f.ndim) if step.ndim else step
+    slopes = diff(f, axis=axis) / step
+    ahead, behind = _neighbours(slopes, axis)
+    if step.ndim:
+        # The nearer neighbour weighs more.
+        far, near = _neighbours(step, axis)
+        inner = (ahead * near + behind * far) / (near + far)
+    else:
+        inner = (f[_axes.along(axis, slice(2, None))] - f[_axes.along(axis, slice(-2))]) / (
+            2 * step
+        )
+    first, last = (slopes[_axes.along(axis, end)] for end in (slice(1), slice(-1, None)))
+    return _joining.concat([first, inner, last], axis, dtype=f.dtype)
+
+
+def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    return x[_axes.along(axis, slice(1, None))], x[_axes.along(axis, slice(-1))]
+
+
+def _spread(vector: Tensor, axis: int, ndim: int) -> Tensor:
+    return vector.reshape(_axes.resized((1,) * ndim, axis, len(vector)))

@@ -1,0 +1,150 @@
+"""Questions about dtypes and shapes. None of them waits."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _connect
+from fartensor._compact import compact_dtype
+from fartensor._prepare import SCALAR_SPECS
+from fartensor._tensor import Operand, Tensor
+from fartensor_protos import dtypes
+from fartensor_protos.dtypes import BFLOAT16, DType, as_dtype
+from fartensor_protos.errors import ArgumentError, DTypeError, quote
+from fartensor_protos.ops.arguments import common_dtype
+from fartensor_protos.spec import Spec
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo:
+    """The limits of a floating dtype, as Python numbers. Other attributes are NumPy's."""
+
+    def __init__(self, dtype: DType) -> None:
+        limits: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+        self._limits = limits
+        self.dtype: DType = dtype
+        self.bits: int = limits.bits
+        self.eps = float(limits.eps)
+        self.max = float(limits.max)
+        self.min = float(limits.min)
+        self.smallest_normal = self.tiny = float(limits.tiny)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_limits"), name)
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
+    """The limits of a floating dtype; for a complex one, those of its parts."""
+    dtype = _dtype_of(type)
+    if dtypes.kind(dtype) not in "fc":
+        raise ArgumentError(f"finfo: {dtype} is not a floating dtype")
+    return FloatInfo(dtypes.real_part(dtype))
+
+
+def iinfo(type: DTypeLike | Tensor, /) -> "np.iinfo[Any]":
+    """The limits of an integer dtype."""
+    dtype = _dtype_of(type)
+    if dtype.kind not in "iu":
+        raise ArgumentError(f"iinfo: {dtype} is not an integer dtype")
+    return np.iinfo(dtype)
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> bool:
+    """Whether `dtype` is of a kind, such as "integral" or "real floating", or is that dtype.
+
+    `kind` may be a tuple of those.
+    """
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if not isinstance(kind, str):
+        return bool(np.dtype(dtype) == np.dtype(kind))
+    if kind not in _KINDS:
+        raise ArgumentError(f"isdtype: kind {quote(kind)} is not one of {', '.join(_KINDS)}")
+    return dtypes.kind(np.dtype(dtype)) in _KINDS[kind]
+
+
+def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> bool:
+    """NumPy's `issubdtype`, for which bfloat16 is `floating`."""
+    abstract = kind in (np.floating, np.inexact, np.number)
+    return bool((abstract and dtype == BFLOAT16) or np.issubdtype(dtype, kind))
+
+
+def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
+    """The dtype of arithmetic on these, by the `promotion` of their session or the current."""
+    if not arrays_and_dtypes:
+        raise ArgumentError("result_type: give at least one tensor, dtype or number")
+    specs = [SCALAR_SPECS.get(type(x)) or Spec((), _dtype_of(x)) for x in arrays_and_dtypes]
+    device = next((x.device for x in arrays_and_dtypes if isinstance(x, Tensor)), None)
+    session = device.session if device else _connect.existing_session()
+    compact = session is not None and session.promotion == "compact"
+    dtype = compact_dtype(specs) if compact else common_dtype(specs)
+    return dtypes.narrowed(dtype, device.dtypes) if device else dtype
+
+
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
+    """`result_type` of two dtypes."""
+    return result_type(as_dtype(type1), as_dtype(type2))
+
+
+def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe") -> bool:
+    """Whether the one dtype converts to the other under NumPy's rule `casting`."""
+    source, target = _dtype_of(from_), as_dtype(to)
+    if casting == "safe":
+        return bool(dtypes.promote((source, target)) == target)
+    return (
+        dtypes.can_hold(target, source)
+        if casting == "same_kind"
+        else np.can_cast(source, target, casting)
+    )
+
+
+def shape(x: Operand, /) -> tuple[int, ...]:
+    """The shape of a tensor, or of anything that could become one."""
+    if isinstance(x, list | tuple) and x and isinstance(x[0], Tensor):
+        return (len(x), *x[0].shape)
+    return x.shape if isinstance(x, Tensor) else np.shape(x)
+
+
+def ndim(x: Operand, /) -> int:
+    """The number of axes."""
+    return len(shape(x))
+
+
+def size(x: Operand, /, axis: int | None = None) -> int:
+    """The number of elements, or the length of an axis."""
+    return int(np.prod(shape(x))) if axis is None else shape(x)[axis]
+
+
+def isscalar(x: object, /) -> bool:
+    """Whether `x` is a number, or a computed 0-d result, which acts as one."""
+    return x._scalar if isinstance(x, Tensor) else np.isscalar(x)
+
+
+def iscomplexobj(x: Operand, /) -> bool:
+    """Whether the dtype is complex."""
+    return x.dtype.kind == "c" if isinstance(x, Tensor) else np.iscomplexobj(x)
+
+
+def isrealobj(x: Operand, /) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def _dtype_of(x: Any) -> DType:
+    if x is None:
+        raise DTypeError("None is not a dtype")
+    return as_dtype(x.dtype if isinstance(x, Tensor | np.ndarray | np.generic) else x)

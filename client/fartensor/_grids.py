@@ -1,0 +1,184 @@
+"""Grids of coordinates, index arrays, and matrices with a pattern."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _axes, _creation, _dispatch, _elementwise, _joining, _manipulation, _searching
+from fartensor._creation import DeviceLike
+from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
+
+
+def meshgrid(
+    *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False
+) -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors. With "xy", the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {quote(indexing)}")
+    vectors = _dispatch.as_tensors(*arrays)
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    lines = [
+        x.reshape(_axes.resized((1,) * len(axes), axis, x.size))
+        for x, axis in zip(vectors, axes, strict=True)
+    ]
+    return tuple([x.copy() for x in (lines if sparse else _manipulation.broadcast_arrays(*lines))])
+
+
+def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
+    """Indices that select every combination of these, one vector for each axis."""
+    vectors = [
+        _searching.flatnonzero(x) if x.dtype == bool else x for x in _dispatch.as_tensors(*arrays)
+    ]
+    return meshgrid(*vectors, indexing="ij", sparse=True)
+
+
+def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
+    """For each axis of a shape, every element's index along it."""
+    lengths = _axes.integers("indices", "dimensions", dimensions)
+    grids = meshgrid(
+        *[_creation.arange(n, dtype=dtype) for n in lengths], indexing="ij", sparse=sparse
+    )
+    return grids if sparse else _joining.stack(grids)
+
+
+def fromfunction(
+    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float
+) -> Any:
+    """`function(*indices(shape))`."""
+    return function(*indices(shape, dtype))
+
+
+def _line(key: slice) -> Tensor:
+    """`start:stop:step` as a range; or, with an imaginary step, as that many points."""
+    start, step = key.start or 0, 1 if key.step is None else key.step
+    if isinstance(step, complex):
+        return _creation.linspace(start, key.stop, int(abs(step)))
+    return _creation.arange(start, key.stop, step)
+
+
+class _Grid:
+    def __init__(self, *, sparse: bool) -> None:
+        self._sparse = sparse
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        if isinstance(key, slice):
+            return _line(key)
+        lines = [_line(part) for part in key]
+        dtype = np.result_type(*[line.dtype for line in lines])
+        grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=self._sparse)
+        return grids if self._sparse else _joining.stack(grids)
+
+
+class _Joiner:
+    def __init__(self, *, columns: bool) -> None:
+        self._columns = columns
+
+    def __getitem__(self, key: Any) -> Tensor:
+        items = [
+            _line(x) if isinstance(x, slice) else x
+            for x in (key if isinstance(key, tuple) else [key])
+        ]
+        if any(isinstance(x, str) for x in items):
+            raise UnsupportedError("r_ and c_ take no directives; use concat or stack")
+        parts = _dispatch.as_tensors(*items)
+        # Python numbers adopt the dtype of the rest.
+        dtype = np.result_type(
+            *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
+        )
+        if self._columns:
+            return _joining.concat(
+                [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
+            )
+        return _joining.concat([_manipulation.atleast_1d(x) for x in parts], dtype=dtype)
+
+
+mgrid = _Grid(sparse=False)
+"""`mgrid[0:2, 0:1:5j]` is the stack of the grids of those ranges."""
+ogrid = _Grid(sparse=True)
+"""Like `mgrid`, but each grid has length 1 along the other axes."""
+r_ = _Joiner(columns=False)
+"""`r_[a, 0, 1:4]` joins tensors, numbers and ranges along the first axis."""
+c_ = _Joiner(columns=True)
+"""`c_[a, b]` joins along the last axis, with each vector as a column."""
+
+
+def logspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`num` values from `base ** start` to `base ** stop`, evenly spaced in their logarithms."""
+    values = _elementwise.pow(base, _creation.linspace(start, stop, num, endpoint))
+    return values if dtype is None else values.astype(dtype)
+
+
+def geomspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`num` values from `start` to `stop`, each a constant multiple of the one before."""
+    first, last = map(_dispatch.as_floating, _dispatch.as_tensors(start, stop))
+    sign = _elementwise.sign(first)
+    low, high = (_elementwise.log10(x / sign) for x in (first, last))
+    values = sign * logspace(low, high, num, endpoint)
+    values[:1] = first
+    if endpoint and num > 1:
+        values[-1] = last
+    return values if dtype is None else values.astype(dtype)
+
+
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+    """The identity matrix."""
+    return _creation.eye(n, dtype=dtype, device=device)
+
+
+def diag(v: Operand, /, k: int = 0) -> Tensor:
+    """A view of diagonal `k` of a matrix; or the matrix that has a vector as that diagonal."""
+    v = _dispatch.as_tensor(v)
+    if v.ndim == 2:
+        return v.diagonal(k)
+    if v.ndim != 1:
+        raise ShapeError(f"diag: shape {v.shape} is that of neither a vector nor a matrix")
+    matrix = _creation.zeros_like(v, shape=(len(v) + abs(k),) * 2)
+    matrix.diagonal(k)[...] = v
+    return matrix
+
+
+def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+    """A matrix with ones on and below diagonal `k`."""
+    return _creation.tril(_creation.ones((n, n if m is None else m), dtype), k)
+
+
+def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose `N` columns are the powers of a vector, by default highest first."""
+    x = _dispatch.as_tensor(x)
+    if x.ndim != 1:
+        raise ShapeError(f"vander: shape {x.shape} is not that of a vector")
+    powers = x[:, None] ** _creation.arange(len(x) if N is None else N, device=x.device)
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """The indices on and below diagonal `k` of an `n` by `m` matrix. It waits."""
+    return _searching.nonzero(tri(n, m, k, bool))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """The indices on and above diagonal `k` of an `n` by `m` matrix. It waits."""
+    return _searching.nonzero(~tri(n, m, k - 1, bool))
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
+    """The indices of the main diagonal."""
+    return (_creation.arange(n),) * ndim

@@ -1,0 +1,116 @@
+"""Counting elements into bins."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fartensor import _creation, _cumulative, _dispatch, _searching, _selection, _transfer
+from fartensor._tensor import Operand, Tensor
+from fartensor_protos.dtypes import FLOAT64, narrowed, promote
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
+
+
+def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in a vector, or their weights' sums. It waits."""
+    x = _dispatch.as_tensor(x, beside=weights)
+    if x.ndim != 1:
+        raise ShapeError(f"bincount: shape {x.shape} is not that of a vector")
+    if x.size and x.dtype.kind not in "biu":
+        raise DTypeError(f"bincount: does not take {x.dtype}")
+    least, most = map(int, _transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
+    if min(least, minlength) < 0:
+        raise ArgumentError(f"bincount: cannot count to {min(least, minlength)}, which is negative")
+    return _tally("bincount", x.astype(_dispatch.index_dtype(x)), weights, max(most + 1, minlength))
+
+
+def histogram(
+    x: Operand,
+    /,
+    bins: int | Operand = 10,
+    range: tuple[float, float] | None = None,
+    density: bool | None = None,
+    weights: Operand | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The count in each bin, and the bins' edges. The last bin holds its right edge too.
+
+    `bins` is their number, or their edges. With a number and no `range`, it waits.
+    """
+    counts, (edges,) = _histogram([x], [bins], [range], density, weights)
+    if weights is not None and not density:
+        counts = counts.astype(_dispatch.as_tensor(weights, beside=counts).dtype, copy=False)
+    return counts, edges
+
+
+def histogram2d(
+    x: Operand,
+    y: Operand,
+    /,
+    bins: Any = 10,
+    range: Sequence[tuple[float, float] | None] | None = None,
+    density: bool | None = None,
+    weights: Operand | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`histogram` of points in a plane. `bins` is for both axes, or is a pair."""
+    pair = list(bins) if isinstance(bins, list | tuple) and len(bins) == 2 else [bins, bins]
+    counts, (across, up) = _histogram([x, y], pair, range or [None, None], density, weights)
+    return _dispatch.as_floating(counts), across, up
+
+
+def histogram_bin_edges(
+    x: Operand, /, bins: int | Operand = 10, range: tuple[float, float] | None = None
+) -> Tensor:
+    """The edges that `histogram` would use."""
+    x = _dispatch.as_tensor(x, beside=bins)
+    if isinstance(bins, str):
+        raise UnsupportedError(f"histogram: cannot choose bins by {quote(bins)}; give their number")
+    if isinstance(bins, Tensor) and bins.ndim:
+        return bins
+    ends = np.zeros(0, x.dtype)
+    if range is None and x.size and not np.ndim(bins):
+        ends = np.stack(_transfer.fetch(x.min(), x.max()))
+    try:
+        given = None if range is None else (float(range[0]), float(range[1]))
+        edges = np.histogram_bin_edges(
+            ends.astype("uint8" if x.dtype == bool else x.dtype), np.asarray(bins)[()], given
+        )
+    except (ValueError, TypeError) as error:
+        raise ArgumentError(f"histogram: {error}") from None
+    return _creation.asarray(edges, narrowed(edges.dtype, x.device.dtypes), device=x.device)
+
+
+def _histogram(
+    coordinates: list[Operand],
+    bins: list[Any],
+    ranges: Sequence[Any],
+    density: bool | None,
+    weights: Operand | None,
+) -> tuple[Tensor, list[Tensor]]:
+    tensors = _dispatch.as_tensors(*coordinates)
+    edges = [histogram_bin_edges(*given) for given in zip(tensors, bins, ranges, strict=True)]
+    # Each axis has a further bin at either end, for what lies outside.
+    shape = [len(ends) + 1 for ends in edges]
+    slots = [
+        _searching.searchsorted(ends, x, "right") - (x == ends[-1])
+        for x, ends in zip(tensors, edges, strict=True)
+    ]
+    counts = _tally("histogram", _searching.ravel_multi_index(slots, shape), weights, prod(shape))
+    counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].copy()
+    if density:
+        counts = _dispatch.as_floating(counts) / counts.sum()
+        for axis, ends in enumerate(edges, 1):
+            counts = counts / _cumulative.diff(ends)[:, *[None] * (len(shape) - axis)]
+    return counts, edges
+
+
+def _tally(op: str, slots: Tensor, weights: Operand | None, length: int) -> Tensor:
+    if weights is None:
+        return _selection.scatter_add(_creation.zeros_like(slots, shape=length), slots, 1)
+    w = _dispatch.as_tensor(weights, beside=slots)
+    if w.shape != slots.shape:
+        raise ShapeError(
+            f"{op}: weights of shape {w.shape} do not suit data of shape {slots.shape}"
+        )
+    dtype = narrowed(promote([FLOAT64, w.dtype]), w.device.dtypes)
+    return _selection.scatter_add(_creation.zeros_like(w, dtype, shape=length), slots, w)

@@ -1,0 +1,191 @@
+"""Functions that join, split and pad tensors."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _axes, _creation, _dispatch, _manipulation, _selection
+from fartensor._outputs import deliver
+from fartensor._prepare import params_of
+from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
+
+_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+def concat(
+    arrays: Sequence[Operand] | Tensor,
+    /,
+    axis: int | None = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Tensors joined along an existing axis. With `axis=None` they are flattened first."""
+    params = (("axis", None),) if axis is None else params_of(axis=axis)
+    return deliver("concat", _dispatch.apply("concat", _operands(arrays, dtype), params), out)
+
+
+def stack(
+    arrays: Sequence[Operand] | Tensor,
+    /,
+    axis: int = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
+    # Here a Python number is an array of its default dtype, and does not adopt the others'.
+    strong = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
+    return deliver(
+        "stack", _dispatch.apply("stack", _operands(strong, dtype), params_of(axis=axis)), out
+    )
+
+
+def _operands(arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None) -> Sequence[Operand]:
+    if dtype is None:
+        return tuple(arrays)
+    return [x.astype(dtype, copy=False) for x in _dispatch.as_tensors(*arrays)]
+
+
+def hstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Tensors joined side by side; vectors, end to end."""
+    parts = [_manipulation.atleast_1d(x) for x in _dispatch.as_tensors(*arrays)]
+    return concat(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype)
+
+
+def vstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Tensors joined along the first axis, with each vector as a row."""
+    return concat([_manipulation.atleast_2d(x) for x in _dispatch.as_tensors(*arrays)], dtype=dtype)
+
+
+def dstack(arrays: Sequence[Operand], /) -> Tensor:
+    """Tensors joined along the third axis."""
+    return concat([_manipulation.atleast_3d(x) for x in _dispatch.as_tensors(*arrays)], 2)
+
+
+def column_stack(arrays: Sequence[Operand], /) -> Tensor:
+    """Tensors joined side by side, with each vector as a column."""
+    return concat([x.reshape(-1, 1) if x.ndim < 2 else x for x in _dispatch.as_tensors(*arrays)], 1)
+
+
+def block(arrays: Any, /) -> Tensor:
+    """A tensor put together from a list of blocks, or from a list of rows of blocks."""
+    nested = any(isinstance(row, list) for row in arrays)
+    rows = [_dispatch.as_tensors(*row) for row in (arrays if nested else [arrays])]
+    rank = max(1 + nested, *[x.ndim for row in rows for x in row])
+    joined = [concat([x[(None,) * (rank - x.ndim)] for x in row], -1) for row in rows]
+    return concat(joined, -2) if nested else joined[0]
+
+
+def append(x: Operand, values: Operand, axis: int | None = None) -> Tensor:
+    """A copy of `x` with `values` at the end of an axis; by default, both flattened."""
+    return concat(_dispatch.as_tensors(x, values), axis)
+
+
+def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:
+    """A copy of `x` with `values` before the positions `obj` of an axis; by default, flattened."""
+    x = _dispatch.as_tensor(x, beside=values)
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("insert", axis, x.ndim))
+    new = _creation.array(values, x.dtype, ndmin=x.ndim, device=x.device)
+    obj = obj if isinstance(obj, slice) else np.asarray(obj)
+    if not isinstance(obj, slice) and not obj.ndim:
+        new = _manipulation.moveaxis(new, 0, axis)
+    # The positions are few, so NumPy works out here where each element goes.
+    places = np.arange(x.shape[axis] + 1)[:-1][obj] if isinstance(obj, slice) else obj.reshape(-1)
+    count = new.shape[axis] if len(places) == 1 else len(places)
+    order = np.insert(np.arange(x.shape[axis]), places, x.shape[axis] + np.arange(count))
+    new = _manipulation.broadcast_to(new, _axes.resized(x.shape, axis, count))
+    return _selection.take(concat([x, new], axis), order, axis)
+
+
+def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
+    """A copy of `x` without the positions `obj` of an axis; by default, flattened."""
+    x = _dispatch.as_tensor(x, beside=obj)
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("delete", axis, x.ndim))
+    kept = np.delete(np.arange(x.shape[axis]), obj.numpy() if isinstance(obj, Tensor) else obj)
+    return _selection.take(x, kept, axis)
+
+
+def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """A view of each slice along an axis."""
+    x = _dispatch.as_tensor(x)
+    axis = _axes.axis_of("unstack", axis, x.ndim)
+    return tuple([x[_axes.along(axis, at)] for at in range(x.shape[axis])])
+
+
+def array_split(x: Operand, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
+    """Views of an axis, cut at these positions or into this many parts of nearly equal length."""
+    x = _dispatch.as_tensor(x)
+    axis = _axes.axis_of("split", axis, x.ndim)
+    cuts = _axes.integers("split", "the sections", indices_or_sections)
+    if not np.ndim(indices_or_sections):
+        if cuts[0] < 1:
+            raise ArgumentError(f"split: there must be at least one section, not {cuts[0]}")
+        short, longer = divmod(x.shape[axis], cuts[0])
+        cuts = tuple(accumulate(short + (part < longer) for part in range(cuts[0] - 1)))
+    return [x[_axes.along(axis, slice(*ends))] for ends in pairwise([0, *cuts, None])]
+
+
+def split(x: Operand, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
+    """Like `array_split`, but a number of sections must divide the axis."""
+    parts = array_split(x, indices_or_sections, axis)
+    if not np.ndim(indices_or_sections) and parts[0].shape != parts[-1].shape:
+        length = sum(part.shape[axis] for part in parts)
+        raise ShapeError(f"split: {len(parts)} sections do not divide {length}; use array_split")
+    return parts
+
+
+def hsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
+    """`split` into columns."""
+    x = _dispatch.as_tensor(x)
+    return split(x, indices_or_sections, int(x.ndim > 1))
+
+
+def vsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
+    """`split` into rows."""
+    return split(x, indices_or_sections)
+
+
+def pad(
+    x: Operand,
+    pad_width: Any,
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
+    *,
+    constant_values: Any = 0,
+) -> Tensor:
+    """A copy of `x` with elements added at both ends of each axis.
+
+    `pad_width` and `constant_values` are one number, a pair `(before, after)`, or a pair per axis.
+    """
+    x = _dispatch.as_tensor(x)
+    if mode != "constant" and mode not in _COPYING_MODES:
+        raise UnsupportedError(
+            f"pad: mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
+        )
+    try:
+        widths, fills = (
+            np.broadcast_to(np.asarray(v), (x.ndim, 2)) for v in (pad_width, constant_values)
+        )
+    except ValueError:
+        raise ShapeError(
+            f"pad: give a number, a pair, or a pair for each of {x.ndim} axes"
+        ) from None
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ArgumentError(f"pad: widths must be integers from 0, not {quote(pad_width)}")
+    if mode != "constant":
+        for axis, width in enumerate(widths):
+            if width.any():
+                x = _selection.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
+        return x.copy()
+    inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
+    padded = _creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
+    padded[*inner, ...] = x
+    for axis, (span, (before, after)) in enumerate(zip(inner, fills, strict=True)):
+        if fills.any():
+            padded[_axes.along(axis, slice(span.start))] = before
+            padded[_axes.along(axis, slice(span.stop, None))] = after
+    return padded

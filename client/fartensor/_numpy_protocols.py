@@ -1,0 +1,93 @@
+"""NumPy's functions and ufuncs, called with a tensor, run on the server.
+
+This is also how an array on the left of an operator, or of `+=`, finds a tensor on the right.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fartensor._tensor import Tensor
+from fartensor_protos.errors import UnsupportedError
+
+_MODULES = {
+    "numpy": "fartensor",
+    "numpy.fft": "fartensor.fft",
+    "numpy.linalg": "fartensor.linalg",
+    "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
+}
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    function = _ours("fartensor", name)
+    if method != "__call__":
+        name, function = f"{name}.{method}", getattr(function, method, None)
+    if out := options.pop("out", None):
+        options["out"] = out[0] if len(out) == 1 else out
+    if isinstance(options.get("out"), np.ndarray) or (
+        method == "at" and isinstance(inputs[0], np.ndarray)
+    ):
+        # The result is wanted here, so the tensors come to it.
+        return getattr(ufunc, method)(
+            *map(_on_host, inputs), **{k: _on_host(x) for k, x in options.items()}
+        )
+    return _call(
+        name if hasattr(np, ufunc.__name__) else f"the ufunc {name}", function, inputs, options
+    )
+
+
+def call_function(
+    function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
+        return NotImplemented
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    if name in ("copyto", "put", "put_along_axis", "fill_diagonal") and isinstance(
+        args[0], np.ndarray
+    ):
+        return function(*map(_on_host, args), **{k: _on_host(x) for k, x in kwargs.items()})
+    ours = _ours(_MODULES.get(function.__module__), function.__name__)
+    if isinstance(out := kwargs.get("out"), np.ndarray):
+        np.copyto(out, _call(name, ours, args, kwargs | {"out": None}).numpy())
+        return out
+    return _call(name, ours, args, kwargs)
+
+
+def _ours(module: str | None, name: str) -> Any:
+    namespace = sys.modules.get(module or "")
+    return getattr(namespace, name) if namespace and name in namespace.__all__ else None
+
+
+def _call(
+    name: str, function: Callable[..., Any] | None, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    name = name if " " in name else f"numpy.{name}"
+    if function is None:
+        raise UnsupportedError(f"{name} cannot run on the server; call it on t.numpy() instead")
+    # These ask for what is done anyway.
+    given = {
+        k: x
+        for k, x in kwargs.items()
+        if k != "subok" and not (k in ("out", "dtype") and x is None)
+    }
+    try:
+        return function(*args, **given)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **given)
+        except TypeError as mismatch:
+            raise UnsupportedError(
+                f"{name} cannot run on the server with these arguments ({mismatch}); "
+                "call it on t.numpy() instead"
+            ) from None
+        raise
+
+
+def _on_host(x: Any) -> Any:
+    if isinstance(x, tuple):
+        return tuple(map(_on_host, x))
+    return x.numpy() if isinstance(x, Tensor) else x

@@ -1,0 +1,80 @@
+"""`out=` and the other options of elementwise functions."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+from numpy.typing import DTypeLike
+
+from fartensor import _creation, _dispatch, _indexing
+from fartensor._tensor import Operand, Tensor
+from fartensor_protos.commands import Params
+from fartensor_protos.dtypes import BOOL, as_dtype, check_can_hold
+from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.ops.arguments import broadcasts_to
+
+
+class Options(TypedDict, total=False):
+    """What every elementwise function takes besides `out`."""
+
+    accumulate: bool
+    """Add the result into `out`."""
+    where: Operand
+    """Write only where this is true. Elsewhere `out` keeps its values; with no `out`, zeros."""
+    dtype: DTypeLike | None
+    """Convert the operands to this first."""
+    casting: Literal["same_kind", "unsafe"]
+    """With "unsafe", `out` may be of any dtype."""
+
+
+def apply_into(
+    op: str, operands: Sequence[Any], out: Tensor | None, options: Options, params: Params = ()
+) -> Tensor:
+    """An elementwise op, with the public options."""
+    if out is not None or options.get("accumulate"):
+        out = _checked(op, out)
+    if not options:
+        return _dispatch.apply(op, operands, params, out=out)
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise ArgumentError(f"{op}: there is no option {quote(min(unknown))}")
+    device = None if out is None else out.device
+    if (dtype := options.get("dtype")) is not None and as_dtype(dtype) != BOOL:
+        operands = [_creation.astype(x, dtype, copy=False) for x in _dispatch.as_tensors(*operands)]
+    result = _dispatch.apply(op, operands, params, device)
+    if out is not None:
+        _check_fit(op, result, out, options.get("casting") == "unsafe")
+        if options.get("accumulate"):
+            result = _dispatch.apply("add", (out, result))
+        result = result.astype(out.dtype, copy=False)
+    if (mask := options.get("where", True)) is not True:
+        others = False if out is None else out
+        return _dispatch.apply("where", (mask, result, others), out=out)
+    return result if out is None else _indexing.assign(out, result, op)
+
+
+def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = False) -> Tensor:
+    """`out=` and `accumulate=` for a result that was not computed in place."""
+    if out is None and not accumulate:
+        return result
+    out = _checked(op, out)
+    if out.shape != result.shape:
+        raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
+    check_can_hold(op, out.dtype, result.dtype)
+    if accumulate:
+        return _dispatch.apply("add", (out, result), out=out)
+    return _dispatch.apply("copy", (result,), out=out)
+
+
+def _checked(op: str, out: object) -> Tensor:
+    if not isinstance(out, Tensor):
+        raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
+    return out
+
+
+def _check_fit(op: str, result: Tensor, out: Tensor, unsafe: bool) -> None:
+    if not unsafe:
+        check_can_hold(op, out.dtype, result.dtype)
+    if not broadcasts_to(result.shape, out.shape):
+        raise ShapeError(
+            f"{op}: cannot write a result of shape {result.shape} "
+            f"into a tensor of shape {out.shape}"
+        )

@@ -1,0 +1,175 @@
+"""Statistics that are made of several ops."""
+
+from math import nan, prod
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from fartensor import (
+    _axes,
+    _creation,
+    _dispatch,
+    _elementwise,
+    _joining,
+    _manipulation,
+    _searching,
+    _selection,
+    _sorting,
+)
+from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.dtypes import FLOAT64, kind, narrowed, promote
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
+
+Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint"}
+
+
+def ptp(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    x = _dispatch.as_tensor(x)
+    return x.max(axis, keepdims=keepdims) - x.min(axis, keepdims=keepdims)
+
+
+def average(
+    x: Operand,
+    /,
+    axis: Axis = None,
+    weights: Operand | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean; with `returned`, the sum of the weights too."""
+    x = _dispatch.as_floating(_dispatch.as_tensor(x, beside=weights))
+    if weights is None and not returned:
+        return x.mean(axis, keepdims=keepdims)
+    w = _creation.ones_like(x) if weights is None else _dispatch.as_tensor(weights, beside=x)
+    if w.shape != x.shape:
+        axes = () if axis is None else _axes.axes_of("average", axis, x.ndim)
+        if w.shape != tuple(x.shape[i] for i in axes):
+            raise ArgumentError(
+                f"average: weights of shape {w.shape} do not suit axis {axis} of {x.shape}"
+            )
+        w = _manipulation.moveaxis(w[(..., *[None] * (x.ndim - w.ndim))], range(w.ndim), axes)
+    weighted = (x * w).sum(axis, keepdims=keepdims)
+    total = w.sum(axis, weighted.dtype, keepdims=keepdims)
+    mean = weighted / total
+    return (mean, _manipulation.broadcast_to(total, mean.shape).copy()) if returned else mean
+
+
+def median(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+    """The middle element, or the mean of the middle two."""
+    return order_statistic("median", x, 0.5, axis, None, keepdims)
+
+
+def quantile(
+    x: Operand, q: Operand, axis: Axis = None, *, method: Method = "linear", keepdims: bool = False
+) -> Tensor:
+    """The values below which the shares `q`, from 0 to 1, of the elements lie. `q`'s axes lead."""
+    return order_statistic("quantile", x, q, axis, method, keepdims)
+
+
+def percentile(
+    x: Operand, q: Operand, axis: Axis = None, *, method: Method = "linear", keepdims: bool = False
+) -> Tensor:
+    """`quantile`, with `q` from 0 to 100."""
+    return order_statistic("percentile", x, q, axis, method, keepdims)
+
+
+def order_statistic(
+    op: str, x: Operand, q: Any, axis: Axis, method: Method | None, keepdims: bool
+) -> Tensor:
+    """With no method, a median. An op whose name starts with "nan" leaves NaNs out."""
+    x = _dispatch.as_tensor(x, beside=q)
+    if method not in (None, "linear", "midpoint", *_ROUNDINGS):
+        raise UnsupportedError(f"{op}: there is no method {quote(method)}")
+    if x.dtype.kind == "c":
+        raise DTypeError(f"{op}: does not take {x.dtype}")
+    shares = _shares(op, q, x)
+    axes = _axes.axes_of(op, axis, x.ndim)
+    kept = [n for i, n in enumerate(x.shape) if i not in axes]
+    lanes = _manipulation.moveaxis(x, axes, range(-len(axes), 0))
+    lanes = lanes.reshape(*kept, prod(x.shape[i] for i in axes))
+    if not lanes.shape[-1]:
+        lanes = _creation.full((*kept, 1), nan, _dispatch.as_floating(x).dtype, device=x.device)
+    ranked = _sorting.sort(lanes)
+
+    skips = op.startswith("nan") and kind(x.dtype) == "f"
+    last = (
+        ((ranked == ranked).sum(-1, keepdims=True) - 1).clip(0) if skips else ranked.shape[-1] - 1
+    )
+    places = _manipulation.broadcast_to(shares.reshape(-1) * last, (*kept, shares.size))
+    result = _read_off(ranked, places, method, weak=isinstance(q, int | float))
+    if not skips and kind(ranked.dtype) == "f":
+        result = _searching.where(_elementwise.isnan(ranked[..., -1:]), nan, result)
+    shape = shares.shape + (_axes.collapsed(x.shape, axes) if keepdims else tuple(kept))
+    return _manipulation.moveaxis(result, -1, 0).reshape(shape).copy()[()]
+
+
+def _shares(op: str, q: Any, x: Tensor) -> Tensor:
+    whole = 100 if "percentile" in op else 1
+    if not isinstance(q, Tensor) and not (np.equal(np.clip(q, 0, whole), q)).all():
+        raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(q)}")
+    return _creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
+
+
+def _read_off(ranked: Tensor, places: Tensor, method: Method | None, *, weak: bool) -> Tensor:
+    """The values at fractional places along the last axis."""
+
+    def at(rounding: str) -> Tensor:
+        whole = _dispatch.apply(rounding, (places,)).astype(_dispatch.index_dtype(places))
+        return _selection.take_along_axis(ranked, whole)
+
+    if method in _ROUNDINGS:
+        return at(_ROUNDINGS[method])
+    below, above = (_dispatch.as_floating(at(rounding)) for rounding in ("floor", "ceil"))
+    if method is None:
+        return _joining.stack([below, above]).mean(0)
+    share = places % 1 if method == "linear" else (places % 1 > 0).astype(places.dtype) / 2
+    share, gap = share.astype(below.dtype) if weak else share, above - below
+    return _searching.where(share < 0.5, below + gap * share, above - gap * (1 - share))
+
+
+def cov(
+    m: Operand,
+    y: Operand | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Operand | None = None,
+    aweights: Operand | None = None,
+) -> Tensor:
+    """The covariance matrix of variables that are rows, or with `rowvar=False` columns.
+
+    `fweights` say how often each observation counts, and `aweights` how much it matters.
+    """
+    given = _dispatch.as_tensors(*[m] if y is None else [m, y])
+    if any(x.ndim > 2 for x in given):
+        raise ShapeError("cov: the data must have at most two axes")
+    dtype = narrowed(promote([FLOAT64, *[x.dtype for x in given]]), given[0].device.dtypes)
+    data = _joining.vstack([x if rowvar else x.T for x in given], dtype=dtype)
+    lost = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        centred = data - data.mean(1, keepdims=True)
+        weighted, freedom = centred, _dispatch.as_tensor(data.shape[1] - lost, beside=data)
+    else:
+        ones = _creation.ones(data.shape[1], device=data.device)
+        trust = ones if aweights is None else ones * aweights
+        weights = trust if fweights is None else trust * fweights
+        centred = data - average(data, 1, weights, keepdims=True)
+        weighted, freedom = (
+            centred * weights,
+            weights.sum() - lost * (weights @ trust) / weights.sum(),
+        )
+    return (centred @ weighted.T.conj() / freedom.clip(0)).squeeze()
+
+
+def corrcoef(x: Operand, y: Operand | None = None, rowvar: bool = True) -> Tensor:
+    """Pearson's correlations of variables that are rows, or with `rowvar=False` columns."""
+    c = cov(x, y, rowvar)
+    if not c.ndim:
+        return c / c
+    deviations = _elementwise.sqrt(c.diagonal().real)
+    r = c / deviations[:, None] / deviations
+    return r if r.dtype.kind == "c" else r.clip(-1, 1)

@@ -1,0 +1,56 @@
+"""`add.at`, `maximum.accumulate` and the other methods that NumPy's ufuncs have."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fartensor import _cumulative, _dispatch, _elementwise, _reductions, _selection
+from fartensor._outputs import deliver
+from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.ops.selection import COMBINERS
+from fartensor_protos.ops.sequences import SCANS
+
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "add": _reductions.sum,
+    "multiply": _reductions.prod,
+    "minimum": _reductions.min,
+    "maximum": _reductions.max,
+    "logical_and": _reductions.all,
+    "logical_or": _reductions.any,
+}
+
+
+def attach() -> None:
+    for name, function in vars(_elementwise).items():
+        if getattr(getattr(np, name, None), "nin", None) == 2:
+            function.outer = partial(_outer, function)
+    for name, reduction in _REDUCTIONS.items():
+        getattr(_elementwise, name).reduce = partial(_reduce, reduction)
+    for scan, name in SCANS.items():
+        getattr(_elementwise, name).accumulate = partial(_accumulate, scan)
+    for name in COMBINERS:
+        getattr(_elementwise, name).at = partial(_selection.combine_at, name)
+    vars(_elementwise.subtract)["at"] = _subtract_at
+
+
+def _outer(function: Callable[..., Tensor], a: Operand, b: Operand, /, **options: Any) -> Tensor:
+    a, b = _dispatch.as_tensors(a, b)
+    return function(a[(..., *[None] * b.ndim)], b, **options)
+
+
+def _reduce(
+    reduction: Callable[..., Tensor], x: Operand, /, axis: Axis = 0, **options: Any
+) -> Tensor:
+    return reduction(x, axis, **options)
+
+
+def _accumulate(
+    scan: str, x: Operand, /, axis: int = 0, dtype: Any = None, out: Tensor | None = None
+) -> Tensor:
+    return deliver(scan, _cumulative.scan(scan, x, axis, dtype), out)
+
+
+def _subtract_at(x: Tensor, key: Any, values: Operand, /) -> None:
+    _selection.combine_at("add", x, key, (-_dispatch.as_tensor(values, beside=x)).astype(x.dtype))

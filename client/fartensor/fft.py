@@ -1,0 +1,183 @@
+"""Discrete Fourier transforms.
+
+`n`, or `s` for several axes, crops the operand or pads it with zeros. `norm` says which direction
+is scaled: "backward", "forward", or "ortho" for both.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from fartensor import _axes, _creation, _dispatch, _manipulation, _searching
+from fartensor._creation import DeviceLike
+from fartensor._prepare import params_of
+from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.errors import ArgumentError
+
+__all__ = [
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]
+
+_Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
+_Axes: TypeAlias = Sequence[int] | None
+
+_OPPOSITE: dict[_Norm, _Norm] = {None: "forward", "backward": "forward", "forward": "backward"}
+
+
+def fft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The transform along an axis."""
+    return _along("fft", x, n, axis, norm)
+
+
+def ifft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The inverse of `fft`."""
+    return _along("ifft", x, n, axis, norm)
+
+
+def rfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The non-negative frequencies of the transform of real values."""
+    return _along("rfft", x, n, axis, norm)
+
+
+def irfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The inverse of `rfft`, with `n` real values; by default, an even number."""
+    return _along("irfft", x, n, axis, norm)
+
+
+def hfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The real transform of a Hermitian signal, given its first half."""
+    return irfft(_dispatch.as_floating(x).conj(), n, axis, _OPPOSITE.get(norm, norm))
+
+
+def ihfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+    """The inverse of `hfft`."""
+    return rfft(x, n, axis, _OPPOSITE.get(norm, norm)).conj()
+
+
+def fftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+    """`fft` along several axes; by default, all."""
+    return _over("fft", x, s, axes, norm)
+
+
+def ifftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+    """`ifft` along several axes; by default, all."""
+    return _over("ifft", x, s, axes, norm)
+
+
+def rfftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+    """`rfft` along the last of several axes, and `fft` along the others."""
+    return _over("rfft", x, s, axes, norm)
+
+
+def irfftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+    """`irfft` along the last of several axes, and `ifft` along the others."""
+    return _over("irfft", x, s, axes, norm)
+
+
+def fft2(
+    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+) -> Tensor:
+    """`fftn`, by default along the last two axes."""
+    return fftn(x, s, axes, norm)
+
+
+def ifft2(
+    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+) -> Tensor:
+    """`ifftn`, by default along the last two axes."""
+    return ifftn(x, s, axes, norm)
+
+
+def rfft2(
+    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+) -> Tensor:
+    """`rfftn`, by default along the last two axes."""
+    return rfftn(x, s, axes, norm)
+
+
+def irfft2(
+    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+) -> Tensor:
+    """`irfftn`, by default along the last two axes."""
+    return irfftn(x, s, axes, norm)
+
+
+def fftfreq(
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+) -> Tensor:
+    """The frequencies of `fft`, for `n` samples that are `d` apart."""
+    counts = _creation.arange(n, device=device)
+    return _frequencies(_searching.where(counts < (n + 1) // 2, counts, counts - n), n, d, dtype)
+
+
+def rfftfreq(
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+) -> Tensor:
+    """The frequencies of `rfft`, for `n` samples that are `d` apart."""
+    return _frequencies(_creation.arange(n // 2 + 1, device=device), n, d, dtype)
+
+
+def fftshift(x: Operand, /, axes: Axis = None) -> Tensor:
+    """A spectrum with frequency zero moved to its middle."""
+    return _shifted(x, axes, 1)
+
+
+def ifftshift(x: Operand, /, axes: Axis = None) -> Tensor:
+    """The inverse of `fftshift`."""
+    return _shifted(x, axes, -1)
+
+
+def _along(name: str, x: Operand, n: int | None, axis: int, norm: _Norm) -> Tensor:
+    return _dispatch.apply(f"fft.{name}", (x,), params_of(n=n, axis=axis, norm=norm))
+
+
+def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
+    x = _dispatch.as_tensor(x)
+    axes = range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes
+    chosen = [_axes.axis_of(f"fft.{name}n", axis, x.ndim) for axis in axes]
+    if s is not None and len(s) != len(chosen):
+        raise ArgumentError(f"fft.{name}n: {len(s)} lengths do not suit {len(chosen)} axes")
+    points = (
+        [None] * len(chosen)
+        if s is None
+        else [x.shape[i] if n == -1 else n for n, i in zip(s, chosen, strict=True)]
+    )
+    steps = [
+        (name if at == len(chosen) else name.replace("r", ""), n, axis)
+        for at, (n, axis) in enumerate(zip(points, chosen, strict=True), 1)
+    ]
+    # The step on real values comes first on the way there, and last on the way back.
+    for step, n, axis in steps if name == "irfft" else steps[::-1]:
+        x = _along(step, x, n, axis, norm)
+    return x
+
+
+def _frequencies(counts: Tensor, n: int, d: float, dtype: DTypeLike | None) -> Tensor:
+    if n < 1 or not d:
+        raise ArgumentError(f"fft.fftfreq: {n} samples that are {d} apart have no frequencies")
+    frequencies = counts * (1.0 / (n * d))
+    return frequencies if dtype is None else frequencies.astype(dtype, copy=False)
+
+
+def _shifted(x: Operand, axes: Axis, sign: int) -> Tensor:
+    x = _dispatch.as_tensor(x)
+    chosen = _axes.axes_of("fft.fftshift", axes, x.ndim)
+    return _manipulation.roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], chosen)

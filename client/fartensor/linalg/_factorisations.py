@@ -1,0 +1,143 @@
+"""Factorisations and solvers.
+
+If one that does not wait breaks down, reading any of its results raises `LinAlgError`.
+"""
+
+from typing import Literal, NamedTuple, overload
+
+from fartensor import _dispatch, _elementwise
+from fartensor._linear_algebra import matrix_transpose
+from fartensor._prepare import params_of
+from fartensor._tensor import Operand, Tensor
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def eigh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
+    """The eigenvalues, ascending, and the eigenvectors, as columns, of Hermitian matrices.
+
+    Only the lower or the upper triangle is read.
+    """
+    return EighResult(*_factors("linalg.eigh", x, UPLO=UPLO))
+
+
+def eigvalsh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> Tensor:
+    """The eigenvalues of `eigh`."""
+    return _dispatch.apply("linalg.eigvalsh", (x,), params_of(UPLO=UPLO))
+
+
+def eig(x: Operand, /) -> EigResult:
+    """The eigenvalues and eigenvectors of square matrices. Both are always complex."""
+    return EigResult(*_factors("linalg.eig", x))
+
+
+def eigvals(x: Operand, /) -> Tensor:
+    """The eigenvalues of `eig`."""
+    return _dispatch.apply("linalg.eigvals", (x,))
+
+
+def det(x: Operand, /) -> Tensor:
+    """The determinants of square matrices."""
+    return _dispatch.apply("linalg.det", (x,))
+
+
+def slogdet(x: Operand, /) -> SlogdetResult:
+    """The determinants' signs, and the logarithms of their magnitudes."""
+    return SlogdetResult(*_factors("linalg.slogdet", x))
+
+
+@overload
+def qr(x: Operand, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(x: Operand, /, mode: Literal["r"]) -> Tensor: ...
+def qr(x: Operand, /, mode: str = "reduced") -> QRResult | Tensor:
+    """An orthonormal `Q` and an upper-triangular `R` with `Q @ R == x`. Mode "r" gives only `R`."""
+    return qr(x).R if mode == "r" else QRResult(*_factors("linalg.qr", x, mode=mode))
+
+
+@overload
+def svd(
+    x: Operand, /, full_matrices: bool = True, compute_uv: Literal[True] = True
+) -> SVDResult: ...
+@overload
+def svd(x: Operand, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
+def svd(x: Operand, /, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Tensor:
+    """The singular value decomposition: `x == U * S @ Vh`, if `full_matrices` is false."""
+    if not compute_uv:
+        return svdvals(x)
+    return SVDResult(*_factors("linalg.svd", x, full_matrices=full_matrices))
+
+
+def svdvals(x: Operand, /) -> Tensor:
+    """The singular values, descending."""
+    return _dispatch.apply("linalg.svdvals", (x,))
+
+
+def cholesky(x: Operand, /, *, upper: bool = False, check: bool = True) -> Tensor:
+    """The lower-triangular `L` with `L @ L.conj().mT == x`; with `upper`, its adjoint.
+
+    It waits, and raises `LinAlgError` unless the matrices are positive definite. With
+    `check=False` it returns at once, and reading the result raises.
+    """
+    if upper:
+        return adjoint(cholesky(adjoint(x), check=check))
+    return _solver("linalg.cholesky", (x,), check)
+
+
+def inv(x: Operand, /, *, check: bool = True) -> Tensor:
+    """The inverses of square matrices.
+
+    It waits, and raises `LinAlgError` if one is singular. With `check=False` it returns at once,
+    and reading the result raises.
+    """
+    return _solver("linalg.inv", (x,), check)
+
+
+def solve(x1: Operand, x2: Operand, /, *, check: bool = True) -> Tensor:
+    """The `x` with `x1 @ x == x2`, where `x2` is one vector, or matrices.
+
+    It waits, and raises `LinAlgError` if a matrix is singular. With `check=False` it returns at
+    once, and reading the result raises.
+    """
+    return _solver("linalg.solve", (x1, x2), check)
+
+
+def _factors(op: str, x: Operand, **params: object) -> list[Tensor]:
+    others: list[Tensor] = []
+    return [_dispatch.apply(op, (x,), params_of(**params), more=others), *others]
+
+
+def _solver(op: str, operands: tuple[Operand, ...], check: bool) -> Tensor:
+    result = _dispatch.apply(op, operands)
+    if check:
+        _dispatch.check(result)
+    return result
+
+
+def adjoint(x: Operand) -> Tensor:
+    swapped = matrix_transpose(x)
+    return _elementwise.conj(swapped) if swapped.dtype.kind == "c" else swapped

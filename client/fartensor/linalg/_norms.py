@@ -1,0 +1,69 @@
+"""Norms of vectors and matrices."""
+
+from math import inf
+from typing import Literal, TypeAlias
+
+from fartensor import _axes, _dispatch, _elementwise, _manipulation
+from fartensor._tensor import Axis, Operand, Tensor
+from fartensor.linalg._factorisations import inv, svdvals
+from fartensor_protos.dtypes import widened
+from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
+
+Order: TypeAlias = float | Literal["fro", "nuc"]
+
+
+def vector_norm(
+    x: Operand, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)` over axes. Order 0 counts, and an infinite one chooses."""
+    if isinstance(ord, str):
+        raise ArgumentError(f"linalg.norm: a vector has no norm of order {quote(ord)}")
+    x = _dispatch.as_floating(x)
+    sizes = abs(x.astype(widened(x.dtype), copy=False))
+    if ord == inf:
+        norms = sizes.max(axis, keepdims=keepdims, initial=None if x.size else 0)
+    elif ord == -inf:
+        norms = sizes.min(axis, keepdims=keepdims)
+    elif ord in (0, 1):
+        norms = (sizes if ord else sizes != 0).sum(axis, sizes.dtype, keepdims=keepdims)
+    elif ord == 2:
+        norms = _elementwise.sqrt((sizes * sizes).sum(axis, keepdims=keepdims))
+    else:
+        norms = (sizes**ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+    return norms.astype(x.real.dtype, copy=False)
+
+
+def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
+    """A norm of matrices: "fro", "nuc", or of order 1, 2 or inf, or the negative of one."""
+    x = _dispatch.as_floating(x)
+    if x.ndim < 2:
+        raise MatrixShapeError(f"linalg.matrix_norm: shape {x.shape} is not that of matrices")
+    if ord == "fro":
+        return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
+    if ord not in ("nuc", 1, -1, 2, -2, inf, -inf):
+        raise ArgumentError(f"linalg.norm: a matrix has no norm of order {quote(ord)}")
+    sizes = svdvals(x) if ord in ("nuc", 2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
+    norms = vector_norm(sizes, axis=-1, ord=1 if ord == "nuc" else ord * inf)
+    return norms[..., None, None] if keepdims else norms
+
+
+def norm(
+    x: Operand, /, ord: Order | None = None, axis: Axis = None, keepdims: bool = False
+) -> Tensor:
+    """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
+    x = _dispatch.as_tensor(x)
+    axes = _axes.axes_of("linalg.norm", axis, x.ndim)
+    if ord is None or len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)  # type: ignore[arg-type]
+    if len(axes) != 2:
+        raise ArgumentError(f"linalg.norm: a norm of order {ord} is over one or two axes")
+    norms = matrix_norm(_manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return norms.reshape(_axes.collapsed(x.shape, axes)) if keepdims else norms
+
+
+def cond(x: Operand, /, p: Order | None = None) -> Tensor:
+    """The condition number, by default in the 2-norm."""
+    if p is not None and p not in (2, -2):
+        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    values = svdvals(x)
+    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]

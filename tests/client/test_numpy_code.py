@@ -1,0 +1,118 @@
+"""Code that was written for NumPy, on each device, and through NumPy's own functions."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import fartensor as ft
+from tests.support.expressions import EXPRESSIONS, OPERANDS, evaluate
+from tests.support.oracle import assert_same
+
+
+def assert_alike(actual, expected):
+    if isinstance(expected, tuple | list):
+        assert isinstance(actual, type(expected) if type(expected) is list else tuple)
+        for pair in zip(actual, expected, strict=True):
+            assert_alike(*pair)
+    elif isinstance(actual, ft.Tensor):
+        expected = np.asarray(expected)
+        if expected.dtype == "int32" and not expected.ndim and actual.dtype == "int64":
+            expected = expected.astype("int64")  # The rank that LAPACK gives `lstsq`.
+        assert_same(actual, expected, rtol=2e-5 if expected.real.itemsize < 8 else 1e-10)
+    else:
+        assert not isinstance(expected, np.ndarray), "the result came to the client"
+        assert actual == expected
+
+
+def check(line, namespace):
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            expected = evaluate(line, np, {name: x.copy() for name, x in OPERANDS.items()})
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        builtin = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
+        with pytest.raises(builtin) as raised:
+            np.asarray(evaluate(line, namespace, tensors_in(line)))
+        assert isinstance(raised.value, ft.Error)
+    else:
+        assert_alike(evaluate(line, namespace, tensors_in(line)), expected)
+
+
+def tensors_in(line):
+    used = compile(line, "", "exec").co_names
+    return {name: ft.asarray(x) for name, x in OPERANDS.items() if name in used}
+
+
+def check_all(lines, namespace):
+    faults = []
+    for line in lines:
+        try:
+            check(line, namespace)
+        except (Exception, pytest.fail.Exception) as error:
+            faults.append(f"{line}\n    {error!r:.300}")
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("topic", EXPRESSIONS)
+def test_with_fartensor_as_np(topic, session):
+    check_all(EXPRESSIONS[topic], ft)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("topic", EXPRESSIONS)
+def test_on_a_gpu(topic, gpu_session):
+    check_all(EXPRESSIONS[topic], ft)
+
+
+# NumPy does not hand these over: they make arrays, or get their tensors inside something else.
+NOT_DISPATCHED = """np.array( np.ascontiguousarray np.ones( np.identity np.tri( np.fromiter
+np.r_ np.c_ np.logspace(0 np.geomspace np.linspace(0 np.mgrid np.ogrid np.indices np.fromfunction
+_indices( np.isscalar np.ndarray np.ndim([ reduce([ freq( np.float64(2.5)""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("topic", EXPRESSIONS)
+def test_numpys_own_functions_stay_on_the_server(topic, session):
+    check_all([x for x in EXPRESSIONS[topic] if not any(n in x for n in NOT_DISPATCHED)], np)
+
+
+def test_a_function_that_we_lack_raises_and_says_so(session):
+    x = ft.ones(3)
+    for call, name in [
+        (lambda: np.unwrap(x), "numpy.unwrap"),
+        (lambda: np.linalg.tensorinv(x), "numpy.linalg.tensorinv"),
+        (lambda: np.frexp(x), "numpy.frexp"),
+        (lambda: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
+        (lambda: np.median(x, overwrite_input=True), "numpy.median .* 'overwrite_input'"),
+    ]:
+        with pytest.raises(ft.UnsupportedError, match=rf"^{name}.* call it on t\.numpy\(\)"):
+            call()
+    with pytest.raises(AttributeError, match=r"no attribute 'unwrap'; call numpy\.unwrap on"):
+        _ = ft.unwrap
+    assert session.stats().round_trips == 0
+    ft.testing.assert_allclose(x, 1)
+
+
+def test_an_array_as_the_target_gets_the_values(session):
+    x, out = ft.arange(6.0).reshape(2, 3), np.zeros(3)
+    assert np.sum(x, axis=0, out=out) is out
+    np.add.at(out, ft.asarray([0, 0]), x[0, 1])
+    np.copyto(out[2:], x[1, 2:])
+    assert out.tolist() == [5, 5, 5]
+
+
+def test_what_waits_and_what_does_not(session):
+    def trips(line):
+        operands, before = tensors_in(line), session.stats().round_trips
+        evaluate(line, ft, operands)
+        return session.stats().round_trips - before
+
+    lines = (
+        "m[b] = 0; m | v[i] += 1; v | v[v.argmax()] | m[i[0]] = 1; m | m[[True] * 4] | np.median(m)"
+    )
+    lines += " | np.isin(k, i) | np.linalg.pinv(m) | np.histogram(m, 3, (0, 1)) | np.nanstd(holes)"
+    assert {line: n for line in lines.split(" | ") if (n := trips(line))} == {}
+    lines = (
+        "m[b] | m[b] += 1; m | np.unique(k, True, True, True) | np.repeat(v, i) | np.histogram(m)"
+    )
+    lines += " | np.bincount(i) | np.allclose(v, w) | m[i[0]] | np.linalg.lstsq(m.T, v[:5])"
+    assert {line: n for line in lines.split(" | ") if (n := trips(line)) != 1} == {}

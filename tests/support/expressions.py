@@ -1,0 +1,228 @@
+"""Lines of NumPy code, each of which must give the same on tensors once `np` is fartensor.
+
+A line may be several statements; its value is that of the last. One that NumPy refuses must be
+refused with an error that the same `except` would catch.
+"""
+
+import numpy as np
+
+from tests.support.oracle import sample
+
+_holes = sample((4, 5), "float64", 7)
+_holes[[0, 0, 2], [1, 3, 1]] = _holes[3] = np.nan
+
+OPERANDS = {
+    "v": sample(7, "float64"),
+    "w": sample(7, "float64", 1),
+    "m": sample((4, 5), "float64", 2),
+    "sq": sample((4, 4), "float64", 3),
+    "t": sample((2, 3, 4), "float64", 4),
+    "f": sample((4, 5), "float32", 5),
+    "z": sample((3, 4), "complex128", 6),
+    "i": np.array([3, 0, 3, 1, 2, 3, 0]),
+    "k": sample((4, 5), "int32", 8),
+    "u": np.array([250, 3, 7], "uint8"),
+    "b": sample((4, 5), bool, 9),
+    "holes": _holes,
+    "e": np.zeros((0, 3)),
+}
+
+_TABLE = {
+    "indexing": """
+        v[i] | v[[0, -1]] | v[[]] | v[range(3)] | m[i] | m[:, i] | m[i, i] | m[i[:, None], i]
+        t[0, :, i] | t[:, 0, i] | t[..., i] | t[[0, 1], :, [1, 2]] | t[None, [1], ..., None]
+        t[[1], None, [2]] | t[1, [0, 2], 1:] | t[:, [[0], [1]], [0, 3]] | t[0, ..., [1, 2], 0]
+        m[b] | m[b[:, 0]] | m[:, b[0]] | m[m > 0] | t[t[..., 0] > 0] | t[1, :, t[0, 0] > 0]
+        m[[True, False, True, False]] | m[True] | m[False] | m[m.sum() > 0] | m[b & False]
+        m[b[:, 0], 2] | m[np.nonzero(b)] | m[np.ix_([0, 2], b[0])] | e[e > 0] | v[u[1:2]]
+        v[v.argmax()] | m[i[0], i[1]] | m[i[0]] | m[i[0], 1:] | v[[i[0], i[3]]] | m[i[0], ..., i[1]]
+        v[[7]] | v[i + 7] | v[v] | v[[0.5]] | m[i, i[:2]] | m[b.T] | v[i, i] | v[b] | e[[0]]
+        m.flat[3] | m.T.flat[2:9] | np.stack(list(m.T.flat)) | m.item(7) | m.item(1, 2)
+    """,
+    "assignment": """
+        v[i] = w; v | v[i] = 0; v | v[i] += 1; v | v[i[::-1]] = v; v | m[:, i] = w; m
+        m[b] = 0; m | m[b] = -m[b]; m | m[b] *= 2; m | k[b] = 2.7; k | m[b[:, 0]] = v[:5]; m
+        m[b] = m.sum(); m | k[b] = np.float64(2.5); k | m[b] = [1.5]; m | m[m > 99] = v[:0]; m
+        m.T[i, i % 2] = w; m | t[0, :, i] = m[0, :3]; t | t[..., [0]] = t[None, ..., 1:2]; t
+        m[i[0]] = 1; m | m[i[0], i[1]] += 1; m | m[i[0]][2] = 9; m | m[:, b[0]] = 1; m
+        m[b] = v[:2]; m | v[i] = w[:2]; v | u[u > 5] = 300; u | v[[9]] = 1; v | v[i + 7] = 1; v
+        b[b] = False; b | m[b] = 1; b[0] = True; m[b] += 1; m | m[b]; b[0] = True; m[b]
+        np.add.at(v, i, w); v | np.add.at(k, (i, i), 1); k | np.maximum.at(m, i, v[:5]); m
+        np.subtract.at(v, i, 2); v | np.multiply.at(v, slice(2), 3); v | np.add.at(v, v > 0, 1); v
+        np.put(m, [0, 7], [1, 2]); m | np.put_along_axis(m, m.argmax(1)[:, None], 0, 1); m
+        np.fill_diagonal(m, 3); m | np.copyto(m, f, where=b); m | m.fill(2); m | m.sort(0); m
+        m.T.flat[::3] = 0; m | np.broadcast_to(v, (2, 7))[...] = 1 | m[0] = m[1][::-1]; m
+    """,
+    "creation": """
+        np.array(m) | np.array([v, w], "float32") | np.array([[v[0], 1], [2, w[0]]])
+        np.array(v, ndmin=3) | c = np.array(v); c[0] = 9; v | np.copy(m) | np.ascontiguousarray(m.T)
+        np.zeros_like(k, shape=3) | np.full_like(f, 2, shape=(1, 2)) | np.ones((2, 3), order="F")
+        np.identity(3) | np.diag(v) | np.diag(i, -2) | np.diag(m, 1) | np.diag(t) | np.tri(3, 4, -1)
+        np.vander(v) | np.vander(i, 3, increasing=True) | np.fromiter(range(4), "int8")
+        np.logspace(0, 2, 5) | np.geomspace(1, 1000, 4) | np.geomspace(-1, -8, 3, endpoint=False)
+        np.linspace(0, 1, 5, retstep=True) | np.linspace(v.min(), v.max(), 4)
+        np.mgrid[:3, 1:2:3j] | np.mgrid[0:1:0.25] | np.ogrid[:2, :3] | np.indices((2, 3))
+        np.meshgrid(v, i, sparse=True) | np.fromfunction(lambda a, b: a * b, (2, 3))
+        np.r_[v, 0, 1:4] | np.r_[u, 1] | np.c_[v, i] | np.c_[m, np.ones(4)]
+        np.triu_indices(4, 1) | np.tril_indices(3, 0, 5) | np.diag_indices(3)
+    """,
+    "rearranging": """
+        m.ravel() | m.T.flatten() | np.ravel(m, "F") | m.reshape(5, 4, order="F")
+        t.reshape([4, 6]) | c = m.flatten(); c[0] = 9; m | c = m.ravel(); c[0] = 9; m
+        c = np.tile(v, 1); c += 1; v | t.swapaxes(0, -1) | np.moveaxis(t, 0, -1)
+        np.moveaxis(t, (0, 1), (2, 0)) | np.flip(t) | np.flip(t, (0, 2)) | np.fliplr(m)
+        np.flipud(m) | np.rot90(m) | np.rot90(t, -1, (2, 1)) | np.roll(v, 2) | np.roll(m, -1, 1)
+        np.roll(t, (1, 9), (0, 2)) | np.roll(m, 3) | np.roll(e, 1, 0) | np.tile(v, 2)
+        np.tile(m, (2, 1, 3)) | np.tile(t, 0) | np.repeat(m, 2) | m.repeat(3, axis=0)
+        np.repeat(v, i) | np.repeat(m, [1, 0, 2, 1], 0) | np.repeat(v, i - 1) | np.repeat(v, [1, 2])
+        np.atleast_1d(v[0]) | np.atleast_2d(v, m) | np.atleast_3d(v, m, 1) | np.moveaxis(t, 3, 0)
+        np.broadcast_to(v, (2, 7)) * 2 | np.broadcast_arrays(v[:, None], u) | np.broadcast_to(m, 5)
+        m.diagonal(-1) | np.diagonal(t, 1, 2, 0) | m.diagonal(9) | np.broadcast_shapes((2, 1), 3)
+        np.lib.stride_tricks.sliding_window_view(m, (2, 3)).sum((2, 3))
+        np.lib.stride_tricks.sliding_window_view(v, 3) @ w[:3]
+    """,
+    "joining": """
+        np.concatenate([m, f], 1) | np.concatenate(t) | np.concatenate([k, k], dtype="float32")
+        np.hstack([v, 1, i]) | np.hstack((m, k)) | np.vstack([v, i]) | np.vstack([m, v])
+        np.dstack([m, k]) | np.column_stack([v, i]) | np.column_stack([m, sq[0]]) | np.stack(m, 1)
+        np.block([[sq, m], [m.T, np.eye(5)]]) | np.block([v, i]) | np.append(m, v) | np.append(v, 1)
+        np.append(m, [v[:5]], axis=0) | np.insert(v, 2, 9) | np.insert(m, 0, 1, axis=1)
+        np.insert(v, [1, 1, 7], [1, 2, 3]) | np.insert(m, -1, v[:4], axis=1)
+        np.insert(i, 1, [8, 9]) | np.delete(v, 2) | np.delete(m, [0, -1], 1)
+        np.delete(v, slice(1, 3)) | np.delete(v, v > 0) | np.split(m, 2) | np.split(v, [2, 3, 9])
+        np.split(v, 2) | np.array_split(v, 3) | np.hsplit(m, [1]) | np.vsplit(m, 4)
+        np.array_split(v, 0) | np.pad(v, 2)
+        np.pad(m, ((1, 0), (2, 3)), constant_values=((1, 2), (3, 4))) | np.pad(v, -1)
+        np.pad(m, 1, "edge") | np.pad(v, (9, 2), "reflect") | np.pad(m, 5, mode="wrap")
+        np.pad(k, (0, 2), "symmetric") | np.pad(k, 1, constant_values=-1)
+    """,
+    "selection": """
+        np.take(m, i, 1) | m.take([1, 19]) | np.take(v, i - 9, mode="wrap")
+        np.take(v, i * 4, mode="clip") | np.take_along_axis(m, m.argsort(0), 0)
+        np.take_along_axis(m, i, None) | np.compress([1, 0, 1], m, 0)
+        np.select([m > 2, m < 0], [m, 0], -1) | np.where(b) | np.nonzero(t > 0) | b.nonzero()
+        np.argwhere(k) | np.flatnonzero(i) | np.nonzero(e) | np.unravel_index(m.argmax(), m.shape)
+        np.ravel_multi_index((i, i), (4, 5)) | np.searchsorted(np.sort(v), w)
+        np.sort(i).searchsorted(3, "right") | np.searchsorted(u, 300)
+        np.searchsorted(v, m, sorter=v.argsort()) | np.digitize(m, [-1, 0, 2])
+        np.digitize(i, [3, 1, 0], right=True)
+    """,
+    "sorting": """
+        np.sort(v) | np.sort(m, 0) | np.sort(m, None) | np.sort(holes) | np.sort(z) | np.argsort(-v)
+        k.argsort(0, kind="stable") | np.lexsort((w, i)) | np.lexsort(k) | np.sort(v, 1)
+        np.partition(v, 3)[3] | np.sort(np.argpartition(v, -2)[-2:]) | np.partition(v, 7)
+        np.unique(k) | np.unique(k, True, True, True) | np.unique(holes) | np.unique(e)
+        np.unique(k // 6, axis=0, return_counts=True) | np.unique(b, axis=1, return_index=True)
+        np.unique_counts(i) | np.isin(k, i) | np.isin(i, [3, 9], invert=True) | np.isin(v, [])
+        np.isin(holes, holes) | np.intersect1d(k, i) | np.union1d(i, u) | np.setdiff1d(k, i)
+    """,
+    "elementwise": """
+        np.power(v, 2) | np.arctan2(v, w) | np.arcsin(v / 9) | np.absolute(z) | np.mod(k, 3)
+        np.fmod(k, -3) | np.fmod(k, 0) | k // 0 | u + u | np.true_divide(k, 2) | np.invert(k)
+        np.around(m, 1) | m.round(1) | m.clip(0) | np.clip(m, a_min=0, a_max=1) | np.fix(m)
+        np.deg2rad(m) | np.degrees(f) | np.angle(z) | np.angle(v, deg=True) | np.fabs(k) | z.conj()
+        b.conj() | np.sinc(k) | np.heaviside(k, 0.5) | np.lcm(k, 4) | np.gcd(k, -4) | np.modf(m)
+        np.divmod(k, 4) | np.float_power(u, 2) | np.nan_to_num(holes / k) | np.exp2(k) | np.cbrt(f)
+        np.nan_to_num(f / 0, posinf=1, neginf=-1) | np.nan_to_num(z / 0) | np.fmax(holes, m)
+        np.divide(m, k, out=np.zeros_like(m), where=k != 0) | np.add(u, u, dtype="int16")
+        np.multiply(m, 2, out=k, casting="unsafe") | np.multiply(m, 2, out=k, where=b)
+        np.isclose(v, v + 1e-6) | np.isclose(holes, holes, equal_nan=True) | np.isclose(f, f[0, 0])
+        np.isclose(np.inf * v, np.inf) | np.allclose(f, f.astype(float)) | np.allclose(u, 3)
+        np.array_equal(m, m) | np.array_equal(m, v) | np.array_equal(holes, holes, equal_nan=True)
+        np.array_equiv(v, [v, v]) | np.isposinf(v / 0) | np.isneginf(v / 0) | np.isreal(z)
+        np.add.outer(v, u) | np.multiply.reduce(m) | np.maximum.accumulate(v)
+        np.add.reduce(k, None) | np.logical_and.reduce([m > 0, b]) | np.minimum.reduce([m, f])
+        np.add.accumulate(k, 1)
+    """,
+    "statistics": """
+        m.cumsum() | np.cumsum(k, 1) | np.cumprod(u) | b.cumsum(0) | np.cumsum(f, 0, "float64")
+        np.diff(m) | np.diff(k, 2, 0) | np.diff(b) | np.diff(v, prepend=0, append=w) | np.diff(u)
+        np.gradient(v) | np.gradient(k, 0.5) | np.gradient(f, 2, axis=1)
+        np.gradient(v, np.sort(w)) | np.trapezoid(m) | np.trapezoid(v, w)
+        np.trapezoid(f, dx=0.1, axis=0) | np.ptp(m, 0) | np.amax(m, 1) | np.max(e, initial=1)
+        np.max(m, 0, initial=0, where=b) | np.max(m, where=b) | m.sum(1, where=b)
+        np.sum(k, initial=5) | np.mean(m, where=b) | np.all(k, where=b) | np.average(m)
+        np.average(v, weights=i) | np.average(m, 0, i[:4], returned=True) | np.average(m, weights=v)
+        np.median(m) | np.median(i) | np.median(t, (0, 2), keepdims=True) | np.median(holes, 1)
+        np.median(f, 0) | np.median(v / 0) | np.quantile(m, 0.3) | np.quantile(f, 0.3, 1)
+        np.percentile(t, [[5, 50], [0, 100]], 1) | np.quantile(m, 1.5)
+        np.percentile(k, 30, method="lower") | np.quantile(v, [0.25, 0.6], method="nearest")
+        np.quantile(v, 0.6, method="midpoint") | np.quantile(v, w * w / 99, method="higher")
+        np.cov(m) | np.cov(v) | np.cov(v, i) | np.cov(f, rowvar=False, bias=True)
+        np.cov(z, ddof=2) | np.cov(v, w, fweights=i, aweights=w * w) | np.corrcoef(m)
+        np.corrcoef(v, w) | np.nansum(holes, 1) | np.nanprod(holes) | np.nanmean(holes, 1)
+        np.nanmean(k) | np.nanvar(holes, 0, ddof=1) | np.nanstd(holes.astype("float32"), 1)
+        np.nanmin(holes, 1) | np.nanmax(holes) | np.nanargmax(holes, 0) | np.nanargmin(holes, 1)
+        np.nancumsum(holes, 0) | np.nanmedian(holes, 1) | np.nanpercentile(holes, [10, 60], 0)
+        np.nanquantile(holes, 0.2) | np.bincount(i) | np.bincount(i, w, 9) | np.bincount(b[0])
+        np.bincount(-i) | np.bincount(v) | np.histogram(m) | np.histogram(k, 3, (-2, 4))
+        np.histogram(f, 4, density=True) | np.histogram(v, [-9, 0, 1], weights=i)
+        np.histogram(holes, np.arange(-3, 3)) | np.histogram(holes) | np.histogram(v * 0)
+        np.histogram(e) | np.histogram(v, 0) | np.histogram2d(v, w, (2, 3))
+        np.histogram2d(v, i, 2, density=True)
+    """,
+    "curves": """
+        np.interp(m, np.sort(v), w) | np.interp(i, [1, 2], [5, 7], left=0)
+        np.interp(2.5, u[1:], v[:2]) | np.convolve(v, w[:3]) | np.convolve(i[:2], v, "same")
+        np.convolve(i, u, "valid") | np.correlate(v, w, "full")
+        np.correlate(z[0, :2], z[1], "same") | np.correlate(v, w[:4], "same") | np.polyval(u, m)
+        np.polyfit(v, w, 2) | np.polyfit(i, np.c_[v, w], 1)
+    """,
+    "products": """
+        np.dot(v, w) | sq.dot(m) | np.dot(t, m) | np.dot(m.T, t.mT) | np.dot(v, 2) | np.dot(m, m)
+        np.inner(t, sq) | np.vdot(z, z) | np.vecdot(z, z[0]) | np.outer(m, u) | np.kron(k, u)
+        np.tensordot(t, m, 1) | np.tensordot(t, t, ([0, 2], [0, 2])) | np.tensordot(v, u, 0)
+        np.cross(t[0].T, u) | np.cross(t, t[::-1], axis=1) | m.trace(1) | np.trace(t, 0, 1, 2)
+        np.einsum("ij,jk", sq, m) | np.einsum("ii", sq) | np.einsum("ii->i", sq)
+        np.einsum("ij->", k) | np.einsum("bij,bkj->bik", t, t) | np.einsum("...j,jk->k...", t, m)
+        np.einsum("i,j", v, u) | np.einsum("ij,ij->i", m, k)
+        np.einsum("ij,ik,kl,lm->mj", m, sq, sq, f, optimize=True)
+        np.einsum("...a,...a", t, t[:1, :1]) | np.einsum("ij,jk", t[0, :, :1], m)
+        np.einsum("bA", m) | np.einsum(sq, [0, 1], m, [1, 2], [2, 0]) | np.einsum(",i", 2.0, v)
+        np.einsum("ij,ij", b, b) | np.einsum("ij,jk", m, m) | np.einsum("i", m)
+        np.einsum("ij->k", m) | np.einsum("ii", m)
+    """,
+    "linalg": """
+        np.linalg.norm(v) | np.linalg.norm(t) | np.linalg.norm(k, axis=1, keepdims=True)
+        np.linalg.norm(v, 1) | np.linalg.norm(v, -np.inf) | np.linalg.norm(i, 0)
+        np.linalg.norm(z, 3, 0) | np.linalg.norm(m, "nuc") | np.linalg.norm(m, 2)
+        np.linalg.norm(m, -1) | np.linalg.norm(v, "fro") | np.linalg.norm(t, np.inf, (2, 0), True)
+        np.linalg.cond(sq) | np.linalg.cond(sq, 1) | np.linalg.det(sq) | np.linalg.slogdet(sq)
+        np.linalg.det(m) | np.linalg.pinv(m) | np.linalg.pinv(z, 0.5)
+        np.linalg.matrix_rank(np.outer(v, w)) | np.linalg.matrix_rank(m, 5)
+        np.linalg.matrix_power(sq, 5) | np.linalg.matrix_power(sq, -2)
+        np.linalg.matrix_power(sq, 0) | np.linalg.lstsq(m.T, v[:5])
+        np.linalg.lstsq(m, sq, rcond=None) | np.linalg.lstsq(m, v)
+        np.linalg.lstsq(np.c_[v, v], w, rcond=1e-9) | np.linalg.multi_dot([sq, m, v[:5]])
+        np.linalg.svd(m, compute_uv=False) | abs(np.linalg.qr(m, mode="r")) | np.linalg.svd(v)
+        np.linalg.svd(e.T).U | np.sort(np.linalg.eigvals(sq + sq.T).real)
+    """,
+    "fft": """
+        np.fft.fft(v) | np.fft.ifft(k, 8, 0) | np.fft.rfft(f) | np.fft.irfft(z, norm="ortho")
+        np.fft.fft2(t) | np.fft.ifftn(z, (2, 5), (1, 0)) | np.fft.rfftn(t)
+        np.fft.irfft2(z, (3, 7)) | np.fft.hfft(z) | np.fft.ihfft(v, norm="forward") | np.fft.rfft(z)
+        np.fft.fft(v, 0) | np.fft.fftfreq(7, 0.1) | np.fft.rfftfreq(8) | np.fft.fftshift(m)
+        np.fft.ifftshift(t, 1)
+    """,
+    "questions": """
+        np.shape(m) | np.ndim([v, w]) | np.size(t, 1) | np.isscalar(v.sum()) | np.isscalar(v)
+        np.iscomplexobj(z) | np.result_type(u, 1.5, "int8") | np.promote_types("int16", "float16")
+        np.can_cast("int64", "float64") | np.issubdtype(f.dtype, np.floating)
+        np.finfo(f.dtype).eps | isinstance(m, np.ndarray) | m.itemsize | m.T.tobytes()
+        {3: "found"}[i[0]] | len(set(i))
+    """,
+}
+
+EXPRESSIONS = {
+    topic: [line for row in text.strip().splitlines() for line in row.strip().split(" | ")]
+    for topic, text in _TABLE.items()
+}
+
+
+def evaluate(line, namespace, operands):
+    *statements, last = line.split("; ")
+    names = {"np": namespace, **operands}
+    if " = " in last:  # It is there to be refused.
+        statements, last = [*statements, last], "None"
+    exec("\n".join(statements), names)
+    return eval(last, names)
