@@ -296,6 +296,7 @@ from fartensor._linear_algebra import (
     vdot,
     vecdot,
 )
+from fartensor._load import NpzFile, load
 from fartensor._manipulation import (
     atleast_1d,
     atleast_2d,
@@ -350,6 +351,7 @@ from fartensor._reductions import (
     sum,
     var,
 )
+from fartensor._save import save, savez, savez_compressed
 from fartensor._searching import (
     argwhere,
     digitize,
@@ -396,6 +398,7 @@ from fartensor_protos.errors import (
     DeviceError,
     DTypeError,
     Error,
+    FormatError,
     HandleError,
     InternalError,
     LimitError,
@@ -428,11 +431,13 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "FormatError",
     "HandleError",
     "InternalError",
     "LimitError",
     "LinAlgError",
     "NotFoundError",
+    "NpzFile",
     "OutOfMemoryError",
     "OutOfRangeError",
     "ProtocolError",
@@ -645,6 +650,7 @@ __all__ = [
     "lib",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -734,6 +740,9 @@ __all__ = [
     "rot90",
     "round",
     "s_",
+    "save",
+    "savez",
+    "savez_compressed",
     "scatter_add",
     "searchsorted",
     "select",

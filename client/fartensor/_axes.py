@@ -3,16 +3,14 @@
 from typing import Any
 
 from fartensor._prepare import plain
-from fartensor_protos.errors import Error
+from fartensor_protos.errors import about
 from fartensor_protos.ops import arguments
 
 
 def axes_of(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
     """Distinct axes, counted from the front. None is all of them."""
-    try:
+    with about(op):
         return arguments.axes_of(plain(axis, "axis"), ndim)
-    except Error as error:
-        raise type(error)(f"{op}: {error}") from None
 
 
 def axis_of(op: str, axis: Any, ndim: int) -> int:
@@ -21,10 +19,8 @@ def axis_of(op: str, axis: Any, ndim: int) -> int:
 
 def integers(op: str, name: str, value: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
-    try:
+    with about(op):
         return arguments.integers(name, plain(value, name))
-    except Error as error:
-        raise type(error)(f"{op}: {error}") from None
 
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from fartensor import _dispatch, _searching, _transfer
 from fartensor._tensor import Tensor
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import INT64, narrowed
-from fartensor_protos.errors import ArgumentError, OutOfRangeError, quote
+from fartensor_protos.errors import ArgumentError, OutOfRangeError, about, quote
 from fartensor_protos.ops.selection import check_indices
 from fartensor_protos.ops.views import ELLIPSIS
 
@@ -93,10 +93,8 @@ def _positions(item: Any, x: Tensor, axis: int) -> list[Any]:
     """Arrays of integers, for an array of integers or a mask that starts at `axis` of `x`."""
     if not _is_mask(item):
         if type(item) is not Tensor and item.size:
-            try:
+            with about("index"):
                 check_indices(int(item.min()), int(item.max()), x.shape[axis], axis)
-            except OutOfRangeError as error:
-                raise OutOfRangeError(f"index: {error}") from None
         return [index_array(item, x)]
     lengths = x.shape[axis : axis + item.ndim]
     if any(have not in (0, want) for have, want in zip(item.shape, lengths, strict=True)):

@@ -1,5 +1,8 @@
 """The error classes. Each is also the builtin that a NumPy user would catch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 
@@ -33,6 +36,14 @@ class ArgumentError(Error, ValueError, TypeError):
 
 class ProtocolError(Error, ValueError):
     """A message is malformed, or the two sides do not speak the same protocol."""
+
+
+class FormatError(Error, ValueError):
+    """A file is damaged, pickled, or in no format that is read."""
+
+
+class EmptyFileError(FormatError, EOFError):
+    """There is nothing left to read. NumPy reports that as an `EOFError`."""
 
 
 class DTypeError(Error, TypeError):
@@ -101,6 +112,16 @@ _BY_NAME = {
 def error_class(name: str) -> type[Error]:
     """The class with this name on the wire. One that only a newer peer knows is a plain `Error`."""
     return _BY_NAME.get(name, Error)
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Put `subject` before the message of any `Error` from the block."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{subject}: {error}",)
+        raise
 
 
 def quote(value: object) -> str:

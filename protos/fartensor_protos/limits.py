@@ -17,6 +17,12 @@ MAX_QUEUED_UPLOAD_BYTES = MIB
 MAX_MESSAGE_BYTES = 8 * MIB
 MAX_BATCH_CALLS = 4096
 
+# One file. The limits on headers are those of NumPy and of the safetensors package.
+FILE_WINDOW_BYTES = 4 * MIB
+MAX_NPY_HEADER_BYTES = 10_000
+MAX_SAFETENSORS_HEADER_BYTES = 100_000_000
+MAX_NPZ_NAME_BYTES = 4 * KIB
+
 # One session, one server.
 MAX_HANDLES = 1 << 22
 MAX_UNREPORTED_FAILURES = 1024
