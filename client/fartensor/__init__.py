@@ -60,7 +60,7 @@ from numpy import (
     unsignedinteger,
 )
 
-from fartensor import _missing, _ufunc_methods, fft, lib, linalg
+from fartensor import _missing, _ufunc_methods, fft, lib, linalg, random
 from fartensor._aliases import (
     absolute,
     amax,
@@ -726,6 +726,7 @@ __all__ = [
     "r_",
     "rad2deg",
     "radians",
+    "random",
     "ravel",
     "ravel_multi_index",
     "real",

@@ -11,6 +11,8 @@ from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_failures import *  # noqa: F403
 from fartensor_conformance.test_memory import *  # noqa: F403
 from fartensor_conformance.test_ops import *  # noqa: F403
+from fartensor_conformance.test_random import *  # noqa: F403
+from fartensor_conformance.test_random import DRAWS
 from fartensor_protos import ops
 from tests.support.plugins import toy_environment
 from tests.support.servers import clean_environment
@@ -24,7 +26,7 @@ def connect(request):
 
 
 def test_every_op_has_samples():
-    assert set(SAMPLES) == set(ops.OPS) - ops.VIEWS - {ops.TRANSFER}
+    assert set(SAMPLES) | set(DRAWS) == set(ops.OPS) - ops.VIEWS - {ops.TRANSFER}
 
 
 def run_suite(folder, *arguments, more_source=""):

@@ -14,6 +14,7 @@ from fartensor_backends.cuda import (
     memory,
     products,
     programs,
+    random,
     reductions,
     scans,
     selection,
@@ -32,6 +33,7 @@ from fartensor_protos.spec import Layout, Spec
 _FACTORIES = {
     **creation.FACTORIES,
     **libraries.FACTORIES,
+    **random.FACTORIES,
     **selection.FACTORIES,
     "matmul": products.prepare,
     **dict.fromkeys(SCANS, scans.prepare),

@@ -47,6 +47,8 @@ class Body(NamedTuple):
     writes: frozenset[int]
     addresses: frozenset[int] = frozenset()
     """The arguments whose variable points to its element, from which the code finds others."""
+    header: str = ""
+    """Definitions that the code needs, beyond those that every kernel has."""
 
     @classmethod
     def of(
@@ -178,7 +180,8 @@ def _element(body: Body) -> str:
         f"{name_of(dtype)}{'*' if at in body.addresses else '&'} a{at}"
         for at, dtype in enumerate(body.dtypes)
     )
-    return f"__forceinline__ void element(const int64 i, {variables}) {{\n  {body.code}\n}}\n"
+    signature = f"__forceinline__ void element(const int64 i, {variables})"
+    return f"{body.header}{signature} {{\n  {body.code}\n}}\n"
 
 
 def _parameters(body: Body, access: str) -> str:

@@ -15,6 +15,7 @@ static __thread Dimension blockIdx, blockDim, threadIdx;
 ONE(acos) ONE(acosh) ONE(asin) ONE(asinh) ONE(atan) ONE(atanh) ONE(ceil) ONE(cos) ONE(cosh)
 ONE(exp) ONE(expm1) ONE(fabs) ONE(floor) ONE(log) ONE(log10) ONE(log1p) ONE(log2) ONE(rint)
 ONE(cbrt) ONE(erf) ONE(erfc) ONE(exp2) ONE(sin) ONE(sinh) ONE(sqrt) ONE(tan) ONE(tanh) ONE(trunc)
+ONE(lgamma)
 TWO(atan2) TWO(copysign) TWO(fmax) TWO(fmin) TWO(fmod) TWO(hypot) TWO(nextafter) TWO(pow)
 
 inline float ldexp(float x, int n) { return __builtin_ldexpf(x, n); }

@@ -1,0 +1,161 @@
+// The distributions, under the names of their ops. Parameters are within their domains, which for
+// some include NaN and infinity; every loop must end for those too.
+
+namespace rng {
+
+constexpr double two_pi = 6.283185307179586;
+
+// In [0, 1).
+template <class T> T random(Stream& s) {
+  if constexpr (same<T, float>) return float(s.bits() >> 40) * 0x1p-24f;
+  else return double(s.bits() >> 11) * 0x1p-53;
+}
+
+// In (0, 1], and finer near 0, so that its logarithm has a long tail.
+template <class T> T positive(Stream& s) { return T(s.bits() | 1) * T(0x1p-64); }
+
+template <class T> T standard_exponential(Stream& s) { return 0 - log(positive<T>(s)); }
+
+// Box and Muller, 1958.
+template <class T> T standard_normal(Stream& s) {
+  const T radius = sqrt(2 * standard_exponential<T>(s));
+  return radius * cos(T(two_pi) * random<T>(s));
+}
+
+template <class T> T laplace(Stream& s) {
+  const T size = standard_exponential<T>(s);
+  return s.bits() & 1 ? size : -size;
+}
+
+template <class T> T lognormal(Stream& s, T mean, T sigma) {
+  return exp(mean + sigma * standard_normal<T>(s));
+}
+
+// Marsaglia and Tsang, 2000.
+template <class T> T gamma_from_one(Stream& s, T shape) {
+  const T d = shape - T(1) / 3, c = 1 / (3 * sqrt(d));
+  while (true) {
+    const T x = standard_normal<T>(s), root = 1 + c * x, v = root * root * root;
+    if (root <= 0) continue;
+    const T u = positive<T>(s), square = x * x;
+    if (u < 1 - T(0.0331) * square * square) return d * v;
+    if (log(u) < square / 2 + d * (1 - v + log(v))) return d * v;
+  }
+}
+
+template <class T> T standard_gamma(Stream& s, T shape) {
+  if (shape == 0) return 0;
+  if (!(shape < 1)) return gamma_from_one(s, shape);
+  const T larger = gamma_from_one(s, shape + 1);
+  return larger * exp(-standard_exponential<T>(s) / shape);
+}
+
+// `scale` times the logarithm of a gamma variate. With a tiny shape the variate underflows, and
+// even its logarithm may; a scale as tiny keeps the ratios of such variates.
+inline double log_gamma(Stream& s, double shape, double scale) {
+  if (shape == 0) return log(0.0);
+  if (!(shape < 1)) return scale * log(gamma_from_one(s, shape));
+  const double larger = log(gamma_from_one(s, shape + 1));
+  return scale * larger - standard_exponential<double>(s) * (scale / shape);
+}
+
+template <class T> T beta(Stream& s, T a, T b) {
+  const double scale = fmin(fmax(a, b), 1.0), first = log_gamma(s, a, scale);
+  return 1 / (1 + exp((log_gamma(s, b, scale) - first) / scale));
+}
+
+template <class T> T standard_t(Stream& s, T df) {
+  const T numerator = standard_normal<T>(s);
+  return numerator * sqrt(df / 2 / standard_gamma(s, df / 2));
+}
+
+inline void dirichlet(Stream s, const double* alpha, int64 count, double* out) {
+  double scale = 0, largest = log(0.0), total = 0;
+  for (int64 k = 0; k < count; ++k) scale = fmin(fmax(scale, alpha[k]), 1.0);
+  for (int64 k = 0; k < count; ++k) largest = fmax(largest, out[k] = log_gamma(s, alpha[k], scale));
+  for (int64 k = 0; k < count; ++k) total += out[k] = exp((out[k] - largest) / scale);
+  for (int64 k = 0; k < count; ++k) out[k] = scale ? out[k] / total : 0;
+}
+
+template <class T> T integers(Stream& s, T low, T high) {
+  const uint64 span = uint64(high) - uint64(low);
+  uint64 mask = span, offset;
+  for (int shift = 1; shift < 64; shift *= 2) mask |= mask >> shift;
+  do offset = s.bits() & mask;
+  while (offset > span);
+  return T(uint64(low) + offset);
+}
+
+inline int64 saturated(double count) { return count < 0x1p63 ? int64(count) : int64(~0ull >> 1); }
+
+inline double trials_to_success(Stream& s, double p) {
+  return floor(standard_exponential<double>(s) / -log1p(-p)) + 1;
+}
+
+template <class T> T geometric(Stream& s, double p) { return saturated(trials_to_success(s, p)); }
+
+// The logarithm of Poisson's probability. Stirling's series lets its large terms cancel on paper.
+inline double log_poisson(double k, double mean) {
+  const double m = k + 1;
+  if (m < 16) return k * log(mean) - mean - lgamma(m);
+  const double series = (1.0 / 12 - (1.0 / 360 - 1 / (1260 * m * m)) / (m * m)) / m;
+  return k * log1p((mean - m) / m) + (m - mean) - log(two_pi * m) / 2 - series;
+}
+
+// Counts arrivals if few are expected; otherwise Hormann's PTRS, 1993.
+template <class T> T poisson(Stream& s, double mean) {
+  if (mean < 10) {
+    T count = 0;
+    for (double time = 0; (time += standard_exponential<double>(s)) < mean;) ++count;
+    return count;
+  }
+  const double b = 0.931 + 2.53 * sqrt(mean), a = -0.059 + 0.02483 * b;
+  const double height = 1.1239 + 1.1328 / (b - 3.4), sure = 0.9277 - 3.6224 / (b - 2);
+  while (true) {
+    const double u = random<double>(s) - 0.5, v = positive<double>(s), edge = 0.5 - fabs(u);
+    const double k = floor((2 * a / edge + b) * u + mean + 0.43);
+    if (k < 0 || (edge < 0.013 && v > edge)) continue;
+    if (edge >= 0.07 && v <= sure) return saturated(k);
+    if (log(v * height / (a / (edge * edge) + b)) <= log_poisson(k, mean)) return saturated(k);
+  }
+}
+
+// For p up to a half. Counts successes if few are expected; otherwise Hormann's BTRS, 1993.
+inline int64 rarer_outcomes(Stream& s, double n, double p) {
+  const double mean = n * p;
+  if (mean == 0) return 0;
+  if (mean < 10) {
+    int64 count = 0;
+    for (double left = n; (left -= trials_to_success(s, p)) >= 0;) ++count;
+    return count;
+  }
+  const double spread = sqrt(mean * (1 - p)), b = 1.15 + 2.53 * spread;
+  const double a = -0.0873 + 0.0248 * b + 0.01 * p;
+  const double height = (2.83 + 5.1 / b) * spread, sure = 0.92 - 4.2 / b;
+  // Up to a constant factor, the probability is that of two Poisson counts.
+  const auto weight = [=](double k) { return log_poisson(k, mean) + log_poisson(n - k, n - mean); };
+  while (true) {
+    const double u = random<double>(s) - 0.5, v = positive<double>(s), edge = 0.5 - fabs(u);
+    const double k = floor((2 * a / edge + b) * u + mean + 0.5);
+    if (k < 0 || k > n) continue;
+    if (edge >= 0.07 && v <= sure) return int64(k);
+    const double relative = weight(k) - weight(floor((n + 1) * p));
+    if (log(v * height / (a / (edge * edge) + b)) <= relative) return int64(k);
+  }
+}
+
+template <class T> T binomial(Stream& s, int64 n, double p) {
+  const int64 rarer = rarer_outcomes(s, n, fmin(p, 1 - p));
+  return p <= 0.5 ? rarer : n - rarer;
+}
+
+inline void multinomial(Stream s, int64 n, const double* p, int64 count, int64* out) {
+  double left = 1;
+  for (int64 k = 0; k < count - 1; ++k) {
+    n -= out[k] = p[k] == 0 ? 0 : binomial<int64>(s, n, p[k] < left ? p[k] / left : 1);
+    left -= p[k];
+  }
+  out[count - 1] = n;
+}
+
+}  // namespace rng

@@ -1,0 +1,129 @@
+"""A generator's state on its device, and the way from it and some parameters to a draw."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fartensor import _dispatch, _transfer
+from fartensor._device import Device
+from fartensor._prepare import params_of
+from fartensor._tensor import ShapeLike, Tensor
+from fartensor_protos.dtypes import FLOAT64, DType, kind, narrowed
+from fartensor_protos.errors import ArgumentError, DTypeError, Error
+from fartensor_protos.ops.random import DOMAINS, LEGACY, pack_state, unpack_state
+
+Size: TypeAlias = ShapeLike | None
+Parameter: TypeAlias = Tensor | NDArray[Any]
+"""One that is on the host stays there until it has been checked."""
+
+
+class BitGenerator:
+    """A generator's state, which lives on one device."""
+
+    def __init__(self, state: Mapping[str, Any], device: Device) -> None:
+        self._words = _transfer.from_host(pack_state(state), None, device)
+
+    @property
+    def device(self) -> Device:
+        """Where it draws."""
+        return self._words.device
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The state, in NumPy's form. Reading it waits."""
+        return unpack_state(self._words.numpy())
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        self._words = BitGenerator(checked_state(state, legacy=self.legacy), self.device)._words
+
+    @property
+    def legacy(self) -> bool:
+        """Whether it is the state of a `RandomState`."""
+        return self._words._spec == LEGACY
+
+    @property
+    def real(self) -> DType:
+        """The dtype of real draws."""
+        return narrowed(FLOAT64, self.device.dtypes)
+
+    def draw(self, name: str, *parameters: Parameter, **params: object) -> Tensor:
+        """Queue the op `random.<name>`."""
+        operands, results = [self.operand(x) for x in parameters], list[Tensor]()
+        given = params_of(**params)
+        _dispatch.apply(f"random.{name}", operands, given, out=self._words, more=results)
+        return results[0]
+
+    def parameter(self, given: Any, domain: str | None = None) -> Parameter:
+        """An argument as a tensor on this device, or else as an array.
+
+        With a domain it gets that domain's dtype, and an array is checked against it.
+        """
+        x = given
+        if _transfer.holds_tensor(x):
+            x = _transfer.from_host(x, None, self.device)
+        if not isinstance(x, Tensor):
+            x = np.asarray(x)
+        elif x.device is not self.device:
+            raise _dispatch.mixed("random", self.device, x.device)
+        if domain is None:
+            return x  # type: ignore[no-any-return]
+        dtype = DOMAINS[domain].dtype
+        if isinstance(x, Tensor):
+            if kind(x.dtype) not in ("biuf" if dtype.kind == "f" else "biu"):
+                raise DTypeError(f"a parameter of {x.dtype} cannot become {dtype}")
+            return x.astype(narrowed(dtype, self.device.dtypes), copy=False)
+        if x.dtype.kind in "cSU":
+            raise DTypeError(f"a parameter of {x.dtype} cannot become {dtype}")
+        values: NDArray[Any] = x.astype(FLOAT64, copy=False)
+        DOMAINS[domain].check(values if values.ndim else values.item())
+        return values.astype(dtype, copy=False)
+
+    def require(self, x: Any, domain: str) -> None:
+        """Check what no draw will: now if it is on the host, or else before the next draw."""
+        if isinstance(x, Tensor):
+            _dispatch.apply("random.check", (x,), (("domain", domain),), out=self._words)
+        else:
+            DOMAINS[domain].check(x if np.ndim(x) else float(x))
+
+    def operand(self, x: Parameter) -> Any:
+        """A parameter as a tensor, or as a number."""
+        if isinstance(x, Tensor):
+            return x
+        if not x.ndim:
+            return x.item()
+        return _transfer.from_host(x, narrowed(x.dtype, self.device.dtypes), self.device)
+
+
+@contextmanager
+def naming(function: str) -> Iterator[None]:
+    """Begin errors with the function that the user called, and make NumPy's refusals ours."""
+    try:
+        yield
+    except Error as error:
+        if not str(error).startswith("random."):
+            raise type(error)(f"random.{function}: {str(error).removeprefix('random: ')}") from None
+        raise
+    except (TypeError, ValueError, OverflowError, struct.error) as error:
+        raise ArgumentError(f"random.{function}: {error}") from None
+
+
+def checked_state(state: Any, *, legacy: bool) -> dict[str, Any]:
+    """A state in any form that NumPy takes, as a dictionary."""
+    with naming("set_state"):
+        if legacy:
+            old = np.random.RandomState(0)
+            old.set_state(state)
+            return unpack_state(pack_state(old.get_state(legacy=False)))
+        new = np.random.PCG64(0)
+        new.state = state
+        return unpack_state(pack_state(new.state))
+
+
+def seed_of(seed: Any) -> Any:
+    """A seed that NumPy takes. One that is a tensor has to be read."""
+    return seed.tolist() if isinstance(seed, Tensor) else seed

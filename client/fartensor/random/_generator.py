@@ -1,0 +1,165 @@
+"""NumPy's `Generator`, on a device."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _connect
+from fartensor._creation import DeviceLike
+from fartensor._prepare import plain
+from fartensor._tensor import Operand, Tensor
+from fartensor.random import _integers, _multivariate, _picking
+from fartensor.random._bits import BitGenerator, Size, naming, seed_of
+from fartensor.random._distributions import Distributions
+from fartensor_protos.dtypes import as_dtype
+from fartensor_protos.errors import DeviceError, DTypeError, ShapeError, UnsupportedError
+from fartensor_protos.ops.random import drawn_shape
+
+
+class Generator(Distributions):
+    """Draws on one device, without waiting. Get one from `default_rng`.
+
+    It starts from a copy of the state of NumPy's `PCG64`, and on the CPU gives NumPy's numbers.
+    """
+
+    def __init__(self, bit_generator: np.random.BitGenerator, *, device: DeviceLike = None) -> None:
+        if not isinstance(bit_generator, np.random.PCG64):
+            kind = type(bit_generator).__name__
+            raise UnsupportedError(f"random.Generator: takes a PCG64, not a {kind}")
+        self.bit_generator = BitGenerator(bit_generator.state, _connect.resolve_device(device))
+        """Its `state` can be read and set."""
+        self._seeds: Any = bit_generator.seed_seq
+
+    @property
+    def _bits(self) -> BitGenerator:
+        return self.bit_generator
+
+    def __repr__(self) -> str:
+        return f"<Generator on {self.device}>"
+
+    def spawn(self, n_children: int) -> list["Generator"]:
+        """Independent generators on the same device."""
+        with naming("spawn"):
+            return [default_rng(x, device=self.device) for x in self._seeds.spawn(n_children)]
+
+    def random(
+        self, size: Size = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        """Uniform numbers from 0 up to, but not including, 1."""
+        return self._standard("random", (), size, dtype, out)
+
+    def standard_normal(
+        self, size: Size = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        """Normal numbers with mean 0 and standard deviation 1."""
+        return self._standard("standard_normal", (), size, dtype, out)
+
+    def standard_exponential(
+        self,
+        size: Size = None,
+        dtype: DTypeLike | None = None,
+        method: Literal["zig", "inv"] = "zig",
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """Exponential numbers with mean 1."""
+        return self._standard("standard_exponential", (), size, dtype, out, method=method)
+
+    def standard_gamma(
+        self,
+        shape: Operand,
+        size: Size = None,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """Gamma numbers with scale 1."""
+        return self._standard("standard_gamma", (shape,), size, dtype, out)
+
+    def integers(
+        self,
+        low: Operand,
+        high: Operand | None = None,
+        size: Size = None,
+        dtype: DTypeLike | None = None,
+        endpoint: bool = False,
+    ) -> Tensor:
+        """Integers from `low` up to `high`, or from 0 up to `low`; `endpoint` includes the end."""
+        with naming("integers"):
+            return _integers.integers(self._bits, low, high, size, dtype, endpoint)
+
+    def multivariate_normal(
+        self,
+        mean: Operand,
+        cov: Operand,
+        size: Size = None,
+        check_valid: Literal["warn", "raise", "ignore"] = "warn",
+        tol: float = 1e-8,
+        *,
+        method: Literal["svd", "eigh", "cholesky"] = "svd",
+    ) -> Tensor:
+        """Normal vectors. There is no warning for a `cov` that is a tensor, as that would wait."""
+        with naming("multivariate_normal"):
+            return _multivariate.multivariate_normal(
+                self._bits, mean, cov, size, check_valid, tol, method
+            )
+
+    def choice(
+        self,
+        a: Any,
+        size: Size = None,
+        replace: bool = True,
+        p: Operand | None = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        """Elements of `a` along an axis, or integers below `a`, with the probabilities `p`."""
+        with naming("choice"):
+            return _picking.choice(self._bits, a, size, replace, p, axis, shuffle)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        """A copy of `x`, or the integers below `x`, in a random order along an axis."""
+        with naming("permutation"):
+            return _picking.permutation(self._bits, x, axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Reorder a tensor in place along an axis. For a list or an array, it waits."""
+        with naming("shuffle"):
+            _picking.shuffle(self._bits, x, axis)
+
+    def _standard(
+        self,
+        name: str,
+        given: tuple[Operand, ...],
+        size: Size,
+        dtype: DTypeLike | None,
+        out: Tensor | None,
+        **params: object,
+    ) -> Tensor:
+        if out is None:
+            return self._draw(name, *given, size=size, dtype=dtype, **params)
+        with naming(name):
+            wanted = self._bits.real if dtype is None else as_dtype(dtype)
+            if not isinstance(out, Tensor) or out.dtype != wanted:
+                raise DTypeError(f"out must be a tensor of {wanted}")
+            if size is not None and drawn_shape(plain(size, "size")) != out.shape:
+                raise ShapeError(f"size {size} is not the shape of out, {out.shape}")
+        return out.copy_(self._draw(name, *given, size=out.shape, dtype=dtype, **params))
+
+
+def default_rng(seed: Any = None, *, device: DeviceLike = None) -> Generator:
+    """A generator on `device`, or else on the current one.
+
+    Args:
+        seed: None for a fresh one, an integer of any size, a sequence of them, or a `SeedSequence`.
+            A `Generator` is returned as it is. NumPy's `Generator` or `PCG64` is copied.
+    """
+    if isinstance(seed, Generator):
+        if (
+            device is not None
+            and _connect.resolve_device(device, seed.device.session) != seed.device
+        ):
+            raise DeviceError(f"random.default_rng: the generator stays on {seed.device}")
+        return seed
+    with naming("default_rng"):
+        bit_generator = np.random.default_rng(seed_of(seed)).bit_generator
+    return Generator(bit_generator, device=device)

@@ -1,0 +1,117 @@
+"""NumPy's `RandomState`, on a device."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _connect
+from fartensor._creation import DeviceLike
+from fartensor._tensor import Operand, Tensor
+from fartensor.random import _integers, _multivariate, _picking
+from fartensor.random._bits import BitGenerator, Size, checked_state, naming, seed_of
+from fartensor.random._distributions import Distributions
+from fartensor_protos.errors import UnsupportedError
+
+
+class RandomState(Distributions):
+    """The legacy interface. On the CPU it gives the numbers of NumPy's, from MT19937."""
+
+    def __init__(self, seed: Any = None, *, device: DeviceLike = None) -> None:
+        self._own = BitGenerator(_seeded(seed), _connect.resolve_device(device))
+
+    @property
+    def _bits(self) -> BitGenerator:
+        return self._own
+
+    def _restart(self, state: dict[str, Any]) -> None:
+        self._own = BitGenerator(state, self.device)
+
+    def seed(self, seed: Any = None) -> None:
+        """Start again from an integer below 2**32 or a sequence of them; with None, afresh."""
+        self._restart(_seeded(seed))
+
+    def get_state(self, legacy: bool = True) -> Any:
+        """The state, in NumPy's form: a tuple, or else a dictionary. It waits."""
+        host = np.random.RandomState(0)
+        host.set_state(self._bits.state)
+        return host.get_state() if legacy else host.get_state(legacy=False)
+
+    def set_state(self, state: Any) -> None:
+        """Go on from what `get_state` gave, here or in NumPy."""
+        self._restart(checked_state(state, legacy=True))
+
+    def rand(self, *shape: int) -> Tensor:
+        """`random_sample`, with the shape as separate integers."""
+        return self.random_sample(shape)
+
+    def randn(self, *shape: int) -> Tensor:
+        """`standard_normal`, with the shape as separate integers."""
+        return self.standard_normal(shape)
+
+    def random_sample(self, size: Size = None) -> Tensor:
+        """Uniform numbers from 0 up to, but not including, 1."""
+        return self._draw("random", size=size)
+
+    random = random_sample
+
+    def standard_normal(self, size: Size = None) -> Tensor:
+        """Normal numbers with mean 0 and standard deviation 1."""
+        return self._draw("standard_normal", size=size)
+
+    def standard_exponential(self, size: Size = None) -> Tensor:
+        """Exponential numbers with mean 1."""
+        return self._draw("standard_exponential", size=size)
+
+    def standard_gamma(self, shape: Operand, size: Size = None) -> Tensor:
+        """Gamma numbers with scale 1."""
+        return self._draw("standard_gamma", shape, size=size)
+
+    def randint(
+        self,
+        low: Operand,
+        high: Operand | None = None,
+        size: Size = None,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
+        with naming("randint"):
+            return _integers.integers(self._bits, low, high, size, dtype)
+
+    def multivariate_normal(
+        self,
+        mean: Operand,
+        cov: Operand,
+        size: Size = None,
+        check_valid: Literal["warn", "raise", "ignore"] = "warn",
+        tol: float = 1e-8,
+    ) -> Tensor:
+        """Normal vectors. There is no warning for a `cov` that is a tensor, as that would wait."""
+        with naming("multivariate_normal"):
+            return _multivariate.multivariate_normal(
+                self._bits, mean, cov, size, check_valid, tol, "svd"
+            )
+
+    def choice(
+        self, a: Any, size: Size = None, replace: bool = True, p: Operand | None = None
+    ) -> Any:
+        """Elements of the vector `a`, or integers below `a`, with the probabilities `p`."""
+        with naming("choice"):
+            return _picking.choice(self._bits, a, size, replace, p, axis=0, shuffle=True)
+
+    def permutation(self, x: Any) -> Any:
+        """A copy of `x`, or the integers below `x`, in a random order along the first axis."""
+        with naming("permutation"):
+            return _picking.permutation(self._bits, x, 0)
+
+    def shuffle(self, x: Any) -> None:
+        """Reorder a tensor in place along its first axis. For a list or an array, it waits."""
+        with naming("shuffle"):
+            _picking.shuffle(self._bits, x, 0)
+
+
+def _seeded(seed: Any) -> dict[str, Any]:
+    if isinstance(seed, np.random.BitGenerator) and not isinstance(seed, np.random.MT19937):
+        raise UnsupportedError(f"random.seed: takes an MT19937, not a {type(seed).__name__}")
+    with naming("seed"):
+        return dict(np.random.RandomState(seed_of(seed)).get_state(legacy=False))

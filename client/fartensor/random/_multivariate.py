@@ -1,0 +1,57 @@
+"""The multivariate normal distribution, from standard normals and a factor of the covariance."""
+
+import warnings
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fartensor import _elementwise, linalg
+from fartensor._prepare import plain
+from fartensor._tensor import Tensor
+from fartensor.random._bits import BitGenerator, Size
+from fartensor_protos.errors import LinAlgError, ShapeError
+from fartensor_protos.ops import arguments
+from fartensor_protos.ops.random import DOMAINS, drawn_shape
+
+_USERS_FRAME = 3
+
+
+def multivariate_normal(
+    bits: BitGenerator, mean: Any, cov: Any, size: Size, check_valid: str, tol: float, method: str
+) -> Tensor:
+    arguments.choice("method", method, ("svd", "eigh", "cholesky"))
+    arguments.choice("check_valid", check_valid, ("warn", "raise", "ignore"))
+    mean, cov = bits.parameter(mean, "real"), bits.parameter(cov, "real")
+    if mean.ndim != 1 or cov.shape != mean.shape * 2:
+        raise ShapeError(f"a mean of shape {mean.shape} does not suit a cov of shape {cov.shape}")
+    shape = drawn_shape(plain(size, "size")) + mean.shape
+    try:
+        factor, valid = _factorised(cov, method, tol, bits.legacy)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(str(error)) from None
+    if check_valid == "raise":
+        bits.require(valid, "covariance")
+    elif check_valid == "warn" and not isinstance(valid, Tensor) and not valid:
+        warnings.warn(DOMAINS["covariance"].demand, RuntimeWarning, _USERS_FRAME)
+    # The last bits of the product depend on the layout, so it is NumPy's.
+    factor = bits.operand(factor) if bits.legacy else bits.operand(factor).T
+    offset = bits.operand(mean)
+    rows = bits.draw("standard_normal", size=shape).reshape(prod(shape[:-1]), mean.size)
+    result: Tensor = (rows @ factor + offset).reshape(shape)
+    return result
+
+
+def _factorised(cov: Any, method: str, tol: float, legacy: bool) -> tuple[Any, Any]:
+    """NumPy's `f` with `f @ f.T == cov`, or if `legacy` its transpose; and whether there is one."""
+    remote = isinstance(cov, Tensor)
+    library: Any = linalg if remote else np.linalg
+    sqrt: Any = _elementwise.sqrt if remote else np.sqrt
+    if method == "cholesky":
+        return linalg.cholesky(cov, check=False) if remote else np.linalg.cholesky(cov), True
+    if method == "eigh":
+        values, vectors = library.eigh(cov)
+        return vectors * sqrt(abs(values)), (values >= -tol).all()
+    left, values, right = library.svd(cov)
+    valid = (abs(right.T * values @ right - cov) <= tol + tol * abs(cov)).all()
+    return sqrt(values)[:, None] * right if legacy else left * sqrt(values), valid
