@@ -13,7 +13,7 @@ arctan = _elementwise.atan
 arctan2 = _elementwise.atan2
 arctanh = _elementwise.atanh
 around = _elementwise.round
-asanyarray = ascontiguousarray = asfortranarray = _creation.asarray
+asanyarray = _creation.asarray
 bitwise_not = invert = _elementwise.bitwise_invert
 concatenate = _joining.concat
 conjugate = _elementwise.conj

@@ -35,6 +35,8 @@ def compact_params(
     """An op's params, with a `dtype` if it is arithmetic."""
     if op not in _ARITHMETIC or "dtype" in dict(params):
         return params
+    if op in ("maximum", "minimum", "fmax", "fmin") and common_dtype(operands) == BOOL:
+        return params  # Choosing between bools is no arithmetic.
     dtype = compact_dtype([*operands] * 2 if op == "square" else operands)
     if op == "divide" and kind(dtype) in "iu":
         dtype = FLOAT32

@@ -157,6 +157,7 @@ def zeros_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
@@ -170,6 +171,7 @@ def empty_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
@@ -182,6 +184,7 @@ def ones_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
@@ -195,6 +198,7 @@ def full_like(
     /,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
+    order: _Ignored = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
@@ -270,16 +274,15 @@ def linspace(
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    return _create("eye", (), device, n_rows=n_rows, n_cols=n_cols, k=k, dtype=dtype)
+    return _create("eye", (), device, n_rows=N, n_cols=M, k=k, dtype=dtype)
 
 
 def tril(x: Operand, /, k: int = 0) -> Tensor:

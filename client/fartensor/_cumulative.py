@@ -8,7 +8,8 @@ from fartensor import _axes, _creation, _dispatch, _joining, _manipulation
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Axis, Operand, Tensor
-from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
+from fartensor_protos.dtypes import kind, promote
+from fartensor_protos.errors import ArgumentError, ShapeError
 
 
 def cumsum(
@@ -19,7 +20,7 @@ def cumsum(
     out: Tensor | None = None,
 ) -> Tensor:
     """The running sum along an axis; by default, of the flattened tensor."""
-    return deliver("cumsum", scan("cumulative_sum", x, axis, dtype), out)
+    return scan("cumulative_sum", x, axis, dtype, out)
 
 
 def cumprod(
@@ -30,7 +31,7 @@ def cumprod(
     out: Tensor | None = None,
 ) -> Tensor:
     """The running product along an axis; by default, of the flattened tensor."""
-    return deliver("cumprod", scan("cumulative_prod", x, axis, dtype), out)
+    return scan("cumulative_prod", x, axis, dtype, out)
 
 
 def cumulative_sum(
@@ -57,9 +58,14 @@ def cumulative_prod(
     return _standard("cumulative_prod", x, axis, dtype, 1 if include_initial else None)
 
 
-def scan(op: str, x: Operand, axis: int | None, dtype: DTypeLike | None = None) -> Tensor:
-    x = _manipulation.ravel(x) if axis is None else _manipulation.atleast_1d(x)
-    return _dispatch.apply(op, (x,), params_of(axis=axis, dtype=dtype))
+def scan(
+    op: str, x: Operand, axis: int | None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
+    x = _dispatch.as_tensor(x)
+    x = x.reshape(-1) if axis is None or not x.ndim else x
+    if dtype is None and isinstance(out, Tensor) and kind(out.dtype) in "fc":
+        x = x.astype(promote((x.dtype, out.dtype)), copy=False)  # A wider `out` widens the totals.
+    return deliver(op, _dispatch.apply(op, (x,), params_of(axis=axis, dtype=dtype)), out)
 
 
 def _standard(
@@ -88,7 +94,7 @@ def diff(
 ) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
     x = _dispatch.as_tensor(x)
-    if n < 0:
+    if _axes.integers("diff", "n", n) < (0,):
         raise ArgumentError(f"diff: n must not be negative, but is {n}")
     if n == 0:
         return x
@@ -123,18 +129,20 @@ def gradient(f: Operand, *spacings: Operand, axis: Axis = None, edge_order: int 
     """
     f = _dispatch.as_floating(f)
     axes = _axes.axes_of("gradient", axis, f.ndim)
-    if edge_order != 1:
-        raise UnsupportedError("gradient: only edge_order=1 is supported")
+    if edge_order not in (1, 2):
+        raise ArgumentError(f"gradient: edge_order must be 1 or 2, not {edge_order}")
     if len(spacings) not in (0, 1, len(axes)):
         raise ArgumentError(f"gradient: {len(spacings)} spacings do not suit {len(axes)} axes")
     steps = spacings if len(spacings) == len(axes) else (spacings or (1.0,)) * len(axes)
-    results = [_derivative(f, step, along) for step, along in zip(steps, axes, strict=True)]
+    results = [
+        _derivative(f, step, along, edge_order) for step, along in zip(steps, axes, strict=True)
+    ]
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _derivative(f: Tensor, spacing: Operand, axis: int) -> Tensor:
-    if f.shape[axis] < 2:
-        raise ShapeError(f"gradient: axis {axis} of shape {f.shape} needs at least two elements")
+def _derivative(f: Tensor, spacing: Operand, axis: int, edge_order: int) -> Tensor:
+    if f.shape[axis] <= edge_order:
+        raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short")
     step = _dispatch.as_floating(_dispatch.as_tensor(spacing, beside=f))
     step = _spread(diff(step), axis, f.ndim) if step.ndim else step
     slopes = diff(f, axis=axis) / step
@@ -148,6 +156,10 @@ def _derivative(f: Tensor, spacing: Operand, axis: int) -> Tensor:
             2 * step
         )
     first, last = (slopes[_axes.along(axis, end)] for end in (slice(1), slice(-1, None)))
+    if edge_order == 2:
+        # A parabola's slope is linear, and a step's slope is that at its middle.
+        first = 2 * first - inner[_axes.along(axis, slice(1))]
+        last = 2 * last - inner[_axes.along(axis, slice(-1, None))]
     return _joining.concat([first, inner, last], axis, dtype=f.dtype)
 
 

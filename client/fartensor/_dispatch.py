@@ -12,7 +12,7 @@ from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
 from fartensor._tensor import Storage, Tensor
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import INT64, DType, floating_or_double, narrowed
+from fartensor_protos.dtypes import FLOAT64, INT64, DType, floating_or_double, narrowed, promote
 from fartensor_protos.errors import (
     DeviceError,
     Error,
@@ -130,6 +130,11 @@ def as_floating(x: Any) -> Tensor:
     return tensor.astype(
         narrowed(floating_or_double(tensor.dtype), tensor.device.dtypes), copy=False
     )
+
+
+def as_double(x: Tensor) -> Tensor:
+    """`x` in the device's widest floating dtype of its kind."""
+    return x.astype(narrowed(promote((x.dtype, FLOAT64)), x.device.dtypes), copy=False)
 
 
 def index_dtype(x: Tensor) -> DType:

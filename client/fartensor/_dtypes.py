@@ -14,7 +14,7 @@ from fartensor_protos import dtypes
 from fartensor_protos.dtypes import BFLOAT16, DType, as_dtype
 from fartensor_protos.errors import ArgumentError, DTypeError, quote
 from fartensor_protos.ops.arguments import common_dtype
-from fartensor_protos.spec import Spec
+from fartensor_protos.spec import Spec, contiguous, extent
 
 _KINDS = {
     "bool": "b",
@@ -132,6 +132,14 @@ def size(x: Operand, /, axis: int | None = None) -> int:
 def isscalar(x: object, /) -> bool:
     """Whether `x` is a number, or a computed 0-d result, which acts as one."""
     return x._scalar if isinstance(x, Tensor) else np.isscalar(x)
+
+
+def may_share_memory(a: object, b: object, /) -> bool:
+    """Whether two tensors are views of one storage, within the same span of it."""
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._storage is b._storage):
+        return False
+    one, other = (extent(x._spec, x._layout or contiguous(x._spec)) for x in (a, b))
+    return max(one.start, other.start) < min(one.stop, other.stop)
 
 
 def iscomplexobj(x: Operand, /) -> bool:

@@ -72,6 +72,8 @@ def _split(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
         return arguments[0], arguments[1:]
 
     def spelt(numbers: Any) -> str:
+        if any(n is not ... and n not in range(len(_LETTERS)) for n in numbers):
+            raise ArgumentError(f"einsum: {quote(numbers)} is not numbers below {len(_LETTERS)}")
         return "".join("..." if number is ... else _LETTERS[number] for number in numbers)
 
     output = f"->{spelt(arguments[-1])}" if len(arguments) % 2 else ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fartensor import _dispatch, _dtypes, _manipulation
 from fartensor._tensor import Operand, Tensor
 
 
@@ -23,6 +24,8 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         elements = self.base.reshape(-1)
+        if type(key) is slice and _dtypes.ndim(value):
+            value = _manipulation.resize(_dispatch.as_tensor(value, elements), elements[key].size)
         elements[key] = value
         if elements._storage is not self.base._storage:
             self.base[...] = elements.reshape(self.base.shape)

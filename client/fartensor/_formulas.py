@@ -1,22 +1,23 @@
 """Functions that are short formulas of other ops, which the server fuses."""
 
 import math
+from typing import Unpack
 
 from fartensor import _dispatch, _dtypes, _elementwise, _searching
 from fartensor._elementwise import exp, log
-from fartensor._outputs import deliver
+from fartensor._outputs import Options, apply_into
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos import dtypes
 
 
-def deg2rad(x: Operand, /, out: Tensor | None = None) -> Tensor:
+def deg2rad(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Degrees as radians."""
-    return _elementwise.multiply(_inexact(x), math.pi / 180, out)
+    return _elementwise.multiply(_inexact(x), math.pi / 180, out, **options)
 
 
-def rad2deg(x: Operand, /, out: Tensor | None = None) -> Tensor:
+def rad2deg(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Radians as degrees."""
-    return _elementwise.multiply(_inexact(x), 180 / math.pi, out)
+    return _elementwise.multiply(_inexact(x), 180 / math.pi, out, **options)
 
 
 def angle(z: Operand, /, deg: bool = False) -> Tensor:
@@ -26,27 +27,34 @@ def angle(z: Operand, /, deg: bool = False) -> Tensor:
     return rad2deg(radians) if deg else radians
 
 
-def fabs(x: Operand, /, out: Tensor | None = None) -> Tensor:
+def fabs(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """The absolute value, as a float."""
-    return _elementwise.copysign(x, 1, out)
+    return _elementwise.copysign(_inexact(x), 1, out, **options)
 
 
-def float_power(x1: Operand, x2: Operand, /, out: Tensor | None = None) -> Tensor:
+def float_power(
+    x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """`x1 ** x2` in double precision."""
-    x1, x2 = _dispatch.as_tensors(x1, x2)
-    dtype = dtypes.narrowed(dtypes.promote([x1.dtype, x2.dtype, dtypes.FLOAT64]), x1.device.dtypes)
-    return _elementwise.pow(x1, x2, out, dtype=dtype)
+    x1, x2 = map(_dispatch.as_double, _dispatch.as_tensors(x1, x2))
+    return _elementwise.pow(x1, x2, out, **options)
 
 
-def heaviside(x1: Operand, x2: Operand, /, out: Tensor | None = None) -> Tensor:
+def heaviside(
+    x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
     x = _inexact(_dispatch.as_tensor(x1, beside=x2))
-    return deliver("heaviside", _searching.where(x == 0, x2, (_elementwise.sign(x) + 1) / 2), out)
+    return apply_into("where", (x == 0, x2, (_elementwise.sign(x) + 1) / 2), out, options)
 
 
-def lcm(x1: Operand, x2: Operand, /, out: Tensor | None = None) -> Tensor:
+def lcm(
+    x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """The least common multiple of integers."""
-    return _elementwise.abs(_elementwise.floor_divide(x1, _elementwise.gcd(x1, x2)) * x2, out)
+    return _elementwise.abs(
+        _elementwise.floor_divide(x1, _elementwise.gcd(x1, x2)) * x2, out, **options
+    )
 
 
 def divmod(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
@@ -88,6 +96,14 @@ def nan_to_num(
             )
             y[...] = _searching.where(y == y, bounded, nan)
     return x
+
+
+def real_if_close(x: Operand, /, tol: float = 100) -> Tensor:
+    """The real parts, if every imaginary part is under `tol` roundings; else `x`. It waits."""
+    x = _dispatch.as_tensor(x)
+    if x.dtype.kind != "c":
+        return x
+    return x.real if (abs(x.imag) < tol * (_dtypes.finfo(x).eps if tol > 1 else 1)).all() else x
 
 
 def logsumexp(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:

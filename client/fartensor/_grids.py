@@ -13,7 +13,7 @@ from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError,
 
 
 def meshgrid(
-    *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False
+    *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
 ) -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors. With "xy", the first two axes are swapped."""
     if indexing not in ("xy", "ij"):
@@ -26,7 +26,12 @@ def meshgrid(
         x.reshape(_axes.resized((1,) * len(axes), axis, x.size))
         for x, axis in zip(vectors, axes, strict=True)
     ]
-    return tuple([x.copy() for x in (lines if sparse else _manipulation.broadcast_arrays(*lines))])
+    return tuple(
+        [
+            x.copy() if copy else x
+            for x in (lines if sparse else _manipulation.broadcast_arrays(*lines))
+        ]
+    )
 
 
 def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
@@ -177,6 +182,21 @@ def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
     """The indices on and above diagonal `k` of an `n` by `m` matrix. It waits."""
     return _searching.nonzero(~tri(n, m, k - 1, bool))
+
+
+def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+    """`tril_indices` for the shape of a matrix, and on its device."""
+    return _searching.nonzero(_creation.tril(_creation.ones_like(x, bool), k))
+
+
+def triu_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+    """`triu_indices` for the shape of a matrix, and on its device."""
+    return _searching.nonzero(_creation.triu(_creation.ones_like(x, bool), k))
+
+
+def diag_indices_from(x: Tensor, /) -> tuple[Tensor, ...]:
+    """`diag_indices` for the shape of a square matrix, and on its device."""
+    return (_creation.arange(len(x), device=x.device),) * x.ndim
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:

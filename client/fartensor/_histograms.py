@@ -35,7 +35,8 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """The count in each bin, and the bins' edges. The last bin holds its right edge too.
 
-    `bins` is their number, or their edges. With a number and no `range`, it waits.
+    `bins` is their number, or their edges. It waits for edges in a tensor, or else for the
+    extremes if there is no `range`.
     """
     counts, (edges,) = _histogram([x], [bins], [range], density, weights)
     if weights is not None and not density:
@@ -54,7 +55,9 @@ def histogram2d(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`histogram` of points in a plane. `bins` is for both axes, or is a pair."""
     pair = list(bins) if isinstance(bins, list | tuple) and len(bins) == 2 else [bins, bins]
-    counts, (across, up) = _histogram([x, y], pair, range or [None, None], density, weights)
+    counts, (across, up) = _histogram(
+        [x, y], pair, [None] * 2 if range is None else range, density, weights
+    )
     return _dispatch.as_floating(counts), across, up
 
 
@@ -65,8 +68,6 @@ def histogram_bin_edges(
     x = _dispatch.as_tensor(x, beside=bins)
     if isinstance(bins, str):
         raise UnsupportedError(f"histogram: cannot choose bins by {quote(bins)}; give their number")
-    if isinstance(bins, Tensor) and bins.ndim:
-        return bins
     ends = np.zeros(0, x.dtype)
     if range is None and x.size and not np.ndim(bins):
         ends = np.stack(_transfer.fetch(x.min(), x.max()))
@@ -88,6 +89,8 @@ def _histogram(
     weights: Operand | None,
 ) -> tuple[Tensor, list[Tensor]]:
     tensors = _dispatch.as_tensors(*coordinates)
+    if len({x.shape for x in tensors}) > 1:
+        raise ShapeError(f"histogram2d: shapes {tensors[0].shape} and {tensors[1].shape} differ")
     edges = [histogram_bin_edges(*given) for given in zip(tensors, bins, ranges, strict=True)]
     # Each axis has a further bin at either end, for what lies outside.
     shape = [len(ends) + 1 for ends in edges]
@@ -95,7 +98,7 @@ def _histogram(
         _searching.searchsorted(ends, x, "right") - (x == ends[-1])
         for x, ends in zip(tensors, edges, strict=True)
     ]
-    counts = _tally("histogram", _searching.ravel_multi_index(slots, shape), weights, prod(shape))
+    counts = _tally("histogram", _searching.ravelled(slots, shape), weights, prod(shape))
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].copy()
     if density:
         counts = _dispatch.as_floating(counts) / counts.sum()

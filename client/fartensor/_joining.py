@@ -5,13 +5,19 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-from fartensor import _axes, _creation, _dispatch, _manipulation, _selection
+from fartensor import _axes, _creation, _dispatch, _dtypes, _manipulation, _selection
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
-from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
+from fartensor_protos.errors import (
+    ArgumentError,
+    OutOfRangeError,
+    ShapeError,
+    UnsupportedError,
+    quote,
+)
 
 _COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
 
@@ -73,12 +79,29 @@ def column_stack(arrays: Sequence[Operand], /) -> Tensor:
 
 
 def block(arrays: Any, /) -> Tensor:
-    """A tensor put together from a list of blocks, or from a list of rows of blocks."""
-    nested = any(isinstance(row, list) for row in arrays)
-    rows = [_dispatch.as_tensors(*row) for row in (arrays if nested else [arrays])]
-    rank = max(1 + nested, *[x.ndim for row in rows for x in row])
-    joined = [concat([x[(None,) * (rank - x.ndim)] for x in row], -1) for row in rows]
-    return concat(joined, -2) if nested else joined[0]
+    """A tensor put together from nested lists of blocks. The innermost lie along the last axis."""
+    return _dispatch.as_tensor(_assembled(arrays, _nesting(arrays)))
+
+
+def _nesting(blocks: Any) -> int:
+    """The rank of the result: that of the deepest block, or the depth of the lists."""
+    if not isinstance(blocks, list):
+        return _dtypes.ndim(blocks)
+    if not blocks:
+        raise ArgumentError("block: a list of blocks cannot be empty")
+    return max(_depth(blocks), *map(_nesting, blocks))
+
+
+def _depth(blocks: Any) -> int:
+    return 1 + _depth(blocks[0]) if isinstance(blocks, list) and blocks else 0
+
+
+def _assembled(blocks: Any, rank: int) -> Any:
+    if not isinstance(blocks, list):
+        return (blocks if isinstance(blocks, Tensor) else np.asarray(blocks))[
+            (None,) * (rank - _dtypes.ndim(blocks))
+        ]
+    return concat([_assembled(part, rank) for part in blocks], -_depth(blocks))
 
 
 def append(x: Operand, values: Operand, axis: int | None = None) -> Tensor:
@@ -91,14 +114,14 @@ def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Te
     x = _dispatch.as_tensor(x, beside=values)
     x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("insert", axis, x.ndim))
     new = _creation.array(values, x.dtype, ndmin=x.ndim, device=x.device)
-    obj = obj if isinstance(obj, slice) else np.asarray(obj)
-    if not isinstance(obj, slice) and not obj.ndim:
-        new = _manipulation.moveaxis(new, 0, axis)
-    # The positions are few, so NumPy works out here where each element goes.
-    places = np.arange(x.shape[axis] + 1)[:-1][obj] if isinstance(obj, slice) else obj.reshape(-1)
-    count = new.shape[axis] if len(places) == 1 else len(places)
-    order = np.insert(np.arange(x.shape[axis]), places, x.shape[axis] + np.arange(count))
+    places = _places("insert", obj, x.shape[axis], end_too=True)
+    new = new if places.ndim else _manipulation.moveaxis(new, 0, axis)
+    count = new.shape[axis] if places.size == 1 else places.size
     new = _manipulation.broadcast_to(new, _axes.resized(x.shape, axis, count))
+    if places.size == 1:
+        before, after = array_split(x, [places.item()], axis)
+        return concat([before, new, after], axis)
+    order = np.insert(np.arange(x.shape[axis]), places, x.shape[axis] + np.arange(count))
     return _selection.take(concat([x, new], axis), order, axis)
 
 
@@ -106,8 +129,23 @@ def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
     """A copy of `x` without the positions `obj` of an axis; by default, flattened."""
     x = _dispatch.as_tensor(x, beside=obj)
     x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("delete", axis, x.ndim))
-    kept = np.delete(np.arange(x.shape[axis]), obj.numpy() if isinstance(obj, Tensor) else obj)
-    return _selection.take(x, kept, axis)
+    places = _places("delete", obj, x.shape[axis], end_too=False)
+    if places.size == 1:
+        return concat(array_split(x, [places.item(), places.item() + 1], axis)[::2], axis)
+    return _selection.take(x, np.delete(np.arange(x.shape[axis]), places), axis)
+
+
+def _places(op: str, obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
+    """Positions along an axis, on the host and counted from the front."""
+    places = np.asarray(range(length)[obj] if isinstance(obj, slice) else obj)
+    if places.dtype == bool:
+        places = np.flatnonzero(places)
+    if places.size and (
+        places.dtype.kind not in "iu"
+        or not -length <= places.min() <= places.max() < length + end_too
+    ):
+        raise OutOfRangeError(f"{op}: {quote(obj)} is not positions along a length of {length}")
+    return np.where(places < 0, places.astype(int) + length, places).astype(int)
 
 
 def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Tensor, ...]:
@@ -178,6 +216,8 @@ def pad(
         raise ArgumentError(f"pad: widths must be integers from 0, not {quote(pad_width)}")
     if mode != "constant":
         for axis, width in enumerate(widths):
+            if width.any() and not x.shape[axis]:
+                raise ShapeError(f"pad: mode {quote(mode)} cannot extend an empty axis")
             if width.any():
                 x = _selection.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
         return x.copy()

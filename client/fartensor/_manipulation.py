@@ -1,15 +1,18 @@
 """Functions that rearrange a tensor. Most give views."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fartensor import _axes, _creation, _cumulative, _dispatch, _joining, _searching, _transfer
 from fartensor._prepare import params_of, prepare_view
 from fartensor._tensor import Axis, Operand, ShapeLike, Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 from fartensor_protos.ops import arguments
+from fartensor_protos.spec import contiguous
 
 Order: TypeAlias = Literal["C", "F", "A", "K"]
 
@@ -38,8 +41,51 @@ def reshape(
 
 
 def ravel(x: Operand, /, order: Order = "C") -> Tensor:
-    """The elements as a vector: a view where the layout allows."""
-    return reshape(x, -1, order)
+    """The elements as a vector: a view if they lie side by side in that order, else a copy."""
+    x = _dispatch.as_tensor(x)
+    return reshape(x, -1, order, copy=None if _is_row_major(x.T if order == "F" else x) else True)
+
+
+def ascontiguousarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
+    """`x` if it is row-major, else a copy that is."""
+    tensor: Tensor = atleast_1d(_creation.asarray(x, dtype))
+    return tensor if _is_row_major(tensor) else tensor.copy()
+
+
+def asfortranarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
+    """A view of `x` if it is column-major, else a copy that is."""
+    return ascontiguousarray(_creation.asarray(x, dtype).T).T
+
+
+def _is_row_major(x: Tensor) -> bool:
+    return x._layout is None or x._layout.strides == contiguous(x._spec).strides
+
+
+def reinterpret(x: Tensor, /, dtype: DTypeLike | None = None) -> Tensor:
+    """A view of the same bytes as another dtype. The last axis makes up a difference in size."""
+    return _dispatch.view("reinterpret", x, params_of(dtype=x.dtype if dtype is None else dtype))
+
+
+def resize(x: Operand, /, new_shape: ShapeLike) -> Tensor:
+    """A tensor of this shape, filled with the elements of `x` over and over."""
+    x, shape = ravel(x), _axes.integers("resize", "new_shape", new_shape)
+    if not x.size:
+        return _creation.zeros_like(x, shape=shape)
+    return tile(x, -(-prod(shape) // x.size))[: prod(shape)].reshape(shape)
+
+
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Operand, *args: Any, **kwargs: Any
+) -> Tensor:
+    """The results of `func1d` on each vector along an axis. It is a loop of calls."""
+    x = _dispatch.as_tensor(arr)
+    axis = _axes.axis_of("apply_along_axis", axis, x.ndim)
+    lanes = moveaxis(x, axis, -1)
+    outer = lanes.shape[:-1]
+    results = [func1d(lanes[index], *args, **kwargs) for index in np.ndindex(outer)]
+    joined = _joining.stack(_dispatch.as_tensors(x, *results)[1:])
+    joined, more = joined.reshape(outer + joined.shape[1:]), joined.ndim - 1
+    return moveaxis(joined, range(len(outer), joined.ndim), range(axis, axis + more))
 
 
 def flatten(x: Operand, /, order: Order = "C") -> Tensor:
@@ -186,7 +232,7 @@ def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
     return reshape(spread, [count * length for count, length in pairs], copy=True)
 
 
-def repeat(x: Operand, repeats: Operand, /, axis: int | None = None) -> Tensor:
+def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
     """Each element along an axis, repeated. If `repeats` is a tensor, it waits for their total."""
     x = _dispatch.as_tensor(x, beside=repeats)
     x, axis = (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of("repeat", axis, x.ndim))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-# These work on tensors, or have nothing to do with them.
-_BORROWED = ("exceptions", "testing", "typing")
+# These load only when they are asked for. NumPy's have nothing to do with arrays' values.
+_MODULES = {"exceptions": "numpy", "typing": "numpy", "testing": "fartensor"}
 
 
 def explain(name: str) -> Any:
-    if name in _BORROWED:
-        return import_module(f"numpy.{name}")
+    if name in _MODULES:
+        return import_module(f"{_MODULES[name]}.{name}")
     hint = f"; call numpy.{name} on t.numpy()" if name in np.__all__ else ""
     raise AttributeError(f"module 'fartensor' has no attribute {name!r}{hint}")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fartensor._on_host import downloaded
 from fartensor._tensor import Tensor
 from fartensor_protos.errors import UnsupportedError
 
@@ -19,6 +20,8 @@ _MODULES = {
     "numpy.linalg": "fartensor.linalg",
     "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
 }
+# NumPy's names for leading operands, which here have other names or none.
+_OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A"})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -32,9 +35,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         method == "at" and isinstance(inputs[0], np.ndarray)
     ):
         # The result is wanted here, so the tensors come to it.
-        return getattr(ufunc, method)(
-            *map(_on_host, inputs), **{k: _on_host(x) for k, x in options.items()}
-        )
+        return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
     return _call(
         name if hasattr(np, ufunc.__name__) else f"the ufunc {name}", function, inputs, options
     )
@@ -49,7 +50,12 @@ def call_function(
     if name in ("copyto", "put", "put_along_axis", "fill_diagonal") and isinstance(
         args[0], np.ndarray
     ):
-        return function(*map(_on_host, args), **{k: _on_host(x) for k, x in kwargs.items()})
+        return function(*downloaded(args), **downloaded(kwargs))
+    if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
+        return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
+    if kwargs.keys() & _OPERAND_NAMES:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        args, kwargs = bound.args, bound.kwargs
     ours = _ours(_MODULES.get(function.__module__), function.__name__)
     if isinstance(out := kwargs.get("out"), np.ndarray):
         np.copyto(out, _call(name, ours, args, kwargs | {"out": None}).numpy())
@@ -85,9 +91,3 @@ def _call(
                 "call it on t.numpy() instead"
             ) from None
         raise
-
-
-def _on_host(x: Any) -> Any:
-    if isinstance(x, tuple):
-        return tuple(map(_on_host, x))
-    return x.numpy() if isinstance(x, Tensor) else x

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypedDict
 
 from numpy.typing import DTypeLike
 
-from fartensor import _creation, _dispatch, _indexing
+from fartensor import _dispatch, _indexing
 from fartensor._tensor import Operand, Tensor
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import BOOL, as_dtype, check_can_hold
-from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.dtypes import BOOL, as_dtype, can_hold, check_can_hold
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops.arguments import broadcasts_to
 
 
@@ -36,12 +36,19 @@ def apply_into(
         return _dispatch.apply(op, operands, params, out=out)
     if unknown := options.keys() - Options.__annotations__.keys():
         raise ArgumentError(f"{op}: there is no option {quote(min(unknown))}")
+    unsafe = options.get("casting") == "unsafe"
+    if not unsafe and options.get("casting", "same_kind") != "same_kind":
+        raise ArgumentError(f"{op}: casting must be 'same_kind' or 'unsafe'")
     device = None if out is None else out.device
     if (dtype := options.get("dtype")) is not None and as_dtype(dtype) != BOOL:
-        operands = [_creation.astype(x, dtype, copy=False) for x in _dispatch.as_tensors(*operands)]
+        tensors = _dispatch.as_tensors(*operands)
+        for x, given in zip(tensors, operands, strict=True):
+            if not (unsafe or type(given) is int or can_hold(as_dtype(dtype), x.dtype)):
+                raise DTypeError(f"{op}: cannot be computed in {as_dtype(dtype)} for {x.dtype}")
+        operands = [x.astype(dtype, copy=False) for x in tensors]
     result = _dispatch.apply(op, operands, params, device)
     if out is not None:
-        _check_fit(op, result, out, options.get("casting") == "unsafe")
+        _check_fit(op, result, out, unsafe)
         if options.get("accumulate"):
             result = _dispatch.apply("add", (out, result))
         result = result.astype(out.dtype, copy=False)
@@ -65,6 +72,8 @@ def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = Fals
 
 
 def _checked(op: str, out: object) -> Tensor:
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
     if not isinstance(out, Tensor):
         raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
     return out

@@ -67,7 +67,7 @@ def prepare_view(
     prepared: tuple[Call, Spec, Layout | None] | None = device._prepared.get(key)
     if prepared is None:
         viewed = ops.bind_view(ops.lookup(name), spec, layout or contiguous(spec), params)
-        _check_support(device, name, ())
+        _check_support(device, name, viewed[:1])
         prepared = (_checked(Call(name, device.name, 1, params=params)), *viewed)
         _remember(device, key, prepared)
     return prepared

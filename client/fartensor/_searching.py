@@ -1,11 +1,12 @@
 """Functions that find where elements are."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from fartensor import _axes, _creation, _dispatch, _joining, _reductions, _selection
+from fartensor import _axes, _creation, _dispatch, _joining, _manipulation, _reductions, _selection
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError
@@ -28,7 +29,7 @@ def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
     x = _dispatch.as_tensor(x)
     if not x.ndim:
         raise ShapeError("nonzero: a 0-d tensor has no indices")
-    return unravel_index(flatnonzero(x), x.shape)
+    return unravelled(flatnonzero(x), x.shape)
 
 
 def argwhere(x: Operand, /) -> Tensor:
@@ -53,46 +54,63 @@ def where(
 
 
 def searchsorted(
-    x1: Operand,
-    x2: Operand,
-    /,
+    a: Operand,
+    v: Operand,
     side: Literal["left", "right"] = "left",
     sorter: Operand | None = None,
 ) -> Tensor:
-    """Where each element of `x2` would go in the ascending vector `x1`, or in `x1[sorter]`."""
+    """Where each element of `v` would go in the ascending vector `a`, or in `a[sorter]`."""
     if sorter is not None:
-        x1 = _selection.take(x1, sorter)
-    sought = np.asarray(x2) if isinstance(x2, int | float | complex) else x2
-    return _dispatch.apply("searchsorted", (x1, sought), params_of(side=side))
+        a = _selection.take(a, sorter)
+    sought = np.asarray(v) if isinstance(v, int | float | complex) else v
+    return _dispatch.apply("searchsorted", (a, sought), params_of(side=side))
 
 
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
-    """The number of each element's bin, given edges that rise or fall."""
+    """The number of each element's bin, given edges that rise or fall. It waits for the edges."""
     x, edges = _dispatch.as_tensors(x, bins)
+    values = np.asarray(bins)
     side: Any = "left" if right else "right"
-    rising = searchsorted(edges, x, side)
-    if edges.size < 2:
-        return rising
-    return where(edges[0] <= edges[-1], rising, edges.size - searchsorted(edges[::-1], x, side))
+    if (values[:-1] <= values[1:]).all():
+        return searchsorted(edges, x, side)
+    if not (values[:-1] >= values[1:]).all():
+        raise ArgumentError("digitize: bins must rise or fall all the way")
+    return edges.size - searchsorted(edges[::-1], x, side)
 
 
 def unravel_index(indices: Operand, shape: ShapeLike) -> tuple[Tensor, ...]:
     """Positions in a flattened tensor of this shape, as an index for each axis."""
-    flat, lengths = _dispatch.as_tensor(indices), _axes.integers("unravel_index", "shape", shape)
+    lengths = _axes.integers("unravel_index", "shape", shape)
+    return unravelled(_within(_dispatch.as_tensor(indices), prod(lengths)), lengths)
+
+
+def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tensor:
+    """The reverse of `unravel_index`."""
+    lengths = _axes.integers("ravel_multi_index", "dims", dims)
+    indices = _dispatch.as_tensors(*multi_index)
+    if len(indices) != len(lengths):
+        raise ShapeError(f"ravel_multi_index: {len(indices)} indices do not suit {lengths}")
+    return ravelled(list(map(_within, indices, lengths)), lengths)
+
+
+def unravelled(flat: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
     found = []
-    for length in lengths[:0:-1]:
+    for length in shape[:0:-1]:
         flat, index = divmod(flat, max(length, 1))
         found.append(index)
     return (flat, *found[::-1])
 
 
-def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tensor:
-    """The reverse of `unravel_index`. The indices are not checked."""
-    lengths = _axes.integers("ravel_multi_index", "dims", dims)
-    indices = _dispatch.as_tensors(*multi_index)
-    if len(indices) != len(lengths):
-        raise ShapeError(f"ravel_multi_index: {len(indices)} indices do not suit {lengths}")
-    flat = _creation.asarray(0, device=indices[0].device)
-    for axis, index in enumerate(indices, 1):
-        flat = flat + index.astype(flat.dtype) * prod(lengths[axis:])
+def ravelled(indices: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+    flat = indices[0]
+    for index, length in zip(indices[1:], shape[1:], strict=True):
+        flat = flat * length + index
     return flat
+
+
+def _within(indices: Tensor, length: int) -> Tensor:
+    """The indices, as a result that fails unless all are from 0 to below `length`."""
+    zeros = _creation.zeros((), _dispatch.index_dtype(indices), device=indices.device)
+    # `take` makes the check. It would let a negative index count from the end.
+    probe = _manipulation.broadcast_to(zeros, length)[where(indices < 0, length, indices)]
+    return indices.astype(probe.dtype, copy=False) + probe

@@ -13,8 +13,8 @@ from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
 def take(
     x: Operand,
-    indices: Operand,
     /,
+    indices: Operand,
     axis: int | None = None,
     out: Tensor | None = None,
     mode: Literal["raise", "wrap", "clip"] = "raise",
@@ -36,7 +36,7 @@ def take(
     return deliver("take", _dispatch.apply("take", (x, chosen), params_of(axis=axis)), out)
 
 
-def take_along_axis(x: Operand, indices: Operand, /, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> Tensor:
     """From each lane of an axis, the elements at that lane's `indices`, such as `argsort` gives."""
     x, indices = _dispatch.as_tensors(x, indices)
     x = x.reshape(-1) if axis is None else x
@@ -52,9 +52,10 @@ def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | Non
 
 
 def put(x: Tensor, indices: Operand, values: Operand) -> None:
-    """Write `values` at positions in the flattened tensor."""
+    """Write `values`, over and over if they are few, at positions in the flattened tensor."""
     _check_target("put", x)
-    x[_searching.unravel_index(_dispatch.as_tensor(indices, beside=x), x.shape)] = values
+    places = _dispatch.as_tensor(_keys.index_array(indices, x), beside=x).reshape(-1)
+    x[_searching.unravelled(places, x.shape)] = _cycled(values, x, places.size)
 
 
 def scatter_add(x: Tensor, indices: Any, values: Operand) -> Tensor:
@@ -103,7 +104,13 @@ def fill_diagonal(x: Tensor, value: Operand) -> None:
     _check_target("fill_diagonal", x)
     if x.ndim != 2:
         raise ShapeError(f"fill_diagonal: shape {x.shape} is not that of a matrix")
-    _indexing.assign(_manipulation.diagonal(x), value, "fill_diagonal")
+    _indexing.assign(_manipulation.diagonal(x), _cycled(value, x, min(x.shape)), "fill_diagonal")
+
+
+def _cycled(values: Operand, target: Tensor, count: int) -> Operand:
+    if isinstance(values, int | float | complex):
+        return values
+    return _manipulation.resize(_dispatch.as_tensor(values, beside=target), count)
 
 
 def _lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:

@@ -98,9 +98,11 @@ def unique_all(x: Operand, /) -> UniqueAllResult:
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
-def isin(x1: Operand, x2: Operand, /, assume_unique: bool = False, invert: bool = False) -> Tensor:
-    """Whether each element of `x1` is among those of `x2`."""
-    x1, x2 = _dispatch.as_tensors(x1, x2)
+def isin(
+    element: Operand, test_elements: Operand, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """Whether each of `element` is among `test_elements`."""
+    x1, x2 = _dispatch.as_tensors(element, test_elements)
     if not x2.size:
         return _creation.full_like(x1, invert, bool)
     members = _sorting.sort(x2, None)

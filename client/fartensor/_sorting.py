@@ -8,6 +8,9 @@ from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor_protos.errors import ArgumentError
 
+# Along a shorter axis, `topk` might as well sort.
+_SELECT_FROM = 512
+
 
 class TopKResult(NamedTuple):
     values: Tensor
@@ -49,17 +52,21 @@ def argsort(
 
 
 def partition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
-    """A copy with element `kth` in its sorted place, and none larger before it. It sorts fully."""
-    return sort(*_partitioned("partition", x, kth, axis))
+    """A copy with element `kth` in its sorted place, and none that is larger before it."""
+    x, axis = _lanes("partition", x, axis)
+    return _dispatch.apply("partition", (x,), params_of(kth=kth, axis=axis))
 
 
 def argpartition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
     """The indices that would partition `x`."""
-    return argsort(*_partitioned("argpartition", x, kth, axis), stable=False)
+    x, axis = _lanes("argpartition", x, axis)
+    return _dispatch.apply("argpartition", (x,), params_of(kth=kth, axis=axis))
 
 
 def lexsort(keys: Sequence[Operand] | Tensor, axis: int = -1) -> Tensor:
     """The indices that sort by the last key, with ties settled by the one before, and so on."""
+    if not len(keys):
+        raise ArgumentError("lexsort: give at least one key")
     first, *others = _dispatch.as_tensors(*keys)
     order = argsort(first, axis)
     for key in others:
@@ -76,7 +83,14 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
     x, axis = _lanes("topk", x, axis)
     if not 0 <= k <= x.shape[axis]:
         raise ArgumentError(f"topk: k must be from 0 to {x.shape[axis]}, not {k}")
-    indices = argsort(x, axis, descending=largest)[_axes.along(axis, slice(k))].copy()
+    if x.shape[axis] < max(_SELECT_FROM, 4 * k) or not k:
+        indices = argsort(x, axis, descending=largest)[_axes.along(axis, slice(k))].copy()
+    else:
+        best = _manipulation.moveaxis(
+            _best(_manipulation.moveaxis(x, axis, -1), k, largest), -1, axis
+        )
+        order = argsort(_selection.take_along_axis(x, best, axis), axis, descending=largest)
+        indices = _selection.take_along_axis(best, order, axis)
     return TopKResult(_selection.take_along_axis(x, indices, axis), indices)
 
 
@@ -85,9 +99,14 @@ def _lanes(op: str, x: Operand, axis: int | None) -> tuple[Tensor, int]:
     return (x.reshape(-1), 0) if axis is None else (x, _axes.axis_of(op, axis, x.ndim))
 
 
-def _partitioned(op: str, x: Operand, kth: ShapeLike, axis: int | None) -> tuple[Tensor, int]:
-    x, axis = _lanes(op, x, axis)
-    for k in _axes.integers(op, "kth", kth):
-        if not -x.shape[axis] <= k < x.shape[axis]:
-            raise ArgumentError(f"{op}: kth={k} is out of range for length {x.shape[axis]}")
-    return x, axis
+def _best(x: Tensor, k: int, largest: bool) -> Tensor:
+    """The indices of the `k` best along the last axis, in their own order, with no full sort."""
+    at = x.shape[-1] - k if largest else k - 1
+    bar = partition(x, at)[..., at, None]
+    high, low = (x, bar) if largest else (bar, x)
+    ahead = (high > low) | (high != high) & (low == low)
+    level = (x == bar) | (x != x) & (bar != bar)
+    chosen = ahead | level & (level.cumsum(-1) <= k - ahead.sum(-1, keepdims=True))
+    count = x.size // x.shape[-1] * k
+    flat = _dispatch.apply("flatnonzero", (chosen,), params_of(count=count))
+    return flat.reshape(*x.shape[:-1], k) % x.shape[-1]

@@ -66,7 +66,10 @@ def median(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tenso
 def quantile(
     x: Operand, q: Operand, axis: Axis = None, *, method: Method = "linear", keepdims: bool = False
 ) -> Tensor:
-    """The values below which the shares `q`, from 0 to 1, of the elements lie. `q`'s axes lead."""
+    """The values below which the shares `q`, from 0 to 1, of the elements lie. `q`'s axes lead.
+
+    It waits for a `q` that is a tensor.
+    """
     return order_statistic("quantile", x, q, axis, method, keepdims)
 
 
@@ -109,7 +112,8 @@ def order_statistic(
 
 def _shares(op: str, q: Any, x: Tensor) -> Tensor:
     whole = 100 if "percentile" in op else 1
-    if not isinstance(q, Tensor) and not (np.equal(np.clip(q, 0, whole), q)).all():
+    q = np.asarray(q)
+    if q.dtype.kind not in "biuf" or not ((q >= 0) & (q <= whole)).all():
         raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(q)}")
     return _creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
 
@@ -125,7 +129,7 @@ def _read_off(ranked: Tensor, places: Tensor, method: Method | None, *, weak: bo
         return at(_ROUNDINGS[method])
     below, above = (_dispatch.as_floating(at(rounding)) for rounding in ("floor", "ceil"))
     if method is None:
-        return _joining.stack([below, above]).mean(0)
+        return _searching.where(below == above, below, _joining.stack([below, above]).mean(0))
     share = places % 1 if method == "linear" else (places % 1 > 0).astype(places.dtype) / 2
     share, gap = share.astype(below.dtype) if weak else share, above - below
     return _searching.where(share < 0.5, below + gap * share, above - gap * (1 - share))

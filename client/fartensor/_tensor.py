@@ -77,6 +77,30 @@ def _in_place(op: str) -> _Operator:
     return method
 
 
+def _unless_repeating(multiply: _Operator) -> _Operator:
+    """As with NumPy's scalars, `[0] * count` repeats the list."""
+
+    def method(self: "Tensor", other: Operand, /) -> Any:
+        if self._scalar and isinstance(other, list | tuple) and self.dtype.kind in "iu":
+            return NotImplemented
+        return multiply(self, other)
+
+    return method
+
+
+def _equality(op: str) -> _Operator:
+    compare = _forward(op)
+
+    def method(self: "Tensor", other: Operand | None, /) -> "Tensor":
+        return (
+            _creation.full_like(self, op != "equal", bool)
+            if other is None
+            else compare(self, other)
+        )
+
+    return method
+
+
 def _operators(op: str) -> tuple[_Operator, _Operator, _Operator]:
     return _forward(op), _reflected(op), _in_place(op)
 
@@ -106,6 +130,10 @@ class Tensor:
     @property
     def shape(self) -> Shape:
         return self._spec.shape
+
+    @shape.setter
+    def shape(self, lengths: ShapeLike) -> None:
+        self.replace(self.reshape(lengths, copy=False), allow_shape_mismatch=True)
 
     @property
     def dtype(self) -> DType:
@@ -214,8 +242,9 @@ class Tensor:
             raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def item(self, *index: int) -> Any:
+    def item(self, *index: Any) -> Any:
         """The only element as a Python number; or that at an index, or at a flat position."""
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
         chosen = self if not index else (self.reshape(-1) if len(index) == 1 else self)[index]
         return chosen._only_value("item")
 
@@ -231,10 +260,16 @@ class Tensor:
         return bool(self._only_value("bool", "; use any() or all()"))
 
     def __int__(self) -> int:
-        return int(self._only_value("int"))
+        return int(self._real_value("int"))
 
     def __float__(self) -> float:
-        return float(self._only_value("float"))
+        return float(self._real_value("float"))
+
+    __trunc__ = __int__
+
+    def is_integer(self) -> bool:
+        """Whether the only element is a whole number."""
+        return float(self).is_integer()
 
     def __complex__(self) -> complex:
         return complex(self._only_value("complex"))
@@ -249,6 +284,12 @@ class Tensor:
         if not self._scalar:
             raise TypeError("unhashable type: 'Tensor'")
         return hash(self.item())
+
+    def _real_value(self, op: str) -> Any:
+        value = self._only_value(op)
+        if isinstance(value, complex) and value.imag:
+            raise DTypeError(f"{op}: {value} is not real; take .real first")
+        return value.real
 
     def _only_value(self, op: str, hint: str = "") -> Any:
         if self.size != 1:
@@ -312,6 +353,10 @@ class Tensor:
         """The elements in row-major order, to iterate over, to index and to assign to."""
         return _flat.Flat(self)
 
+    @flat.setter
+    def flat(self, value: Operand) -> None:
+        _flat.Flat(self)[:] = value
+
     def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> "Tensor":
         """See `fartensor.reshape`. The shape may be given as separate integers."""
         lengths: Any = shape[0] if len(shape) == 1 else shape
@@ -322,8 +367,12 @@ class Tensor:
         order: Any = axes[0] if len(axes) == 1 else axes or None
         return _manipulation.permute_dims(self, order)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Tensor":
-        """See `fartensor.astype`."""
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> "Tensor":
+        """See `fartensor.astype`. The result is row-major, whatever `order` says."""
+        if casting != "unsafe" and not _dtypes.can_cast(self, dtype, casting):
+            raise DTypeError(f"astype: {self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
         return _creation.astype(self, dtype, copy=copy)
 
     def conj(self) -> "Tensor":
@@ -340,6 +389,7 @@ class Tensor:
     flatten = _method(lambda: _manipulation.flatten)
     diagonal = _method(lambda: _manipulation.diagonal)
     repeat = _method(lambda: _manipulation.repeat)
+    view = _method(lambda: _manipulation.reinterpret)
     take = _method(lambda: _selection.take)
     put = _method(lambda: _selection.put)
     nonzero = _method(lambda: _searching.nonzero)
@@ -399,7 +449,11 @@ class Tensor:
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __mul__, __rmul__ = (
+        _unless_repeating(_forward("multiply")),
+        _unless_repeating(_reflected("multiply")),
+    )
+    __imul__ = _in_place("multiply")
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
@@ -410,8 +464,8 @@ class Tensor:
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
-    __eq__ = _forward("equal")  # type: ignore[assignment]
-    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __eq__ = _equality("equal")  # type: ignore[assignment]
+    __ne__ = _equality("not_equal")  # type: ignore[assignment]
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __rpow__ = _reflected("pow")
 
@@ -468,6 +522,7 @@ from fartensor import (  # noqa: E402
     _cumulative,
     _dispatch,
     _display,
+    _dtypes,
     _elementwise,
     _flat,
     _indexing,

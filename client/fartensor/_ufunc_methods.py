@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _cumulative, _dispatch, _elementwise, _reductions, _selection
-from fartensor._outputs import deliver
+from fartensor import _cumulative, _dispatch, _elementwise, _formulas, _reductions, _selection
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos.ops.selection import COMBINERS
 from fartensor_protos.ops.sequences import SCANS
@@ -17,6 +16,7 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "multiply": _reductions.prod,
     "minimum": _reductions.min,
     "maximum": _reductions.max,
+    "logaddexp": _formulas.logsumexp,
     "logical_and": _reductions.all,
     "logical_or": _reductions.any,
 }
@@ -49,7 +49,7 @@ def _reduce(
 def _accumulate(
     scan: str, x: Operand, /, axis: int = 0, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
-    return deliver(scan, _cumulative.scan(scan, x, axis, dtype), out)
+    return _cumulative.scan(scan, x, axis, dtype, out)
 
 
 def _subtract_at(x: Tensor, key: Any, values: Operand, /) -> None:

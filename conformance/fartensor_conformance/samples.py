@@ -214,6 +214,22 @@ SAMPLES |= {
     "searchsorted": [
         Sample(_named("searchsorted", side=side), _sorted_and_sought) for side in ("left", "right")
     ],
+    "partition": [
+        Sample(_named("partition", kth=(1, -2)), _with_nan_and_ties, seen=lambda x: x[:, [1, -2]])
+    ],
+    "argpartition": [
+        Sample(
+            _named("argpartition", kth=2),
+            lambda dtype: [np.array([5, 9, 1, 7, 3, 8], dtype)],
+            kinds="uifc",
+            seen=lambda order: np.sort(order[:3]),
+        )
+    ],
+    "convolve": [
+        Sample(lambda xp, dtype, a, v, m=mode: xp.convolve(a[::-1], v, m), _shaped(*lengths), 4)
+        for mode in ("full", "same", "valid")
+        for lengths in ((7, 4), (3, 8))
+    ],
     "sort": [
         Sample(_named("sort"), _one),
         Sample(lambda xp, dtype, x: xp.sort(x.T, axis=0), _with_nan_and_ties),

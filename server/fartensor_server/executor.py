@@ -20,6 +20,7 @@ from fartensor_server.handles import Handles
 from fartensor_server.plans import (
     MAX_CACHED_OPERANDS,
     cached_plan,
+    check_dtypes,
     plan_for,
     scalars_of,
     supported_op,
@@ -247,7 +248,10 @@ class Executor:
 def _plan_view(
     call: Call, device: Device, spec: Spec, layout: Layout | None
 ) -> tuple[Spec, Layout | None]:
-    return ops.bind_view(supported_op(call, device), spec, layout or contiguous(spec), call.params)
+    op = supported_op(call, device)
+    viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
+    check_dtypes(device, viewed[:1])
+    return viewed
 
 
 @lru_cache

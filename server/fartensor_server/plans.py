@@ -51,6 +51,12 @@ def supported_op(call: Call, device: Device) -> ops.Op:
     return op
 
 
+def check_dtypes(device: Device, specs: tuple[Spec, ...]) -> None:
+    for spec in specs:
+        if spec.dtype not in device.dtypes:
+            raise UnsupportedError(f"device {device.name} does not have dtype {spec.dtype}")
+
+
 @lru_cache(maxsize=4096)
 def scalars_of(call: Call, data: bytes) -> Scalars:
     found = []
@@ -74,9 +80,7 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     results = len(bound.outputs) - call.writes
     if call.results != results:
         raise ProtocolError(f"has {results} results, but was given {call.results} handles")
-    for spec in bound.inputs + bound.outputs:
-        if spec.dtype not in device.dtypes:
-            raise UnsupportedError(f"device {device.name} does not have dtype {spec.dtype}")
+    check_dtypes(device, bound.inputs + bound.outputs)
 
     output = bound.outputs[0]
     fusable = (

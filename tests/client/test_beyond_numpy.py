@@ -43,6 +43,14 @@ def test_topk():
         ft.topk(x, 5)
 
 
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_of_a_long_axis_settles_ties_and_nans_as_a_sort_does(largest):
+    x = sample((3000, 3), "float32") // 3
+    x[[5, 700], 0], x[4:, 1] = np.nan, np.nan
+    expected = ft.argsort(x, 0, descending=largest).numpy()[:9]
+    assert_same(ft.topk(x, 9, 0, largest=largest).indices, expected)
+
+
 def test_scatter_add():
     x = ft.zeros((3, 2))
     assert ft.scatter_add(x, [0, 2, 0], [[1], [2], [4]]) is x

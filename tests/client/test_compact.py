@@ -31,7 +31,7 @@ SHORT = {
 }
 RESULTS = dict(zip(product(ORDER.split(), repeat=2), map(SHORT.get, TABLE.split()), strict=True))
 ARITHMETIC = [ft.add, ft.subtract, ft.multiply, ft.floor_divide, ft.remainder, ft.pow, ft.fmod]
-ARITHMETIC += [ft.trunc_divide, ft.maximum]
+ARITHMETIC += [ft.trunc_divide]
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +48,7 @@ def test_arithmetic_follows_the_table():
         assert ft.result_type(a, b) == ft.result_type(tx, ty) == result
         assert {function(tx, ty).dtype.name for function in ARITHMETIC} == {result}
         assert_same(tx * ty - ty, (x * y - y).astype(result))
+        assert ft.maximum(tx, ty).dtype == (bool if a == b == "bool" else result)
         assert_same(tx @ ty, (x @ y).astype(result))
         assert_same(tx / ty, (x / y).astype("float32" if "int" in result else result))
 

@@ -67,7 +67,8 @@ def test_on_a_gpu(topic, gpu_session):
 # NumPy does not hand these over: they make arrays, or get their tensors inside something else.
 NOT_DISPATCHED = """np.array( np.ascontiguousarray np.ones( np.identity np.tri( np.fromiter
 np.r_ np.c_ np.logspace(0 np.geomspace np.linspace(0 np.mgrid np.ogrid np.indices np.fromfunction
-_indices( np.isscalar np.ndarray np.ndim([ reduce([ freq( np.float64(2.5)""".split()  # noqa: SIM905
+_indices( np.isscalar np.ndarray np.ndim([ reduce([ freq( np.float64(2.5)
+fortran np.eye(N vectorize hanning poly1d np.zeros(3) np.block([]) lexsort([])""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("topic", EXPRESSIONS)
@@ -78,7 +79,7 @@ def test_numpys_own_functions_stay_on_the_server(topic, session):
 def test_a_function_that_we_lack_raises_and_says_so(session):
     x = ft.ones(3)
     for call, name in [
-        (lambda: np.unwrap(x), "numpy.unwrap"),
+        (lambda: np.i0(x), "numpy.i0"),
         (lambda: np.linalg.tensorinv(x), "numpy.linalg.tensorinv"),
         (lambda: np.frexp(x), "numpy.frexp"),
         (lambda: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
@@ -86,10 +87,31 @@ def test_a_function_that_we_lack_raises_and_says_so(session):
     ]:
         with pytest.raises(ft.UnsupportedError, match=rf"^{name}.* call it on t\.numpy\(\)"):
             call()
-    with pytest.raises(AttributeError, match=r"no attribute 'unwrap'; call numpy\.unwrap on"):
-        _ = ft.unwrap
+    with pytest.raises(AttributeError, match=r"no attribute 'i0'; call numpy\.i0 on"):
+        _ = ft.i0
     assert session.stats().round_trips == 0
-    ft.testing.assert_allclose(x, 1)
+
+
+def test_what_has_to_happen_on_the_client(session, tmp_path):
+    x = ft.arange(6.0).reshape(2, 3)
+    ft.savetxt(tmp_path / "x.csv", x, delimiter=",")
+    assert_same(ft.loadtxt(tmp_path / "x.csv", delimiter=","), x.numpy())
+    assert_same(ft.genfromtxt(["1,", "3,4"], delimiter=","), [[1, np.nan], [3, 4]])
+    assert_same(ft.frombuffer(x.tobytes()), np.arange(6.0))
+    assert dict(ft.ndenumerate(x))[1, 2] == 5
+    ft.testing.assert_equal({"x": x}, {"x": x.numpy()})
+    with pytest.raises(AssertionError):
+        ft.testing.assert_almost_equal(x, x + 1)
+    assert np.broadcast_arrays(x, None)[1].shape == (2, 3)
+    assert_same(np.sum(a=x, axis=0), [3.0, 5, 7])
+
+
+def test_indices_outside_a_shape_are_not_unravelled(session):
+    for index in (12, -1):
+        with pytest.raises(ft.OutOfRangeError):
+            ft.unravel_index(index, (3, 4))[0].numpy()
+        with pytest.raises(ft.OutOfRangeError):
+            ft.ravel_multi_index(([0], [index]), (3, 4)).numpy()
 
 
 def test_an_array_as_the_target_gets_the_values(session):

@@ -136,7 +136,7 @@ def test_any_sequence_of_calls_gives_numpys_numbers(start, calls, make):
 
 def test_seeds_are_taken_as_numpy_takes_them():
     for seed in (0, 2**200, [1, 2], np.arange(3), np.random.SeedSequence(4), np.random.PCG64(4)):
-        assert ft.random.default_rng(seed).random().item() == np.random.default_rng(seed).random()
+        assert ft.random.default_rng(seed).random() == np.random.default_rng(seed).random()
     assert ft.random.default_rng(ft.asarray(3)).random() == np.random.default_rng(3).random()
     assert ft.random.RandomState([1, 2]).rand() == np.random.RandomState([1, 2]).rand()
     rng = ft.random.default_rng()
@@ -175,6 +175,17 @@ def test_no_draw_waits(session):
     assert session.stats().round_trips == before
 
 
+def test_a_lone_draw_is_a_python_number_where_numpys_is():
+    for make in ("default_rng", "RandomState"):
+        ours, numpys = (getattr(xp.random, make)(3) for xp in (ft, np))
+        for name, *arguments in [("random",), ("normal", 1, 2), ("poisson", 4), ("choice", 9)]:
+            actual, expected = (getattr(rng, name)(*arguments) for rng in (ours, numpys))
+            assert (type(actual), actual) == (type(expected), expected)
+    assert (ft.ones(2, "uint8") + ft.random.randint(5)).dtype == "uint8"
+    assert (ft.ones(2, "float32") * ft.random.rand()).dtype == "float32"
+    assert ft.random.default_rng().random(()).shape == ()
+
+
 BAD_VALUES = [
     lambda r, a: r.normal(0, a([1, -1])),
     lambda r, a: r.uniform(a([2]), 1),
@@ -202,9 +213,8 @@ def test_a_bad_value_is_refused_where_it_is_seen_and_draws_nothing(draw):
     rng = ft.random.default_rng(1)
     with pytest.raises(ft.ArgumentError, match=r"^random\."):
         draw(rng, np.array)
-    result = draw(rng, ft.asarray)
     with pytest.raises(ft.ArgumentError, match=r"test_random\.py"):
-        result.numpy()
+        np.asarray(draw(rng, ft.asarray))
     assert rng.random() == np.random.default_rng(1).random()
 
 
@@ -249,7 +259,7 @@ def test_the_global_state_follows_the_session(server):
         return ft.random.rand(2).tolist(), in_a_new_session(), in_a_new_session(), ft.random.rand()
 
     expected, (first, second, third, last) = np.random.RandomState(3).rand(3), story()
-    assert [*first, last.item()] == expected.tolist()
+    assert [*first, last] == expected.tolist()
     assert len({*first, *second, *third}) == 6
     assert story()[:3] == (first, second, third)
     ft.random.seed(3)

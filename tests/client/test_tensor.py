@@ -113,7 +113,7 @@ def test_the_collector_may_free_tensors_at_any_moment(session):
 
 
 def test_the_namespace_is_all_and_only_what_it_declares():
-    public = {name for name in vars(ft) if not name.startswith("_")}
+    public = {name for name in vars(ft) if not name.startswith("_")} - {"testing"}
     assert public | {"__version__", "__array_api_version__", "__array_namespace_info__"} == set(
         ft.__all__
     )

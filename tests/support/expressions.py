@@ -204,6 +204,28 @@ _TABLE = {
         np.fft.fft(v, 0) | np.fft.fftfreq(7, 0.1) | np.fft.rfftfreq(8) | np.fft.fftshift(m)
         np.fft.ifftshift(t, 1)
     """,
+    "habits": """
+        c = m[:, 0].ravel(); c -= 1; m | c = np.ascontiguousarray(v[::2]); c *= 0; v
+        c = np.ascontiguousarray(m.T); c.reshape(-1)[:] = 0; c | c = np.asfortranarray(m); c += 1; m
+        [0] * i.max() | i[0] * (1, 2) | v == None | v != None | m.shape = (2, 10); m
+        m.flat = 0; m | m.flat[:5] = [1, 2]; m | np.put(v, [0, 1, -1], [8, 9]); v | m.item((1, 2))
+        np.fill_diagonal(m, [1, 2]); m | m.view("uint64") | z.view(float) | k[:, 1:].view("int8")
+        m.view("int16")[:] = 0; m | m.T.view("int8") | k.view("int64") | v[0].is_integer()
+        np.resize(v, (3, 3)) | np.apply_along_axis(np.sort, 0, m) | np.eye(N=2, M=3)
+        np.apply_along_axis(lambda r: np.outer(r, r), 1, t) | np.apply_along_axis(np.ptp, 1, m)
+        np.vectorize(lambda x: max(x, 0.0))(m) | np.hanning(5) | np.unwrap(v * 3) | np.roots(u)
+        np.poly1d(u)(v) | np.poly1d(v).deriv(2)(1.5) | np.polyfit(v, w, 1, w=i + 1)
+        np.triu_indices_from(m, 1) | np.real_if_close(v + 0j) | np.may_share_memory(m[0], m[1])
+        np.block([[[sq], [sq]], [[sq], [sq]]]) | np.block([]) | np.block([[v[0], 1], [2, 3]])
+        np.gradient(v, edge_order=2) | np.gradient(v, np.sort(w), edge_order=2)
+        np.median(np.full(3, 3e38, "float32") + f[0, :3]) | np.percentile(v, i - 1.0)
+        np.cumsum(u.astype("float16") * 255, out=np.zeros(3)) | np.add(v, v, dtype=int)
+        np.convolve(v, [1, np.inf]) | np.correlate(holes[0], holes[0], "full") | np.convolve(m, v)
+        np.histogram(v, w) | np.digitize(v, w) | np.histogram2d(v, w[:1]) | np.delete(v, [9])
+        np.insert(v, 20, 1) | np.insert(v, [], []) | np.delete(v, -1) | np.pad(e, 1, "edge")
+        np.repeat(v, repeats=2) | np.take(v, indices=i) | np.logaddexp.reduce(v) | np.lexsort([])
+        m.astype("int8", casting="same_kind") | np.fabs(b) | np.deg2rad(m, out=(f,), where=b)
+    """,
     "questions": """
         np.shape(m) | np.ndim([v, w]) | np.size(t, 1) | np.isscalar(v.sum()) | np.isscalar(v)
         np.iscomplexobj(z) | np.result_type(u, 1.5, "int8") | np.promote_types("int16", "float16")

@@ -1,4 +1,4 @@
-"""The kernels that work along one axis: sorts, running totals and Fourier transforms."""
+"""The kernels that work along one axis: sorts, scans, convolution and FFTs."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ def _sort(bound: Bound) -> Kernel:
         values[...] = x
         # A stable sort is several times slower, and only zeros of both signs can tell.
         telling = dtype.kind == "c" or (dtype.kind == "f" and _has_negative_zero(values))
-        values.sort(axis, stable=telling)
+        values.sort(axis, stable=telling or (dtype.itemsize == 1))  # For bytes, it is a radix sort.
         if values is not out:
             out[...] = values
 
@@ -34,14 +34,24 @@ def _has_negative_zero(x: Array) -> bool:
     return bool(bits.min() == np.iinfo(bits.dtype).min)
 
 
-@serves("argsort")
-def _argsort(bound: Bound) -> Kernel:
-    (spec,), dtype = bound.inputs, accumulator(bound.loop[0])
+@serves("argsort", "partition", "argpartition")
+def _order(bound: Bound) -> Kernel:
+    (spec,), dtype, function = bound.inputs, accumulator(bound.loop[0]), getattr(np, bound.op.name)
     lane = spec.shape[bound.params["axis"]] * (dtype.itemsize + 16)
     return allocating(
         bound,
-        lambda x: np.argsort(cast(x, dtype), **bound.params),
+        lambda x: function(cast(x, dtype), **bound.params),
         lambda x: lane + converted(x, dtype),
+    )
+
+
+@serves("convolve")
+def _convolve(bound: Bound) -> Kernel:
+    dtype, mode = accumulator(bound.result), bound.params["mode"]
+    return allocating(
+        bound,
+        lambda a, v: np.convolve(cast(a, dtype), cast(v, dtype), mode),
+        lambda a, v: 2 * (a.size + v.size) * dtype.itemsize,
     )
 
 

@@ -35,7 +35,8 @@ _FACTORIES = {
     **libraries.FACTORIES,
     **random.FACTORIES,
     **selection.FACTORIES,
-    "matmul": products.prepare,
+    "matmul": products.matmul,
+    "convolve": products.convolve,
     **dict.fromkeys(SCANS, scans.prepare),
     **dict.fromkeys(reductions.OPS, reductions.prepare),
 }

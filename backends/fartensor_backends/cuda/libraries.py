@@ -87,7 +87,10 @@ def _factorise(gpu: Gpu, bound: Bound) -> Kernel:
 
 
 def _sort(gpu: Gpu, bound: Bound) -> Kernel:
-    (given,), function = bound.inputs, getattr(cupy, bound.op.name)
+    (given,), function = (
+        bound.inputs,
+        cupy.argsort if bound.op.name.startswith("arg") else cupy.sort,
+    )
     spec = Spec(given.shape, widened(given.dtype))
 
     def run(x: GpuArray, out: GpuArray) -> None:
@@ -136,6 +139,6 @@ def _transform(gpu: Gpu, bound: Bound) -> Kernel:
 
 FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
     **dict.fromkeys(BREAKDOWNS, _factorise),
-    **dict.fromkeys(("sort", "argsort"), _sort),
+    **dict.fromkeys(("sort", "argsort", "partition", "argpartition"), _sort),
     **dict.fromkeys(TRANSFORMS, _transform),
 }

@@ -1,4 +1,4 @@
-"""Matrix products: by cuBLAS where it serves, and otherwise by generated kernels."""
+"""Sums of products: by cuBLAS where it serves, and otherwise by generated kernels."""
 
 import cupy
 import numpy as np
@@ -18,13 +18,29 @@ _BFLOAT16_TENSOR_CORES = 80  # The compute capability.
 _CUPY_HAS_BFLOAT16 = np.lib.NumpyVersion(np.__version__) >= "2.1.2"
 
 
-def prepare(gpu: Gpu, bound: Bound) -> Kernel:
+def matmul(gpu: Gpu, bound: Bound) -> Kernel:
     inner = bound.inputs[0].shape[-1]
     if inner and bound.outputs[0].size == 1:
         return _dot(gpu, bound)  # CuPy's would flush subnormals.
     if inner and kind(bound.result) in "fc":
         return _by_cublas(gpu, bound)
     return _by_element(gpu, bound)  # CuPy's kernel for integers counts in 32 bits.
+
+
+def convolve(gpu: Gpu, bound: Bound) -> Kernel:
+    term = _term(bound, "*shifted(a0, k * a4)", "*shifted(a1, (at - k) * a5)")
+    code = f"""const int64 at = i + a6, end = op::minimum(at + 1, a2);
+  {name_of(widened(bound.result))} total{{}};
+  for (int64 k = op::maximum<int64>(at + 1 - a3, 0); k < end; ++k) total = op::add(total, {term});
+  a7 = cast<{name_of(bound.result)}>(total);"""
+    dtypes = (*[x.dtype for x in bound.inputs], *[INT64] * 5, bound.result)
+    body = Body.of(code, dtypes, addresses=[0, 1], writes=[7])
+
+    def run(a: GpuArray, v: GpuArray, out: GpuArray) -> None:
+        geometry = int64s(*a.shape, *v.shape, *a.strides, *v.strides, bound.params["start"])
+        maps.run(gpu, body, (a.part((), ()), v.part((), ()), *geometry, out))
+
+    return Kernel(run)
 
 
 def _term(bound: Bound, a: str, b: str) -> str:

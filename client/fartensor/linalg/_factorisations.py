@@ -117,13 +117,13 @@ def inv(x: Operand, /, *, check: bool = True) -> Tensor:
     return _solver("linalg.inv", (x,), check)
 
 
-def solve(x1: Operand, x2: Operand, /, *, check: bool = True) -> Tensor:
-    """The `x` with `x1 @ x == x2`, where `x2` is one vector, or matrices.
+def solve(a: Operand, b: Operand, *, check: bool = True) -> Tensor:
+    """The `x` with `a @ x == b`, where `b` is one vector, or matrices.
 
     It waits, and raises `LinAlgError` if a matrix is singular. With `check=False` it returns at
     once, and reading the result raises.
     """
-    return _solver("linalg.solve", (x1, x2), check)
+    return _solver("linalg.solve", (a, b), check)
 
 
 def _factors(op: str, x: Operand, **params: object) -> list[Tensor]:

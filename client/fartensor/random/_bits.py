@@ -17,6 +17,8 @@ from fartensor_protos.errors import ArgumentError, DTypeError, Error
 from fartensor_protos.ops.random import DOMAINS, LEGACY, pack_state, unpack_state
 
 Size: TypeAlias = ShapeLike | None
+Drawn: TypeAlias = Tensor | Any
+"""A tensor; or, for one number with no `size`, a Python number."""
 Parameter: TypeAlias = Tensor | NDArray[Any]
 """One that is on the host stays there until it has been checked."""
 
@@ -97,6 +99,11 @@ class BitGenerator:
         if not x.ndim:
             return x.item()
         return _transfer.from_host(x, narrowed(x.dtype, self.device.dtypes), self.device)
+
+
+def or_number(result: Tensor, size: object) -> Drawn:
+    """As NumPy does, give a lone draw as a Python number, which adopts any dtype. That waits."""
+    return result.item() if size is None and not result.ndim else result
 
 
 @contextmanager

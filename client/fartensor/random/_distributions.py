@@ -7,7 +7,7 @@ import numpy as np
 from fartensor._device import Device
 from fartensor._prepare import plain
 from fartensor._tensor import Operand, Tensor
-from fartensor.random._bits import BitGenerator, Parameter, Size, naming
+from fartensor.random._bits import BitGenerator, Drawn, Parameter, Size, naming, or_number
 from fartensor_protos.errors import ScalarOverflowError
 from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, drawn_shape
 
@@ -24,7 +24,7 @@ class Distributions(ABC):
         """Where it draws."""
         return self._bits.device
 
-    def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None) -> Tensor:
+    def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None) -> Drawn:
         """Uniform numbers from `low` up to `high`."""
         bits = self._bits
         with naming("uniform"), np.errstate(all="ignore"):
@@ -36,29 +36,29 @@ class Distributions(ABC):
             domain = "legacy span" if bits.legacy else "span"
             return _scaled(bits, "random", size, span, domain, start)
 
-    def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Tensor:
+    def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Normal numbers with mean `loc` and standard deviation `scale`."""
         with naming("normal"):
             return _scaled(self._bits, "standard_normal", size, scale, "scale", loc)
 
-    def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Tensor:
+    def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Numbers whose distance from `loc` is exponential with mean `scale`."""
         with naming("laplace"):
             return _scaled(self._bits, "laplace", size, scale, "scale", loc)
 
-    def exponential(self, scale: Operand = 1.0, size: Size = None) -> Tensor:
+    def exponential(self, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Exponential numbers with mean `scale`."""
         with naming("exponential"):
             return _scaled(self._bits, "standard_exponential", size, scale, "scale")
 
-    def gamma(self, shape: Operand, scale: Operand = 1.0, size: Size = None) -> Tensor:
+    def gamma(self, shape: Operand, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Gamma numbers, whose mean is `shape * scale`."""
         bits = self._bits
         with naming("gamma"):
             given = (bits.parameter(shape, "shape"),)
             return _scaled(bits, "standard_gamma", size, scale, "scale", parameters=given)
 
-    def chisquare(self, df: Operand, size: Size = None) -> Tensor:
+    def chisquare(self, df: Operand, size: Size = None) -> Drawn:
         """Chi-square numbers with `df` degrees of freedom."""
         bits = self._bits
         with naming("chisquare"):
@@ -67,27 +67,27 @@ class Distributions(ABC):
             given = (bits.parameter(degrees / 2),)
             return _scaled(bits, "standard_gamma", size, 2.0, "scale", parameters=given)
 
-    def lognormal(self, mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None) -> Tensor:
+    def lognormal(self, mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None) -> Drawn:
         """Numbers whose logarithm is normal, with this mean and standard deviation."""
         return self._draw("lognormal", mean, sigma, size=size)
 
-    def beta(self, a: Operand, b: Operand, size: Size = None) -> Tensor:
+    def beta(self, a: Operand, b: Operand, size: Size = None) -> Drawn:
         """Beta numbers, whose mean is `a / (a + b)`."""
         return self._draw("beta", a, b, size=size)
 
-    def standard_t(self, df: Operand, size: Size = None) -> Tensor:
+    def standard_t(self, df: Operand, size: Size = None) -> Drawn:
         """Student's t numbers with `df` degrees of freedom."""
         return self._draw("standard_t", df, size=size)
 
-    def binomial(self, n: Operand, p: Operand, size: Size = None) -> Tensor:
+    def binomial(self, n: Operand, p: Operand, size: Size = None) -> Drawn:
         """The numbers of successes in `n` trials, each with probability `p`."""
         return self._draw("binomial", n, p, size=size)
 
-    def poisson(self, lam: Operand = 1.0, size: Size = None) -> Tensor:
+    def poisson(self, lam: Operand = 1.0, size: Size = None) -> Drawn:
         """Poisson counts with mean `lam`."""
         return self._draw("poisson", lam, size=size)
 
-    def geometric(self, p: Operand, size: Size = None) -> Tensor:
+    def geometric(self, p: Operand, size: Size = None) -> Drawn:
         """The numbers of trials up to and including the first success."""
         return self._draw("geometric", p, size=size)
 
@@ -107,10 +107,11 @@ class Distributions(ABC):
             given = bits.parameter(alpha, "legacy alpha" if bits.legacy else "alpha")
             return bits.draw("dirichlet", given, size=size)
 
-    def _draw(self, name: str, *given: Operand, **params: object) -> Tensor:
+    def _draw(self, name: str, *given: Operand, **params: object) -> Drawn:
         bits, domains = self._bits, DISTRIBUTIONS[f"random.{name}"].parameters
         with naming(name):
-            return bits.draw(name, *map(bits.parameter, given, domains), **params)
+            result = bits.draw(name, *map(bits.parameter, given, domains), **params)
+            return or_number(result, params["size"])
 
 
 def _scaled(
@@ -133,4 +134,4 @@ def _scaled(
         result *= times
     if isinstance(plus, Tensor) or plus != 0:
         result += plus
-    return result
+    return or_number(result, size)

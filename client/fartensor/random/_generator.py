@@ -10,7 +10,7 @@ from fartensor._creation import DeviceLike
 from fartensor._prepare import plain
 from fartensor._tensor import Operand, Tensor
 from fartensor.random import _integers, _multivariate, _picking
-from fartensor.random._bits import BitGenerator, Size, naming, seed_of
+from fartensor.random._bits import BitGenerator, Drawn, Size, naming, seed_of
 from fartensor.random._distributions import Distributions
 from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import DeviceError, DTypeError, ShapeError, UnsupportedError
@@ -45,13 +45,13 @@ class Generator(Distributions):
 
     def random(
         self, size: Size = None, dtype: DTypeLike | None = None, out: Tensor | None = None
-    ) -> Tensor:
+    ) -> Drawn:
         """Uniform numbers from 0 up to, but not including, 1."""
         return self._standard("random", (), size, dtype, out)
 
     def standard_normal(
         self, size: Size = None, dtype: DTypeLike | None = None, out: Tensor | None = None
-    ) -> Tensor:
+    ) -> Drawn:
         """Normal numbers with mean 0 and standard deviation 1."""
         return self._standard("standard_normal", (), size, dtype, out)
 
@@ -61,7 +61,7 @@ class Generator(Distributions):
         dtype: DTypeLike | None = None,
         method: Literal["zig", "inv"] = "zig",
         out: Tensor | None = None,
-    ) -> Tensor:
+    ) -> Drawn:
         """Exponential numbers with mean 1."""
         return self._standard("standard_exponential", (), size, dtype, out, method=method)
 
@@ -71,7 +71,7 @@ class Generator(Distributions):
         size: Size = None,
         dtype: DTypeLike | None = None,
         out: Tensor | None = None,
-    ) -> Tensor:
+    ) -> Drawn:
         """Gamma numbers with scale 1."""
         return self._standard("standard_gamma", (shape,), size, dtype, out)
 
@@ -134,7 +134,7 @@ class Generator(Distributions):
         dtype: DTypeLike | None,
         out: Tensor | None,
         **params: object,
-    ) -> Tensor:
+    ) -> Drawn:
         if out is None:
             return self._draw(name, *given, size=size, dtype=dtype, **params)
         with naming(name):

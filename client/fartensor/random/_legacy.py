@@ -9,7 +9,15 @@ from fartensor import _connect
 from fartensor._creation import DeviceLike
 from fartensor._tensor import Operand, Tensor
 from fartensor.random import _integers, _multivariate, _picking
-from fartensor.random._bits import BitGenerator, Size, checked_state, naming, seed_of
+from fartensor.random._bits import (
+    BitGenerator,
+    Drawn,
+    Size,
+    checked_state,
+    naming,
+    or_number,
+    seed_of,
+)
 from fartensor.random._distributions import Distributions
 from fartensor_protos.errors import UnsupportedError
 
@@ -41,29 +49,29 @@ class RandomState(Distributions):
         """Go on from what `get_state` gave, here or in NumPy."""
         self._restart(checked_state(state, legacy=True))
 
-    def rand(self, *shape: int) -> Tensor:
+    def rand(self, *shape: int) -> Drawn:
         """`random_sample`, with the shape as separate integers."""
-        return self.random_sample(shape)
+        return self.random_sample(shape or None)
 
-    def randn(self, *shape: int) -> Tensor:
+    def randn(self, *shape: int) -> Drawn:
         """`standard_normal`, with the shape as separate integers."""
-        return self.standard_normal(shape)
+        return self.standard_normal(shape or None)
 
-    def random_sample(self, size: Size = None) -> Tensor:
+    def random_sample(self, size: Size = None) -> Drawn:
         """Uniform numbers from 0 up to, but not including, 1."""
         return self._draw("random", size=size)
 
     random = random_sample
 
-    def standard_normal(self, size: Size = None) -> Tensor:
+    def standard_normal(self, size: Size = None) -> Drawn:
         """Normal numbers with mean 0 and standard deviation 1."""
         return self._draw("standard_normal", size=size)
 
-    def standard_exponential(self, size: Size = None) -> Tensor:
+    def standard_exponential(self, size: Size = None) -> Drawn:
         """Exponential numbers with mean 1."""
         return self._draw("standard_exponential", size=size)
 
-    def standard_gamma(self, shape: Operand, size: Size = None) -> Tensor:
+    def standard_gamma(self, shape: Operand, size: Size = None) -> Drawn:
         """Gamma numbers with scale 1."""
         return self._draw("standard_gamma", shape, size=size)
 
@@ -73,10 +81,11 @@ class RandomState(Distributions):
         high: Operand | None = None,
         size: Size = None,
         dtype: DTypeLike | None = None,
-    ) -> Tensor:
+    ) -> Drawn:
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
         with naming("randint"):
-            return _integers.integers(self._bits, low, high, size, dtype)
+            drawn = _integers.integers(self._bits, low, high, size, dtype)
+            return or_number(drawn, size) if dtype in (None, int) else drawn
 
     def multivariate_normal(
         self,

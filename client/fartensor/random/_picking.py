@@ -13,7 +13,7 @@ import numpy as np
 from fartensor import _cumulative, _dispatch, _searching, _selection, _transfer
 from fartensor._prepare import plain
 from fartensor._tensor import Tensor
-from fartensor.random._bits import BitGenerator, Parameter, Size
+from fartensor.random._bits import BitGenerator, Parameter, Size, or_number
 from fartensor.random._integers import integers
 from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -46,7 +46,7 @@ def choice(
         chosen = _searching.searchsorted(totals, bits.draw("random", size=shape), side="right")
     else:
         chosen = integers(bits, 0, n, shape)
-    return chosen if isinstance(pool, int) else _taken(pool, chosen, axis)
+    return or_number(chosen, size) if isinstance(pool, int) else _taken(pool, chosen, axis)
 
 
 def permutation(bits: BitGenerator, x: Any, axis: int) -> Any:

@@ -1,9 +1,9 @@
-"""Rules of the ops that work along one axis: sorts, running totals and Fourier transforms."""
+"""Rules of the ops that work along one axis: sorts, scans, convolution and FFTs."""
 
 from fartensor_protos import dtypes
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import COMPLEX64, INT64
-from fartensor_protos.errors import ArgumentError, DTypeError
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Inferred, Kind, define
 from fartensor_protos.spec import Spec
@@ -32,6 +32,36 @@ def _argsort(x: Spec, /, *, axis: Value = -1, stable: Value = True) -> Inferred:
     along = arguments.axis_of(axis, len(x.shape))
     params = {"axis": along, "stable": arguments.flag("stable", stable)}
     return Inferred((Spec(x.shape, INT64),), params=params)
+
+
+@define(Kind.KERNEL, "partition")
+def _partition(x: Spec, /, *, kth: Value, axis: Value = -1) -> Inferred:
+    """A full sort will do."""
+    along, places = arguments.axis_of(axis, len(x.shape)), arguments.integers("kth", kth)
+    if not places or not all(-x.shape[along] <= k < x.shape[along] for k in places):
+        raise ArgumentError(f"kth={quote(kth)} is out of range for length {x.shape[along]}")
+    return Inferred((Spec(x.shape, x.dtype),), params={"kth": places, "axis": along})
+
+
+@define(Kind.KERNEL, "argpartition")
+def _argpartition(x: Spec, /, *, kth: Value, axis: Value = -1) -> Inferred:
+    return Inferred((Spec(x.shape, INT64),), params=_partition(x, kth=kth, axis=axis).params)
+
+
+@define(Kind.KERNEL, "convolve")
+def _convolve(x1: Spec, x2: Spec, /, *, mode: Value = "full") -> Inferred:
+    """Kernels also get `start`: the place in the full convolution of the result's first element."""
+    for x in (x1, x2):
+        if len(x.shape) != 1 or not x.size:
+            raise ShapeError(f"shape {x.shape} is not that of a vector with elements")
+    short, long = sorted((x1.size, x2.size))
+    start, length = {
+        "full": (0, long + short - 1),
+        "same": ((short - 1) // 2, long),
+        "valid": (short - 1, long - short + 1),
+    }[str(arguments.choice("mode", mode, ("full", "same", "valid")))]
+    dtype = arguments.common_dtype((x1, x2))
+    return Inferred((Spec((length,), dtype),), (dtype, dtype), {"mode": mode, "start": start})
 
 
 @define(Kind.KERNEL, "cumulative_sum", "cumulative_prod")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from math import prod
 
 from fartensor_protos.commands import Value
-from fartensor_protos.dtypes import real_part
+from fartensor_protos.dtypes import dtype_named, real_part
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, quote
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Kind, Viewed, define
@@ -150,6 +150,24 @@ def _sliding_window(x: Spec, layout: Layout, /, *, length: Value, axis: Value = 
         raise ShapeError(f"a window of {width} does not fit axis {along} of shape {x.shape}")
     shape = (*x.shape[:along], x.shape[along] - width + 1, *x.shape[along + 1 :], width)
     return _view(x, shape, (*layout.strides, layout.strides[along]), layout.offset)
+
+
+@define(Kind.VIEW, "reinterpret")
+def _reinterpret(x: Spec, layout: Layout, /, *, dtype: Value) -> Viewed:
+    result, old = Spec(x.shape, dtype_named(dtype)), x.dtype.itemsize
+    new = result.dtype.itemsize
+    if new == old and not any(at % new for at in (layout.offset, *layout.strides)):
+        return result, layout
+    *outer, length = x.shape or (0,)
+    adjoining = length == 1 or not x.size or layout.strides[-1:] == (old,)
+    if not x.shape or not adjoining or length * old % new:
+        raise ShapeError(
+            f"the last axis of this {x.dtype} view is not a run of whole {result.dtype}s"
+        )
+    # A GPU cannot load an element that is not aligned.
+    if any(at % new for at in (layout.offset, *layout.strides[:-1])):
+        raise ShapeError(f"this view's rows are not aligned for {result.dtype}; view a copy()")
+    return _view(result, (*outer, length * old // new), (*layout.strides[:-1], new), layout.offset)
 
 
 @define(Kind.VIEW, "real")

@@ -90,7 +90,7 @@ def test_any_state_will_do_in_any_layout(gpu_session):
 @pytest.mark.gpu
 def test_a_generator_stays_on_its_device(gpu_session):
     on_cpu = ft.random.default_rng(1, device="cpu")
-    assert on_cpu.random().item() == np.random.default_rng(1).random()
+    assert on_cpu.random() == np.random.default_rng(1).random()
     assert on_cpu.spawn(1)[0].device == "cpu"
     with pytest.raises(ft.DeviceError, match="cpu and cuda:0"):
         on_cpu.normal(ft.zeros(2))
