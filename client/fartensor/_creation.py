@@ -1,5 +1,6 @@
 """Functions that make tensors."""
 
+import sys
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Literal, TypeAlias, overload
@@ -282,17 +283,22 @@ def eye(
     device: DeviceLike = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    return _create("eye", (), device, n_rows=N, n_cols=M, k=k, dtype=dtype)
+    return _create("eye", (), device, n_rows=N, n_cols=M, k=_diagonal(k), dtype=dtype)
 
 
 def tril(x: Operand, /, k: int = 0) -> Tensor:
     """The matrices of `x`, with zeros above diagonal `k`."""
-    return _dispatch.apply("tril", (x,), params_of(k=k))
+    return _dispatch.apply("tril", (x,), params_of(k=_diagonal(k)))
 
 
 def triu(x: Operand, /, k: int = 0) -> Tensor:
     """The matrices of `x`, with zeros below diagonal `k`."""
-    return _dispatch.apply("triu", (x,), params_of(k=k))
+    return _dispatch.apply("triu", (x,), params_of(k=_diagonal(k)))
+
+
+def _diagonal(k: int) -> int:
+    """All diagonals outside a matrix are alike, so one past 64 bits need not be refused."""
+    return max(-sys.maxsize, min(k, sys.maxsize)) if type(k) is int else k
 
 
 def _create(op: str, operands: tuple[Any, ...], device: DeviceLike, **params: object) -> Tensor:

@@ -75,6 +75,7 @@ def test_linspace(num, endpoint):
 def test_ranges_take_their_arguments_as_numpys_do():
     agrees(lambda xp: xp.arange(start=2, stop=9, step=3))
     agrees(lambda xp: xp.arange(stop=4))
+    agrees(lambda xp: xp.eye(2, k=2**64))
     agrees(lambda xp: xp.linspace(0, 1, 4, False))
     agrees(lambda xp: xp.linspace(start=0, stop=1))
 
