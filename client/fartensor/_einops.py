@@ -1,20 +1,20 @@
 """Lets einops take tensors. It knows only the array libraries that subclass its backend."""
 
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 
 @cache
 def introduce_to_einops() -> type | None:
     """Do so, if it is installed. The cache keeps the class alive, for einops to find."""
-    if find_spec("einops") is None:
+    try:
+        from einops._backends import NumpyBackend
+    except ImportError:
         return None
-    from einops._backends import NumpyBackend
 
     import fartensor
 
-    class FartensorBackend(NumpyBackend):
+    class FartensorBackend(NumpyBackend):  # type: ignore[misc]
         framework_name = "fartensor"
 
         def __init__(self) -> None:
