@@ -20,10 +20,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 import fartensor as ft
 from tests.support.oracle import assert_same, sample
 
-
-def needs(package, oldest):
-    too_old = np.lib.NumpyVersion(version(package)) < oldest
-    return pytest.mark.skipif(too_old, reason=f"{package} supports this from {oldest}")
+NEW_SKLEARN = np.lib.NumpyVersion(version("scikit-learn")) >= "1.8.0"
+NEW_SCIPY = np.lib.NumpyVersion(version("scipy")) >= "1.17.0"
 
 
 @pytest.fixture(params=["session", pytest.param("gpu_session", marks=pytest.mark.gpu)])
@@ -35,7 +33,7 @@ def compare(session, program, *arrays, rtol=1e-7, may_download=False):
     """`program` gives a list. On tensors it gives NumPy's values, and leaves the data there."""
     expected = program(*arrays)
     tensors, before = [ft.asarray(x) for x in arrays], session.stats().bytes_received
-    with sklearn.config_context(array_api_dispatch=True):
+    with sklearn.config_context(array_api_dispatch=NEW_SKLEARN):
         actual = program(*tensors)
     assert may_download or session.stats().bytes_received - before < arrays[0].nbytes / 2
     for ours, theirs in zip(actual, expected, strict=True):
@@ -46,7 +44,7 @@ def compare(session, program, *arrays, rtol=1e-7, may_download=False):
             np.testing.assert_allclose(ours, theirs, rtol)
 
 
-@needs("scikit-learn", "1.8.0")
+@pytest.mark.skipif(not NEW_SKLEARN, reason="older releases support less of the standard")
 class TestScikitLearn:
     @pytest.mark.parametrize("solver", ["full", "covariance_eigh", "randomized"])
     def test_pca(self, session, solver):
@@ -106,7 +104,7 @@ class TestScikitLearn:
         compare(session, program, *load_digits(return_X_y=True))
 
 
-@needs("scipy", "1.17.0")
+@pytest.mark.skipif(not NEW_SCIPY, reason="older releases support less of the standard")
 class TestSciPy:
     X = sample((3, 2000), "float64")
 
