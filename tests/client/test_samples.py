@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from fartensor_conformance.oracle import assert_close
 from fartensor_conformance.samples import SAMPLES
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
@@ -35,10 +36,6 @@ def calls(op, dtypes):
                 continue
 
 
-def same_bits(a, b):
-    return (a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes())
-
-
 @pytest.mark.skipif(OLD_NUMPY, reason="its dtypes are not those of NumPy 2.4")
 @pytest.mark.parametrize("op", [op for op in SAMPLES if op not in OUR_DTYPES])
 def test_the_client_infers_numpys_shape_and_dtype(op, session):
@@ -60,7 +57,7 @@ def test_out_gets_the_result_or_is_refused_and_left_as_it_was(op, session):
         result = function(*operands, **params)
         out = ft.ones((*result.shape, 2), result.dtype)[..., 1]
         assert function(*operands, **params, out=out) is out
-        assert same_bits(out.numpy(), result.numpy())
+        assert_close(out.numpy(), result.numpy())  # NumPy may take another loop for a strided out.
         wrong = [(ft.ones((0, 11), result.dtype), ft.ShapeError)] * bool(result.ndim)
         wrong += [(ft.ones(result.shape, bool), ft.DTypeError)] * (result.dtype != bool)
         for out, error in wrong:
