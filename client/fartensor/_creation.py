@@ -44,11 +44,10 @@ def asarray(
         return astype(obj, wanted, copy=bool(copy), device=device)
     if copy is False:
         raise ArgumentError("asarray: data cannot reach the server without a copy")
-    first = obj
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
     return _transfer.from_host(
-        obj, None if dtype is None else dtypes.as_dtype(dtype), _place(device, first)
+        obj,
+        None if dtype is None else dtypes.as_dtype(dtype),
+        _place(device, _dispatch.leading(obj)),
     )
 
 

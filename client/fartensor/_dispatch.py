@@ -173,11 +173,16 @@ def _new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | N
     return tensor
 
 
+def leading(x: Any) -> Any:
+    """The first element of nested lists; anything else is its own."""
+    while isinstance(x, list | tuple) and x:
+        x = x[0]
+    return x
+
+
 def _device_among(operands: Sequence[Any]) -> Device:
     """That of the first tensor, or of one that leads a list; with none, the current device."""
-    for x in operands:
-        while isinstance(x, list | tuple) and x:
-            x = x[0]
+    for x in map(leading, operands):
         if type(x) is Tensor:
             return x._device
     return _connect.resolve_device(None)

@@ -8,7 +8,7 @@ import numpy as np
 from fartensor import _dispatch, _searching, _transfer
 from fartensor._tensor import Tensor
 from fartensor_protos.commands import Value
-from fartensor_protos.dtypes import INT64, narrowed
+from fartensor_protos.dtypes import INT64
 from fartensor_protos.errors import ArgumentError, OutOfRangeError, about, quote
 from fartensor_protos.ops.selection import check_indices
 from fartensor_protos.ops.views import ELLIPSIS
@@ -84,7 +84,7 @@ def index_array(indices: Any, x: Tensor) -> Any:
     found = _array(indices, x)
     if type(found) is Tensor or found.dtype in x.device.dtypes:
         return found
-    dtype = narrowed(INT64, x.device.dtypes)
+    dtype = _dispatch.index_dtype(x)
     # An index that does not fit stays out of range.
     return np.asarray(found.astype(object).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 

@@ -36,9 +36,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     ):
         # The result is wanted here, so the tensors come to it.
         return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
-    return _call(
-        name if hasattr(np, ufunc.__name__) else f"the ufunc {name}", function, inputs, options
-    )
+    title = f"numpy.{name}" if hasattr(np, ufunc.__name__) else f"the ufunc {name}"
+    return _call(title, function, inputs, options)
 
 
 def call_function(
@@ -56,11 +55,11 @@ def call_function(
     if kwargs.keys() & _OPERAND_NAMES:
         bound = inspect.signature(function).bind(*args, **kwargs)
         args, kwargs = bound.args, bound.kwargs
-    ours = _ours(_MODULES.get(function.__module__), function.__name__)
+    title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
     if isinstance(out := kwargs.get("out"), np.ndarray):
-        np.copyto(out, _call(name, ours, args, kwargs | {"out": None}).numpy())
+        np.copyto(out, _call(title, ours, args, kwargs | {"out": None}).numpy())
         return out
-    return _call(name, ours, args, kwargs)
+    return _call(title, ours, args, kwargs)
 
 
 def _ours(module: str | None, name: str) -> Any:
@@ -71,7 +70,6 @@ def _ours(module: str | None, name: str) -> Any:
 def _call(
     name: str, function: Callable[..., Any] | None, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    name = name if " " in name else f"numpy.{name}"
     if function is None:
         raise UnsupportedError(f"{name} cannot run on the server; call it on t.numpy() instead")
     # These ask for what is done anyway.

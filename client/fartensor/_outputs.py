@@ -10,7 +10,7 @@ from fartensor._tensor import Operand, Tensor
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import BOOL, as_dtype, can_hold, check_can_hold
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
-from fartensor_protos.ops.arguments import broadcasts_to
+from fartensor_protos.ops import check_fits
 
 
 class Options(TypedDict, total=False):
@@ -48,7 +48,9 @@ def apply_into(
         operands = [x.astype(dtype, copy=False) for x in tensors]
     result = _dispatch.apply(op, operands, params, device)
     if out is not None:
-        _check_fit(op, result, out, unsafe)
+        if not unsafe:
+            check_can_hold(op, out.dtype, result.dtype)
+        check_fits(op, out.shape, result.shape)
         if options.get("accumulate"):
             result = _dispatch.apply("add", (out, result))
         result = result.astype(out.dtype, copy=False)
@@ -77,13 +79,3 @@ def _checked(op: str, out: object) -> Tensor:
     if not isinstance(out, Tensor):
         raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
     return out
-
-
-def _check_fit(op: str, result: Tensor, out: Tensor, unsafe: bool) -> None:
-    if not unsafe:
-        check_can_hold(op, out.dtype, result.dtype)
-    if not broadcasts_to(result.shape, out.shape):
-        raise ShapeError(
-            f"{op}: cannot write a result of shape {result.shape} "
-            f"into a tensor of shape {out.shape}"
-        )

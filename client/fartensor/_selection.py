@@ -7,7 +7,7 @@ from fartensor import _axes, _creation, _dispatch, _indexing, _keys, _manipulati
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, Tensor
-from fartensor_protos.dtypes import INT64, check_can_hold, narrowed
+from fartensor_protos.dtypes import check_can_hold
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
 
@@ -30,7 +30,7 @@ def take(
     if mode not in ("raise", "wrap", "clip"):
         raise ArgumentError(f"take: mode must be 'raise', 'wrap' or 'clip', not {quote(mode)}")
     if mode != "raise" or chosen.dtype == bool:
-        chosen, length = chosen.astype(narrowed(INT64, x.device.dtypes)), x.shape[axis]
+        chosen, length = chosen.astype(_dispatch.index_dtype(x)), x.shape[axis]
         if mode != "raise" and length:
             chosen = chosen % length if mode == "wrap" else chosen.clip(0, length - 1)
     return deliver("take", _dispatch.apply("take", (x, chosen), params_of(axis=axis)), out)

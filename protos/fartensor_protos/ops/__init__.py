@@ -12,7 +12,17 @@ from fartensor_protos.ops import (
     views,
 )
 from fartensor_protos.ops.creation import TRANSFER
-from fartensor_protos.ops.table import OPS, Bound, Kind, Op, bind, bind_view, check_writable, lookup
+from fartensor_protos.ops.table import (
+    OPS,
+    Bound,
+    Kind,
+    Op,
+    bind,
+    bind_view,
+    check_fits,
+    check_writable,
+    lookup,
+)
 
 __all__ = [
     "OPS",
@@ -23,6 +33,7 @@ __all__ = [
     "Op",
     "bind",
     "bind_view",
+    "check_fits",
     "check_writable",
     "creation",
     "elementwise",

@@ -24,7 +24,7 @@ from fartensor_protos.errors import (
     quote,
 )
 from fartensor_protos.ops.arguments import broadcasts_to
-from fartensor_protos.spec import Layout, Spec, repeats_elements
+from fartensor_protos.spec import Layout, Shape, Spec, repeats_elements
 
 
 class Kind(Enum):
@@ -138,6 +138,14 @@ def bind(
     return Bound(op, inputs, updated + outputs, loop, result, inferred.params, inferred.fallible)
 
 
+def check_fits(name: str, target: Shape, result: Shape) -> None:
+    """Refuse a result that does not broadcast to the target of a write."""
+    if not broadcasts_to(result, target):
+        raise ShapeError(
+            f"{name}: cannot write a result of shape {result} into a tensor of shape {target}"
+        )
+
+
 def check_writable(name: str, spec: Spec, layout: Layout) -> None:
     """Refuse a view as the target of a write, if it shows an element more than once."""
     if repeats_elements(spec, layout):
@@ -196,8 +204,4 @@ def _check_target(op: Op, result: Spec, target: Spec) -> None:
     if op.kind is not Kind.ELEMENTWISE:
         raise ArgumentError(f"{op.name}: only an elementwise op can write into a tensor")
     check_can_hold(op.name, target.dtype, result.dtype)
-    if not broadcasts_to(result.shape, target.shape):
-        raise ShapeError(
-            f"{op.name}: cannot write a result of shape {result.shape} "
-            f"into a tensor of shape {target.shape}"
-        )
+    check_fits(op.name, target.shape, result.shape)

@@ -1,6 +1,5 @@
 """The generated source compiles with the real NVRTC, which needs no GPU."""
 
-import locale
 from contextlib import suppress
 from itertools import product
 from types import SimpleNamespace
@@ -18,17 +17,10 @@ from fartensor_protos import ops
 from fartensor_protos.dtypes import DTYPES, INT64, UINT64, kind
 from fartensor_protos.errors import DTypeError
 from fartensor_protos.spec import Spec, contiguous
+from tests.support.nvrtc import compile_for, compile_together
 
 ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
 ELF = b"\x7fELF"
-
-
-@pytest.fixture(autouse=True)
-def restored_locale():
-    """Older releases of NVRTC leave the process in the C locale."""
-    before = locale.setlocale(locale.LC_ALL)
-    yield
-    locale.setlocale(locale.LC_ALL, before)
 
 
 class Pointer(int):
@@ -45,17 +37,6 @@ def array(spec):
 def recorder(sources):
     """In place of a `Gpu`: it notes the source of each launch."""
     return SimpleNamespace(allocate=array, launch=lambda source, *_: sources.add(source))
-
-
-def compile_together(sources, capability=90):
-    """One module for all: starting NVRTC costs more than a small kernel does."""
-    parts = [
-        f"namespace n{at} {{ {source.replace('void kernel(', f'void kernel{at}(')} }}"
-        for at, source in enumerate(sorted(sources))
-    ]
-    binary = compiler.compile_for(capability, "\n".join(parts))
-    assert all(b"kernel%d" % at in binary for at in range(len(parts)))
-    return binary
 
 
 def elementwise_calls(x):
@@ -148,11 +129,11 @@ def test_a_card_newer_than_nvrtc_gets_ptx():
 
 def test_multiplying_and_adding_are_rounded_apart():
     source = 'extern "C" __global__ void kernel(float* x) { x[0] = x[1] * x[2] + x[3]; }'
-    ptx = compiler.compile_for(999, source)
+    ptx = compile_for(999, source)
     assert b"mul.rn.f32" in ptx
     assert b"fma" not in ptx.split(b".entry")[1]
 
 
 def test_source_that_does_not_compile_gives_the_log():
     with pytest.raises(RuntimeError, match='identifier "nonsense" is undefined'):
-        compiler.compile_for(90, "void f() { nonsense(); }")
+        compile_for(90, "void f() { nonsense(); }")

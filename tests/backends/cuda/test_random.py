@@ -1,7 +1,6 @@
 """What the conformance suite leaves out: Philox itself, the edges of domains, and the compiler."""
 
 import ctypes
-import locale
 import subprocess
 import sys
 from importlib.resources import files
@@ -114,7 +113,7 @@ class Pointer(int):
 
 def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
-    from fartensor_backends.cuda import compiler, libraries, random
+    from fartensor_backends.cuda import libraries, random
     from fartensor_backends.cuda.arrays import GpuArray
 
     def array(spec):
@@ -155,13 +154,8 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
         random.FACTORIES[op](gpu, bound).run(*map(array, bound.inputs + bound.outputs))
     assert len(sources) >= len(calls)
 
-    # One module for all, with the headers once: starting NVRTC costs more than a small kernel does.
+    from tests.support.nvrtc import compile_together
+
     bits, distributions = random._header("bits"), random._header("distributions")
-    parts = [
-        f"namespace n{at} {{ {source.replace('void kernel(', f'void kernel{at}(')} }}"
-        for at, source in enumerate(x.replace(bits, "").replace(distributions, "") for x in sources)
-    ]
-    before = locale.setlocale(locale.LC_ALL)  # Older releases of NVRTC change it.
-    binary = compiler.compile_for(90, bits + distributions + "\n".join(parts))
-    locale.setlocale(locale.LC_ALL, before)
-    assert all(b"kernel%d" % at in binary for at in range(len(parts)))
+    bare = [source.replace(bits, "").replace(distributions, "") for source in sources]
+    assert compile_together(bare, header=bits + distributions).startswith(b"\x7fELF")
