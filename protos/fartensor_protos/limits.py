@@ -39,3 +39,12 @@ MAX_FUSED_OPS = 64
 
 # One GPU.
 MAX_CACHED_KERNELS = 1024
+
+# One CSV file. `docs/csv.md` states these. A row is parsed in one call, which holds the GIL.
+CSV_BLOCK_BYTES = 128 * KIB
+MAX_CSV_ROW_CHARS = 2 * MIB
+MAX_CSV_COLUMNS = 1 << 16
+MAX_CSV_PREAMBLE_ROWS = 1000
+MAX_CSV_FOOTER_ROWS = 20
+MAX_CSV_LISTED_ROWS = 20  # For each reason to skip one.
+MAX_CSV_LISTED_CHARS = 80
