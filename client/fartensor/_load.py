@@ -1,9 +1,12 @@
 """`load`: tensors from a file on this machine."""
 
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import IO, Any, NamedTuple, Self
+
+from numpy.lib.format import MAGIC_PREFIX
 
 from fartensor import _connect
 from fartensor._creation import DeviceLike
@@ -11,11 +14,31 @@ from fartensor._device import Device
 from fartensor._file_access import File, name_of, reading, size_left
 from fartensor._file_transfer import upload
 from fartensor._tensor import Tensor
-from fartensor_protos.errors import ArgumentError, HandleError, NotFoundError, about, quote
-from fartensor_protos.formats import npy, npz, safetensors
+from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import (
+    ArgumentError,
+    FormatError,
+    HandleError,
+    NotFoundError,
+    about,
+    quote,
+)
+from fartensor_protos.formats import csv, gzipped, npy, npz, safetensors
+from fartensor_protos.formats.conversion import converted
 from fartensor_protos.formats.detect import detect
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
+
+# What the reader skips for these reasons is no loss, so a notebook need not hear of it.
+_UNREMARKABLE = {"blank", "header", "margin", "sep", "skip_rows"}
+_MOST_REMARKS = 3
+
+
+class Loaded(NamedTuple):
+    value: Any
+    """What `load` gives."""
+    table: csv.Table | None
+    """For CSV, the reader's report. Its payload is spent."""
 
 
 def load(
@@ -23,15 +46,28 @@ def load(
     mmap_mode: str | None = None,
     allow_pickle: bool = False,
     fix_imports: bool = True,
-    encoding: str = "ASCII",
+    encoding: str | None = None,
     *,
     device: DeviceLike = None,
+    dtype: Any = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    columns: str | None = None,
 ) -> Any:
-    """A `Tensor` from `.npy`, an `NpzFile` from `.npz`, or a dict of tensors from safetensors.
+    """A `Tensor` from `.npy` or CSV, an `NpzFile` from `.npz`, or a dict from safetensors.
 
-    The content decides the format, and is streamed to `device`. A safetensors file that `save`
-    made of one tensor gives that tensor. Pickled content is always refused, so `allow_pickle`,
-    `fix_imports` and `encoding` do nothing; nor does an `mmap_mode` of "r" or "c".
+    The content decides the format, which may be gzip-compressed, and is streamed to `device`. A
+    safetensors file that `save` made of one tensor gives that tensor. `dtype` converts the values,
+    and refuses one that it cannot hold. Pickled content is always refused, so `allow_pickle` and
+    `fix_imports` do nothing; nor does an `mmap_mode` of "r" or "c".
+
+    CSV gives a matrix, of float64 by default. `encoding`, `delimiter`, `decimal`, `thousands`,
+    `header`, `skip_rows` and `columns` (such as "1,3-5", counted from 1, or header names) are
+    worked out unless they are given; where a file is ambiguous, the error says which to give.
+    If more than a header and blank lines was left out, a warning says what.
     """
     label = f"load: {name_of(file)}"
     with about(label), ExitStack() as opened:
@@ -40,19 +76,54 @@ def load(
                 f"mmap_mode must be None, 'r' or 'c', not {quote(mmap_mode)}: "
                 "writes to a tensor cannot reach the file, so save it afterwards"
             )
+        options = csv.Options(
+            dtype=dtype,
+            delimiter=delimiter,
+            decimal=decimal,
+            thousands=thousands,
+            header=header,
+            skip_rows=skip_rows,
+            columns=columns,
+            encoding=None if encoding == "bytes" else encoding,  # NumPy's, for old pickles.
+        )
         stream = opened.enter_context(reading(file))
-        reader = Reader(stream, size_left(stream))
-        kind = detect(reader)
+        value, table = load_stream(stream, device, options, _as_keyword)
+        if isinstance(value, NpzFile):
+            value._adopt(label, opened.pop_all())
+    if table and (remarks := _remarks(table.skipped)):
+        warnings.warn(f"{label}: skipped {remarks}", stacklevel=2)
+    return value
+
+
+def load_stream(
+    stream: IO[bytes], device: DeviceLike, options: csv.Options, spell: csv.Spell
+) -> Loaded:
+    """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open."""
+    reader = Reader(stream, size_left(stream))
+    if compressed := gzipped.is_gzipped(reader):
+        reader = gzipped.inflated(reader)
+    if _is_csv(reader):
         place = _connect.resolve_device(device)
-        match kind:
-            case "npy":
-                return _upload_array(*npy.read(reader), place)
-            case "npz":
-                return NpzFile(npz.Index(stream), place, label, opened.pop_all())
-            case "safetensors":
-                payloads, metadata = safetensors.read(reader)
-                tensors = dict(zip(payloads, upload(payloads.values(), place), strict=True))
-                return safetensors.unwrapped(tensors, metadata)
+        table = csv.read(reader, options, spell)
+        return Loaded(_upload_array(table.payload, False, place, None), table)
+
+    kind = detect(reader)
+    for name, value in vars(options).items():
+        if value is not None and name not in ("dtype", "encoding"):
+            raise ArgumentError(f"{name} is an option for CSV, and this file is {kind}")
+    place = _connect.resolve_device(device)
+    match kind:
+        case "npy":
+            return Loaded(_upload_array(*npy.read(reader), place, options.dtype), None)
+        case "npz":
+            if compressed:
+                raise FormatError("a .npz cannot be read through gzip; decompress it first")
+            return Loaded(NpzFile(npz.Index(stream), place, options.dtype), None)
+        case "safetensors":
+            payloads, metadata = safetensors.read(reader)
+            uploaded = upload((_as(options.dtype, x) for x in payloads.values()), place)
+            tensors = dict(zip(payloads, uploaded, strict=True))
+            return Loaded(safetensors.unwrapped(tensors, metadata), None)
 
 
 class NpzFile(Mapping[str, Tensor]):
@@ -60,13 +131,20 @@ class NpzFile(Mapping[str, Tensor]):
 
     __module__ = "fartensor"
 
-    def __init__(self, index: npz.Index, device: Device, label: str, opened: ExitStack) -> None:
+    def __init__(self, index: npz.Index, device: Device, dtype: DType | None) -> None:
         self.files = list(index.members)
         """The names of the arrays."""
         self._index = index
         self._device = device
+        self._dtype = dtype
+        self._label = "load"
+        self._opened = ExitStack()
+        self._close = weakref.finalize(self, self._opened.close)
+
+    def _adopt(self, label: str, opened: ExitStack) -> None:
+        """Take the file's name for messages, and the duty to close it."""
         self._label = label
-        self._close = weakref.finalize(self, opened.close)
+        self._opened.push(opened)
 
     def __getitem__(self, name: str) -> Tensor:
         with about(f"{self._label}: {quote(name)}"):
@@ -75,7 +153,7 @@ class NpzFile(Mapping[str, Tensor]):
             if (member := self._index.find(name)) is None:
                 raise NotFoundError(f"there is no such array; there are {quote(self.files)}")
             with self._index.open(member) as (payload, transposed):
-                return _upload_array(payload, transposed, self._device)
+                return _upload_array(payload, transposed, self._device, self._dtype)
 
     def __contains__(self, name: object) -> bool:
         return self._index.find(name) is not None  # Mapping's own would upload the array.
@@ -100,6 +178,39 @@ class NpzFile(Mapping[str, Tensor]):
         return f"<NpzFile of {quote(self.files)}>"
 
 
-def _upload_array(payload: Payload, transposed: bool, device: Device) -> Tensor:
-    (tensor,) = upload([payload], device)
+def _is_csv(reader: Reader) -> bool:
+    # Another array may follow .npy or safetensors in the stream, so do not look far into those.
+    head = reader.peek(9)
+    if head.startswith(MAGIC_PREFIX) or head.endswith(b"\0\0{"):
+        return False
+    return csv.is_text(reader.peek(csv.TEXT_HEAD_BYTES))
+
+
+def _upload_array(
+    payload: Payload, transposed: bool, device: Device, dtype: DType | None
+) -> Tensor:
+    (tensor,) = upload([_as(dtype, payload)], device)
     return tensor.T if transposed else tensor
+
+
+def _as(dtype: DType | None, payload: Payload) -> Payload:
+    return payload if dtype is None else converted(payload, dtype)
+
+
+def _as_keyword(option: str, value: str) -> str:
+    literal = value.capitalize() if option in ("header", "skip_rows") else repr(value)
+    return f"{option}={literal}"
+
+
+def _remarks(skipped: list[csv.Skipped]) -> str:
+    remarks = [_remark(*x) for x in skipped if x.reason not in _UNREMARKABLE]
+    return ", ".join(remarks[:_MOST_REMARKS]) + (" and more" if remarks[_MOST_REMARKS:] else "")
+
+
+def _remark(row: int, reason: str, text: str) -> str:
+    match reason:
+        case "gap":
+            return f"the empty row {row} (write NA if it stands for missing values)"
+        case "index":
+            return f"the index in {text}"
+    return f"the {reason} {quote(text)} in row {row}"

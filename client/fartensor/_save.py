@@ -1,7 +1,7 @@
 """`save`, `savez` and `savez_compressed`: tensors to a file on this machine."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import npy, npz, safetensors
+from fartensor_protos.formats import csv, npy, npz, safetensors
 from fartensor_protos.formats.detect import Format
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.spec import Spec
 
-_FORMATS: tuple[Format, ...] = get_args(Format)
+_Written: TypeAlias = Literal[Format, "csv"]
+_FORMATS: tuple[_Written, ...] = get_args(_Written)
 
 
 def save(
@@ -32,9 +33,9 @@ def save(
     arr: Operand | Mapping[str, Operand],
     allow_pickle: bool = True,
     *,
-    format: Format | None = None,
+    format: _Written | None = None,
 ) -> None:
-    """Write a tensor, or a mapping of names to tensors, as `.npy`, `.npz` or `.safetensors`.
+    """Write a tensor, or a mapping of names to them, as `.npy`, `.npz`, `.safetensors` or `.csv`.
 
     The format is `format`, or else the name's suffix. With neither it is `.npy`, which is added to
     a path. The data is streamed, and if the save fails, a file at that path stays as it was.
@@ -48,8 +49,11 @@ def save(
             raise ArgumentError(f"format must be one of {_FORMATS}, not {quote(format)}")
         with writing(file) as stream:
             match format, arr:
-                case "npy", Mapping():
-                    raise ArgumentError(".npy holds one array; use .npz or .safetensors")
+                case "npy" | "csv", Mapping():
+                    raise ArgumentError(f".{format} holds one array; use .npz or .safetensors")
+                case "csv", _:
+                    for piece in csv.encode(_payload(arr)):
+                        stream.write(piece)
                 case "npy", _:
                     npy.write(stream, _payload(arr))
                 case "npz", Mapping() as named:

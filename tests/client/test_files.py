@@ -182,6 +182,55 @@ def test_a_safetensors_length_that_looks_like_a_pickle():
     assert ft.load(io.BytesIO(data))["a"].tolist() == [0]
 
 
+def test_csv_both_ways():
+    ft.save("x.csv", ft.asarray(X))
+    np.testing.assert_array_equal(np.loadtxt("x.csv", "float32", delimiter=","), X)
+    assert_same(ft.load("x.csv", dtype=ft.float32), X)
+    np.savetxt("theirs", X, header="a b c d")
+    assert_same(ft.load("theirs"), X.astype("float64"))
+
+
+def test_csv_warns_once_of_what_may_be_missed():
+    Path("plain").write_bytes("a;b\r\n\r\n1,5;NA\r\n".encode("utf-16"))
+    assert_same(ft.load("plain"), [[1.5, np.nan]])
+    Path("titled").write_text("Config: {}\na,b\n1,2\nTotal,2\n")
+    with pytest.warns(UserWarning, match="title 'Config: {}' in row 1, the footer") as caught:
+        assert_same(ft.load("titled"), [[1.0, 2.0]])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "options", "expected"),
+    [
+        (b"id,2020\n1,2", "header=True", {"header": True}, [[1.0, 2.0]]),
+        (b"n,5\na,b\n1,2", "skip_rows=1", {"skip_rows": 1}, [[1.0, 2.0]]),
+        (b"1,234;5", "decimal='comma'", {"decimal": "comma"}, [[1.234, 5.0]]),
+        (b"a,1\nb,2", "columns='2'", {"columns": "2"}, [[1.0], [2.0]]),
+    ],
+)
+def test_csv_advice_is_a_keyword_argument(text, advice, options, expected):
+    with pytest.raises(ft.FormatError, match=advice):
+        ft.load(io.BytesIO(text))
+    assert_same(ft.load(io.BytesIO(text), **options), expected)
+
+
+@pytest.mark.parametrize("format", ["npy", "safetensors", "csv"])
+def test_gzip(format):
+    data = gzip.compress(written(ft.save, X, format=format))
+    assert_same(ft.load(Pipe(data), dtype="float32"), X)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_of_the_csv_options_other_formats_take_only_dtype(suffix):
+    ft.save(f"x.{suffix}", X)
+    loaded = ft.load(f"x.{suffix}", dtype="float64", encoding="bytes")
+    assert_same(only_tensor(loaded), X.astype("float64"))
+    with pytest.raises(ft.DTypeError, match="int8 cannot hold"):
+        only_tensor(ft.load(f"x.{suffix}", dtype="int8"))
+    with pytest.raises(ft.ArgumentError, match="skip_rows is an option for CSV"):
+        ft.load(f"x.{suffix}", skip_rows=1)
+
+
 def test_suffixes():
     for name in ("a", "b.npy", Path("c.v2"), b"d", "e.npz"):
         ft.save(name, X)
@@ -248,7 +297,11 @@ NPY = written(np.save, X)
 NPZ = zip_of(("a.npy", NPY))
 BAD_FILES = {
     "empty": (b"", ft.FormatError, "empty"),
-    "text": (b"1,2,3\n4,5,6\n", ft.FormatError, "not .npy, .npz or safetensors"),
+    "raw": (X.tobytes(), ft.FormatError, "not .npy, .npz"),
+    "csv typo": (b"1,2,3\n4,x,6\n", ft.FormatError, "row 2, column 2 is 'x'"),
+    "gzip cut": (gzip.compress(NPY)[:-9], ft.FormatError, "gzip.*truncated"),
+    "gzip checksum": (gzip.compress(NPY)[:-8] + bytes(8), ft.FormatError, "gzip.*CRC"),
+    "gzip of npz": (gzip.compress(NPZ), ft.FormatError, "decompress it first"),
     "pickle": (pickle.dumps(X), ft.FormatError, "pickled"),
     "torch": (zip_of(("m/data.pkl", b""), ("m/data/0", b"")), ft.FormatError, "torch.save"),
     "objects": (written(np.save, np.array([{}])), ft.FormatError, "pickled"),
@@ -325,7 +378,7 @@ def test_bad_arguments():
     with pytest.raises(ft.ArgumentError, match="binary mode"):
         ft.save(X, "x.npy")
     with pytest.raises(ft.ArgumentError, match="format must be"):
-        ft.save("x", X, format="csv")
+        ft.save("x", X, format="xlsx")
     with pytest.raises(ft.ArgumentError, match="'arr_0'"):
         ft.savez("x", X, arr_0=X)
     with pytest.raises(FileNotFoundError, match=r"nowhere.x\.npy"):
@@ -349,6 +402,8 @@ def failed():
         ("npz", lambda: {"a": X, "b": ft.ones(2, ft.bfloat16)}, ft.DTypeError, "'b'.*bfloat16"),
         ("safetensors", lambda: ft.ones(2, ft.complex128), ft.DTypeError, "complex128"),
         ("npy", lambda: {"a": X}, ft.ArgumentError, "one array"),
+        ("csv", lambda: {"a": X}, ft.ArgumentError, "one array"),
+        ("csv", lambda: ft.ones((1, 2, 3)), ft.ShapeError, "at most 2 dimensions"),
         ("npy", lambda: [object()], ft.DTypeError, "pickling"),
         ("npy", lambda: [[1], [2, 3]], ft.ShapeError, "inhomogeneous"),
         ("npz", lambda: {1: X}, ft.ArgumentError, "string"),
