@@ -83,7 +83,7 @@ class Backend(ABC, Generic[Array]):
     def copy_out(self, array: Array) -> Iterator[memoryview]:
         """The row-major bytes of an array or a view, in pieces of at most `CHUNK_BYTES`.
 
-        A piece need be good only until the next is asked for.
+        A piece may be a view of the array, but must not be a buffer that a later piece reuses.
         """
 
     @abstractmethod

@@ -411,6 +411,7 @@ from fartensor._sets import (
 from fartensor._sorting import argpartition, argsort, lexsort, partition, sort, topk
 from fartensor._statistics import average, corrcoef, cov, median, percentile, ptp, quantile
 from fartensor._stats import Stats
+from fartensor._store import Store, StoredTensor
 from fartensor._tensor import Tensor
 from fartensor._transfer import fetch
 from fartensor_protos.errors import (
@@ -418,7 +419,9 @@ from fartensor_protos.errors import (
     AuthError,
     AxisError,
     CancelledError,
+    DamagedError,
     DeviceError,
+    DiskError,
     DTypeError,
     Error,
     FormatError,
@@ -451,8 +454,10 @@ __all__ = [
     "AxisError",
     "CancelledError",
     "DTypeError",
+    "DamagedError",
     "Device",
     "DeviceError",
+    "DiskError",
     "Error",
     "FormatError",
     "HandleError",
@@ -468,6 +473,8 @@ __all__ = [
     "SessionLostError",
     "ShapeError",
     "Stats",
+    "Store",
+    "StoredTensor",
     "Tensor",
     "UnavailableError",
     "UnsupportedError",

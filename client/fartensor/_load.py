@@ -1,12 +1,11 @@
 """`load`: tensors from a file on this machine."""
 
+import sys
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import IO, Any, NamedTuple, Self
-
-from numpy.lib.format import MAGIC_PREFIX
 
 from fartensor import _connect
 from fartensor._creation import DeviceLike
@@ -23,9 +22,9 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import csv, gzipped, npy, npz, safetensors
+from fartensor_protos.formats import csv, gzipped, json, npy, npz, safetensors
 from fartensor_protos.formats.conversion import converted
-from fartensor_protos.formats.detect import detect
+from fartensor_protos.formats.detect import detect, text_format
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
 
@@ -37,7 +36,7 @@ _MOST_REMARKS = 3
 class Loaded(NamedTuple):
     value: Any
     """What `load` gives."""
-    table: csv.Table | None
+    table: csv.Table | None = None
     """For CSV, the reader's report. Its payload is spent."""
 
 
@@ -57,7 +56,7 @@ def load(
     skip_rows: int | None = None,
     columns: str | None = None,
 ) -> Any:
-    """A `Tensor` from `.npy` or CSV, an `NpzFile` from `.npz`, or a dict from safetensors.
+    """A `Tensor` from `.npy`, CSV or JSON, an `NpzFile` from `.npz`, a dict from safetensors.
 
     The content decides the format, which may be gzip-compressed, and is streamed to `device`. A
     safetensors file that `save` made of one tensor gives that tensor. `dtype` converts the values,
@@ -96,34 +95,46 @@ def load(
 
 
 def load_stream(
-    stream: IO[bytes], device: DeviceLike, options: csv.Options, spell: csv.Spell
+    stream: IO[bytes],
+    device: DeviceLike,
+    options: csv.Options,
+    spell: csv.Spell,
+    choose: Callable[[list[str]], str] | None = None,
 ) -> Loaded:
-    """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open."""
+    """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open.
+
+    Of a file with named tensors, only the one that `choose` picks is loaded, if that is given.
+    """
     reader = Reader(stream, size_left(stream))
     if compressed := gzipped.is_gzipped(reader):
         reader = gzipped.inflated(reader)
-    if _is_csv(reader):
-        place = _connect.resolve_device(device)
-        table = csv.read(reader, options, spell)
-        return Loaded(_upload_array(table.payload, False, place, None), table)
-
-    kind = detect(reader)
+    kind = text_format(reader) or detect(reader)
     for name, value in vars(options).items():
-        if value is not None and name not in ("dtype", "encoding"):
+        if kind != "csv" and value is not None and name not in ("dtype", "encoding"):
             raise ArgumentError(f"{name} is an option for CSV, and this file is {kind}")
-    place = _connect.resolve_device(device)
+    place, dtype = _connect.resolve_device(device), options.dtype
     match kind:
+        case "csv":
+            table = csv.read(reader, options, spell)
+            return Loaded(_upload_array(table.payload, False, place, None), table)
+        case "json":
+            array = json.read(json.parse(reader.peek(sys.maxsize)), dtype, place.dtypes)
+            return Loaded(_upload_array(Payload.of(array), False, place, None))
         case "npy":
-            return Loaded(_upload_array(*npy.read(reader), place, options.dtype), None)
+            return Loaded(_upload_array(*npy.read(reader), place, dtype))
         case "npz":
             if compressed:
                 raise FormatError("a .npz cannot be read through gzip; decompress it first")
-            return Loaded(NpzFile(npz.Index(stream), place, options.dtype), None)
+            archive = NpzFile(npz.Index(stream), place, dtype)
+            return Loaded(archive[choose(archive.files)] if choose else archive)
         case "safetensors":
             payloads, metadata = safetensors.read(reader)
-            uploaded = upload((_as(options.dtype, x) for x in payloads.values()), place)
+            if choose:
+                chosen = safetensors.only(payloads, choose(list(payloads)))
+                return Loaded(_upload_array(chosen, False, place, dtype))
+            uploaded = upload((_as(dtype, x) for x in payloads.values()), place)
             tensors = dict(zip(payloads, uploaded, strict=True))
-            return Loaded(safetensors.unwrapped(tensors, metadata), None)
+            return Loaded(safetensors.unwrapped(tensors, metadata))
 
 
 class NpzFile(Mapping[str, Tensor]):
@@ -176,14 +187,6 @@ class NpzFile(Mapping[str, Tensor]):
 
     def __repr__(self) -> str:
         return f"<NpzFile of {quote(self.files)}>"
-
-
-def _is_csv(reader: Reader) -> bool:
-    # Another array may follow .npy or safetensors in the stream, so do not look far into those.
-    head = reader.peek(9)
-    if head.startswith(MAGIC_PREFIX) or head.endswith(b"\0\0{"):
-        return False
-    return csv.is_text(reader.peek(csv.TEXT_HEAD_BYTES))
 
 
 def _upload_array(

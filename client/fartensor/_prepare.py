@@ -48,13 +48,10 @@ def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
         params = compact_params(name, specs, params, device.dtypes)
     bound = ops.bind(ops.lookup(name), specs, params, target, device.dtypes)
     _check_support(device, name, bound.inputs + bound.outputs)
-    # A Python scalar is sent in the dtype that the rule gave it.
-    sent = tuple(
-        [(at, bound.inputs[at].dtype) for at, x in enumerate(operands) if not isinstance(x, Spec)]
-    )
-    results = len(bound.outputs) - writes
-    call = _checked(Call(name, device.name, len(specs) - len(sent), sent, params, writes, results))
-    prepared = Prepared(call, bound.outputs, tuple([scalars.packer(dtype) for _, dtype in sent]))
+    sent = [at for at, x in enumerate(operands) if not isinstance(x, Spec)]
+    call = _checked(bound.call(device.name, params, sent, writes))
+    packers = tuple([scalars.packer(dtype) for _, dtype in call.scalars])
+    prepared = Prepared(call, bound.outputs, packers)
     _remember(device, key, prepared)
     return prepared
 

@@ -19,12 +19,12 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import csv, npy, npz, safetensors
+from fartensor_protos.formats import csv, json, npy, npz, safetensors
 from fartensor_protos.formats.detect import Format
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.spec import Spec
 
-_Written: TypeAlias = Literal[Format, "csv"]
+_Written: TypeAlias = Literal[Format, "csv", "json"]
 _FORMATS: tuple[_Written, ...] = get_args(_Written)
 
 
@@ -35,7 +35,7 @@ def save(
     *,
     format: _Written | None = None,
 ) -> None:
-    """Write a tensor, or a mapping of names to them, as `.npy`, `.npz`, `.safetensors` or `.csv`.
+    """Write a tensor, or a mapping of names to them, as `.npy`, `.npz`, safetensors, CSV or JSON.
 
     The format is `format`, or else the name's suffix. With neither it is `.npy`, which is added to
     a path. The data is streamed, and if the save fails, a file at that path stays as it was.
@@ -49,10 +49,10 @@ def save(
             raise ArgumentError(f"format must be one of {_FORMATS}, not {quote(format)}")
         with writing(file) as stream:
             match format, arr:
-                case "npy" | "csv", Mapping():
+                case "npy" | "csv" | "json", Mapping():
                     raise ArgumentError(f".{format} holds one array; use .npz or .safetensors")
-                case "csv", _:
-                    for piece in csv.encode(_payload(arr)):
+                case "csv" | "json", _:
+                    for piece in (csv if format == "csv" else json).encode(_payload(arr)):
                         stream.write(piece)
                 case "npy", _:
                     npy.write(stream, _payload(arr))

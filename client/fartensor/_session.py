@@ -1,8 +1,9 @@
 """A session: one ordered stream of work to one server, and the tensors that it holds there."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import count
-from typing import Literal, NoReturn, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _sites
 from fartensor._device import Device
@@ -12,6 +13,9 @@ from fartensor._stats import Stats
 from fartensor._transport import Transport
 from fartensor_protos import errors
 from fartensor_protos.v1 import service_pb2 as pb
+
+if TYPE_CHECKING:
+    from fartensor._store import Store
 
 Promotion: TypeAlias = Literal["numpy", "compact"]
 
@@ -62,6 +66,13 @@ class Session:
     def closed(self) -> bool:
         """Whether the session was closed, or lost its connection."""
         return self._outbox.error is not None
+
+    @cached_property
+    def store(self) -> "Store":
+        """A mapping from names to tensors that outlive the session."""
+        from fartensor._store import Store  # It needs `Tensor`, which needs this module.
+
+        return Store(self)
 
     def devices(self) -> list[Device]:
         """The server's devices, with their names and memory. The first is its default."""
@@ -123,10 +134,14 @@ class Session:
     def _counts(self) -> pb.Stats:
         return self._outbox.request(pb.Request(stats=pb.Request.Empty())).wait().stats
 
-    def _ask(self, request: pb.Request, sink: Callable[[memoryview], None] | None = None) -> None:
+    def _ask(
+        self, request: pb.Request, sink: Callable[[memoryview], None] | None = None
+    ) -> pb.Reply:
         """Make a round trip, and raise the failure that it brings back, if any."""
         self._round_trips += 1
-        raise_failure(self._outbox.request(request, sink).wait())
+        reply = self._outbox.request(request, sink).wait()
+        raise_failure(reply)
+        return reply
 
     def _disown(self) -> None:
         """In a forked child: refuse all use, and never touch the parent's connection."""

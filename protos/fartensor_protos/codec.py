@@ -129,6 +129,11 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
     return commands
 
 
+def interned(call: Call) -> Call:
+    """The call as if it had come over the wire: within the limits, and one object for its like."""
+    return _measured(encode_call(call))[0]
+
+
 @lru_cache(maxsize=4096)
 def _measured(encoded: bytes) -> tuple[Call, int, int]:
     """A call, with the words of code and the bytes of scalars that each use of it takes."""

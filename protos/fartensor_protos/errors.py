@@ -46,6 +46,14 @@ class EmptyFileError(FormatError, EOFError):
     """There is nothing left to read. NumPy reports that as an `EOFError`."""
 
 
+class DamagedError(FormatError):
+    """A stored tensor's file cannot be read back. Store the name again, or delete it."""
+
+
+class DiskError(Error, OSError):
+    """The server's disk is full or has failed. The name keeps the value that it had."""
+
+
 class DTypeError(Error, TypeError):
     """The op does not take that dtype."""
 

@@ -9,8 +9,8 @@ from fartensor_protos.sizes import format_size
 class Account:
     """Bytes in use on one device, under an optional limit.
 
-    Accounts form a tree, with the device at the root and sessions at the leaves. A charge counts
-    against every ancestor, and succeeds for all of them or for none.
+    Accounts form a tree, with the device at the root, then users, then their sessions. A charge
+    counts against every ancestor, and succeeds for all of them or for none.
     """
 
     __slots__ = ("_chain", "_lock", "limit", "name", "used")
@@ -38,6 +38,23 @@ class Account:
         with self._lock:
             for account in self._chain:
                 account.used -= nbytes
+
+    def hand_up(self, nbytes: int) -> "Account":
+        """Leave a charge to the parent alone, and give the parent."""
+        with self._lock:
+            self.used -= nbytes
+        return self._chain[1]
+
+    def could_hold(self, nbytes: int) -> bool:
+        """Whether a charge would succeed if nothing else were held."""
+        return all(a.limit is None or nbytes <= a.limit for a in self._chain)
+
+    def gains_from(self, other: "Account", nbytes: int | None) -> bool:
+        """Whether a refund to `other` would bring this account nearer to room for `nbytes`."""
+        return any(
+            a in other._chain and (nbytes is None or (a.limit and a.used + nbytes > a.limit))
+            for a in self._chain
+        )
 
     def has_room(self, nbytes: int) -> bool:
         """Whether a charge would succeed at this moment."""

@@ -14,6 +14,10 @@ class Authenticator:
     def __init__(self, token: str | None) -> None:
         self._token = token.encode() if token else None
 
+    @property
+    def open_to_all(self) -> bool:
+        return self._token is None
+
     def user(self, authorization: str | None) -> str:
         """The user that the value of an Authorization header stands for."""
         if self._token is None:

@@ -2,10 +2,11 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from fartensor_protos.errors import OutOfMemoryError
+from fartensor_protos.errors import DeviceError, Error, OutOfMemoryError, quote
 from fartensor_protos.limits import KIB
 from fartensor_protos.spec import Spec
 from fartensor_server.accounts import Account
@@ -22,10 +23,13 @@ _owners_lock = threading.Lock()
 class Buffer:
     """One allocation, charged to one account from before it is made until its last owner goes."""
 
-    __slots__ = ("_arena", "array", "nbytes", "owners")
+    __slots__ = ("_backend", "account", "array", "nbytes", "owners", "published")
 
     def __init__(self, arena: "Arena", array: Any, nbytes: int) -> None:
-        self._arena = arena
+        self._backend = arena.backend
+        self.account = arena.account
+        self.published = False
+        """It has been in the store, so other sessions may have it, each on its own stream."""
         self.array = array
         self.nbytes = nbytes
         self.owners = 1
@@ -36,14 +40,20 @@ class Buffer:
             self.owners += 1
         return self
 
+    def publish(self) -> None:
+        """Charge it to its session's user instead, since it may now outlive the session."""
+        if not self.published:
+            self.published = True
+            self.account = self.account.hand_up(self.nbytes)
+
     def release(self) -> None:
         with _owners_lock:
             self.owners -= 1
             if self.owners:
                 return
-        self._arena.backend.free(self.array)
+        self._backend.free(self.array)
         del self.array
-        self._arena.account.refund(self.nbytes)
+        self.account.refund(self.nbytes)
 
 
 class Arena:
@@ -53,11 +63,11 @@ class Arena:
     executor drains them before it returns, so nobody ever sees them in an account.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, user: str) -> None:
         self.device = device
         self.backend = device.backend
-        self.stream = device.backend.open_stream()
-        self.account = Account("the session", parent=device.account)
+        self.stream = device.take_stream()
+        self.account = Account("the session", parent=device.account_of(user))
         self._spares: defaultdict[Spec, list[Buffer]] = defaultdict(list)
         self._spare_count = 0
 
@@ -76,8 +86,16 @@ class Arena:
 
     def release(self, spec: Spec, buffer: Buffer) -> None:
         """Give up one owner's share of a buffer that holds `spec`."""
-        small = buffer.nbytes <= _MAX_SPARE_BYTES
-        if small and buffer.owners == 1 and self._spare_count < _MAX_SPARES:
+        if buffer.published:
+            # Its memory may go back to another stream, which would not wait for this one.
+            with suppress(Error):
+                self.stream.synchronize()
+            buffer.release()
+        elif (
+            buffer.nbytes <= _MAX_SPARE_BYTES
+            and buffer.owners == 1
+            and self._spare_count < _MAX_SPARES
+        ):
             self._spare_count += 1
             self._spares[spec].append(buffer)
         else:
@@ -96,6 +114,8 @@ class Arena:
             self.account.charge(nbytes)
         except OutOfMemoryError:
             self.drain()
+            if self.account.could_hold(nbytes):
+                self.device.reclaim(self.account, nbytes)
             self.account.charge(nbytes)
 
     def _make(self, spec: Spec, make: Callable[[Any], Any], like: Any) -> Buffer:
@@ -105,10 +125,39 @@ class Arena:
             try:
                 return Buffer(self, make(like), nbytes)
             except MemoryError:
-                if not self._spare_count:
-                    raise
                 self.drain()
+                self.device.reclaim(self.account, None)
                 return Buffer(self, make(like), nbytes)
         except BaseException:
             self.account.refund(nbytes)
             raise
+
+
+class Arenas(dict[str, Arena]):
+    """A session's arenas, each made on first use. Backends are used only in its `with` block."""
+
+    def __init__(self, devices: Sequence[Device], user: str) -> None:
+        self.devices = {device.name: device for device in devices}
+        self._user = user
+
+    def __missing__(self, name: str) -> Arena:
+        if name not in self.devices:
+            there = ", ".join(self.devices)
+            raise DeviceError(f"there is no device {quote(name)}; there is {there}")
+        arena = self[name] = Arena(self.devices[name], self._user)
+        arena.stream.activate()
+        return arena
+
+    def __enter__(self) -> None:
+        for arena in self.values():
+            arena.stream.activate()
+
+    def __exit__(self, *exception: object) -> None:
+        for arena in self.values():
+            arena.drain()
+
+    def close(self) -> None:
+        """Give back the streams, on which no work may be left."""
+        while self:
+            _, arena = self.popitem()
+            arena.device.return_stream(arena.stream)

@@ -46,6 +46,9 @@ def serve(
     lease: Annotated[
         float, _option("lease", "Seconds for which a vanished client keeps its tensors.")
     ] = 600,
+    data_dir: Annotated[
+        Path | None, _option("data-dir", "Where the store is kept. Without it, only in memory.")
+    ] = None,
     threads: Annotated[
         int | None, _option("threads", "CPU threads for one op. Default: every core.", min=1)
     ] = None,
@@ -94,6 +97,7 @@ def serve(
         token=token,
         memory=limit,
         lease=lease,
+        data_dir=data_dir,
         threads=threads,
         fusion=fusion,
         backends=_names(backends),

@@ -1,15 +1,16 @@
 """The server's devices: each a backend, and the account that holds it to its limit."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from fartensor_backends import registry
-from fartensor_backends.interface import Backend, Options
+from fartensor_backends.interface import Backend, Options, Stream
 from fartensor_protos import ops
 from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import DeviceError, quote
 from fartensor_protos.sizes import format_size
 from fartensor_server.accounts import Account
 
@@ -34,12 +35,29 @@ class Device:
     dtypes: frozenset[DType]
     fault: str | None = None
     """Why it is dead, as of the last `probe`."""
+    reclaim: Callable[[Account, int | None], None] = lambda account, nbytes: None
+    """Drops what can be loaded again, until the account has room for the bytes; with None, all."""
+    _users: dict[str, Account] = field(default_factory=dict)
+    _idle_streams: list[Stream] = field(default_factory=list)
 
     @classmethod
     def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
         limit = _limit_for(backend, limit)
         name, offered = backend.device, _UNIVERSAL_OPS.union(backend.ops)
         return cls(name, backend, limit, Account(name, limit), offered, frozenset(backend.dtypes))
+
+    def account_of(self, user: str) -> Account:
+        return self._users.setdefault(user, Account(user, parent=self.account))
+
+    def take_stream(self) -> Stream:
+        """A stream that nobody is using. A backend may keep freed memory for each, so few exist."""
+        try:
+            return self._idle_streams.pop()
+        except IndexError:
+            return self.backend.open_stream()
+
+    def return_stream(self, stream: Stream) -> None:
+        self._idle_streams.append(stream)
 
     def probe(self) -> None:
         if self.fault is not None:
@@ -71,6 +89,21 @@ class Devices:
     present: list[Device]
     missing: dict[str, str] = field(default_factory=dict)
     """Why each other backend has no device."""
+
+    @property
+    def default(self) -> Device:
+        return self.present[0]
+
+    def named(self, name: object) -> Device:
+        """The device that a user means: `cuda` is `cuda:0`, and None is the default."""
+        for device in self.present:
+            if name is None or device.name in (name, f"{name}:0"):
+                return device
+        reason = self.missing.get(str(name).partition(":")[0])
+        raise DeviceError(
+            f"there is no device {quote(name)}; there is {', '.join(x.name for x in self.present)}"
+            + (f" ({reason})" if reason else "")
+        )
 
     @property
     def fault(self) -> str | None:

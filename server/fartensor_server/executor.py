@@ -4,16 +4,19 @@ Nothing that arrives is trusted. A command that fails its checks fails alone, ex
 fails in its kernel does.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 
 from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command, Counts, Fill
 from fartensor_protos.dtypes import BOOL
-from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError, quote
+from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
+from fartensor_protos.names import Stored
 from fartensor_protos.spec import Layout, Spec, contiguous
-from fartensor_server.buffers import Arena
+from fartensor_server import store_access
+from fartensor_server.buffers import Arenas
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.handles import Handles
@@ -31,38 +34,29 @@ from fartensor_server.scheduler import Scheduler
 from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
+from fartensor_server.store import Key, Store
 
 _UNKNOWN = Spec((), BOOL)
 
 
-class _Arenas(dict[str, Arena]):
-    """A session's arenas, each made on first use. Backends are used only in its `with` block."""
+class Usage(NamedTuple):
+    """What a session has done, and what it holds besides what it shares with the store."""
 
-    def __init__(self, devices: Sequence[Device]) -> None:
-        self.devices = {device.name: device for device in devices}
-
-    def __missing__(self, name: str) -> Arena:
-        if name not in self.devices:
-            there = ", ".join(self.devices)
-            raise DeviceError(f"there is no device {quote(name)}; there is {there}")
-        arena = self[name] = Arena(self.devices[name])
-        arena.stream.activate()
-        return arena
-
-    def __enter__(self) -> None:
-        for arena in self.values():
-            arena.stream.activate()
-
-    def __exit__(self, *exception: object) -> None:
-        for arena in self.values():
-            arena.drain()
+    ops: int
+    tensors: int
+    nbytes: int
 
 
 class Executor:
-    """Runs a session's commands in order. Only `stop` may be called while another call is on."""
+    """Runs a session's commands in order. Only `stop` and `usage` may overlap another call."""
 
-    def __init__(self, devices: Sequence[Device], *, fusion: bool = True) -> None:
-        self._arenas = _Arenas(devices)
+    def __init__(
+        self, devices: Sequence[Device], store: Store, user: str, *, fusion: bool = True
+    ) -> None:
+        self.store = store
+        self.user = user
+        self._arenas = Arenas(devices, user)
+        self._uses_store = False
         self._handles = Handles()
         self._failures = FailureLog()
         self._runner = Runner(self._failures)
@@ -121,9 +115,42 @@ class Executor:
     def counts(self) -> Counts:
         self.flush()
         self._wait_for_devices()
-        live_bytes = sum(arena.account.used for arena in self._arenas.values())
+        live_bytes = self.usage().nbytes
+        if self._uses_store:
+            buffers = {view.storage.buffer for view in self._handles.values()}
+            live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
         used = {name: device.account.used for name, device in self._arenas.devices.items()}
         return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
+
+    def usage(self) -> Usage:
+        nbytes = sum(arena.account.used for arena in list(self._arenas.values()))
+        return Usage(self._ops, len(self._handles), nbytes)
+
+    def fetch(self, name: str, handle: int) -> Stored:
+        """Make a new handle stand for a copy of a stored tensor."""
+        self._uses_store = True
+        self.flush()  # A load may need the memory that the window keeps.
+        with self._arenas:
+            view = store_access.fetch(self.store, Key(self.user, name), self._arenas.__getitem__)
+            try:
+                self._handles.add(handle, view)
+            except Error:
+                view.storage.drop_buffer()
+                raise
+        return Stored(name, view.spec, view.storage.arena.device.name)
+
+    def keep(
+        self, handles: Mapping[str, int], temporary: Collection[str] = ()
+    ) -> list[Stored] | Failure:
+        """Store snapshots under these names: all of them, or none."""
+        self._uses_store = True
+        self.flush()
+        for handle in handles.values():
+            if failure := self.check(handle):
+                return failure
+        views = {Key(self.user, name): self._handles[handle] for name, handle in handles.items()}
+        with self._arenas:
+            return store_access.keep(self.store, views, [Key(self.user, n) for n in temporary])
 
     def stop(self) -> None:
         """Start no more work. Only `close` may follow."""
@@ -137,6 +164,7 @@ class Executor:
         with self._arenas:
             for handle in list(self._handles):
                 self._handles.free(handle)
+        self._arenas.close()
 
     def _wait_for_devices(self) -> Failure | None:
         """Wait for the work that the devices have queued. It fails only if a device has died."""

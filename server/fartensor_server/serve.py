@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from queue import SimpleQueue
 
 from fartensor_backends.cpu import heap
@@ -18,6 +19,7 @@ from fartensor_server.devices import Devices, open_devices
 from fartensor_server.grpc.door import GrpcDoor
 from fartensor_server.rest.door import RestDoor
 from fartensor_server.sessions import Sessions
+from fartensor_server.store import Directory, Store
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Settings:
     token: str | None
     memory: int | None
     lease: float
+    data_dir: Path | None
     threads: int | None
     fusion: bool
     backends: list[str]
@@ -57,9 +60,11 @@ def run(settings: Settings) -> None:
     if settings.stop_with_stdin:
         threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
 
+    directory = Directory(settings.data_dir) if settings.data_dir else None
     options = Options(threads=settings.threads)
     devices = open_devices(options, settings.memory, settings.backends, settings.required)
-    sessions = Sessions(devices, lease=settings.lease, fusion=settings.fusion)
+    store = Store(devices, settings.lease, directory)
+    sessions = Sessions(devices, store, lease=settings.lease, fusion=settings.fusion)
     authenticator = Authenticator(settings.token)
     rest = RestDoor(settings.host, settings.http_port, sessions, authenticator)
     grpc = GrpcDoor(settings.host, settings.port, sessions, authenticator)
@@ -110,3 +115,4 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
 def _expire_leases(sessions: Sessions, stopped: threading.Event) -> None:
     while not stopped.wait(min(sessions.lease / 4, 1.0)):
         sessions.expire()
+        sessions.store.expire()

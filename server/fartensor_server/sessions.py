@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from types import TracebackType
 
 from fartensor_protos import limits
@@ -13,6 +14,7 @@ from fartensor_protos.commands import Command
 from fartensor_protos.errors import LimitError, ProtocolError, SessionLostError, UnavailableError
 from fartensor_server.devices import Devices
 from fartensor_server.executor import Executor
+from fartensor_server.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -23,9 +25,14 @@ _flushers = ThreadPoolExecutor(limits.MAX_SESSIONS, "fartensor-flush")
 class Session:
     """An executor with an identity. `with session as executor` is the only way to the executor."""
 
-    def __init__(self, session_id: str, owner: str, executor: Executor) -> None:
+    def __init__(self, session_id: str, number: int, peer: str, executor: Executor) -> None:
         self.id = session_id
-        self.owner = owner
+        self.number = number
+        """What people call it. Unlike the id, it is no secret."""
+        self.peer = peer
+        self.owner = executor.user
+        self.usage = executor.usage
+        self.opened_at = time.monotonic()
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
         self.detached_at: float | None = time.monotonic()
@@ -84,8 +91,11 @@ class Session:
 class Sessions:
     """The sessions of one run of the server."""
 
-    def __init__(self, devices: Devices, *, lease: float, fusion: bool) -> None:
+    def __init__(self, devices: Devices, store: Store, *, lease: float, fusion: bool) -> None:
         self.devices = devices
+        self.store = store
+        self.started_at = time.monotonic()
+        self._numbers = count(1)
         self.lease = lease
         self._fusion = fusion
         # Every id starts with this, which is how a restart is told from an expiry.
@@ -94,9 +104,16 @@ class Sessions:
         self._lock = threading.Lock()
         self.accepting = True
 
-    def open(self, owner: str) -> Session:
-        executor = Executor(self.devices.present, fusion=self._fusion)
-        session = Session(f"{self._run_id}-{secrets.token_hex(16)}", owner, executor)
+    def new_executor(self, user: str) -> Executor:
+        return Executor(self.devices.present, self.store, user, fusion=self._fusion)
+
+    def of(self, owner: str) -> list[Session]:
+        with self._lock:
+            return [session for session in self._sessions.values() if session.owner == owner]
+
+    def open(self, owner: str, peer: str = "") -> Session:
+        session_id = f"{self._run_id}-{secrets.token_hex(16)}"
+        session = Session(session_id, next(self._numbers), peer, self.new_executor(owner))
         with self._lock:
             if not self.accepting:
                 raise UnavailableError("the server is shutting down")

@@ -34,8 +34,13 @@ class Storage:
         """Make sure that a write will be seen through this storage alone."""
         buffer = self.buffer
         if buffer is not None and buffer.owners > 1:
-            self.buffer = self.arena.duplicate(self.spec, buffer.array)
-            buffer.release()
+            try:
+                self.buffer = self.arena.duplicate(self.spec, buffer.array)
+            except MemoryError:
+                if buffer.owners > 1:  # Or the store gave up its share in the search for room.
+                    raise
+            else:
+                self.arena.release(self.spec, buffer)
 
     def drop_buffer(self) -> None:
         if self.buffer is not None:

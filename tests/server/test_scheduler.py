@@ -10,8 +10,9 @@ from fartensor_backends.cpu import CpuBackend
 from fartensor_protos import limits
 from fartensor_protos.commands import Call
 from fartensor_protos.errors import InternalError, LimitError
-from fartensor_server.devices import Device
+from fartensor_server.devices import Device, Devices
 from fartensor_server.executor import Executor
+from fartensor_server.store import Store
 from tests.support.oracle import LARGE
 
 ZEROS = Call("zeros", "cpu", 0, params=(("shape", LARGE),))
@@ -53,7 +54,7 @@ def backend():
 @pytest.fixture
 def executor(backend):
     device = Device.of(backend)
-    executor = Executor([device])
+    executor = Executor([device], Store(Devices([device]), lease=1), "alice")
     executor.run([apply(ZEROS, 1)])
     yield executor
     executor.close()

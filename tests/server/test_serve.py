@@ -11,6 +11,7 @@ import pytest
 import fartensor as ft
 from fartensor_server.devices import Devices
 from fartensor_server.sessions import Sessions
+from fartensor_server.store import Store
 from tests.support.servers import Server, clean_environment, eventually, refused
 
 
@@ -137,7 +138,7 @@ def test_a_client_that_exits_frees_its_memory_at_once(small_server):
 
 def test_sessions_are_limited_and_belong_to_their_owner(monkeypatch):
     monkeypatch.setattr("fartensor_protos.limits.MAX_SESSIONS", 1)
-    sessions = Sessions(Devices([]), lease=1, fusion=True)
+    sessions = Sessions(Devices([]), Store(Devices([]), lease=1), lease=1, fusion=True)
     session = sessions.open("alice")
     with pytest.raises(ft.LimitError, match="limit of 1 sessions"):
         sessions.open("bob")

@@ -9,6 +9,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+from functools import cached_property
 
 import fartensor as ft
 
@@ -28,17 +29,10 @@ class Server:
     def __init__(self, *flags, token=TOKEN, env=None, patch=None):
         """`patch` is Python that the process runs first."""
         self.token = token
-        patched = (sys.executable, "-c", f"{patch}\nimport fartensor_server.__main__")
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._sessions = []
-        self.process = subprocess.Popen(
-            [*(patched if patch else SERVE), "--port", "0", "--http-port", "0", *flags]
-            + (["--token", token] if token else []),
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=clean_environment(**(env or {})),
-            text=True,
-        )
+        flags = ["--port", "0", "--http-port", "0", *flags, *(["--token", token] if token else [])]
+        self.process = self._start(flags, env, patch)
         self.ready_line = self.process.stdout.readline()
         if not self.ready_line:
             log = self.log()
@@ -47,6 +41,26 @@ class Server:
         _, _, self.url, self.http_url = self.ready_line.split()
         self.address = self.url.removeprefix("grpc://")
         self.port = int(self.address.rpartition(":")[2])
+
+    def _start(self, flags, env, patch):
+        patched = (sys.executable, "-c", f"{patch}\nimport fartensor_server.__main__")
+        return subprocess.Popen(
+            [*(patched if patch else SERVE), *flags],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=clean_environment(**(env or {})),
+            text=True,
+        )
+
+    @cached_property
+    def http(self):
+        """An HTTP client with the token."""
+        import httpx  # Only here, since a machine that runs just the GPU tests may lack it.
+
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        client = httpx.Client(base_url=self.http_url, headers=headers, trust_env=False, timeout=60)
+        self._sessions.append(client)
+        return client
 
     def connect(self, device=None):
         self._sessions.append(ft.connect(self.url, self.token, device=device, new=True))

@@ -27,7 +27,7 @@ class _Rest(io.RawIOBase):
         self._reader = reader
 
     def read(self, size: int = -1, /) -> bytes:
-        return self._reader.read(len(self._reader.peek(size)), "the compressed data")
+        return self._reader.read_some(size)
 
 
 class _Inflating:

@@ -1,12 +1,13 @@
 """Reading a stream front to back, with no trust in the lengths that it states."""
 
+import re
 from collections.abc import Iterator
 from typing import IO
 
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import FormatError, LimitError, quote
 from fartensor_protos.limits import CHUNK_BYTES, MAX_RANK, MAX_TENSOR_BYTES
-from fartensor_protos.spec import Spec
+from fartensor_protos.spec import Shape, Spec
 
 
 class Reader:
@@ -37,6 +38,10 @@ class Reader:
             self.left -= count
         return data
 
+    def read_some(self, count: int) -> bytes:
+        """The next `count` bytes, or all that there are."""
+        return self.read(len(self.peek(count)), "the data")
+
     def chunks(self, count: int) -> Iterator[bytes]:
         """The next `count` bytes, in pieces that split no element."""
         for start in range(0, count, CHUNK_BYTES):
@@ -50,6 +55,15 @@ class Reader:
             raise FormatError(f"it is truncated: {what} needs {count} bytes, and has {self.left}")
         if last and count < self.left:
             raise FormatError(f"it has {self.left - count} stray bytes after {what}")
+
+
+def parse_shape(text: str) -> Shape:
+    """A shape as people write it: `2,3`, `(2, 3)` or `2x3`. No text at all is that of one value."""
+    inner = text.strip().strip("()[]").strip().removesuffix(",")
+    lengths = [part.strip() for part in re.split("[,x]", inner)] if inner else []
+    if not all(re.fullmatch("[0-9]{1,20}", length) for length in lengths):
+        raise FormatError(f"{quote(text)} is not a shape; write its lengths like 2,3")
+    return tuple(map(int, lengths))
 
 
 def checked_spec(shape: object, dtype: DType) -> Spec:

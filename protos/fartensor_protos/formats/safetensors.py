@@ -4,7 +4,7 @@ The `safetensors` package wants whole tensors in memory and a file to map, so it
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, TypeVar
 
 from fartensor_protos import dtypes
@@ -55,6 +55,25 @@ def read(reader: Reader) -> tuple[dict[str, Payload], dict[str, Any]]:
         payloads[name], offset = Payload(spec, reader.chunks(spec.nbytes)), end
     reader.expect(offset, "the data", last=True)
     return payloads, metadata
+
+
+def only(payloads: Mapping[str, Payload], name: str) -> Payload:
+    """One of the tensors that `read` gave. The data of the others is passed over."""
+
+    def chunks() -> Iterator[bytes | memoryview]:
+        for each, payload in payloads.items():
+            yield from (chunk for chunk in payload.chunks if each == name)
+
+    return Payload(payloads[name].spec, chunks())
+
+
+def chosen_name(names: Sequence[str], key: str | None, option: str) -> str:
+    """`key`; with none, the only name. `option` is how the user would give a key."""
+    if key is None and len(names) == 1:
+        return names[0]
+    if key is None or key not in names:
+        raise ArgumentError(f"it holds the tensors {quote(names)}; choose one with {option}")
+    return key
 
 
 def write(

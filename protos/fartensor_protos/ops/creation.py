@@ -24,7 +24,7 @@ def _zeros(*, shape: Value, dtype: Value = None) -> Inferred:
     return Inferred((Spec(arguments.shape_of(shape), arguments.dtype_or(dtype, FLOAT64)),))
 
 
-@define(Kind.ELEMENTWISE, "full")
+@define(Kind.ELEMENTWISE, "full", leading=1)
 def _full(fill_value: Spec, /, *, shape: Value, dtype: Value = None) -> Inferred:
     result = Spec(arguments.shape_of(shape), arguments.dtype_or(dtype, fill_value.dtype))
     if not arguments.broadcasts_to(fill_value.shape, result.shape):
@@ -33,7 +33,8 @@ def _full(fill_value: Spec, /, *, shape: Value, dtype: Value = None) -> Inferred
 
 
 @define(Kind.KERNEL, "arange")
-def _arange(*, start: Value, stop: Value, step: Value = 1, dtype: Value = None) -> Inferred:
+def _arange(*, start: Value, stop: Value = None, step: Value = 1, dtype: Value = None) -> Inferred:
+    start, stop = (0, start) if stop is None else (start, stop)
     first = arguments.number("start", start)
     end = arguments.number("stop", stop)
     stride = arguments.number("step", step)

@@ -138,8 +138,8 @@ def _round(x: Spec, /, *, decimals: Value = 0) -> Inferred:
 
 
 @define(Kind.ELEMENTWISE, "clip")
-def _clip(x: Spec, low: Spec, high: Spec, /) -> Inferred:
-    return _infer((x, low, high))
+def _clip(x: Spec, min: Spec, max: Spec, /) -> Inferred:
+    return _infer((x, min, max))
 
 
 @define(Kind.ELEMENTWISE, "where")

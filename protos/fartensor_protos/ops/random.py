@@ -9,6 +9,7 @@ import struct
 import sys
 from collections.abc import Mapping
 from functools import partial
+from inspect import Signature, signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,19 +187,30 @@ def _independent(
     return _drawing(state, spec, operands, distribution.parameters, loop, method=method)
 
 
+def _define_independent(name: str, distribution: Distribution) -> None:
+    rule = partial(_independent, distribution)
+    # The catalogue of ops shows this, in which each parameter has NumPy's name.
+    state, _, *params = signature(rule).parameters.values()
+    names = [domain.split()[-1].replace("real", "mean") for domain in distribution.parameters]
+    vars(rule)["__signature__"] = Signature(
+        [state, *[state.replace(name=x) for x in names], *params]
+    )
+    define(Kind.UPDATE, name)(rule)
+
+
 for _name, _distribution in DISTRIBUTIONS.items():
-    define(Kind.UPDATE, _name)(partial(_independent, _distribution))
+    _define_independent(_name, _distribution)
 
 
 @define(Kind.UPDATE, "random.integers")
 def _integers(
-    state: Spec, low: Spec, high: Spec, /, *, size: Value = None, dtype: Value = None
+    state: Spec, lowest: Spec, highest: Spec, /, *, size: Value = None, dtype: Value = None
 ) -> Inferred:
     """Both bounds are included, so that both fit the dtype."""
-    result = Spec(drawn_shape(size, low.shape, high.shape), arguments.dtype_or(dtype, INT64))
+    result = Spec(drawn_shape(size, lowest.shape, highest.shape), arguments.dtype_or(dtype, INT64))
     if kind(result.dtype) not in "biu":
         raise DTypeError(f"dtype must be an integer or bool, not {result.dtype}")
-    return _drawing(state, result, (low, high), (), (result.dtype,) * 2)
+    return _drawing(state, result, (lowest, highest), (), (result.dtype,) * 2)
 
 
 @define(Kind.UPDATE, "random.multinomial")

@@ -6,14 +6,14 @@ server runs it again, because it trusts no client.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from math import prod
 from typing import Any, TypeAlias, TypeVar
 
 from fartensor_protos import limits
-from fartensor_protos.commands import Params
+from fartensor_protos.commands import Call, Params
 from fartensor_protos.dtypes import BOOL, DTYPES, DType, check_can_hold, narrowed
 from fartensor_protos.errors import (
     ArgumentError,
@@ -66,6 +66,8 @@ class Op:
     name: str
     kind: Kind
     rule: Callable[..., Any]
+    leading: int = 0
+    """How many of its params people write before its operands, as the shape of `full`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +84,12 @@ class Bound:
     params: Mapping[str, Any]
     fallible: bool
 
+    def call(self, device: str, params: Params, scalars: Sequence[int], writes: bool) -> Call:
+        """What to send for it. The operands at `scalars` go in the dtypes that the rule gave."""
+        sent = tuple([(at, self.inputs[at].dtype) for at in scalars])
+        tensors, results = len(self.inputs) - len(sent), len(self.outputs) - writes
+        return Call(self.op.name, device, tensors, sent, params, writes, results)
+
 
 OPS: dict[str, Op] = {}
 
@@ -90,11 +98,11 @@ _ALL_DTYPES = frozenset(DTYPES.values())
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
-def define(kind: Kind, *names: str) -> Callable[[_Rule], _Rule]:
+def define(kind: Kind, *names: str, leading: int = 0) -> Callable[[_Rule], _Rule]:
     """Enter a rule in the table, once for each op of its family."""
 
     def enter(rule: _Rule) -> _Rule:
-        OPS.update({name: Op(name, kind, rule) for name in names})
+        OPS.update({name: Op(name, kind, rule, leading) for name in names})
         return rule
 
     return enter

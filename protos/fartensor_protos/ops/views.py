@@ -24,7 +24,7 @@ def _view(x: Spec, shape: Sequence[int], strides: Sequence[int], offset: int) ->
 
 @define(Kind.VIEW, "index")
 def _index(x: Spec, layout: Layout, /, *, key: Value) -> Viewed:
-    """Each entry of `key` is an integer, None, "..." or a slice as `(start, stop, step)`."""
+    """`key` is text such as "0:10,:", or integers, None, "..." and `(start, stop, step)`s."""
     shape: list[int] = []
     strides: list[int] = []
     offset, axis = layout.offset, 0
@@ -52,8 +52,10 @@ def _index(x: Spec, layout: Layout, /, *, key: Value) -> Viewed:
 
 def _spell_out(key: Value, rank: int) -> tuple[Value, ...]:
     """The key with an entry for every axis."""
+    if isinstance(key, str):
+        key = tuple(map(_parse_entry, key.strip().strip("[]").removesuffix(",").split(",")))
     if not isinstance(key, tuple):
-        raise ArgumentError(f"key must be a tuple, not {quote(key)}")
+        raise ArgumentError(f"key must be a tuple or text, not {quote(key)}")
     ellipses = key.count(ELLIPSIS)
     if ellipses > 1:
         raise OutOfRangeError("an index can have only one ellipsis")
@@ -62,6 +64,20 @@ def _spell_out(key: Value, rank: int) -> tuple[Value, ...]:
         raise OutOfRangeError(f"{indexed} indices are too many for a tensor of {rank} dimensions")
     at = key.index(ELLIPSIS) if ellipses else len(key)
     return key[:at] + (_WHOLE_AXIS,) * (rank - indexed) + key[at + 1 :]
+
+
+def _parse_entry(text: str) -> Value:
+    text = text.strip()
+    if text in (ELLIPSIS, "None"):
+        return ELLIPSIS if text == ELLIPSIS else None
+    try:
+        if text.count(":") not in (1, 2):
+            return int(text)
+        return (*[int(part) if part.strip() else None for part in text.split(":")], None)[:3]
+    except ValueError:
+        raise ArgumentError(
+            f"{quote(text)} is not an integer, a slice such as 0:10:2, '...' or None"
+        ) from None
 
 
 def _slice(entry: tuple[Value, ...]) -> slice:

@@ -126,7 +126,23 @@ class Value(_message.Message):
     def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "read", "check", "sync", "stats")
+    __slots__ = ("id", "read", "check", "sync", "stats", "status", "put", "get", "describe", "delete", "list")
+    class Named(_message.Message):
+        __slots__ = ("name", "handle")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        HANDLE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        handle: int
+        def __init__(self, name: _Optional[str] = ..., handle: _Optional[int] = ...) -> None: ...
+    class Page(_message.Message):
+        __slots__ = ("after", "prefix", "limit")
+        AFTER_FIELD_NUMBER: _ClassVar[int]
+        PREFIX_FIELD_NUMBER: _ClassVar[int]
+        LIMIT_FIELD_NUMBER: _ClassVar[int]
+        after: str
+        prefix: str
+        limit: int
+        def __init__(self, after: _Optional[str] = ..., prefix: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
     class Read(_message.Message):
         __slots__ = ("handle", "peek")
         HANDLE_FIELD_NUMBER: _ClassVar[int]
@@ -142,28 +158,115 @@ class Request(_message.Message):
     CHECK_FIELD_NUMBER: _ClassVar[int]
     SYNC_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    PUT_FIELD_NUMBER: _ClassVar[int]
+    GET_FIELD_NUMBER: _ClassVar[int]
+    DESCRIBE_FIELD_NUMBER: _ClassVar[int]
+    DELETE_FIELD_NUMBER: _ClassVar[int]
+    LIST_FIELD_NUMBER: _ClassVar[int]
     id: int
     read: Request.Read
     check: int
     sync: Request.Empty
     stats: Request.Empty
-    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ...) -> None: ...
+    status: Request.Empty
+    put: Request.Named
+    get: Request.Named
+    describe: str
+    delete: str
+    list: Request.Page
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    REMAINING_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
     more: bool
     error: Error
     stats: Stats
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ...) -> None: ...
+    status: Status
+    stored: _containers.RepeatedCompositeFieldContainer[Stored]
+    remaining: int
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ...) -> None: ...
+
+class Stored(_message.Message):
+    __slots__ = ("name", "shape", "dtype", "device", "temporary")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    TEMPORARY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    dtype: str
+    device: str
+    temporary: bool
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., dtype: _Optional[str] = ..., device: _Optional[str] = ..., temporary: bool = ...) -> None: ...
+
+class Status(_message.Message):
+    __slots__ = ("version", "uptime_seconds", "devices", "sessions", "store")
+    class Device(_message.Message):
+        __slots__ = ("name", "description", "memory_total", "memory_limit", "memory_used")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_USED_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        description: str
+        memory_total: int
+        memory_limit: int
+        memory_used: int
+        def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_total: _Optional[int] = ..., memory_limit: _Optional[int] = ..., memory_used: _Optional[int] = ...) -> None: ...
+    class Session(_message.Message):
+        __slots__ = ("number", "peer", "connected", "age_seconds", "ops", "tensors", "nbytes")
+        NUMBER_FIELD_NUMBER: _ClassVar[int]
+        PEER_FIELD_NUMBER: _ClassVar[int]
+        CONNECTED_FIELD_NUMBER: _ClassVar[int]
+        AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+        OPS_FIELD_NUMBER: _ClassVar[int]
+        TENSORS_FIELD_NUMBER: _ClassVar[int]
+        NBYTES_FIELD_NUMBER: _ClassVar[int]
+        number: int
+        peer: str
+        connected: bool
+        age_seconds: float
+        ops: int
+        tensors: int
+        nbytes: int
+        def __init__(self, number: _Optional[int] = ..., peer: _Optional[str] = ..., connected: bool = ..., age_seconds: _Optional[float] = ..., ops: _Optional[int] = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ...) -> None: ...
+    class Store(_message.Message):
+        __slots__ = ("durable", "tensors", "nbytes", "nbytes_loaded")
+        DURABLE_FIELD_NUMBER: _ClassVar[int]
+        TENSORS_FIELD_NUMBER: _ClassVar[int]
+        NBYTES_FIELD_NUMBER: _ClassVar[int]
+        NBYTES_LOADED_FIELD_NUMBER: _ClassVar[int]
+        durable: bool
+        tensors: int
+        nbytes: int
+        nbytes_loaded: int
+        def __init__(self, durable: bool = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ..., nbytes_loaded: _Optional[int] = ...) -> None: ...
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    UPTIME_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    uptime_seconds: float
+    devices: _containers.RepeatedCompositeFieldContainer[Status.Device]
+    sessions: _containers.RepeatedCompositeFieldContainer[Status.Session]
+    store: Status.Store
+    def __init__(self, version: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., devices: _Optional[_Iterable[_Union[Status.Device, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Status.Session, _Mapping]]] = ..., store: _Optional[_Union[Status.Store, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("kind", "message", "site")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 
@@ -12,8 +13,10 @@ from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server.auth import Authenticator
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure
+from fartensor_server.grpc import store_requests
 from fartensor_server.sessions import Session, Sessions
 from fartensor_server.snapshots import Snapshot
+from fartensor_server.status import status
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -47,7 +50,7 @@ class TensorsService:
                     f"{request.protocol}, but the server (fartensor {VERSION}) speaks up to "
                     f"{PROTOCOL}; upgrade the server"
                 )
-            session = self._sessions.open(user)
+            session = self._sessions.open(user, unquote(context.peer()).partition(":")[2])
         return pb.OpenReply(
             session=session.id,
             version=VERSION,
@@ -74,7 +77,7 @@ class TensorsService:
             if not context.add_callback(detach):
                 detach()
             for wire in batches:
-                yield from _answer(session, wire)
+                yield from _answer(self._sessions, session, wire)
 
     @contextmanager
     def _caller(self, context: grpc.ServicerContext) -> Iterator[str]:
@@ -86,7 +89,7 @@ class TensorsService:
             context.abort(_STATUS.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error))
 
 
-def _answer(session: Session, wire: bytes) -> Iterator[bytes]:
+def _answer(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes]:
     """Run one batch, and give the replies that it calls for."""
     reply = pb.Reply()
     outcome: Snapshot | Failure | None = None
@@ -108,10 +111,16 @@ def _answer(session: Session, wire: bytes) -> Iterator[bytes]:
                     outcome = executor.sync()
                 case "stats":
                     reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
+                case "status":
+                    reply.status.CopyFrom(status(sessions, session.owner, session))
+                case _:
+                    outcome = store_requests.answer(request, executor, reply)
     except errors.SessionLostError:
         raise
     except errors.Error as error:
         outcome = Failure(type(error), str(error))
+    except Exception as error:
+        outcome = Failure.of(error, "request")
 
     reply.acknowledged = session.acknowledged
     if isinstance(outcome, Snapshot):

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from socket import IPPROTO_TCP, TCP_NODELAY
 
 import uvicorn
 
@@ -16,6 +17,9 @@ class RestDoor:
 
     def __init__(self, host: str, port: int, sessions: Sessions, authenticator: Authenticator):
         socket = listen(host, port, "--http-port")
+        # Connections inherit this. asyncio would set it only on a socket of its own making, and
+        # without it each small answer on a kept connection waits 40 ms for an acknowledgement.
+        socket.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
         self.port: int = socket.getsockname()[1]
         config = uvicorn.Config(
             create_app(sessions, authenticator),

@@ -36,6 +36,12 @@ class Table(NamedTuple):
     missing: int
     """The number of cells that are NaN because they were empty or NA."""
 
+    def report(self) -> dict[str, object]:
+        """What there is to say besides the values, for JSON."""
+        skipped = [row._asdict() for row in self.skipped]
+        report = {"skipped": skipped, "columns": self.columns, "missing": self.missing}
+        return {field: value for field, value in report.items() if value}
+
 
 def read(reader: Reader, options: Options, spell: Spell) -> Table:
     """Read to the end, since only then is the shape known. The values are held; the text is not."""

@@ -1,0 +1,1 @@
+"""The routes, by subject. They translate; the executor and the store do the work."""

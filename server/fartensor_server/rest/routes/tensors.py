@@ -1,0 +1,124 @@
+"""`/v1/tensors`: the store."""
+
+from http import HTTPStatus
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Path, Query
+
+from fartensor_protos import limits, ops
+from fartensor_protos.names import existing_name, new_name
+from fartensor_server.jobs.script import Result, generated_name
+from fartensor_server.rest import models, openapi, uploads
+from fartensor_server.rest.downloads import data_reply, described, description
+from fartensor_server.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
+from fartensor_server.rest.results import Outputs
+
+router = APIRouter(prefix="/v1/tensors", tags=["tensors"], responses=openapi.ANY_ROUTE)
+
+Name = Annotated[
+    str,
+    Path(
+        description=f"Up to {limits.MAX_NAME_LENGTH} letters, digits, `_`, `-` and `.`.",
+        examples=["a"],
+    ),
+]
+UploadQuery = Annotated[models.UploadQuery, Query()]
+ValuesQuery = Annotated[models.ValuesQuery, Query()]
+
+
+@router.put(
+    "/{name}",
+    response_model=models.Uploaded,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.TENSOR_BODY,
+)
+@on_a_thread
+def put_tensor(exchange: Caller, name: Name, query: UploadQuery) -> Reply:
+    """Store the body under a name. With a data directory, it is on disk when this answers."""
+    return json_reply(_store_body(exchange, new_name(name), query, temporary=False))
+
+
+@router.post(
+    "",
+    status_code=HTTPStatus.CREATED,
+    response_model=models.Uploaded,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.TENSOR_BODY,
+)
+@on_a_thread
+def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
+    """Store the body under a generated name, in memory only, until it is unused for the lease."""
+    name = generated_name()
+    reply = json_reply(_store_body(exchange, name, query, temporary=True), HTTPStatus.CREATED)
+    return reply._replace(headers={"Location": f"{router.prefix}/{name}"})
+
+
+@router.get("", response_model=models.Page)
+@on_a_thread
+def list_tensors(exchange: Caller, query: Annotated[models.PageQuery, Query()]) -> Reply:
+    """Describe the stored tensors, in order of name, a page at a time."""
+    stored, remaining = exchange.store.page(exchange.user, query.after, query.prefix, query.limit)
+    following = None
+    if remaining:
+        rest = query.model_copy(update={"after": stored[-1].name})
+        following = f"{router.prefix}?{urlencode(rest.model_dump(exclude_defaults=True))}"
+    tensors = list(map(description, stored))
+    return json_reply({"tensors": tensors, "remaining": remaining, "next": following})
+
+
+@router.get("/{name}", response_model=models.Description, responses=openapi.READING)
+@on_a_thread
+def describe_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """The shape, dtype and device of a stored tensor."""
+    stored = exchange.store.describe(exchange.key(existing_name(name)))
+    if not query.data:
+        return json_reply(description(stored))
+    tensor = exchange.job.fetch(stored.name)
+    stored = stored._replace(spec=tensor.spec, device=tensor.device.name)
+    return Reply(described(description(stored), exchange.job.read(tensor)))
+
+
+@router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT, responses=openapi.refusals(404, 507))
+@on_a_thread
+def delete_tensor(exchange: Caller, name: Name) -> Reply:
+    """Delete a name. Sessions keep the tensors that they have got from it."""
+    exchange.store.delete(exchange.key(existing_name(name)))
+    return Reply(status=HTTPStatus.NO_CONTENT)
+
+
+@router.get("/{name}/data", responses=openapi.TENSOR_DATA)
+@on_a_thread
+def read_tensor(exchange: Caller, name: Name, query: Annotated[models.DataQuery, Query()]) -> Reply:
+    """The values, or a slice of them."""
+    name = existing_name(name)
+    return data_reply(exchange, name, exchange.job.fetch(name), query)
+
+
+@router.post(
+    "/{name}/to",
+    response_model=models.Description,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.json_body(models.Move, {"To the CPU": {"device": "cpu"}}),
+)
+@on_a_thread
+def move_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Move a stored tensor to another device."""
+    name, job, outputs = existing_name(name), exchange.job, Outputs(exchange)
+    device = job.devices.named(exchange.document(models.Move).device)
+    with outputs.reserving([name]):
+        tensor = job.fetch(name)
+        if tensor.device is not device:
+            (tensor,) = job.apply(ops.TRANSFER, [tensor], device=device)
+        outputs.add([Result(tensor, name)], None)
+        return Reply(outputs.finish({name: tensor}, query.data)[0])
+
+
+def _store_body(
+    exchange: Exchange, name: str, query: models.UploadQuery, *, temporary: bool
+) -> dict[str, object]:
+    job = exchange.job
+    tensor, report = uploads.receive(exchange.body, query, job)
+    job.run([tensor])
+    (stored,) = job.keep({name: tensor}, [name] if temporary else [])
+    return description(stored) | report

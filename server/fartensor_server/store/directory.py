@@ -1,0 +1,146 @@
+"""The data directory: one file for each name, replaced only by a rename."""
+
+import errno
+import hashlib
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock, Timeout
+
+from fartensor_protos.errors import DamagedError, DiskError, Error, FormatError, quote
+from fartensor_server.store import file_format
+from fartensor_server.store.file_format import Record
+
+_log = logging.getLogger(__name__)
+
+
+class Directory:
+    """A directory that this process has to itself. Raises `OSError` if it cannot have it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._tensors, self._drafts = root / "tensors", root / "drafts"
+        # The system lets go of the lock when the process ends, however it ends.
+        self._lock = FileLock(root / "lock", timeout=0, thread_local=False)
+        try:
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock.acquire()
+            for folder in (self._tensors, self._drafts):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            for abandoned in self._drafts.glob("*.draft"):
+                abandoned.unlink()
+            _sync_folder(root)
+            with suppress(PermissionError):  # Then it was not this process that made `root`.
+                _sync_folder(root.absolute().parent)
+        except Timeout:
+            raise OSError(f"another server is using --data-dir {str(root)!r}") from None
+        except OSError as error:
+            raise OSError(f"cannot use --data-dir {str(root)!r}: {error.strerror}") from None
+
+    def records(self) -> Iterator[Record]:
+        """What the files' headers say. One that cannot be read is logged, and left where it is."""
+        for path in self._tensors.glob("*.safetensors"):
+            try:
+                with path.open("rb") as file:
+                    record, _ = self._read(file, path)
+                yield record
+            except (Error, OSError) as error:
+                _log.warning("cannot read %s: %s", path, error)
+
+    def holds(self, user: str, name: str) -> bool:
+        return os.path.lexists(self._path(user, name))
+
+    @contextmanager
+    def reading(self, user: str, name: str) -> Iterator[tuple[Record, Iterator[bytes]]]:
+        """A name's record and data. A later write does not change what this gives."""
+        path = self._path(user, name)
+
+        def guarded(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            with _blaming(path, name):
+                yield from chunks
+
+        with _blaming(path, name):
+            file = path.open("rb")
+        with file:
+            with _blaming(path, name):
+                record, chunks = self._read(file, path)
+            yield record, guarded(chunks)
+
+    @contextmanager
+    def draft(self, record: Record, chunks: Iterable[bytes | memoryview]) -> Iterator[Path]:
+        """A complete file on the disk, which is removed afterwards unless it was installed."""
+        path = self._drafts / f"{secrets.token_hex(16)}.draft"
+        try:
+            with _writing(f"store {quote(record.name)}"), path.open("xb") as file:
+                file_format.write(file, record, chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            yield path
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+    def install(self, draft: Path, user: str, name: str) -> None:
+        """Make a draft the name's file. That lasts once `sync` has returned."""
+        with _writing(f"store {quote(name)}"):
+            draft.replace(self._path(user, name))
+
+    def remove(self, user: str, name: str) -> None:
+        """Remove the name's file. That lasts once `sync` has returned."""
+        with _writing(f"delete {quote(name)}"):
+            self._path(user, name).unlink(missing_ok=True)
+
+    def sync(self) -> None:
+        with _writing("make the change last"):
+            _sync_folder(self._tensors)
+
+    def _path(self, user: str, name: str) -> Path:
+        digest = hashlib.sha256(f"{user}:{name}".encode(errors="replace")).hexdigest()
+        return self._tensors / f"{digest}.safetensors"
+
+    def _read(self, file: IO[bytes], path: Path) -> tuple[Record, Iterator[bytes]]:
+        record, chunks = file_format.read(file)
+        if self._path(record.user, record.name) != path:
+            raise FormatError("its header has another name")
+        return record, chunks
+
+
+def _sync_folder(folder: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _blaming(path: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, OSError) as error:
+        reason = error if isinstance(error, Error) else error.strerror
+        _log.error("cannot read %s: %s", path, reason)
+        raise DamagedError(
+            f"the file of {quote(name)} is damaged or cannot be read: {reason}; "
+            "store the name again, or delete it"
+        ) from None
+
+
+@contextmanager
+def _writing(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise  # Some of ours are also an `OSError`.
+    except OSError as error:
+        _log.error("cannot %s: %s", action, error)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        state = "is full" if full else "has failed"
+        raise DiskError(f"cannot {action}: the server's disk {state} ({error.strerror})") from None

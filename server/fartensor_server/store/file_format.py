@@ -1,0 +1,95 @@
+"""One stored tensor as one safetensors file. `docs/store.md` specifies it."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
+
+from fartensor_protos import dtypes
+from fartensor_protos.dtypes import COMPLEX128, FLOAT64
+from fartensor_protos.errors import FormatError, quote
+from fartensor_protos.formats import safetensors
+from fartensor_protos.formats.reader import Reader, checked_spec, parse_shape
+from fartensor_protos.spec import Spec
+
+VERSION = "1"
+
+_TENSOR = "tensor"
+_UNSEALED = "00000000"
+
+
+class Record(NamedTuple):
+    """What a file says of its tensor."""
+
+    user: str
+    name: str
+    spec: Spec
+    device: str
+
+
+def write(file: IO[bytes], record: Record, chunks: Iterable[bytes | memoryview]) -> None:
+    """Fill a new file."""
+    header = _header(record, _UNSEALED)
+    file.write(header)
+    checksum = zlib.crc32(header)
+    for chunk in chunks:
+        file.write(chunk)
+        checksum = zlib.crc32(chunk, checksum)
+    file.seek(0)
+    file.write(_header(record, f"{checksum:08x}"))
+
+
+def read(file: IO[bytes]) -> tuple[Record, Iterator[bytes]]:
+    """The record, and the data. A wrong length or checksum is raised only as the data is read."""
+    payloads, metadata = safetensors.read(Reader(file))
+    match metadata:
+        case {"fartensor_store": version} if version != VERSION:
+            raise FormatError(f"it is in format {quote(version)}; this release reads {VERSION}")
+        case {
+            "fartensor_store": _,
+            "user": str(user),
+            "name": str(name),
+            "dtype": str(dtype),
+            "shape": str(lengths),
+            "device": str(device),
+            "crc32": str(checksum),
+        } if payloads.keys() == {_TENSOR}:
+            spec = checked_spec(parse_shape(lengths), dtypes.dtype_named(dtype))
+            if _as_written(spec) == payloads[_TENSOR].spec:
+                data = _checked(file, payloads[_TENSOR].chunks, checksum)
+                return Record(user, name, spec, device), data
+    raise FormatError("its header is not that of a stored tensor")
+
+
+def _checked(
+    file: IO[bytes], chunks: Iterable[bytes | memoryview], expected: str
+) -> Iterator[bytes]:
+    length = file.tell()
+    file.seek(0)
+    checksum = zlib.crc32(file.read(length).replace(_field(expected), _field(_UNSEALED)))
+    for chunk in chunks:
+        checksum = zlib.crc32(chunk, checksum)
+        yield bytes(chunk)
+    if file.read(1) or f"{checksum:08x}" != expected:
+        raise FormatError("it does not match its checksum")
+
+
+def _field(checksum: str) -> bytes:
+    return f'"crc32":"{checksum}"'.encode(errors="replace")
+
+
+def _header(record: Record, checksum: str) -> bytes:
+    metadata = {
+        "fartensor_store": VERSION,
+        "user": record.user,
+        "name": record.name,
+        "dtype": dtypes.name_of(record.spec.dtype),
+        "shape": ",".join(map(str, record.spec.shape)),
+        "device": record.device,
+        "crc32": checksum,
+    }
+    return safetensors.header({_TENSOR: _as_written(record.spec)}, metadata)
+
+
+def _as_written(spec: Spec) -> Spec:
+    """safetensors has no complex128, so it is written as a list of pairs."""
+    return Spec((spec.size, 2), FLOAT64) if spec.dtype == COMPLEX128 else spec
