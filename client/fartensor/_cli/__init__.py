@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fartensor._cli import status, store
 from fartensor_protos.version import VERSION
 
 
@@ -22,13 +23,19 @@ def _options(
     """Remote tensors that run NumPy-style code on a server."""
 
 
-def main() -> None:
+def application() -> typer.Typer:
     app = typer.Typer(
         callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # They can print local variables, and one is the token.
     )
+    for own in (status.status, store.ls, store.put, store.get, store.rm):
+        app.command()(own)
     for command in entry_points(group="fartensor.commands"):
         app.command(command.name)(command.load())
-    app(prog_name="fartensor")
+    return app
+
+
+def main() -> None:
+    application()(prog_name="fartensor")

@@ -1,0 +1,184 @@
+"""`fartensor ls`, `put`, `get` and `rm`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from functools import partial
+from pathlib import PurePath
+from typing import IO, Annotated, Any, Literal, cast
+
+import typer
+from tqdm import tqdm
+
+from fartensor._cli.remote import DEFAULT_URL, AsJson, Token, Url, connected, show_json, show_table
+from fartensor._file_access import reading, size_left, writing
+from fartensor._load import load_stream
+from fartensor._save import save
+from fartensor._store import StoredTensor
+from fartensor_protos.errors import about
+from fartensor_protos.formats import csv, safetensors
+from fartensor_protos.names import new_name
+from fartensor_protos.sizes import format_size
+
+_STANDARD = "-"
+_PROGRESS_DELAY_SECONDS = 0.2
+
+Name = Annotated[str, typer.Argument(help="Its name in the store.")]
+
+
+class Format(StrEnum):
+    npy = "npy"
+    npz = "npz"
+    safetensors = "safetensors"
+    csv = "csv"
+    json = "json"
+
+
+def _for_csv(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="CSV, where the file is ambiguous")
+
+
+def ls(
+    prefix: Annotated[str, typer.Argument(help="Only names that start with this.")] = "",
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the stored tensors."""
+    with connected("ls", url, token, as_json) as session:
+        found = session.store.list(prefix)
+    if as_json:
+        show_json({"tensors": list(map(_described, found))})
+    elif found:
+        show_table(
+            ("NAME", "SHAPE", "DTYPE", "DEVICE", ">SIZE"),
+            [(x.name, x.shape, x.dtype, x.device, format_size(x.nbytes)) for x in found],
+        )
+
+
+def put(
+    name: Name,
+    file: Annotated[
+        str, typer.Argument(help=".npy, .npz, safetensors, CSV or JSON; - for standard input.")
+    ],
+    dtype: Annotated[str | None, typer.Option(help="Convert to this, such as float32.")] = None,
+    device: Annotated[str | None, typer.Option(help="Default: the server's first.")] = None,
+    key: Annotated[str | None, typer.Option(help="Which tensor, if the file has several.")] = None,
+    delimiter: Annotated[str | None, _for_csv("comma, semicolon, tab, space or pipe.")] = None,
+    decimal: Annotated[str | None, _for_csv("point or comma.")] = None,
+    thousands: Annotated[str | None, _for_csv("point, comma, space or none.")] = None,
+    header: Annotated[str | None, _for_csv("true if the first row names the columns.")] = None,
+    skip_rows: Annotated[int | None, _for_csv("Lines to skip at the top.")] = None,
+    columns: Annotated[str | None, _for_csv("Which to keep, as 1,3-5 or by name.")] = None,
+    encoding: Annotated[str | None, _for_csv("Such as cp1252.")] = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a file's tensor under a name. The file's content decides its format."""
+    with connected("put", url, token, as_json) as session:
+        name = new_name(name)
+        options = csv.Options(
+            dtype=cast(Any, dtype),
+            delimiter=delimiter,
+            decimal=decimal,
+            thousands=thousands,
+            header=cast(Any, header),
+            skip_rows=skip_rows,
+            columns=columns,
+            encoding=encoding,
+        )
+        place = session._default_device if device is None else session._device(device)
+        choose = partial(safetensors.chosen_name, key=key, option="--key")
+        with (
+            about(repr(file)),
+            reading(sys.stdin.buffer if file == _STANDARD else file) as stream,
+            _progress(stream, "read", name, size_left(stream)) as watched,
+        ):
+            tensor, table = load_stream(watched, place, options, _as_flag, choose)
+        session.store[name] = tensor
+    stored = StoredTensor(name, tensor.shape, tensor.dtype, place.name, tensor.nbytes)
+    if as_json:
+        return show_json(_described(stored) | (table.report() if table else {}))
+    for row, reason, text in table.skipped if table else ():
+        typer.echo(f"skipped row {row} ({reason}): {text!r}", err=True)
+    if table and table.missing:
+        typer.echo(f"cells with no value, read as NaN: {table.missing}", err=True)
+    return typer.echo(_summary(stored))
+
+
+def get(
+    name: Name,
+    file: Annotated[str, typer.Argument(help="Where to write it; - for standard output.")],
+    format: Annotated[
+        Format | None, typer.Option(help="Default: by the file's suffix, and else npy.")
+    ] = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a stored tensor to a file. If that fails, a file that was there stays as it was."""
+    suffix = PurePath(file).suffix.lstrip(".").lower()
+    chosen = format or Format.__members__.get(suffix, Format.npy)
+    binary = chosen not in (Format.csv, Format.json)
+    if file == _STANDARD and (as_json or (binary and sys.stdout.isatty())):
+        raise typer.BadParameter("to print the values, give --format csv or --format json")
+    with connected("get", url, token, as_json) as session:
+        tensor = session.store[name]
+        with (
+            writing(sys.stdout.buffer if file == _STANDARD else file) as stream,
+            _progress(stream, "write", name, tensor.nbytes if binary else None) as watched,
+        ):
+            named = chosen in (Format.npz, Format.safetensors)
+            save(watched, {name: tensor} if named else tensor, format=chosen.value)
+    stored = StoredTensor(name, tensor.shape, tensor.dtype, tensor.device.name, tensor.nbytes)
+    if as_json:
+        show_json(_described(stored) | {"file": file, "format": chosen})
+    elif file != _STANDARD and os.path.isfile(file):
+        typer.echo(_summary(stored))
+
+
+def rm(
+    names: Annotated[list[str], typer.Argument(help="Names in the store.")],
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete stored tensors. If one of the names is not there, none is deleted."""
+    names = list(dict.fromkeys(names))
+    with connected("rm", url, token, as_json) as session:
+        for name in names:
+            if name not in session.store:
+                session.store.describe(name)  # It raises, with the reason.
+        for name in names:
+            del session.store[name]
+    if as_json:
+        show_json({"deleted": names})
+
+
+@contextmanager
+def _progress(
+    stream: IO[bytes], method: Literal["read", "write"], name: str, total: int | None
+) -> Iterator[IO[bytes]]:
+    """The stream, with a bar on standard error if that is a terminal."""
+    bar: dict[str, Any] = {"desc": name, "leave": False, "delay": _PROGRESS_DELAY_SECONDS}
+    if not sys.stderr.isatty():
+        yield stream
+        return
+    with tqdm.wrapattr(stream, method, total, **bar) as watched:
+        yield cast(IO[bytes], watched)
+
+
+def _as_flag(option: str, value: str) -> str:
+    return f"--{option.replace('_', '-')} {shlex.quote(value)}"
+
+
+def _described(stored: StoredTensor) -> dict[str, object]:
+    return stored._asdict() | {"dtype": stored.dtype.name}
+
+
+def _summary(x: StoredTensor) -> str:
+    return f"{x.name}: {x.dtype} {x.shape} on {x.device}, {format_size(x.nbytes)}"
