@@ -35,10 +35,12 @@ RUN pip install --no-deps --no-warn-script-location --root /staged .
 FROM base AS runtime
 RUN groupadd --gid 10001 fartensor \
     && useradd --no-log-init --uid 10001 --gid 10001 --home-dir /var/cache/fartensor fartensor \
-    && install --directory --owner 10001 --group 10001 /var/cache/fartensor
+    && install --directory --owner 10001 --group 10001 /var/cache/fartensor /var/lib/fartensor
 COPY --chmod=555 docker/healthcheck.py /opt/healthcheck.py
 ENV PATH=/opt/fartensor/bin:$PATH \
-    FARTENSOR_HOST=0.0.0.0
+    FARTENSOR_HOST=0.0.0.0 \
+    FARTENSOR_DATA_DIR=/var/lib/fartensor
+VOLUME /var/lib/fartensor
 # Kubernetes can enforce runAsNonRoot only if the user is a number.
 USER 10001:10001
 EXPOSE 7460 7461

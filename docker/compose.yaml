@@ -10,6 +10,9 @@ x-server: &server
   ports:
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7460:7460
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7461:7461
+  volumes:
+    - store:/var/lib/fartensor
+    - kernel-cache:/var/cache/fartensor
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -22,8 +25,6 @@ services:
     image: fartensor:cuda12
     pull_policy: build
     build: {context: .., dockerfile: docker/Dockerfile, target: cuda12}
-    volumes:
-      - kernel-cache:/var/cache/fartensor
     deploy:
       resources:
         reservations:
@@ -44,4 +45,5 @@ secrets:
     file: secrets/token
 
 volumes:
+  store:
   kernel-cache:

@@ -24,6 +24,8 @@ spec:
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       tolerations:
@@ -65,16 +67,32 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: token, mountPath: /run/secrets/fartensor, readOnly: true}
+            - {name: store, mountPath: /var/lib/fartensor}
             - {name: kernel-cache, mountPath: /var/cache/fartensor}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: token
           secret:
             secretName: fartensor
+        - name: store
+          persistentVolumeClaim:
+            claimName: fartensor
         - name: kernel-cache
           emptyDir: {}
         - name: tmp
           emptyDir: {}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: fartensor
+  labels:
+    app.kubernetes.io/name: fartensor
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 100Gi
 ---
 apiVersion: v1
 kind: Service

@@ -87,3 +87,10 @@ def test_the_cuda_image_requires_cupy_with_its_libraries():
     command = [sys.executable, "docker/requirements.py", extra]
     listed = subprocess.check_output(command, cwd=ROOT, text=True)
     assert {"grpcio", "numpy", "cupy-cuda12x[ctk]"} <= set(re.findall(r"^[^>=<]+", listed, re.M))
+
+
+def test_the_store_is_on_a_volume_wherever_the_image_runs():
+    folder = re.search(r"FARTENSOR_DATA_DIR=(\S+)", DOCKERFILE)[1]
+    assert f"VOLUME {folder}\n" in DOCKERFILE
+    assert f"- store:{folder}\n" in (ROOT / "docker/compose.yaml").read_text()
+    assert f"name: store, mountPath: {folder}}}" in (ROOT / "docker/kubernetes.yaml").read_text()
