@@ -8,10 +8,13 @@ from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas
 from benchmarks.latency import ping, relay, small_chain
 from benchmarks.measure import report
+from benchmarks.rest import rest
 from benchmarks.transfer import transfer
 from fartensor_backends.cpu import host
 
-BENCHMARKS = {f.__name__: f for f in (ping, million_ops, transfer, relay, formulas, small_chain)}
+BENCHMARKS = {
+    f.__name__: f for f in (ping, million_ops, transfer, rest, relay, formulas, small_chain)
+}
 
 
 def main(names):
