@@ -88,6 +88,9 @@ from fartensor._aliases import (
     transpose,
     true_divide,
 )
+from fartensor._autograd.graph import GradientError
+from fartensor._autograd.mode import no_grad
+from fartensor._autograd.transforms import grad, value_and_grad
 from fartensor._comparison import (
     allclose,
     array_equal,
@@ -460,6 +463,7 @@ __all__ = [
     "DiskError",
     "Error",
     "FormatError",
+    "GradientError",
     "HandleError",
     "InternalError",
     "LimitError",
@@ -634,6 +638,7 @@ __all__ = [
     "genfromtxt",
     "geomspace",
     "get_printoptions",
+    "grad",
     "gradient",
     "greater",
     "greater_equal",
@@ -742,6 +747,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "no_grad",
     "nonzero",
     "not_equal",
     "number",
@@ -854,6 +860,7 @@ __all__ = [
     "unsignedinteger",
     "unstack",
     "unwrap",
+    "value_and_grad",
     "vander",
     "var",
     "vdot",

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from fartensor import _connect, _transfer
+from fartensor._autograd import recording
+from fartensor._autograd.mode import mode
 from fartensor._device import Device
 from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
-from fartensor._tensor import Storage, Tensor
+from fartensor._tensor import Storage, Tensor, history_of
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import FLOAT64, INT64, DType, floating_or_double, narrowed, promote
 from fartensor_protos.errors import (
@@ -43,6 +45,7 @@ def apply(
     key: list[object] = [op, params, out is not None]
     handles = []
     values = []
+    tracked = False
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
@@ -52,6 +55,8 @@ def apply(
                 raise mixed(op, device, x._device)
             key.append(x._spec)
             handles.append(x._handle)
+            if x._history is not None and x._history.place is not None:
+                tracked = mode.recording
         elif kind in SCALAR_SPECS:
             key.append(kind)
             values.append(x)
@@ -77,17 +82,22 @@ def apply(
             return apply(op, operands, params, device, out)
         raise type(error)(f"{op}: {error}") from None
 
+    target = out
     if out is None:
         out = _new_tensor(device, outputs[0], Storage(), None)
         handles.append(out._handle)
     else:
         if out._layout:
             check_writable(op, out._spec, out._layout)
+        if tracked:
+            operands = recording.before_write(op, operands, params, out)
         out._storage.version += 1
     if more is not None:
         more += [_new_tensor(device, spec, Storage(), None) for spec in outputs[1:]]
         handles += [tensor._handle for tensor in more]
     device.session._outbox.put((call, current_site(), handles, scalars))
+    if tracked:
+        recording.record(op, operands, params, (out, *(more or ())), target is not None)
     return out
 
 
@@ -110,6 +120,11 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     result = _new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
     result._scalar = False
     device.session._outbox.put((call, current_site(), [x._handle, result._handle], b""))
+    history = x._history or history_of(x)
+    if layout is not None:
+        result._history = history
+    if history.place is not None:
+        recording.record_view(op, x, params, result)
     return result
 
 
@@ -169,6 +184,8 @@ def _new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | N
     tensor._storage = storage
     tensor._layout = layout
     tensor._scalar = not spec.shape
+    tensor._shared = tensor._history = tensor._place = tensor._grad = None
+    tensor._is_parameter = False
     tensor._handle = next(device.session._handles)
     return tensor
 

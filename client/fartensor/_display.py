@@ -14,6 +14,7 @@ def values_of(tensor: Tensor, separator: str, prefix: str = "") -> str:
     abbreviate = tensor.size > options["threshold"]
     try:
         if abbreviate:
+            tensor = tensor.detach()
             # Keep both ends of each long axis, and one element more for NumPy to leave out.
             for axis in sorted(range(tensor.ndim), key=lambda axis: -tensor.shape[axis]):
                 if tensor.shape[axis] > 2 * edge + 1:

@@ -33,7 +33,7 @@ def put(x: Tensor, key: Any, value: Any) -> None:
         scatter(x, key, value)
         return
     params: Params = (("key", entries),)
-    if type(value) is Tensor and value._storage is x._storage and value._handle and x._handle:
+    if type(value) is Tensor and value._history is x._history is not None and x._handle:
         # `x[key] += 1` ends by assigning the view that it has just written to itself.
         _, spec, layout = prepare_view(x._device, "index", params, x._spec, x._layout)
         if (spec, layout) == (value._spec, value._layout):

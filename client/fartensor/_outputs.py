@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 from numpy.typing import DTypeLike
 
 from fartensor import _dispatch, _indexing
+from fartensor._autograd import recording
 from fartensor._tensor import Operand, Tensor
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import BOOL, as_dtype, can_hold, check_can_hold
@@ -46,15 +47,18 @@ def apply_into(
             if not (unsafe or type(given) is int or can_hold(as_dtype(dtype), x.dtype)):
                 raise DTypeError(f"{op}: cannot be computed in {as_dtype(dtype)} for {x.dtype}")
         operands = [x.astype(dtype, copy=False) for x in tensors]
+    if (mask := options.get("where", True)) is not True:
+        operands = [_with_gradient_only(mask, x) for x in operands]
     result = _dispatch.apply(op, operands, params, device)
     if out is not None:
+        recording.before_delivery(result, out)
         if not unsafe:
             check_can_hold(op, out.dtype, result.dtype)
         check_fits(op, out.shape, result.shape)
         if options.get("accumulate"):
             result = _dispatch.apply("add", (out, result))
         result = result.astype(out.dtype, copy=False)
-    if (mask := options.get("where", True)) is not True:
+    if mask is not True:
         others = False if out is None else out
         return _dispatch.apply("where", (mask, result, others), out=out)
     return result if out is None else _indexing.assign(out, result, op)
@@ -68,9 +72,15 @@ def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = Fals
     if out.shape != result.shape:
         raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
     check_can_hold(op, out.dtype, result.dtype)
+    recording.before_delivery(result, out)
     if accumulate:
         return _dispatch.apply("add", (out, result), out=out)
     return _dispatch.apply("copy", (result,), out=out)
+
+
+def _with_gradient_only(mask: Operand, x: Any) -> Any:
+    """`x`, whose gradient is masked: where a division is left out, that is NaN and not zero."""
+    return _dispatch.apply("where", (mask, x, x.detach())) if recording.place_of(x) else x
 
 
 def _checked(op: str, out: object) -> Tensor:

@@ -3,6 +3,9 @@
 from typing import Any
 
 from fartensor import _connect, _dispatch, _indexing
+from fartensor._autograd import leaves
+from fartensor._autograd.graph import attach
+from fartensor._autograd.mode import recording
 from fartensor._device import Device
 from fartensor._tensor import Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError
@@ -26,7 +29,8 @@ def to(x: Tensor, device: Device | str, op: str = "to") -> Tensor:
 
 
 def move(x: Tensor, device: Device | str) -> None:
-    moved = to(x, device, "to_")
+    with recording(True):  # A move changes no value, so even under `no_grad` it keeps the history.
+        moved = to(x, device, "to_")
     if moved is not x:
         try:
             _dispatch.check(moved)
@@ -47,6 +51,7 @@ def replace(x: Tensor, other: Tensor, allow_shape_mismatch: bool) -> None:
             f"replace: shapes {x.shape} and {other.shape} differ; "
             "pass allow_shape_mismatch=True if that is meant"
         )
+    leaves.check_replacement(x, other)
     alias = _dispatch.alias("index", other, (("key", (ELLIPSIS,)),))
     alias._scalar = other._scalar
     _take_over(x, alias)
@@ -61,10 +66,15 @@ def copy_into(x: Tensor, source: Any) -> None:
 
 
 def _take_over(x: Tensor, other: Tensor) -> None:
-    """Make `x` stand for what `other` does. `other` is used up."""
+    """Make `x` stand for what `other` does. `other` is used up. A leaf stays a leaf."""
+    leaf, grad = leaves.is_leaf(x), leaves.converted_grad(x, other)
     # Python runs signal handlers only at calls and loops, so Ctrl-C cannot split these lines.
     x._device, other._device = other._device, x._device
     x._handle, other._handle = other._handle, x._handle
+    x._shared, other._shared = other._shared, x._shared
     x._spec, x._layout = other._spec, other._layout
     x._storage, x._scalar = other._storage, other._scalar
+    x._history, x._place, x._grad = other._history, other._place, grad
     other.free()
+    if leaf:
+        leaves.mark(attach(x, None), True)

@@ -40,7 +40,7 @@ def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> T
     """From each lane of an axis, the elements at that lane's `indices`, such as `argsort` gives."""
     x, indices = _dispatch.as_tensors(x, indices)
     x = x.reshape(-1) if axis is None else x
-    return x[_lanes("take_along_axis", x, indices, axis or 0)]
+    return x[lanes("take_along_axis", x, indices, axis or 0)]
 
 
 def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | None) -> None:
@@ -48,7 +48,7 @@ def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | Non
     if axis is None:
         put(x, indices, values)
     else:
-        x[_lanes("put_along_axis", x, _dispatch.as_tensor(indices, beside=x), axis)] = values
+        x[lanes("put_along_axis", x, _dispatch.as_tensor(indices, beside=x), axis)] = values
 
 
 def put(x: Tensor, indices: Operand, values: Operand) -> None:
@@ -113,7 +113,8 @@ def _cycled(values: Operand, target: Tensor, count: int) -> Operand:
     return _manipulation.resize(_dispatch.as_tensor(values, beside=target), count)
 
 
-def _lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
+def lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """The key that selects `indices` within each lane of an axis."""
     if indices.ndim != x.ndim:
         raise ShapeError(f"{op}: shapes {x.shape} and {indices.shape} must have as many axes")
     axis = _axes.axis_of(op, axis, x.ndim)

@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, NoReturn, Self, TypeAlias, TypeVar, Union, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,6 +13,10 @@ from fartensor._device import Device
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 from fartensor_protos.spec import Layout, Shape, Spec
+
+if TYPE_CHECKING:
+    from fartensor._autograd.graph import Place
+    from fartensor._outbox import Outbox
 
 Operand: TypeAlias = Union["Tensor", ArrayLike]
 Axis: TypeAlias = int | Sequence[int] | None
@@ -32,6 +36,34 @@ class Storage:
     """How many writes have been queued for it."""
     nonzero: tuple[object, int] = (None, 0)
     """The version and view whose nonzero elements were last counted, and their number."""
+
+
+class History:
+    """Where a storage's contents came from, as a tensor and its views see it.
+
+    It is apart from the `Storage` because a detached tensor shares that alone, and so does a value
+    that the tape has saved, which would otherwise lead back to the tape.
+    """
+
+    __slots__ = ("place", "spec")
+
+    def __init__(self, spec: Spec, place: "Place | None" = None) -> None:
+        self.spec = spec
+        """That of the whole storage."""
+        self.place = place
+
+
+class _SharedHandle:
+    """Frees a handle when the last of several tensors has let go of it."""
+
+    __slots__ = ("handle", "outbox")
+
+    def __init__(self, outbox: "Outbox") -> None:
+        self.outbox, self.handle = outbox, 0
+
+    def __del__(self) -> None:
+        if self.handle:
+            self.outbox.free(self.handle)
 
 
 class _Later:
@@ -112,7 +144,20 @@ class Tensor:
     `repr`, and the conversions to Python's numbers and to `bool`.
     """
 
-    __slots__ = ("__weakref__", "_device", "_handle", "_layout", "_scalar", "_spec", "_storage")
+    __slots__ = (
+        "__weakref__",
+        "_device",
+        "_grad",
+        "_handle",
+        "_history",
+        "_is_parameter",
+        "_layout",
+        "_place",
+        "_scalar",
+        "_shared",
+        "_spec",
+        "_storage",
+    )
     __module__ = "fartensor"
 
     _device: Device
@@ -121,6 +166,11 @@ class Tensor:
     _storage: Storage
     _layout: Layout | None  # None for a whole storage.
     _scalar: bool  # A computed 0-d result. As with a NumPy scalar, `+=` rebinds it.
+    _shared: _SharedHandle | None  # If there is one, it frees the handle.
+    _history: History | None  # None until the tensor has a view or requires grad.
+    _place: "tuple[Place, Place | None] | None"  # A place of its history, and its own at that time.
+    _grad: "Tensor | None"
+    _is_parameter: bool
 
     def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None:
         raise TypeError("make a Tensor with fartensor.asarray, zeros, arange and the like")
@@ -168,13 +218,14 @@ class Tensor:
 
     def free(self) -> None:
         """Release this tensor now. Its views stay valid, and a second call does nothing."""
-        handle, self._handle = self._handle, 0
-        if handle:
+        handle, shared, self._handle = self._handle, self._shared, 0
+        self._shared = self._history = self._place = self._grad = None
+        if handle and shared is None:
             self._device.session._outbox.free(handle)
 
     def __del__(self) -> None:
         try:
-            if self._handle:
+            if self._handle and self._shared is None:
                 self._device.session._outbox.free(self._handle)
         except AttributeError:
             pass  # It was never finished.
@@ -188,7 +239,7 @@ class Tensor:
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> "Tensor":
-        return self.copy()
+        return _leaves.deep_copy(self)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Tensor lives in its session and cannot be pickled; pickle t.numpy()")
@@ -224,17 +275,62 @@ class Tensor:
 
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sort in place."""
-        _indexing.assign(self, _sorting.sort(self, axis), "sort")
+        ranked = _sorting.sort(self, axis)
+        _recording.before_delivery(ranked, self)
+        _indexing.assign(self, ranked, "sort")
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
         _placement.copy_into(self, source)
         return self
 
+    # Gradients.
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether it was marked by `requires_grad_`, or was computed from a tensor that was."""
+        return _leaves.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, required: bool) -> None:
+        _leaves.mark(self, required)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Make this a leaf: ops on it are recorded, and `backward` adds to its `grad`."""
+        _leaves.mark(self, requires_grad)
+        return self
+
+    @property
+    def grad(self) -> "Tensor | None":
+        """For a leaf, the sum of the gradients that `backward` has found. Set None to clear it."""
+        return _leaves.grad_of(self)
+
+    @grad.setter
+    def grad(self, value: "Tensor | None") -> None:
+        _leaves.set_grad(self, value)
+
+    def backward(
+        self,
+        gradient: Operand | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+    ) -> None:
+        """Add this tensor's gradient to the `grad` of each leaf that it was computed from.
+
+        A tensor of several elements needs `gradient`, which weighs them. The tape is freed, unless
+        `retain_graph` is true. With `create_graph` it is kept, and the gradients have gradients.
+        """
+        _leaves.backward(self, gradient, retain_graph, create_graph)
+
+    def detach(self) -> "Tensor":
+        """A view of all of this tensor that does not require grad."""
+        return _leaves.detach(self)
+
     # Reading values.
 
     def numpy(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """The values, in a new array or in `out`, which must have this shape and dtype."""
+        _recording.check_readable("numpy", self)
         return _transfer.to_host(self, out)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -246,6 +342,7 @@ class Tensor:
         """The only element as a Python number; or that at an index, or at a flat position."""
         index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
         chosen = self if not index else (self.reshape(-1) if len(index) == 1 else self)[index]
+        _recording.check_readable("item", chosen)
         return chosen._only_value("item")
 
     def tobytes(self) -> bytes:
@@ -263,15 +360,17 @@ class Tensor:
         return int(self._real_value("int"))
 
     def __float__(self) -> float:
+        _recording.check_readable("float", self)
         return float(self._real_value("float"))
 
     __trunc__ = __int__
 
     def is_integer(self) -> bool:
         """Whether the only element is a whole number."""
-        return float(self).is_integer()
+        return float(self.detach()).is_integer()
 
     def __complex__(self) -> complex:
+        _recording.check_readable("complex", self)
         return complex(self._only_value("complex"))
 
     def __index__(self) -> int:
@@ -283,7 +382,7 @@ class Tensor:
         """Like a NumPy scalar, a computed 0-d result can be the key of a dictionary."""
         if not self._scalar:
             raise TypeError("unhashable type: 'Tensor'")
-        return hash(self.item())
+        return hash(self._only_value("hash"))
 
     def _real_value(self, op: str) -> Any:
         value = self._only_value(op)
@@ -294,17 +393,18 @@ class Tensor:
     def _only_value(self, op: str, hint: str = "") -> Any:
         if self.size != 1:
             raise ShapeError(f"{op}: a tensor of shape {self.shape} is not one value{hint}")
-        return self.numpy().item()
+        return _transfer.to_host(self).item()
 
     def __repr__(self) -> str:
         values = _display.values_of(self, ", ", "Tensor(")
-        return f"Tensor({values}, shape={self.shape}, dtype={self.dtype}, device={self._device})"
+        facts = f"shape={self.shape}, dtype={self.dtype}, device={self._device}"
+        return f"Tensor({values}, {facts}{', requires_grad=True' * self.requires_grad})"
 
     def __str__(self) -> str:
         return _display.values_of(self, " ")
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec and not self.ndim else format(str(self), spec)
+        return format(self._only_value("format") if spec and not self.ndim else str(self), spec)
 
     # Views and indexing.
 
@@ -514,6 +614,30 @@ class Tensor:
         return _dispatch.apply("bitwise_invert", (self,))
 
 
+def history_of(x: Tensor) -> History:
+    """The history that `x` shares with its views."""
+    if x._history is None:
+        fresh = History(x._spec)
+        x._history = x._history or fresh  # Threads change only at calls, so this is atomic.
+    return x._history
+
+
+def twin(x: Tensor) -> Tensor:
+    """Another object for the same handle, with no past. It costs the server nothing."""
+    if x._shared is None:
+        fresh = _SharedHandle(x._device.session._outbox)
+        if x._shared is None:  # Another thread may have come between.
+            fresh.handle, x._shared = x._handle, fresh
+    other = object.__new__(Tensor)
+    other._device, other._spec = x._device, x._spec
+    other._storage, other._layout = x._storage, x._layout
+    other._history = None if x._layout is None else History(history_of(x).spec)
+    other._place = other._grad = None
+    other._scalar = other._is_parameter = False
+    other._shared, other._handle = x._shared, x._handle
+    return other
+
+
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic, np.ndarray, list, tuple, range)
 
 # These modules need the class above, and its methods need them.
@@ -537,3 +661,5 @@ from fartensor import (  # noqa: E402
     _sorting,
     _transfer,
 )
+from fartensor._autograd import leaves as _leaves  # noqa: E402
+from fartensor._autograd import recording as _recording  # noqa: E402

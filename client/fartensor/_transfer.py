@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor import _dispatch
+from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
 from fartensor._session import raise_failure
@@ -113,6 +114,7 @@ def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
     for x in tensors:
         if not isinstance(x, Tensor):
             raise ArgumentError(f"fetch: give each tensor as an argument, not a {type(x).__name__}")
+        recording.check_readable("fetch", x)
     # They only peek, so that the one failure which is raised is the only one to count as reported.
     downloads = [_Download(x, None, peek=True) for x in tensors]
     tickets = []

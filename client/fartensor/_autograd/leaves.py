@@ -1,0 +1,178 @@
+"""PyTorch's interface: tensors that are marked to require grad, and collect it in `grad`."""
+
+import threading
+
+import fartensor as ft
+from fartensor import _dispatch
+from fartensor._autograd.backward import propagate
+from fartensor._autograd.graph import GradientError, Leaf, Node, Place, attach
+from fartensor._autograd.mode import recording
+from fartensor._autograd.recording import current_place, place_of
+from fartensor._tensor import Operand, Tensor, twin
+from fartensor_protos.dtypes import kind
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+from fartensor_protos.spec import repeats_elements
+
+_accumulating = threading.Lock()
+
+
+def requires_grad(x: Tensor) -> bool:
+    return current_place(x) is not None
+
+
+def is_leaf(x: Tensor) -> bool:
+    """Whether `x` itself was marked to require grad."""
+    place = current_place(x)
+    return place is not None and type(place.node) is Leaf
+
+
+def mark(x: Tensor, required: bool) -> None:
+    if not x._handle:
+        raise _dispatch.freed("requires_grad_")
+    if required and not requires_grad(x):
+        check_real("requires_grad_", x)
+        x._scalar = False  # `w -= step` has to write to it.
+        attach(x, Place(Leaf(x), 0, x._spec, x._device))
+    elif not required and requires_grad(x):
+        if not is_leaf(x):
+            raise GradientError(
+                "requires_grad_: this tensor was computed from one that requires grad; "
+                "use detach() to get its values without their history"
+            )
+        attach(x, None)
+
+
+def check_real(op: str, x: Tensor) -> None:
+    if kind(x.dtype) != "f":
+        raise DTypeError(
+            f"{op}: only real floats have gradients, not {x.dtype}; convert it with astype"
+        )
+
+
+def detach(x: Tensor) -> Tensor:
+    if not x._handle:
+        raise _dispatch.freed("detach")
+    detached = twin(x)
+    detached._scalar = x._scalar
+    return detached
+
+
+def grad_of(x: Tensor) -> Tensor | None:
+    return x._grad if x._grad is not None and x._grad._handle else None
+
+
+def set_grad(x: Tensor, grad: Tensor | None) -> None:
+    if grad is not None:
+        if type(grad) is not Tensor:
+            raise ArgumentError(f"grad: must be a Tensor or None, not {type(grad).__name__}")
+        if grad is x:
+            raise ArgumentError("grad: a tensor cannot be its own gradient; assign a copy()")
+        if grad.shape != x.shape:
+            raise ShapeError(f"grad: shape {grad.shape} is not the tensor's, {x.shape}")
+        if grad.dtype != x.dtype:
+            raise DTypeError(f"grad: dtype {grad.dtype} is not the tensor's, {x.dtype}")
+        if grad.device is not x.device:
+            raise _dispatch.mixed("grad", x.device, grad.device)
+    x._grad = grad
+
+
+def deep_copy(x: Tensor) -> Tensor:
+    """The copy of a leaf is a leaf of its own, so that a copied model trains by itself."""
+    leaf = is_leaf(x)
+    copy = (detach(x) if leaf else x).copy()
+    copy._is_parameter = x._is_parameter
+    if leaf:
+        mark(copy, True)
+    if (grad := grad_of(x)) is not None:
+        copy._grad = detach(grad).copy()
+    return copy
+
+
+def check_replacement(x: Tensor, other: Tensor) -> None:
+    """A leaf stays a leaf when it is replaced, so it can take nothing but values."""
+    if is_leaf(x):
+        check_real("replace", other)
+        if other is not x and place_of(other):
+            raise GradientError(
+                "replace: a leaf that requires grad cannot take on another tensor's history; "
+                "give it a detach() of that, or replace it inside `with no_grad():`"
+            )
+
+
+def converted_grad(x: Tensor, like: Tensor) -> Tensor | None:
+    """The gradient that `x` is to keep when it comes to stand for `like`."""
+    grad = grad_of(x)
+    if grad is None or grad.shape != like.shape or kind(like.dtype) != "f":
+        return None
+    return ft.astype(grad, like.dtype, copy=False, device=like.device)
+
+
+def backward(
+    x: Tensor, gradient: Operand | None, retain_graph: bool | None, create_graph: bool
+) -> None:
+    if not x._handle:
+        raise _dispatch.freed("backward")
+    root = current_place(x)
+    if root is None:
+        raise GradientError(
+            "backward: this tensor does not require grad; call requires_grad_() on what it is "
+            "computed from, and compute it outside no_grad"
+        )
+    found = propagate(
+        root,
+        _seed(x, gradient),
+        _collects,
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+        create_graph=create_graph,
+    )
+    arrived = [(leaf, g) for node, g in found.items() if (leaf := _owner(node)) is not None]
+    for leaf, g in arrived:
+        if leaf.shape != g.shape:
+            raise GradientError(
+                f"backward: a leaf of shape {g.shape} has been replaced by one of shape "
+                f"{leaf.shape} since it was used; compute the result again"
+            )
+    with _accumulating, recording(create_graph):
+        for leaf, g in arrived:
+            _accumulate(leaf, ft.astype(g, leaf.dtype, copy=False, device=leaf.device))
+
+
+def _seed(x: Tensor, gradient: Operand | None) -> Tensor:
+    if gradient is None:
+        if x.size != 1:
+            raise GradientError(
+                f"backward: a tensor of shape {x.shape} is not one value; "
+                "reduce it first, or pass its gradient"
+            )
+        return ft.ones(x.shape, x.dtype, device=x.device)
+    seed = _dispatch.as_tensor(gradient, beside=x)
+    if seed.shape != x.shape:
+        raise ShapeError(f"backward: a gradient of shape {seed.shape} does not suit {x.shape}")
+    if seed.device is not x.device:
+        raise _dispatch.mixed("backward", x.device, seed.device)
+    return seed
+
+
+def _owner(node: Node) -> Tensor | None:
+    """The leaf, unless it has been dropped, freed or frozen since it was used."""
+    owner = node.owner() if type(node) is Leaf else None
+    return owner if owner is not None and is_leaf(owner) else None
+
+
+def _collects(node: Node) -> bool:
+    return _owner(node) is not None
+
+
+def _accumulate(leaf: Tensor, g: Tensor) -> None:
+    total = grad_of(leaf)
+    if total is None:
+        leaf._grad = g
+    elif requires_grad(total) or requires_grad(g) or _read_only(total):
+        leaf._grad = total + g
+        leaf._grad._scalar = False
+    else:
+        ft.add(total, g, out=total)
+
+
+def _read_only(x: Tensor) -> bool:
+    return x._layout is not None and repeats_elements(x._spec, x._layout)
