@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fartensor import _connect, _dispatch, _placement, _transfer
+from fartensor._autograd import recording
+from fartensor._autograd.mode import no_grad
 from fartensor._device import Device
 from fartensor._prepare import params_of, plain
 from fartensor._tensor import DLPACK_CPU, Operand, ShapeLike, Tensor
@@ -225,13 +227,15 @@ def arange(
 ) -> Tensor:
     """Values from `start` up to, but not including, `stop`. With one argument, that is `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
-    first, end, stride = map(plain, given, ("start", "stop", "step"))
+    with no_grad():
+        first, end, stride = map(plain, given, ("start", "stop", "step"))
     device = _place(device)
     if dtype is None:
         # Settled here because 1 == 1.0, so that the two would share a cached answer.
         whole = float not in (type(first), type(end), type(stride))
         dtype = dtypes.narrowed(dtypes.INT64 if whole else dtypes.FLOAT64, device.dtypes)
-    return _create("arange", (), device, start=first, stop=end, step=stride, dtype=dtype)
+    values = _create("arange", (), device, start=first, stop=end, step=stride, dtype=dtype)
+    return recording.record_opaque("arange", given[::2], values)
 
 
 @overload

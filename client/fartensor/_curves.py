@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from fartensor import (
     _cumulative,
     _dispatch,
+    _elementwise,
     _manipulation,
     _searching,
 )
@@ -26,8 +27,10 @@ def interp(
     after = _searching.searchsorted(xp, x, "right")
     before, after = (after - 1).clip(0), after.clip(max=xp.size - 1)
     x0, y0 = xp[before], fp[before]
-    between = (fp[after] - y0) / (xp[after] - x0) * (x - x0) + y0
-    y = _searching.where(x == x0, y0, between)
+    # Beyond the ends there is no interval, and a division by zero would spoil the gradient.
+    width = _searching.where(after == before, 1, xp[after] - x0)
+    between = (fp[after] - y0) / width * (x - x0) + y0
+    y = _searching.where((x == x0) & ~_elementwise.isfinite(between), y0, between)
     y = _searching.where(x < xp[0], fp[0] if left is None else left, y)
     return _searching.where(x > xp[-1], fp[-1] if right is None else right, y)
 

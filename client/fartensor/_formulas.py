@@ -72,7 +72,13 @@ def modf(x: Operand, /) -> tuple[Tensor, Tensor]:
 def sinc(x: Operand, /) -> Tensor:
     """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
     y = _dispatch.as_floating(x) * math.pi
-    return _searching.where(y == 0, 1, _elementwise.sin(y) / y)
+    if not y.requires_grad:
+        return _searching.where(y == 0, 1, _elementwise.sin(y) / y)
+    # Near 0 the terms of the quotient's derivative cancel, and at 0 they are NaN.
+    small = abs(y) < 0.01
+    square, far = _searching.where(small, y, 0) ** 2, _searching.where(small, 1, y)
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+    return _searching.where(small, series, _elementwise.sin(far) / far)
 
 
 def nan_to_num(
@@ -131,7 +137,8 @@ def log_softmax(x: Operand, /, axis: Axis = -1) -> Tensor:
 def _shifted(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     """`x` less its largest element, if that is finite, and what was taken off."""
     x = x.astype(dtypes.widened(x.dtype), copy=False)
-    peak = x.real.max(axis, keepdims=True) if x.size else x.real.sum(axis, keepdims=True)
+    real = x.detach().real  # The shift cancels, so it needs no gradient.
+    peak = real.max(axis, keepdims=True) if x.size else real.sum(axis, keepdims=True)
     peak = _searching.where(_elementwise.isfinite(peak), peak, 0)
     return x - peak, peak
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _creation, _cumulative, _dispatch, _searching, _selection, _transfer
+from fartensor import _creation, _cumulative, _dispatch, _dtypes, _searching, _selection, _transfer
+from fartensor._autograd import recording
+from fartensor._autograd.mode import no_grad
 from fartensor._tensor import Operand, Tensor
 from fartensor_protos.dtypes import FLOAT64, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
@@ -68,6 +70,12 @@ def histogram_bin_edges(
     x = _dispatch.as_tensor(x, beside=bins)
     if isinstance(bins, str):
         raise UnsupportedError(f"histogram: cannot choose bins by {quote(bins)}; give their number")
+    sources = bins if _dtypes.ndim(bins) else x if range is None else range
+    return recording.record_opaque("histogram", sources, _edges(x, bins, range))
+
+
+@no_grad
+def _edges(x: Tensor, bins: int | Operand, range: tuple[float, float] | None) -> Tensor:
     ends = np.zeros(0, x.dtype)
     if range is None and x.size and not np.ndim(bins):
         ends = np.stack(_transfer.fetch(x.min(), x.max()))

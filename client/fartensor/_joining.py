@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fartensor import _axes, _creation, _dispatch, _dtypes, _manipulation, _selection
+from fartensor import _axes, _creation, _dispatch, _dtypes, _manipulation, _selection, _transfer
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
@@ -204,9 +204,11 @@ def pad(
         raise UnsupportedError(
             f"pad: mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
         )
+    remote = isinstance(constant_values, Tensor) or _transfer.holds_tensor(constant_values)
     try:
-        widths, fills = (
-            np.broadcast_to(np.asarray(v), (x.ndim, 2)) for v in (pad_width, constant_values)
+        widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2))
+        fills: Any = np.broadcast_to(
+            _dispatch.as_tensor(constant_values, x) if remote else constant_values, (x.ndim, 2)
         )
     except ValueError:
         raise ShapeError(
@@ -225,7 +227,7 @@ def pad(
     padded = _creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
     padded[*inner, ...] = x
     for axis, (span, (before, after)) in enumerate(zip(inner, fills, strict=True)):
-        if fills.any():
+        if remote or fills.any():
             padded[_axes.along(axis, slice(span.start))] = before
             padded[_axes.along(axis, slice(span.stop, None))] = after
     return padded

@@ -56,9 +56,9 @@ def nanvar(
     x = _dispatch.as_floating(x)
     x = x if dtype is None else x.astype(dtype)
     wide, known = x.astype(widened(x.dtype), copy=False), x == x
-    squares = abs(wide - nanmean(wide, axis, keepdims=True)) ** 2
+    squares = abs(_searching.where(known, wide - nanmean(wide, axis, keepdims=True), 0)) ** 2
     freedom = known.sum(axis, keepdims=keepdims).astype(squares.dtype) - ddof
-    spread = squares.sum(axis, keepdims=keepdims, where=known) / freedom
+    spread = squares.sum(axis, keepdims=keepdims) / _searching.where(freedom > 0, freedom, 1)
     return _searching.where(freedom > 0, spread, nan).astype(x.real.dtype, copy=False)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fartensor._autograd import recording
 from fartensor._on_host import downloaded
 from fartensor._tensor import Tensor
 from fartensor_protos.errors import UnsupportedError
@@ -31,10 +32,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         name, function = f"{name}.{method}", getattr(function, method, None)
     if out := options.pop("out", None):
         options["out"] = out[0] if len(out) == 1 else out
-    if isinstance(options.get("out"), np.ndarray) or (
-        method == "at" and isinstance(inputs[0], np.ndarray)
-    ):
+    target = inputs[0] if method == "at" else options.get("out")
+    if isinstance(target, np.ndarray):
         # The result is wanted here, so the tensors come to it.
+        if target.dtype.kind not in "biu":
+            recording.check_exportable(f"numpy.{name}", inputs)
         return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
     title = f"numpy.{name}" if hasattr(np, ufunc.__name__) else f"the ufunc {name}"
     return _call(title, function, inputs, options)
@@ -49,6 +51,7 @@ def call_function(
     if name in ("copyto", "put", "put_along_axis", "fill_diagonal") and isinstance(
         args[0], np.ndarray
     ):
+        recording.check_exportable(f"numpy.{name}", (args, kwargs))
         return function(*downloaded(args), **downloaded(kwargs))
     if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
         return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
@@ -57,7 +60,9 @@ def call_function(
         args, kwargs = bound.args, bound.kwargs
     title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
     if isinstance(out := kwargs.get("out"), np.ndarray):
-        np.copyto(out, _call(title, ours, args, kwargs | {"out": None}).numpy())
+        result = _call(title, ours, args, kwargs | {"out": None})
+        recording.check_exportable(title, result)
+        np.copyto(out, result.numpy())
         return out
     return _call(title, ours, args, kwargs)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _dispatch
+from fartensor import _dispatch, _transfer
+from fartensor._autograd.recording import record_opaque
 from fartensor._tensor import Operand, Tensor
 
 
@@ -20,18 +21,21 @@ def downloaded(x: Any) -> Any:
     if type(x) is dict:
         return {key: downloaded(value) for key, value in x.items()}
     if isinstance(x, Tensor):
-        return x.numpy()[()] if x._scalar else x.numpy()
+        return _transfer.to_host(x)[()] if x._scalar else _transfer.to_host(x)
     return x
 
 
 def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     beside = next((x for x in args if isinstance(x, Tensor)), None)
+    name = "vectorize" if isinstance(function, np.vectorize) else function.__name__
 
     def uploaded(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(uploaded, x))
-        numeric = isinstance(x, np.ndarray) and x.dtype.kind in "biufc"
-        return _dispatch.as_tensor(x, beside) if numeric else x
+        if not (isinstance(x, np.ndarray) and x.dtype.kind in "biufc"):
+            return x
+        tensor = _dispatch.as_tensor(x, beside)
+        return record_opaque(name, (args, kwargs), tensor)
 
     return uploaded(function(*downloaded(args), **downloaded(kwargs)))
 
@@ -58,7 +62,7 @@ def frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
 
 def array2string(x: Operand, /, *args: Any, **kwargs: Any) -> str:
     """`numpy.array2string` of a tensor's values. It waits."""
-    return np.array2string(np.asarray(x), *args, **kwargs)
+    return np.array2string(np.asarray(downloaded(x)), *args, **kwargs)
 
 
 def ndenumerate(x: Operand, /) -> Iterator[tuple[tuple[int, ...], Any]]:

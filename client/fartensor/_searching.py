@@ -69,7 +69,7 @@ def searchsorted(
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
     """The number of each element's bin, given edges that rise or fall. It waits for the edges."""
     x, edges = _dispatch.as_tensors(x, bins)
-    values = np.asarray(bins)
+    values = np.asarray(bins.detach() if isinstance(bins, Tensor) else bins)
     side: Any = "left" if right else "right"
     if (values[:-1] <= values[1:]).all():
         return searchsorted(edges, x, side)

@@ -16,6 +16,7 @@ from fartensor import (
     _selection,
     _sorting,
 )
+from fartensor._autograd.mode import no_grad
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos.dtypes import FLOAT64, kind, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
@@ -112,9 +113,10 @@ def order_statistic(
 
 def _shares(op: str, q: Any, x: Tensor) -> Tensor:
     whole = 100 if "percentile" in op else 1
-    q = np.asarray(q)
-    if q.dtype.kind not in "biuf" or not ((q >= 0) & (q <= whole)).all():
-        raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(q)}")
+    with no_grad():
+        values = np.asarray(q)
+    if values.dtype.kind not in "biuf" or not ((values >= 0) & (values <= whole)).all():
+        raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(values)}")
     return _creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
 
 

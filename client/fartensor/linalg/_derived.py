@@ -81,9 +81,7 @@ def pinv(
     """
     x = _dispatch.as_tensor(x)
     u, values, vh = svd(x, full_matrices=False)
-    inverted = _searching.where(
-        _significant(x, values, rtol if rcond is None else rcond), 1 / values, 0
-    )
+    inverted = _divided(1, values, _significant(x, values, rtol if rcond is None else rcond))
     return adjoint(vh) @ (inverted[..., None] * adjoint(u))
 
 
@@ -104,11 +102,16 @@ def lstsq(
     kept = _significant(
         a, values, _dtypes.finfo(dtype).eps if rcond is not None and rcond < 0 else rcond
     )
-    x = adjoint(vh) @ _searching.where(kept[:, None], adjoint(u) @ sides / values[:, None], 0)
+    x = adjoint(vh) @ _divided(adjoint(u) @ sides, values[:, None], kept[:, None])
     x, rank = x.astype(dtype, copy=False), kept.sum()
     determined = a.shape[0] > a.shape[1] and int(rank) == a.shape[1]
     residuals = (abs(sides - a @ x) ** 2).sum(0) if determined else values[:0].copy()
     return x if b.ndim == 2 else x[:, 0], residuals.astype(values.dtype, copy=False), rank, values
+
+
+def _divided(x: Operand, values: Tensor, kept: Tensor) -> Tensor:
+    """`x / values` where those are kept, else zero. Dividing by a zero would spoil the gradient."""
+    return _searching.where(kept, x / _searching.where(kept, values, 1), 0)
 
 
 def _significant(x: Tensor, values: Tensor, rtol: Operand | None) -> Tensor:

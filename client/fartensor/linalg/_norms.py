@@ -3,7 +3,7 @@
 from math import inf
 from typing import Literal, TypeAlias
 
-from fartensor import _axes, _dispatch, _elementwise, _manipulation
+from fartensor import _axes, _dispatch, _manipulation, _searching
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor.linalg._factorisations import inv, svdvals
 from fartensor_protos.dtypes import widened
@@ -27,10 +27,18 @@ def vector_norm(
     elif ord in (0, 1):
         norms = (sizes if ord else sizes != 0).sum(axis, sizes.dtype, keepdims=keepdims)
     elif ord == 2:
-        norms = _elementwise.sqrt((sizes * sizes).sum(axis, keepdims=keepdims))
+        norms = _root((sizes * sizes).sum(axis, keepdims=keepdims), 2)
     else:
-        norms = (sizes**ord).sum(axis, keepdims=keepdims) ** (1 / ord)
+        norms = _root((sizes**ord).sum(axis, keepdims=keepdims), ord)
     return norms.astype(x.real.dtype, copy=False)
+
+
+def _root(total: Tensor, order: float) -> Tensor:
+    if not total.requires_grad or order < 0:
+        return total ** (1 / order)
+    # A root is infinitely steep at zero. As in PyTorch, a vector of zeros gets a zero gradient.
+    zero = total == 0
+    return _searching.where(zero, 0, _searching.where(zero, 1, total) ** (1 / order))
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:

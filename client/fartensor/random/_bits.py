@@ -102,8 +102,11 @@ class BitGenerator:
 
 
 def or_number(result: Tensor, size: object) -> Drawn:
-    """As NumPy does, give a lone draw as a Python number, which adopts any dtype. That waits."""
-    return result.item() if size is None and not result.ndim else result
+    """As NumPy does, give a lone draw as a Python number, which adopts any dtype. That waits.
+
+    One that requires grad, through its `loc` or `scale`, stays a tensor.
+    """
+    return result.item() if size is None and not (result.ndim or result.requires_grad) else result
 
 
 @contextmanager
