@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fartensor import _connect
-from fartensor._session import Session
+from fartensor._device import Device
 from fartensor.random._bits import BitGenerator
 from fartensor.random._legacy import RandomState
 
@@ -14,8 +14,8 @@ from fartensor.random._legacy import RandomState
 class GlobalState(RandomState):
     """Keeps the seed on the host, so that seeding needs no session, and outlives any.
 
-    The first session to draw starts from the seed. Each later one gets another stream that follows
-    from the seed: the first one's state may be gone, and starting again would repeat its numbers.
+    The first device to draw starts from the seed. Each later one, of any session, gets another
+    stream that follows from the seed, since starting again would repeat the first one's numbers.
     """
 
     def __init__(self) -> None:
@@ -26,18 +26,20 @@ class GlobalState(RandomState):
         with self._lock:
             self._seeded = state
             self._streams = 0
-            self._by_session: dict[Session, BitGenerator] = {}
+            self._by_device: dict[Device, BitGenerator] = {}
 
     @property
     def _bits(self) -> BitGenerator:
-        session = _connect.current_session()
+        return self.bits_on(_connect.resolve_device(None))
+
+    def bits_on(self, device: Device) -> BitGenerator:
         with self._lock:
-            if session not in self._by_session:
-                bits = BitGenerator(self._next_stream(), _connect.resolve_device(None, session))
-                live = {other: x for other, x in self._by_session.items() if not other.closed}
-                self._by_session = live | {session: bits}
+            if device not in self._by_device:
+                bits = BitGenerator(self._next_stream(), device)
+                live = {d: x for d, x in self._by_device.items() if not d.session.closed}
+                self._by_device = live | {device: bits}
                 self._streams += 1
-            return self._by_session[session]
+            return self._by_device[device]
 
     def _next_stream(self) -> dict[str, Any]:
         if not self._streams:
