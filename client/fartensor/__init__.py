@@ -60,7 +60,7 @@ from numpy import (
     unsignedinteger,
 )
 
-from fartensor import _missing, _ufunc_methods, fft, lib, linalg, random
+from fartensor import _missing, _ufunc_methods, fft, lib, linalg, nn, optim, random
 from fartensor._aliases import (
     absolute,
     amax,
@@ -747,6 +747,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "nn",
     "no_grad",
     "nonzero",
     "not_equal",
@@ -754,6 +755,7 @@ __all__ = [
     "ogrid",
     "ones",
     "ones_like",
+    "optim",
     "outer",
     "pad",
     "partition",

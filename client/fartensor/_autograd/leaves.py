@@ -1,6 +1,7 @@
 """PyTorch's interface: tensors that are marked to require grad, and collect it in `grad`."""
 
 import threading
+from collections.abc import Iterable
 
 import fartensor as ft
 from fartensor import _dispatch
@@ -74,6 +75,17 @@ def set_grad(x: Tensor, grad: Tensor | None) -> None:
         if grad.device is not x.device:
             raise _dispatch.mixed("grad", x.device, grad.device)
     x._grad = grad
+
+
+def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    for x in tensors:
+        grad = grad_of(x)
+        if set_to_none or grad is None:
+            x._grad = None
+        elif requires_grad(grad) or _read_only(grad):
+            x._grad = ft.zeros_like(grad)
+        else:
+            grad.zero_()
 
 
 def deep_copy(x: Tensor) -> Tensor:

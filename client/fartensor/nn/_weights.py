@@ -1,0 +1,27 @@
+"""Making a layer's parameters, and drawing from the global random state on any device."""
+
+from numpy.typing import DTypeLike
+
+import fartensor as ft
+from fartensor._creation import DeviceLike
+from fartensor._tensor import ShapeLike, Tensor
+from fartensor.nn._parameter import Parameter
+from fartensor.random import _state
+
+
+def blank(shape: ShapeLike, device: DeviceLike, dtype: DTypeLike | None) -> Tensor:
+    """A parameter of zeros, float32 by default."""
+    return Parameter(ft.zeros(shape, ft.float32 if dtype is None else dtype, device=device))
+
+
+def uniform_like(x: Tensor) -> Tensor:
+    return _state.bits_on(x.device).draw("random", size=x.shape)
+
+
+def fill_uniform(x: Tensor, bound: float) -> None:
+    """With numbers from `-bound` up to `bound`."""
+    x.detach().copy_((uniform_like(x) * 2 - 1) * bound)
+
+
+def fill_normal(x: Tensor, deviation: float = 1.0) -> None:
+    x.detach().copy_(_state.bits_on(x.device).draw("standard_normal", size=x.shape) * deviation)

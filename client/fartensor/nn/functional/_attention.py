@@ -1,0 +1,65 @@
+"""Scaled dot-product attention."""
+
+from math import inf
+
+import fartensor as ft
+from fartensor._dispatch import as_tensor, as_tensors
+from fartensor._tensor import Operand, Tensor
+from fartensor.nn.functional._layers import dropout
+from fartensor_protos.dtypes import kind
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+
+_NAME = "scaled_dot_product_attention"
+
+
+def scaled_dot_product_attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    attn_mask: Operand | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> Tensor:
+    """`softmax(query @ key.mT * scale) @ value`, where each is `(..., length, features)`.
+
+    `scale` is by default `1 / sqrt(features)`. `attn_mask` is added to the scores, or is true where
+    attention is allowed. With `is_causal`, query `i` sees the keys up to `i`. A query that may see
+    no key gives zeros.
+    """
+    q, k, v = as_tensors(query, key, value)
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ShapeError(
+            f"{_NAME}: shapes {q.shape}, {k.shape} and {v.shape} are not those of queries, keys "
+            "and values"
+        )
+    mask = None if attn_mask is None else checked_mask(_NAME, attn_mask, q)
+    if is_causal:
+        if mask is not None:
+            raise ArgumentError(f"{_NAME}: give attn_mask or is_causal=True, not both")
+        queries, keys = (ft.arange(x.shape[-2], device=q.device) for x in (q, k))
+        mask = queries[:, None] >= keys
+    return attention_weights(q, k, mask, dropout_p, scale) @ v
+
+
+def attention_weights(
+    q: Tensor, k: Tensor, mask: Tensor | None, dropout_p: float, scale: float | None
+) -> Tensor:
+    scores = (q * (max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale))) @ k.mT
+    if mask is None:
+        return dropout(ft.softmax(scores), dropout_p)
+    if mask.dtype == bool:
+        allowed, scores = mask, ft.where(mask, scores, -inf)
+    else:
+        mask = mask.astype(scores.dtype, copy=False)
+        allowed, scores = mask != -inf, scores + mask
+    sees = ft.atleast_1d(allowed).any(-1, keepdims=True)
+    return dropout(ft.where(sees, ft.softmax(ft.where(sees, scores, 0)), 0), dropout_p)
+
+
+def checked_mask(op: str, mask: Operand, beside: Tensor) -> Tensor:
+    x = as_tensor(mask, beside)
+    if kind(x.dtype) not in "bf":
+        raise DTypeError(f"{op}: a mask is of bools or floats, not {x.dtype}; use astype(bool)")
+    return x

@@ -1,0 +1,85 @@
+"""Adam, with either kind of weight decay."""
+
+from math import sqrt
+
+import fartensor as ft
+from fartensor._tensor import Tensor
+from fartensor.optim._optimizer import Group, Optimizer, Parameters, State
+from fartensor_protos.errors import ArgumentError
+
+
+class Adam(Optimizer):
+    """Steps by the running mean of the gradient, over the root of that of its square.
+
+    `weight_decay` adds to the gradient. With `amsgrad`, the divisor is the largest so far.
+    """
+
+    _decoupled = False
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        self._check_not_negative(group, "lr", "eps", "weight_decay")
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ArgumentError(
+                f"{self._name}: betas must be two numbers from 0 up to 1, not {group['betas']}"
+            )
+
+    def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
+        lr, decay = float(group["lr"]), float(group["weight_decay"])
+        beta1, beta2 = map(float, group["betas"])
+        if decay and self._decoupled:
+            ft.multiply(x, 1 - lr * decay, out=x)
+        elif decay:
+            g = g + x * decay
+        if not state:
+            state.update(step=0, exp_avg=ft.zeros_like(x), exp_avg_sq=ft.zeros_like(x))
+        state["step"] += 1  # It is counted here, so the corrections below need no round trip.
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
+        ft.add(mean, (g - mean) * (1 - beta1), out=mean)
+        ft.add(square * beta2, g * (1 - beta2) * g, out=square)
+        if group["amsgrad"]:
+            largest = state.get("max_exp_avg_sq")
+            square = state["max_exp_avg_sq"] = (
+                square.copy() if largest is None else ft.maximum(largest, square, out=largest)
+            )
+        divisor = ft.sqrt(square) / sqrt(1 - beta2 ** state["step"]) + float(group["eps"])
+        ft.subtract(x, mean / divisor * (lr / (1 - beta1 ** state["step"])), out=x)
+
+
+class AdamW(Adam):
+    """`Adam`, whose `weight_decay` shrinks the parameters directly."""
+
+    _decoupled = True
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)

@@ -1,0 +1,138 @@
+"""The optimisers, and whole training steps. `tests/pytorch` compares their steps with PyTorch's."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import fartensor as ft
+from fartensor import nn, optim
+from tests.support.oracle import assert_same
+
+OPTIMISERS = {
+    "SGD": lambda params: optim.SGD(params, 0.1, momentum=0.5),
+    "Adam": lambda params: optim.Adam(params, 0.1, amsgrad=True),
+    "AdamW": lambda params: optim.AdamW(params, 0.1),
+}
+each_optimiser = pytest.mark.parametrize("make", OPTIMISERS.values(), ids=OPTIMISERS)
+
+
+def descend(optimiser, steps):
+    (x,) = optimiser.param_groups[0]["params"]
+    for _ in range(steps):
+        optimiser.zero_grad(set_to_none=False)
+        optimiser.step(lambda: (x * x / 2).sum().backward())
+    return x
+
+
+@pytest.mark.parametrize(
+    ("make", "steps", "expected"),
+    [
+        (lambda p: optim.SGD(p, 0.1, weight_decay=1), 1, 1.6),
+        (lambda p: optim.SGD(p, 0.1, maximize=True), 1, 2.2),
+        (lambda p: optim.SGD(p, 0.1, momentum=0.5), 2, 1.8 - 0.1 * 2.8),
+        (lambda p: optim.SGD(p, 0.1, momentum=0.5, nesterov=True), 1, 1.7),
+        (lambda p: optim.Adam(p, 0.1, eps=0, weight_decay=1), 1, 1.9),
+        (lambda p: optim.Adam(p, 1, (0.5, 0.5), eps=0), 2, 1 - 4 / 3 / 2**0.5),
+        (lambda p: optim.AdamW(p, 0.1, eps=0, weight_decay=1), 1, 1.7),
+    ],
+)
+def test_steps_on_a_parabola(make, steps, expected, session):
+    assert descend(make([nn.Parameter(2.0)]), steps).item() == pytest.approx(expected)
+
+
+def test_groups_have_their_own_settings(session):
+    a, b, idle = (nn.Parameter(1.0) for _ in range(3))
+    optimiser = optim.SGD([{"params": a}], lr=0.5)
+    optimiser.add_param_group({"params": [b, idle], "lr": 0.25})
+    (a + b).backward()
+    optimiser.step()
+    optimiser.param_groups[0]["lr"] = 0
+    optimiser.step()
+    assert [x.item() for x in (a, b, idle, a.grad)] == [0.5, 0.5, 1, 1]
+    assert repr(optimiser).startswith("SGD(lr=0, momentum=0,")
+
+
+@each_optimiser
+def test_training_resumes_from_a_state_or_a_copy(make, session):
+    first = make([nn.Parameter([1.0, 2.0])])
+    second = make([nn.Parameter(descend(first, 2).copy())])
+    second.param_groups[0]["lr"] = 9
+    second.load_state_dict(first.state_dict())
+    third = copy.deepcopy(first)
+    expected = descend(first, 2).numpy()
+    assert_same(descend(second, 2), expected)
+    assert_same(descend(third, 2), expected)
+
+
+@each_optimiser
+def test_the_state_follows_a_parameter_to_another_dtype(make, session):
+    layer = nn.Linear(2, 1, bias=False)
+    optimiser = make(layer.parameters())
+    descend(optimiser, 1)
+    layer.to("float64")
+    descend(optimiser, 1)
+    state = optimiser.state_dict()["state"][0]
+    assert {x.dtype.name for name, x in state.items() if name != "step"} == {"float64"}
+
+
+def test_a_step_between_forward_and_backward_is_an_error(session):
+    optimiser = optim.SGD([nn.Parameter([1.0, 2.0])])
+    loss = (descend(optimiser, 1) ** 2).sum()
+    optimiser.step()
+    with pytest.raises(ft.GradientError, match="overwritten"):
+        loss.backward()
+
+
+def test_mistakes_say_what_to_do(session):
+    x = nn.Parameter([1.0, 2.0])
+    other = optim.Adam([nn.Parameter([1.0])])
+    descend(other, 1)
+    for call, message in [
+        (lambda: optim.SGD(x), "give a list"),
+        (lambda: optim.SGD(iter([])), "no parameters"),
+        (lambda: optim.SGD([x, x]), "given twice"),
+        (lambda: optim.SGD([x * 2]), "computed from others"),
+        (lambda: optim.SGD([np.ones(1)]), "cannot optimise a ndarray"),
+        (lambda: optim.SGD([{"params": [x], "lr": -1}]), "lr must be at least 0"),
+        (lambda: optim.SGD([x], nesterov=True), "needs momentum"),
+        (lambda: optim.Adam([x], betas=(0.9, 1)), "betas must be"),
+        (lambda: optim.Adam([x]).load_state_dict(other.state_dict()), "exp_avg has shape"),
+        (lambda: optim.Adam([x, x.detach()]).load_state_dict(other.state_dict()), "do not suit"),
+    ]:
+        with pytest.raises(ft.Error, match=message):
+            call()
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        self.words = nn.Sequential(nn.Embedding(5, 4, 0), nn.LayerNorm(4), nn.Dropout(0.1))
+        self.attention = nn.MultiheadAttention(4, 2, dropout=0.1)
+        self.cell, self.head = nn.LSTMCell(4, 4), nn.Linear(4, 5)
+
+    def forward(self, words):
+        x, state = self.words(words), None
+        for step in x + self.attention(x, x, x, is_causal=True)[0]:
+            state = self.cell(step, state)
+        return self.head(state[0])
+
+
+@each_optimiser
+def test_a_training_step_waits_for_nothing_and_keeps_nothing(make, session):
+    ft.random.seed(0)
+    model, words = Tagger(), np.random.default_rng(0).integers(5, size=(2, 16))
+    optimiser = make(model.parameters())
+
+    def train(steps):
+        for _ in range(steps):
+            optimiser.zero_grad()
+            loss = nn.functional.cross_entropy(model(words), words[-1])
+            loss.backward()
+            optimiser.step()
+        return loss, session.stats()
+
+    first, early = train(2)  # After one step, a momentum still shares its gradient's buffer.
+    last, late = train(6)
+    assert late.round_trips == 0
+    assert late.live_bytes - early.live_bytes == last.nbytes
+    assert last < first
