@@ -4,7 +4,7 @@ PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
 
-.PHONY: demo test lint bench test-gpu bench-gpu test-oldest protos clean
+.PHONY: demo test test-torch lint bench test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
@@ -13,6 +13,10 @@ demo: $(VENVS)/demo/ready
 
 test: $(VENVS)/test+test-nvrtc+test-web/ready
 	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# Comparisons with PyTorch, which is too large a download for `make test`.
+test-torch: $(VENVS)/test-torch/ready
+	$(<D)/bin/python -m pytest tests/pytorch $(ARGS)
 
 lint: $(VENVS)/lint/ready
 	$(<D)/bin/ruff check

@@ -26,6 +26,8 @@ for name in [name for name in os.environ if name.startswith("FARTENSOR_")]:
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads this once, when it is first imported.
 
+collect_ignore = ["pytorch"]  # `make test-torch` names it, and then it is collected.
+
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the GPU tests, on real GPUs")
