@@ -9,11 +9,13 @@ from benchmarks.formulas import formulas
 from benchmarks.latency import ping, relay, small_chain
 from benchmarks.measure import report
 from benchmarks.rest import rest
+from benchmarks.training import training
 from benchmarks.transfer import transfer
 from fartensor_backends.cpu import host
 
 BENCHMARKS = {
-    f.__name__: f for f in (ping, million_ops, transfer, rest, relay, formulas, small_chain)
+    f.__name__: f
+    for f in (ping, million_ops, transfer, rest, relay, formulas, small_chain, training)
 }
 
 

@@ -27,3 +27,9 @@ def test_the_readmes_example_prints_what_it_says(tmp_path):
     promised = re.findall(r"^print\(.*  # (.*)$", source, re.MULTILINE)
     assert promised
     assert output_of("-c", source, cwd=tmp_path).splitlines() == promised
+
+
+def test_the_classifier_learns_the_digits_in_one_round_trip(tmp_path):
+    out = output_of(ROOT / "examples/train_digits.py", cwd=tmp_path)
+    assert " 1 round trip" in out
+    assert float(re.search(r"held-out digits: ([\d.]+)%", out)[1]) > 95
