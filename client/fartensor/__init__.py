@@ -416,6 +416,7 @@ from fartensor._statistics import average, corrcoef, cov, median, percentile, pt
 from fartensor._stats import Stats
 from fartensor._store import Store, StoredTensor
 from fartensor._tensor import Tensor
+from fartensor._tensor_list import TensorList
 from fartensor._transfer import fetch
 from fartensor_protos.errors import (
     ArgumentError,
@@ -480,6 +481,7 @@ __all__ = [
     "Store",
     "StoredTensor",
     "Tensor",
+    "TensorList",
     "UnavailableError",
     "UnsupportedError",
     "__array_api_version__",

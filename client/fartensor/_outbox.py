@@ -11,7 +11,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 
 from fartensor_protos import codec
-from fartensor_protos.commands import Command, Fill
+from fartensor_protos.commands import Command, Fill, ListCommand
 from fartensor_protos.errors import Error
 from fartensor_protos.limits import CHUNK_BYTES, KIB, MAX_BATCH_CALLS
 from fartensor_protos.v1 import service_pb2 as pb
@@ -183,6 +183,8 @@ def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], pb.
             handles += len(item[2])
         elif isinstance(item, Ticket):
             return commands, item.request
+        elif isinstance(item, ListCommand):
+            handles += len(item.words)
         elif isinstance(item, Fill):
             nbytes += len(item.data)
         commands.append(item)

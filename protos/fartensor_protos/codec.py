@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError, Message
 
 from fartensor_protos import limits
 from fartensor_protos.call_codec import decode_call, encode_call
-from fartensor_protos.commands import Call, Command, Fill
+from fartensor_protos.commands import Call, Command, Fill, ListAction, ListCommand
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _FIRST_CALL = 0, 1, 2
+_FREE, _FILL, _LIST, _FIRST_CALL = 0, 1, 2, 8  # Those between are kept for later use.
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)
@@ -74,6 +74,9 @@ def encode_batch(sequence: int, commands: Sequence[Command], request: pb.Request
             scalars.append(values)
         elif isinstance(command, int):
             code += (_FREE, command)
+        elif isinstance(command, ListCommand):
+            code += (_LIST, command.action, command.site, command.handle, len(command.words))
+            code += command.words
         else:
             code += (_FILL, command.handle, command.offset, len(command.data))
             data.append(command.data)
@@ -110,14 +113,22 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
             elif opcode == _FREE:
                 commands.append(code[at + 1])
                 at += 2
+            elif opcode == _LIST:
+                action, site, handle, count = code[at + 1 : at + 5]
+                at += 5 + count
+                commands.append(
+                    ListCommand(ListAction(action), site, handle, code[at - count : at])
+                )
+            elif opcode != _FILL:
+                raise IndexError
             else:
                 length = code[at + 3]
                 commands.append(Fill(code[at + 1], code[at + 2], data[data_at : data_at + length]))
                 at += 4
                 data_at += length
-    except IndexError:
+    except (IndexError, ValueError):
         raise ProtocolError(
-            f"the command at word {at} is cut short, or names a call that the batch lacks"
+            f"the command at word {at} is cut short, or has an opcode that means nothing here"
         ) from None
     for field, used, given in (
         ("code", at, end),

@@ -1,6 +1,8 @@
 """What a client asks of a session, as both doors hand it to the executor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 from fartensor_protos.dtypes import DType
@@ -45,7 +47,30 @@ class Fill:
     data: bytes | memoryview
 
 
-Command: TypeAlias = Apply | Free | Fill
+class ListAction(IntEnum):
+    """`service.proto` gives the words of each."""
+
+    PUT = 0
+    GET = 1
+    POP = 2
+    COPY = 3
+    SCATTER = 4
+    SPLIT = 5
+    STACK = 6
+    CONCAT = 7
+
+
+@dataclass(frozen=True, slots=True)
+class ListCommand:
+    """Change or read the list with this handle."""
+
+    action: ListAction
+    site: int
+    handle: int
+    words: Sequence[int]
+
+
+Command: TypeAlias = Apply | Free | Fill | ListCommand
 
 
 class Counts(NamedTuple):

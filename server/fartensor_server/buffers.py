@@ -29,7 +29,7 @@ class Buffer:
         self._backend = arena.backend
         self.account = arena.account
         self.published = False
-        """It has been in the store, so other sessions may have it, each on its own stream."""
+        """It has been handed out of its session, so others may have it, each on its own stream."""
         self.array = array
         self.nbytes = nbytes
         self.owners = 1

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fartensor_protos import ops
-from fartensor_protos.commands import Call, Command, Counts, Fill
+from fartensor_protos.commands import Call, Command, Counts, Fill, ListCommand
 from fartensor_protos.dtypes import BOOL
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_protos.names import Stored
@@ -20,10 +20,12 @@ from fartensor_server.buffers import Arenas
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.handles import Handles
+from fartensor_server.lists import Lists
 from fartensor_server.plans import (
     MAX_CACHED_OPERANDS,
     cached_plan,
     check_dtypes,
+    copy_call,
     plan_for,
     scalars_of,
     supported_op,
@@ -34,7 +36,7 @@ from fartensor_server.scheduler import Scheduler
 from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
-from fartensor_server.store import Key, Store
+from fartensor_server.store import Key, Store, Value
 
 _UNKNOWN = Spec((), BOOL)
 
@@ -61,6 +63,7 @@ class Executor:
         self._failures = FailureLog()
         self._runner = Runner(self._failures)
         self._scheduler = Scheduler(self._runner, fusion=fusion)
+        self._lists = Lists(self._handles, self._scheduler)
         self._ops = 0
 
     @property
@@ -80,8 +83,10 @@ class Executor:
                 elif isinstance(command, tuple):
                     call, site, handles, scalars = command
                     self._apply(call, site, handles, scalars)
-                else:
+                elif isinstance(command, Fill):
                     self._fill(command)
+                else:
+                    self._run_list(command)
             scheduler.flush_if_old()
 
     def flush(self) -> None:
@@ -117,7 +122,7 @@ class Executor:
         self._wait_for_devices()
         live_bytes = self.usage().nbytes
         if self._uses_store:
-            buffers = {view.storage.buffer for view in self._handles.values()}
+            buffers = {view.storage.buffer for view in self._handles.views()}
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
         used = {name: device.account.used for name, device in self._arenas.devices.items()}
         return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
@@ -128,16 +133,25 @@ class Executor:
 
     def fetch(self, name: str, handle: int) -> Stored:
         """Make a new handle stand for a copy of a stored tensor."""
-        self._uses_store = True
         self.flush()  # A load may need the memory that the window keeps.
         with self._arenas:
             view = store_access.fetch(self.store, Key(self.user, name), self._arenas.__getitem__)
-            try:
-                self._handles.add(handle, view)
-            except Error:
-                view.storage.drop_buffer()
-                raise
+            self._take_in(handle, view)
         return Stored(name, view.spec, view.storage.arena.device.name)
+
+    def adopt(self, value: Value, handle: int) -> None:
+        """Make a new handle stand for a copy of a value."""
+        with self._arenas:
+            arena = self._arenas[value.device.name]
+            value.buffer.share()
+            self._take_in(handle, store_access.view_of(value, arena))
+
+    def export(self, handle: int) -> Value | Failure:
+        """A snapshot that may outlive the session. The caller must release its buffer."""
+        if failure := self.check(handle):
+            return failure
+        with self._arenas:
+            return store_access.value_of(self._handles[handle])
 
     def keep(
         self, handles: Mapping[str, int], temporary: Collection[str] = ()
@@ -162,9 +176,17 @@ class Executor:
         self.flush()
         self._wait_for_devices()
         with self._arenas:
-            for handle in list(self._handles):
+            for handle in [*self._handles, *self._handles.lists]:
                 self._handles.free(handle)
         self._arenas.close()
+
+    def _take_in(self, handle: int, view: View) -> None:
+        self._uses_store = True
+        try:
+            self._handles.add(handle, view)
+        except Error:
+            view.storage.drop_buffer()
+            raise
 
     def _wait_for_devices(self) -> Failure | None:
         """Wait for the work that the devices have queued. It fails only if a device has died."""
@@ -226,7 +248,7 @@ class Executor:
             self._handles.add(results[0], source.derive(spec, layout))
             return
         copy = View(Storage(source.spec, arena), source.spec)
-        plan = cached_plan(_copy_call(device.name), device, source.spec)
+        plan = cached_plan(copy_call(device.name), device, source.spec)
         self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
         self._scheduler.submit(Step(plan, [source], (), [copy], False, site, self._ops))
 
@@ -248,6 +270,17 @@ class Executor:
         if not self.idle:
             self._scheduler.note_pinned(len(data))
 
+    def _run_list(self, command: ListCommand) -> None:
+        self._ops += 1
+        try:
+            failure = self._lists.run(command, self._ops)
+        except Exception as error:
+            name = f"TensorList.{command.action.name.lower()}"
+            failure = Failure.of(error, name, command.site, self._ops)
+            self._failures.add(failure)
+        if failure:
+            self._fail_results(self._lists.refuse(command, failure), failure)
+
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""
         self.flush()
@@ -263,8 +296,11 @@ class Executor:
             self._failures.add(failure)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)
-        arena = self._arenas[next(iter(self._arenas.devices))]
-        for handle in handles[given:]:
+        self._fail_results(handles[given:], failure)
+
+    def _fail_results(self, handles: Sequence[int], failure: Failure) -> None:
+        table, arena = self._handles, self._arenas[next(iter(self._arenas.devices))]
+        for handle in handles:
             with suppress(Error):
                 table.add(handle, View(Storage(_UNKNOWN, arena), _UNKNOWN))
             view = table.get(handle)
@@ -280,8 +316,3 @@ def _plan_view(
     viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
     check_dtypes(device, viewed[:1])
     return viewed
-
-
-@lru_cache
-def _copy_call(device: str) -> Call:
-    return Call("copy", device, tensors=1)

@@ -44,6 +44,11 @@ def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
     return Plan("upload", (), Kernel(lambda out: device.backend.copy_in(out, offset, data)))
 
 
+@lru_cache
+def copy_call(device: str) -> Call:
+    return Call("copy", device, tensors=1)
+
+
 def supported_op(call: Call, device: Device) -> ops.Op:
     op = ops.lookup(call.op)
     if op.name not in device.ops:

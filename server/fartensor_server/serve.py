@@ -71,7 +71,7 @@ def run(settings: Settings) -> None:
     grpc.start()
     rest.start()
     stopped = threading.Event()
-    threading.Thread(target=_expire_leases, args=(sessions, stopped), daemon=True).start()
+    threading.Thread(target=_expire_leases, args=(sessions, rest, stopped), daemon=True).start()
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
@@ -112,7 +112,8 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
             grpc.report_unhealthy()
 
 
-def _expire_leases(sessions: Sessions, stopped: threading.Event) -> None:
+def _expire_leases(sessions: Sessions, rest: RestDoor, stopped: threading.Event) -> None:
     while not stopped.wait(min(sessions.lease / 4, 1.0)):
         sessions.expire()
         sessions.store.expire()
+        rest.lists.expire()

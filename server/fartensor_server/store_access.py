@@ -30,24 +30,39 @@ def fetch(store: Store, key: Key, arena_of: Callable[[str], Arena]) -> View:
         except BaseException:
             buffer.release()
             raise
+        buffer.publish()
         return buffer
 
-    spec, device, buffer = store.get(key, load)
-    storage = Storage(spec, arena_of(device.name))
-    storage.buffer = buffer
-    return View(storage, spec)
+    value = store.get(key, load)
+    return view_of(value, arena_of(value.device.name))
+
+
+def view_of(value: Value, arena: Arena) -> View:
+    """A new storage, which takes over the value's share of its buffer."""
+    storage = Storage(value.spec, arena)
+    storage.buffer = value.buffer
+    return View(storage, value.spec)
+
+
+def value_of(view: View) -> Value:
+    """What a view, which has been computed, shows now. The caller must release the buffer."""
+    arena, whole = view.storage.arena, view.storage.buffer
+    assert whole is not None
+    buffer = arena.duplicate(view.spec, view.array()) if view.layout else whole.share()
+    try:
+        arena.stream.synchronize()  # Other sessions' streams do not wait for this one.
+    except BaseException:
+        buffer.release()
+        raise
+    buffer.publish()
+    return Value(view.spec, arena.device, buffer)
 
 
 def keep(store: Store, views: Mapping[Key, View], temporary: Collection[Key]) -> list[Stored]:
-    """Store what the views, which have been computed, show now."""
     with ExitStack() as shares:
         values = {}
         for key, view in views.items():
-            arena, whole = view.storage.arena, view.storage.buffer
-            assert whole is not None
             with about(f"storing {quote(key.name)}"):
-                buffer = arena.duplicate(view.spec, view.array()) if view.layout else whole.share()
-            shares.callback(buffer.release)
-            arena.stream.synchronize()  # Other sessions' streams do not wait for this one.
-            values[key] = Value(view.spec, arena.device, buffer)
+                values[key] = value_of(view)
+            shares.callback(values[key].buffer.release)
         return store.put(values, temporary)

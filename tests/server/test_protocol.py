@@ -14,7 +14,7 @@ from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.servers import Server, eventually
 
-FREE, FILL, FIRST_CALL = 0, 1, 2
+FREE, FILL, LIST, FIRST_CALL = 0, 1, 2, 8
 SYNC = {"sync": {}}
 
 
@@ -172,7 +172,7 @@ def test_a_fill_stays_within_its_tensor(raw):
     ("fields", "message"),
     [
         ({"code": [FREE, 1, FREE]}, "cut short"),
-        ({"code": [FREE, 1, FIRST_CALL, 0]}, "names a call that the batch lacks"),
+        ({"code": [FREE, 1, FIRST_CALL, 0]}, "has an opcode that means nothing here"),
         ({"code": [FREE, 1, FIRST_CALL, 0, 1], "calls": [call("sin", 1)]}, "`code` of length 6"),
         ({"code": [FREE, 1, FILL, 1, 0, 8]}, "`data` of length 8, not 0"),
         ({"code": [FREE, 1], "scalars": b"x"}, "`scalars` of length 0, not 1"),

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from fartensor_protos.spec import Layout, Spec, contiguous
 from fartensor_server.devices import Device, Devices
 from fartensor_server.executor import Executor
 from fartensor_server.failures import Failure
+from fartensor_server.store import Value
+
+_T = TypeVar("_T")
 
 
 class Ref(NamedTuple):
@@ -54,15 +57,24 @@ class Job:
         stored = self._executor.fetch(name, handle)
         return Ref(handle, stored.spec, self.devices.named(stored.device))
 
+    def adopt(self, value: Value) -> Ref:
+        handle = next(self._handles)
+        self._executor.adopt(value, handle)
+        return Ref(handle, value.spec, value.device)
+
+    def zeros(self, spec: Spec, device: Device) -> Ref:
+        params = (("shape", spec.shape), ("dtype", dtypes.name_of(spec.dtype)))
+        return self.apply("zeros", (), params, device)[0]
+
     def constant(self, payload: Payload, device: Device) -> Ref:
         """Record the making of a tensor from data that is in memory."""
-        tensor = self._zeros(payload.spec, device)
+        tensor = self.zeros(payload.spec, device)
         self._recorded += _fills(tensor, payload)
         return tensor
 
     def upload(self, payload: Payload, device: Device) -> Ref:
         """Make a tensor now, taking each piece of the data as it comes."""
-        tensor = self._zeros(payload.spec, device)
+        tensor = self.zeros(payload.spec, device)
         try:
             self.run([tensor])
         except MemoryError as error:
@@ -120,35 +132,34 @@ class Job:
             backwards.append(command)
             needed.update(handles)
         self._executor.run(reversed(backwards))
-        if failure := self._executor.sync():
-            raise self._error(failure)
+        self._checked(self._executor.sync())
 
     def read(self, tensor: Ref) -> Payload:
         """The values of a tensor that `run` has kept. They are good until the job is closed."""
-        snapshot = self._executor.read(tensor.handle)
-        if isinstance(snapshot, Failure):
-            raise self._error(snapshot)
+        snapshot = self._checked(self._executor.read(tensor.handle))
         return Payload(tensor.spec, self._open.enter_context(closing(snapshot)).chunks)
 
     def keep(self, tensors: Mapping[str, Ref], temporary: Collection[str] = ()) -> list[Stored]:
         """Store tensors that `run` has kept: all of them, or none."""
         handles = {name: x.handle for name, x in tensors.items()}
-        outcome = self._executor.keep(handles, temporary)
-        if isinstance(outcome, Failure):
-            raise self._error(outcome)
-        return outcome
+        return self._checked(self._executor.keep(handles, temporary))
 
-    def _zeros(self, spec: Spec, device: Device) -> Ref:
-        params = (("shape", spec.shape), ("dtype", dtypes.name_of(spec.dtype)))
-        return self.apply("zeros", (), params, device)[0]
+    def export(self, tensor: Ref) -> Value:
+        """Run what has been recorded, for a value of which the job has a share until it closes."""
+        self.run([tensor])
+        value = self._checked(self._executor.export(tensor.handle))
+        self._open.callback(value.buffer.release)
+        return value
 
     def _record(self, call: Call, tensors: Sequence[Ref], values: bytes = b"") -> None:
         with about(call.op):
             call = codec.interned(call)
         self._recorded.append((call, len(self._labels) - 1, [x.handle for x in tensors], values))
 
-    def _error(self, failure: Failure) -> Exception:
-        return failure.kind(self._labels[failure.site] + failure.message)
+    def _checked(self, outcome: _T | Failure) -> _T:
+        if isinstance(outcome, Failure):
+            raise outcome.kind(self._labels[outcome.site] + outcome.message)
+        return outcome
 
 
 def _weak(number: float, device: Device) -> Spec:

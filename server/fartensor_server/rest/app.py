@@ -9,9 +9,10 @@ from fastapi_offline import FastAPIOffline
 from fartensor_protos.limits import MAX_REQUESTS_AT_WORK
 from fartensor_protos.version import VERSION
 from fartensor_server.auth import Authenticator
+from fartensor_server.jobs.named_lists import NamedLists
 from fartensor_server.rest import openapi, problems
 from fartensor_server.rest.middleware import Lingering, LocalOnly
-from fartensor_server.rest.routes import ops, page, server, tensors
+from fartensor_server.rest.routes import lists, ops, page, server, tensors
 from fartensor_server.sessions import Sessions
 
 _DESCRIPTION = """
@@ -21,7 +22,9 @@ Put one, run ops on it, and read the result. Send the token as `Authorization: B
 """
 
 
-def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
+def create_app(
+    sessions: Sessions, named_lists: NamedLists, authenticator: Authenticator
+) -> FastAPI:
     app = FastAPIOffline(
         title="fartensor",
         version=VERSION,
@@ -33,10 +36,11 @@ def create_app(sessions: Sessions, authenticator: Authenticator) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.sessions = sessions
+    app.state.lists = named_lists
     app.state.authenticator = authenticator
     # Each user has threads of their own, so that one's slow uploads do not hold up another.
     app.state.threads = defaultdict(lambda: CapacityLimiter(MAX_REQUESTS_AT_WORK))
-    for routes in (tensors, ops, server, page):
+    for routes in (tensors, ops, lists, server, page):
         app.include_router(routes.router)
     problems.install(app)
     openapi.complete(app)

@@ -7,6 +7,7 @@ from socket import IPPROTO_TCP, TCP_NODELAY
 import uvicorn
 
 from fartensor_server.auth import Authenticator
+from fartensor_server.jobs.named_lists import NamedLists
 from fartensor_server.listening import listen
 from fartensor_server.rest.app import create_app
 from fartensor_server.sessions import Sessions
@@ -21,8 +22,9 @@ class RestDoor:
         # without it each small answer on a kept connection waits 40 ms for an acknowledgement.
         socket.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
         self.port: int = socket.getsockname()[1]
+        self.lists = NamedLists(sessions.lease)
         config = uvicorn.Config(
-            create_app(sessions, authenticator),
+            create_app(sessions, self.lists, authenticator),
             log_config=None,
             log_level="warning",
             access_log=False,

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -18,8 +19,10 @@ from starlette.types import Message, Receive, Scope, Send
 from fartensor_protos import limits
 from fartensor_protos.errors import OutOfMemoryError, about
 from fartensor_protos.formats import json
+from fartensor_protos.names import existing_name
 from fartensor_server.auth import Authenticator
 from fartensor_server.jobs.job import Job
+from fartensor_server.jobs.named_lists import NamedList, NamedLists
 from fartensor_server.rest.body import TRIP_BYTES, Body, read_text
 from fartensor_server.rest.problems import invalid
 from fartensor_server.sessions import Sessions
@@ -54,6 +57,7 @@ class Exchange:
         self.user = user
         self.sessions: Sessions = request.app.state.sessions
         self.store: Store = self.sessions.store
+        self.lists: NamedLists = request.app.state.lists
         self.body = Body(request)
 
     @cached_property
@@ -62,6 +66,9 @@ class Exchange:
 
     def key(self, name: str) -> Key:
         return Key(self.user, name)
+
+    def using_list(self, name: str) -> AbstractContextManager[NamedList]:
+        return self.lists.using(self.key(existing_name(name)))
 
     def document(self, model: type[_Model]) -> _Model:
         """The body as JSON, whatever type it claims: curl's default says that it is a form."""

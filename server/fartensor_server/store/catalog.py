@@ -31,7 +31,7 @@ class Key(NamedTuple):
 
 
 class Value(NamedTuple):
-    """One owner's share of a buffer that holds a whole tensor, and that no work is queued on."""
+    """One owner's share of a published buffer, which holds a whole tensor."""
 
     spec: Spec
     device: Device
@@ -179,7 +179,6 @@ class Store:
 
     def _keep(self, key: Key, entry: _Entry, buffer: Buffer) -> None:
         entry.buffer = buffer.share()
-        buffer.publish()
         self._touch(key, entry)
 
     def _forget(self, key: Key) -> bool:

@@ -21,12 +21,13 @@ def test_every_example_of_a_body_is_accepted(http):
             content = operation.get("requestBody", {}).get("content", {})
             for example in content.get("application/json", {}).get("examples", {}).values():
                 strict(http.put("/v1/tensors/a", json=[[1.0, 2.0]]))
+                strict(http.post("/v1/lists/a/from_tensor", json={"tensor": "a"}))
                 answer = http.request(
-                    method, path.format(name="a", op="add"), json=example["value"]
+                    method, path.format(name="a", op="add", index=0), json=example["value"]
                 )
                 assert answer.is_success, answer.text
                 examples += 1
-    assert examples >= 8
+    assert examples >= 20
 
 
 def test_schemathesis_finds_no_fault_or_mismatch(tmp_path):

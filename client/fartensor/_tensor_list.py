@@ -1,0 +1,374 @@
+"""`TensorList`: the proxy for a list of tensors on a server."""
+
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor import _connect, _creation, _dispatch
+from fartensor._autograd import lists as gradients
+from fartensor._autograd.graph import Place
+from fartensor._autograd.recording import place_of
+from fartensor._creation import DeviceLike
+from fartensor._device import Device
+from fartensor._session import Session
+from fartensor._sites import current_site
+from fartensor._tensor import Operand, ShapeLike, Storage, Tensor
+from fartensor_protos import dtypes, lists
+from fartensor_protos.commands import ListAction, ListCommand
+from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import ArgumentError, DeviceError, Error, HandleError, about, quote
+from fartensor_protos.lists import Cut, Joiner, Slots
+from fartensor_protos.spec import Shape, Spec
+
+Indices = Tensor | Iterable[SupportsIndex]
+
+
+class _Element(NamedTuple):
+    """All that the client knows of an element."""
+
+    spec: Spec
+    place: Place | None
+
+
+class TensorList:
+    """A list of tensors on a server. Its calls are queued like ops, and mistakes raise at once.
+
+    Elements are values: no later write to a tensor that was put in, or taken out, changes the list.
+
+    Args:
+        tensors: The first elements.
+        element_shape: What each must fit: -1 is any length, and None any shape at all.
+        dtype: What each must have. It defaults to that of the first.
+        max_size: The most slots that the list may have.
+        device: Where each must be. It defaults to that of the first.
+    """
+
+    __slots__ = ("_handle", "_lock", "_session", "_slots")
+    __module__ = "fartensor"
+
+    _handle: int  # 0 once closed.
+
+    def __init__(
+        self,
+        tensors: Iterable[Operand] = (),
+        *,
+        element_shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        max_size: int | None = None,
+        device: DeviceLike = None,
+    ) -> None:
+        with about("TensorList"):
+            if not isinstance(tensors, Iterable):
+                raise ArgumentError(f"tensors must be a sequence of them, not {quote(tensors)}")
+            given = list(tensors)
+            beside = next((x.device for x in given if isinstance(x, Tensor)), None)
+            place = beside if beside and device is None else _connect.resolve_device(device)
+            slots: Slots[_Element] = Slots(
+                None if element_shape is None else _shape(element_shape),
+                None if dtype is None else dtypes.as_dtype(dtype),
+                None if device is None else place.name,
+                None if max_size is None else _integer(max_size, "max_size"),
+            )
+        self._open(place.session, slots)
+        try:
+            for x in given:
+                self._put("TensorList", None, x, place)
+        except BaseException:
+            self.close()  # A traceback would keep it.
+            raise
+
+    @classmethod
+    def reserve(
+        cls,
+        size: int,
+        *,
+        element_shape: ShapeLike | None = None,
+        dtype: DTypeLike,
+        max_size: int | None = None,
+        device: DeviceLike = None,
+    ) -> Self:
+        """A list of `size` unset slots."""
+        empty = cls(element_shape=element_shape, dtype=dtype, max_size=max_size, device=device)
+        with about("TensorList.reserve"):
+            empty._slots = empty._slots.resized(_integer(size, "size"))
+        return empty
+
+    @classmethod
+    def from_tensor(cls, t: Operand) -> Self:
+        """A list with an element for each row of `t`."""
+        with about("TensorList.from_tensor"):
+            return cls._cut(t, ListAction.SCATTER, lists.cut_rows, lambda cut: ())
+
+    @classmethod
+    def scatter(cls, t: Operand, indices: Indices, size: int | None = None) -> Self:
+        """A list with row i of `t` in slot `indices[i]`. Of two rows for one slot, the later stays.
+
+        It has `size` slots, or else just enough.
+        """
+        with about("TensorList.scatter"):
+            wanted = _integers(indices, "indices")
+            slots = None if size is None else _integer(size, "size")
+            return cls._cut(
+                t,
+                ListAction.SCATTER,
+                lambda spec: lists.cut_rows(spec, wanted, slots),
+                lambda cut: [piece.position for piece in cut.pieces],
+            )
+
+    @classmethod
+    def split(cls, t: Operand, lengths: Indices) -> Self:
+        """A list of consecutive pieces of `t`, along its first axis."""
+        with about("TensorList.split"):
+            wanted = _integers(lengths, "lengths")
+            return cls._cut(
+                t,
+                ListAction.SPLIT,
+                lambda spec: lists.cut_lengths(spec, wanted),
+                lambda cut: wanted,
+            )
+
+    @property
+    def element_shape(self) -> Shape | None:
+        return self._slots.element_shape
+
+    @property
+    def dtype(self) -> DType | None:
+        """None until it is given, or an element has been put in."""
+        return self._slots.dtype
+
+    @property
+    def device(self) -> Device | None:
+        """None until it is given, or an element has been put in."""
+        return None if self._slots.device is None else self._device
+
+    @property
+    def max_size(self) -> int | None:
+        return self._slots.max_size
+
+    def __len__(self) -> int:
+        with self._using("len") as slots:
+            return slots.size
+
+    def __getitem__(self, index: SupportsIndex) -> Tensor:
+        with self._using("TensorList[]") as slots:
+            return self._take(ListAction.GET, *slots.get(_index(index)))
+
+    def __setitem__(self, index: SupportsIndex, value: Operand) -> None:
+        """Set a slot. One past the end grows the list, and any slots between are unset."""
+        self._put("TensorList[]", index, value, self._device)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        position = 0
+        while position < len(self):
+            yield self[position]
+            position += 1
+
+    def append(self, t: Operand) -> None:
+        """Add an element at the end."""
+        self._put("TensorList.append", None, t, self._device)
+
+    def pop(self) -> Tensor:
+        """Remove the last element, and give it."""
+        with self._using("TensorList.pop") as slots:
+            return self._take(ListAction.POP, *slots.pop())
+
+    def resize(self, size: int) -> "TensorList":
+        """A new list of `size` slots: these, cut short or followed by unset ones."""
+        with self._using("TensorList.resize") as slots:
+            other = object.__new__(TensorList)
+            other._open(self._session, slots.resized(_integer(size, "size")))
+            self._send(ListAction.COPY, other._handle, other._slots.size)
+            return other
+
+    def copy(self) -> "TensorList":
+        """A new list with the same slots and constraints. The two share their elements' memory."""
+        with self._lock:
+            return self.resize(len(self))
+
+    def stack(self, *, fill_unset: bool = False) -> Tensor:
+        """The elements along a new first axis. With `fill_unset`, an unset slot gives zeros."""
+        with self._using("TensorList.stack"):
+            return self._join("stack", None, fill_unset)
+
+    def concat(self, *, fill_unset: bool = False) -> Tensor:
+        """The elements joined along their first axis, in which alone they may differ."""
+        with self._using("TensorList.concat"):
+            return self._join("concat", None, fill_unset)
+
+    def gather(self, indices: Indices, *, fill_unset: bool = False) -> Tensor:
+        """The elements at `indices`, stacked."""
+        with self._using("TensorList.gather"):
+            return self._join("stack", _integers(indices, "indices"), fill_unset)
+
+    def close(self) -> None:
+        """Free the elements now. Tensors taken out, and copies of the list, stay valid."""
+        with self._lock:
+            handle, self._handle = self._handle, 0
+            self._slots.elements = {}
+            if handle:
+                self._session._outbox.free(handle)
+
+    def __del__(self) -> None:
+        if getattr(self, "_handle", 0):
+            self._session._outbox.free(self._handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> "TensorList":
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a TensorList lives in its session and cannot be pickled; store its stack()"
+        )
+
+    def __repr__(self) -> str:
+        slots = self._slots
+        if not self._handle:
+            return "<TensorList, closed>"
+        facts = {
+            "unset": slots.size - len(slots.elements) or None,
+            "element_shape": slots.element_shape,
+            "dtype": slots.dtype,
+            "device": slots.device,
+            "max_size": slots.max_size,
+        }
+        known = "".join(f", {name}={fact}" for name, fact in facts.items() if fact is not None)
+        return f"<TensorList of {slots.size}{known}>"
+
+    @property
+    def _device(self) -> Device:
+        return _connect.resolve_device(self._slots.device, self._session)
+
+    def _open(self, session: Session, slots: Slots[_Element]) -> None:
+        self._session, self._slots, self._lock = session, slots, threading.RLock()
+        self._handle = next(session._handles)
+
+    @contextmanager
+    def _using(self, op: str) -> Iterator[Slots[_Element]]:
+        """Within this, slots change before the command is queued, which Ctrl-C cannot undo."""
+        with self._lock:
+            try:
+                if not self._handle:
+                    raise HandleError("the list has been closed")
+                yield self._slots
+            except Error as error:
+                # `TensorList.stack: stack: ...` would say it twice.
+                error.args = (
+                    f"{op}: {str(error).removeprefix('stack: ').removeprefix('concat: ')}",
+                )
+                raise
+
+    def _send(self, action: ListAction, *words: int) -> None:
+        command = ListCommand(action, current_site(), self._handle, words)
+        self._session._outbox.put(command, 1 + len(words) // 16)
+
+    def _put(self, op: str, index: SupportsIndex | None, value: Operand, device: Device) -> None:
+        with self._using(op) as slots:
+            at = slots.size if index is None else _index(index)
+            x = _live(value if isinstance(value, Tensor) else self._uploaded(value, device))
+            if x._device.session is not self._session:
+                raise DeviceError("the list and the tensor belong to different sessions")
+            position = slots.put(at, _Element(x._spec, place_of(x)), x._device.name)
+            self._send(ListAction.PUT, x._handle, position)
+
+    def _uploaded(self, value: Operand, device: Device) -> Tensor:
+        """As in arithmetic, Python's numbers have no dtype of their own."""
+        x, wanted = _creation.asarray(value, device=device), self._slots.dtype
+        weak = type(_dispatch.leading(value)) in (bool, int, float, complex)
+        if weak and wanted not in (None, x.dtype) and dtypes.promote([wanted], [x.dtype]) == wanted:
+            return _creation.asarray(value, wanted, device=device)
+        return x
+
+    def _new(self, spec: Spec) -> Tensor:
+        result = _dispatch._new_tensor(self._device, spec, Storage(), None)
+        result._scalar = False
+        return result
+
+    def _take(self, action: ListAction, position: int, element: _Element) -> Tensor:
+        result = self._new(element.spec)
+        self._send(action, result._handle, position)
+        gradients.record_get(result, element.place)
+        return result
+
+    def _join(self, op: Joiner, indices: Sequence[int] | None, fill_unset: bool) -> Tensor:
+        slots, device = self._slots, self._device
+        positions, filler, spec = slots.join(op, indices, fill_unset)
+        if not positions:
+            return _creation.zeros(spec.shape, spec.dtype, device=device)
+        zeros = filler and _creation.zeros(filler.shape, filler.dtype, device=device)
+        result = self._new(spec)
+        self._send(
+            ListAction[op.upper()],
+            result._handle,
+            0 if zeros is None else zeros._handle,
+            slots.size,
+            *(() if indices is None else positions),
+        )
+        joined = [slots.elements.get(at, _Element(filler or spec, None)) for at in positions]
+        gradients.record_join(op, result, [x.place for x in joined], [x.spec for x in joined])
+        return result
+
+    @classmethod
+    def _cut(
+        cls,
+        t: Operand,
+        action: ListAction,
+        rule: Callable[[Spec], Cut],
+        words: Callable[[Cut], Sequence[int]],
+    ) -> Self:
+        x = _live(_dispatch.as_tensor(t))
+        cut = rule(x._spec)
+        pairs = zip(cut.pieces, gradients.record_cut(x, cut.pieces), strict=True)
+        elements = {piece.position: _Element(piece.spec, place) for piece, place in pairs}
+        made = object.__new__(cls)
+        slots = Slots(cut.element_shape, x.dtype, x._device.name, None, cut.size, elements)
+        made._open(x._device.session, slots)
+        made._send(action, x._handle, *words(cut))
+        return made
+
+
+def _live(x: Tensor) -> Tensor:
+    if not x._handle:
+        raise HandleError("the tensor has been freed")
+    return x
+
+
+def _integer(value: Any, name: str, hint: str = "") -> int:
+    if isinstance(value, Tensor):
+        return operator.index(value)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{name} must be an integer, not {quote(value)}{hint}") from None
+
+
+def _index(value: object) -> int:
+    return _integer(value, "an index", "; gather takes several")
+
+
+def _integers(values: Any, name: str) -> list[int]:
+    """A tensor's values have to be read, since the client checks them."""
+    listed = values.tolist() if isinstance(values, Tensor | np.ndarray) else values
+    if not isinstance(listed, Iterable):
+        raise ArgumentError(f"{name} must be a sequence of integers, not {quote(listed)}")
+    integers = list(listed)
+    if bool in set(map(type, integers)):
+        raise ArgumentError(f"{name} must be integers, not a mask")
+    return [_integer(value, f"each of {name}") for value in integers]
+
+
+def _shape(lengths: Any) -> Shape:
+    given = lengths if isinstance(lengths, Iterable) else [lengths]
+    return tuple(_integers([lists.ANY_LENGTH if n is None else n for n in given], "element_shape"))
