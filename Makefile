@@ -14,7 +14,7 @@ demo: $(VENVS)/demo/ready
 test: $(VENVS)/test+test-nvrtc+test-web/ready
 	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
-# Comparisons with PyTorch, which is too large a download for `make test`.
+# Comparisons with PyTorch and with distilgpt2, which are too large a download for `make test`.
 test-torch: $(VENVS)/test-torch/ready
 	$(<D)/bin/python -m pytest tests/pytorch $(ARGS)
 

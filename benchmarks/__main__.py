@@ -7,6 +7,7 @@ from importlib.metadata import version
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas
 from benchmarks.latency import ping, relay, small_chain
+from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.rest import rest
 from benchmarks.training import training
@@ -15,7 +16,18 @@ from fartensor_backends.cpu import host
 
 BENCHMARKS = {
     f.__name__: f
-    for f in (ping, million_ops, transfer, rest, relay, formulas, small_chain, training)
+    for f in (
+        ping,
+        million_ops,
+        transfer,
+        rest,
+        relay,
+        formulas,
+        small_chain,
+        training,
+        appending,
+        generation,
+    )
 }
 
 

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fartensor as ft
+from examples.generate_text import GPT2, stored_weights
+from tests.support.gpt2 import local_model, random_weights
 from tests.support.servers import clean_environment
 
 ROOT = Path(__file__).parents[1]
@@ -33,3 +36,22 @@ def test_the_classifier_learns_the_digits_in_one_round_trip(tmp_path):
     out = output_of(ROOT / "examples/train_digits.py", cwd=tmp_path)
     assert " 1 round trip" in out
     assert float(re.search(r"held-out digits: ([\d.]+)%", out)[1]) > 95
+
+
+def test_the_text_model_is_uploaded_once_and_waits_once_for_each_token(session, tmp_path):
+    """With small random weights. `make test-torch` tries the published ones."""
+    arrays, path = (
+        random_weights(layers=2, width=8, words=50, positions=16),
+        tmp_path / "w.safetensors",
+    )
+    ft.save(path, {f"transformer.{name}": array for name, array in arrays.items()})
+    files = [path]
+    weights = [stored_weights(session.store, files.pop) for _ in range(2)][-1]
+    session.store.clear()
+    before = session.stats().round_trips
+    tokens = list(GPT2(weights, heads=2).generate([3, 1, 4], 10))
+    assert session.stats().round_trips - before == 10
+    # With no cache, each position's likeliest successor comes from one pass over the whole text.
+    local = local_model(arrays, heads=2)
+    assert local.logits(local([3, 1, 4, *tokens[:-1]])).argmax(-1)[2:].tolist() == tokens
+    assert len(set(tokens)) > 1
