@@ -4,6 +4,7 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
 
 import numpy as np
@@ -316,8 +317,9 @@ class TensorList:
             slots.size,
             *(() if indices is None else positions),
         )
-        joined = [slots.elements.get(at, _Element(filler or spec, None)) for at in positions]
-        gradients.record_join(op, result, [x.place for x in joined], [x.spec for x in joined])
+        joined = map(slots.elements.get, positions, repeat(_Element(filler or spec, None)))
+        specs, places = zip(*joined, strict=True)
+        gradients.record_join(op, result, places, specs)
         return result
 
     @classmethod

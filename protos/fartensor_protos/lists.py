@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -153,8 +154,7 @@ class Slots(Generic[Element]):
         if unset is not None:
             filler = Spec(self._common_shape(positions, f"zeros for the unset slot {unset}"), dtype)
         specs = [x.spec if (x := self.elements.get(at)) else filler for at in positions]
-        bound = bind(OPS[op], tuple(filter(None, specs)), ())
-        return Join(positions, filler, bound.outputs[0])
+        return Join(positions, filler, _joined(op, tuple(filter(None, specs))))
 
     def _fits(self, shape: Shape) -> bool:
         wanted = self.element_shape
@@ -206,6 +206,11 @@ def cut_lengths(x: Spec, lengths: Sequence[int]) -> Cut:
         for at, (length, end) in enumerate(zip(lengths, accumulate(lengths), strict=True))
     ]
     return Cut((ANY_LENGTH, *x.shape[1:]), len(lengths), pieces)
+
+
+@lru_cache(maxsize=1)  # Lists that grow in step are often joined in a row.
+def _joined(op: Joiner, specs: tuple[Spec, ...]) -> Spec:
+    return bind(OPS[op], specs, ()).outputs[0]
 
 
 def _rows(x: Spec) -> int:

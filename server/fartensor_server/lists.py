@@ -13,7 +13,7 @@ from fartensor_protos.errors import DeviceError, Error, HandleError, ProtocolErr
 from fartensor_protos.spec import contiguous
 from fartensor_server.failures import Failure
 from fartensor_server.handles import Handles, Slots
-from fartensor_server.plans import cached_plan, copy_call, plan_for
+from fartensor_server.plans import Plan, cached_plan, copy_call, plan_for
 from fartensor_server.scheduler import Scheduler
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
@@ -28,6 +28,8 @@ class Lists:
         self._handles = handles
         self._scheduler = scheduler
         self._site = self._order = 0
+        # Too large for the cache of plans. Lists that grow in step are often joined in a row.
+        self._last_join: tuple[object, Plan] | None = None
 
     def run(self, command: ListCommand, order: int) -> Failure | None:
         """Gives the failure of a list that an earlier command has broken; raises any new one."""
@@ -110,8 +112,11 @@ class Lists:
         if len(arenas) != 1:
             raise DeviceError("the elements must be on one device, and there must be one at least")
         (arena,) = arenas
-        call = Call(op, arena.device.name, len(views))
-        plan = plan_for(call, arena.device, *[view.spec for view in views])
+        key = op, arena, [view.spec for view in views]
+        if self._last_join is None or self._last_join[0] != key:
+            call = Call(op, arena.device.name, len(views))
+            self._last_join = key, plan_for(call, arena.device, *key[2])
+        plan = self._last_join[1]
         result = View(Storage(plan.outputs[0], arena), plan.outputs[0])
         return Step(plan, views, (), [result], False, self._site, self._order)
 

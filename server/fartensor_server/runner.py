@@ -132,5 +132,6 @@ class Runner:
 
 def _charge_workspace(kernel: Kernel, arena: Arena, operands: list[Any]) -> int:
     nbytes = kernel.workspace(*operands) if kernel.workspace else 0
-    arena.charge(nbytes)
+    if nbytes:
+        arena.charge(nbytes)
     return nbytes

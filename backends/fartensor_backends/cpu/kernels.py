@@ -43,7 +43,7 @@ def allocating(bound: Bound, function: Callable[..., Any], copies: Callable[...,
 
     def run(*arrays: Array) -> None:
         out = arrays[-1]
-        out[...] = castable(np.reshape(function(*arrays[:-1]), out.shape), out.dtype)
+        out[...] = castable(np.asarray(function(*arrays[:-1])).reshape(out.shape), out.dtype)
 
     return Kernel(run, lambda *operands: result_bytes + copies(*operands))
 

@@ -23,18 +23,19 @@ def _matmul(bound: Bound) -> Kernel:
     if bound.result == BFLOAT16:
         return allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
     if all(x.dtype == dtype for x in bound.inputs):
-        return Kernel(np.matmul, copies)
+        return Kernel(np.matmul, lambda a, b: _copied_for_blas(a) + _copied_for_blas(b))
     return Kernel(lambda a, b, out: np.matmul(cast(a, dtype), cast(b, dtype), out), copies)
 
 
 def _copied_for_blas(x: Array) -> int:
     """BLAS needs dense rows, or columns, in order. NumPy copies each matrix that lacks them."""
-    axes = sorted(
-        (stride, n) for stride, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1
-    )
-    (inner, length), (outer, _), *_ = *axes, (x.itemsize, 0), (x.itemsize, 0)
-    taken = inner == x.itemsize and (len(axes) < 2 or outer >= inner * length)
-    return 0 if taken else prod(x.shape[-2:]) * x.itemsize
+    if x.flags.forc:
+        return 0
+    size = x.itemsize
+    (rows, columns), (down, across) = (1, *x.shape)[-2:], (0, *x.strides)[-2:]
+    by_rows = across == size and (down >= size * columns or rows == 1)
+    by_columns = down == size and (across >= size * rows or columns == 1)
+    return 0 if by_rows or by_columns or rows * columns == 1 else rows * columns * size
 
 
 @serves(*BREAKDOWNS)
