@@ -115,7 +115,7 @@ def load_stream(
     place, dtype = _connect.resolve_device(device), options.dtype
     match kind:
         case "csv":
-            table = csv.read(reader, options, spell)
+            table = csv.read(reader, options, spell, place.memory_limit)
             return Loaded(_upload_array(table.payload, False, place, None), table)
         case "json":
             array = json.read(json.parse(reader.peek(sys.maxsize)), dtype, place.dtypes)
@@ -192,12 +192,12 @@ class NpzFile(Mapping[str, Tensor]):
 def _upload_array(
     payload: Payload, transposed: bool, device: Device, dtype: DType | None
 ) -> Tensor:
-    (tensor,) = upload([_as(dtype, payload)], device)
+    (tensor,) = upload([_as(dtype, payload, transposed)], device)
     return tensor.T if transposed else tensor
 
 
-def _as(dtype: DType | None, payload: Payload) -> Payload:
-    return payload if dtype is None else converted(payload, dtype)
+def _as(dtype: DType | None, payload: Payload, transposed: bool = False) -> Payload:
+    return payload if dtype is None else converted(payload, dtype, transposed)
 
 
 def _as_keyword(option: str, value: str) -> str:

@@ -1,5 +1,6 @@
 """`Session.store`: named tensors that outlive the session."""
 
+import unicodedata
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -89,6 +90,7 @@ class Store(MutableMapping[str, Tensor]):
     def list(self, prefix: str = "") -> list[StoredTensor]:
         """Describe the tensors whose names start with `prefix`, in order of name."""
         found: list[StoredTensor] = []
+        prefix = unicodedata.normalize("NFC", prefix).encode(errors="replace").decode()
         while True:
             after = found[-1].name if found else ""
             page = {"after": after, "prefix": prefix, "limit": MAX_PAGE_NAMES}

@@ -32,6 +32,8 @@ MAX_PAGE_NAMES = 4096
 # One HTTP request. A binary body is limited by the memory of its device.
 MAX_TEXT_BYTES = 256 * MIB
 MAX_JSON_VALUES = 1 << 24
+MAX_JSON_LISTS = 1 << 22
+MAX_JSON_FIELDS = 1 << 18
 MAX_STEPS = 10_000
 MAX_SILENCE_SECONDS = 120.0
 MAX_REQUESTS_AT_WORK = 64
@@ -58,6 +60,7 @@ CSV_BLOCK_BYTES = 128 * KIB
 MAX_CSV_ROW_CHARS = 2 * MIB
 MAX_CSV_COLUMNS = 1 << 16
 MAX_CSV_PREAMBLE_ROWS = 1000
+MAX_CSV_EMPTY_ROWS = 1 << 20  # As many as a spreadsheet has.
 MAX_CSV_FOOTER_ROWS = 20
 MAX_CSV_LISTED_ROWS = 20  # For each reason to skip one.
 MAX_CSV_LISTED_CHARS = 80

@@ -98,7 +98,7 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     kernel: Kernel | None = None
     if op.name not in ("zeros", ops.TRANSFER):
         kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
-    is_copy = op.name == "copy" and call.tensors == call.results == 1
+    is_copy = op.name == "copy" and call.results == 1 and specs == bound.outputs
     updates = op.kind is ops.Kind.UPDATE
     return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy, updates)
 

@@ -220,7 +220,7 @@ def test_a_damaged_file_is_an_error_for_its_name_alone(tmp_path):
             assert name in store
             with pytest.raises(ft.DamagedError, match=f"the file of '{name}' is damaged") as raised:
                 store[name]
-        assert "it is in format '2'; this release reads 1" in str(raised.value)
+        assert "it is in format '2', and this release reads 1; upgrade" in str(raised.value)
         assert server.memory_used() == 0
         status, problem, _ = server.get("/v1/tensors/bit/data", server.token)
         assert (status, problem["title"]) == (409, "DamagedError")

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from functools import partial
 from pathlib import PurePath
 from typing import IO, Annotated, Any, Literal, cast
 
@@ -18,7 +17,7 @@ from fartensor._file_access import reading, size_left, writing
 from fartensor._load import load_stream
 from fartensor._save import save
 from fartensor._store import StoredTensor
-from fartensor_protos.errors import about
+from fartensor_protos.errors import ArgumentError, about
 from fartensor_protos.formats import csv, safetensors
 from fartensor_protos.names import new_name
 from fartensor_protos.sizes import format_size
@@ -70,7 +69,7 @@ def put(
     delimiter: Annotated[str | None, _for_csv("comma, semicolon, tab, space or pipe.")] = None,
     decimal: Annotated[str | None, _for_csv("point or comma.")] = None,
     thousands: Annotated[str | None, _for_csv("point, comma, space or none.")] = None,
-    header: Annotated[str | None, _for_csv("true if the first row names the columns.")] = None,
+    header: Annotated[bool | None, _for_csv("Whether the first row names the columns.")] = None,
     skip_rows: Annotated[int | None, _for_csv("Lines to skip at the top.")] = None,
     columns: Annotated[str | None, _for_csv("Which to keep, as 1,3-5 or by name.")] = None,
     encoding: Annotated[str | None, _for_csv("Such as cp1252.")] = None,
@@ -86,19 +85,26 @@ def put(
             delimiter=delimiter,
             decimal=decimal,
             thousands=thousands,
-            header=cast(Any, header),
+            header=header,
             skip_rows=skip_rows,
             columns=columns,
             encoding=encoding,
         )
         place = session._default_device if device is None else session._device(device)
-        choose = partial(safetensors.chosen_name, key=key, option="--key")
+        offered: list[str] = []
+
+        def choose(names: list[str]) -> str:
+            offered.extend(names)
+            return safetensors.chosen_name(names, key, "--key")
+
         with (
             about(repr(file)),
             reading(sys.stdin.buffer if file == _STANDARD else file) as stream,
             _progress(stream, "read", name, size_left(stream)) as watched,
         ):
             tensor, table = load_stream(watched, place, options, _as_flag, choose)
+            if key is not None and not offered:
+                raise ArgumentError("its tensor has no name, so --key does not apply")
         session.store[name] = tensor
     stored = StoredTensor(name, tensor.shape, tensor.dtype, place.name, tensor.nbytes)
     if as_json:
@@ -114,7 +120,7 @@ def get(
     name: Name,
     file: Annotated[str, typer.Argument(help="Where to write it; - for standard output.")],
     format: Annotated[
-        Format | None, typer.Option(help="Default: by the file's suffix, and else npy.")
+        Format | None, typer.Option(help="Default: by the suffix; with none, npy.")
     ] = None,
     url: Url = DEFAULT_URL,
     token: Token = None,
@@ -122,7 +128,9 @@ def get(
 ) -> None:
     """Write a stored tensor to a file. If that fails, a file that was there stays as it was."""
     suffix = PurePath(file).suffix.lstrip(".").lower()
-    chosen = format or Format.__members__.get(suffix, Format.npy)
+    chosen = format or Format.__members__.get(suffix or Format.npy)
+    if chosen is None:
+        raise typer.BadParameter(f"the suffix {suffix!r} names no format; give --format")
     binary = chosen not in (Format.csv, Format.json)
     if file == _STANDARD and (as_json or (binary and sys.stdout.isatty())):
         raise typer.BadParameter("to print the values, give --format csv or --format json")
@@ -173,6 +181,8 @@ def _progress(
 
 
 def _as_flag(option: str, value: str) -> str:
+    if option == "header":
+        return "--header" if value == "true" else "--no-header"
     return f"--{option.replace('_', '-')} {shlex.quote(value)}"
 
 

@@ -36,23 +36,24 @@ def convert(values: NDArray[Any], dtype: DType, place: Callable[[int], str]) -> 
     return converted
 
 
-def converted(payload: Payload, dtype: DType) -> Payload:
-    """The same data as `dtype`, converted a piece at a time."""
+def converted(payload: Payload, dtype: DType, transposed: bool = False) -> Payload:
+    """The same data as `dtype`, converted a piece at a time. `transposed` is for messages."""
     shape, stored = payload.spec.shape, payload.spec.dtype
 
     def pieces() -> Iterator[memoryview]:
         done = 0
         for chunk in payload.chunks:
             values = np.frombuffer(chunk, stored)
-            place = lambda at, done=done: element_at(done + at, shape)  # noqa: E731
+            place = lambda at, done=done: element_at(done + at, shape, transposed)  # noqa: E731
             yield from chunks(convert(values, dtype, place), dtype)
             done += values.size
 
     return payload if dtype == stored else Payload(Spec(shape, dtype), pieces())
 
 
-def element_at(position: int, shape: Shape) -> str:
+def element_at(position: int, shape: Shape, transposed: bool = False) -> str:
     """What a message calls the element at a flat position."""
     if not shape:
         return "the value"
-    return "the element at " + "".join(f"[{i}]" for i in np.unravel_index(position, shape))
+    indices = np.unravel_index(position, shape)[:: -1 if transposed else 1]
+    return "the element at " + "".join(f"[{i}]" for i in indices)

@@ -1,5 +1,6 @@
 """Arrays as strict JSON: nested lists, with non-finite values as strings and complex as pairs."""
 
+import gc
 import math
 import re
 import struct
@@ -34,7 +35,20 @@ NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _FIELDS = frozenset({"data", "dtype", "shape", "name", "device", "nbytes", "temporary"})
 
 _START = re.compile(
-    rb"""\s*(\[\s*([][{"\d-]|true|false|null|NaN|Inf|\Z)|{|(-?\d[\d.eE+-]*|true|false)\Z)"""
+    rb"""\s*(
+        \[ (?!\d+]\ +[A-Za-z])  # Not a title such as "[1] Results".
+            \s*([][{"\d-]|true|false|null|NaN|Inf|\Z)
+        | {
+        | (-?\d[\d.eE+-]*|true|false)\Z
+    )""",
+    re.VERBOSE,
+)
+
+_COUNTED = (
+    (b",", "values", limits.MAX_JSON_VALUES),
+    (b"[", "lists", limits.MAX_JSON_LISTS),
+    (b"{", "objects", limits.MAX_JSON_FIELDS),
+    (b":", "fields", limits.MAX_JSON_FIELDS),
 )
 
 # Neither direction lets go of the GIL within a block.
@@ -49,13 +63,15 @@ def parse(text: bytes) -> Any:
     if text.startswith((b"\xff\xfe", b"\xfe\xff")):
         text = text.decode("utf-16", "replace").encode()
     text = text.removeprefix(b"\xef\xbb\xbf")
-    if len(text) > 2 * limits.MAX_JSON_VALUES:  # Each takes at least two characters.
-        values = text.count(b",") + text.count(b"[")
-        if values > limits.MAX_JSON_VALUES:
-            raise LimitError(
-                f"the JSON has {values} values and lists; the limit is {limits.MAX_JSON_VALUES}, "
-                "so send it as .npy"
-            )
+    for mark, what, most in _COUNTED:
+        # Counting is slower than this, which most documents do not get past.
+        if len(text) > 2 * most and text.find(mark, most) >= 0:
+            count = np.count_nonzero(np.frombuffer(text, np.uint8) == ord(mark))
+            if count > most:
+                raise LimitError(f"the JSON has {count} {what}; the limit is {most}, so send .npy")
+    # The parser holds the GIL, and the collector's passes over new lists would triple the time.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return pydantic_core.from_json(text)  # orjson would make floats of very large integers.
     except ValueError as error:
@@ -64,6 +80,9 @@ def parse(text: bytes) -> Any:
                 f"the JSON is nested too deeply; a tensor has at most {limits.MAX_RANK} axes"
             ) from None
         raise FormatError(f"it is not valid JSON: {error}") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def is_json(head: bytes) -> bool:

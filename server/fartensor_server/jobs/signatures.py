@@ -47,8 +47,12 @@ def bind(op: ops.Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Argument
     """Sort JSON's values into operands and params. A null param has its default."""
     signature, names = form_of(op)
     variadic = {x.name for x in signature.parameters.values() if x.kind is x.VAR_POSITIONAL}
-    if names and variadic == set(names) and len(args) == 1 and isinstance(args[0], list):
-        args = args[0]  # As in `concat([a, b])`.
+    if names and variadic == set(names) and args and isinstance(args[0], list):
+        listed, *rest = args
+        if not any(isinstance(x, list | dict) for x in rest):  # As in `concat([a, b], 1)`.
+            after = list(signature.parameters)[1:]
+            if len(rest) <= len(after) and kwargs.keys().isdisjoint(after[: len(rest)]):
+                args, kwargs = listed, dict(zip(after, rest, strict=False)) | dict(kwargs)
     if len(args) > limits.MAX_OPERANDS:
         raise LimitError(f"{op.name}: {len(args)} arguments; the limit is {limits.MAX_OPERANDS}")
     try:

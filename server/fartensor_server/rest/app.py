@@ -38,11 +38,12 @@ def create_app(
     app.state.sessions = sessions
     app.state.lists = named_lists
     app.state.authenticator = authenticator
-    # Each user has threads of their own, so that one's slow uploads do not hold up another.
+    # For each user, and apart for requests with a body, so that slow uploads hold up no others.
     app.state.threads = defaultdict(lambda: CapacityLimiter(MAX_REQUESTS_AT_WORK))
-    for routes in (tensors, ops, lists, server, page):
-        app.include_router(routes.router)
-    problems.install(app)
+    routers = [module.router for module in (tensors, ops, lists, server, page)]
+    for router in routers:
+        app.include_router(router)
+    problems.install(app, [route for router in routers for route in router.routes])
     openapi.complete(app)
     if authenticator.open_to_all:
         app.add_middleware(LocalOnly)

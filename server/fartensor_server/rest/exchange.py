@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from fartensor_protos import limits
-from fartensor_protos.errors import OutOfMemoryError, about
+from fartensor_protos.errors import ArgumentError, OutOfMemoryError, about, quote
 from fartensor_protos.formats import json
 from fartensor_protos.names import existing_name
 from fartensor_server.auth import Authenticator
@@ -91,7 +91,14 @@ async def _authenticated(
     given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
 ) -> Exchange:
     authenticator: Authenticator = request.app.state.authenticator
-    return Exchange(request, authenticator.user(f"Bearer {given.credentials}" if given else None))
+    user = authenticator.user(f"Bearer {given.credentials}" if given else None)
+    # A route that takes a query refuses what it does not know by its model.
+    takes_query = request.scope["route"].dependant.query_params
+    for name in request.query_params:
+        if not takes_query or len(request.query_params.getlist(name)) > 1:
+            fault = "is given twice" if takes_query else "is unknown: this route takes none"
+            raise ArgumentError(f"the query parameter {quote(name)} {fault}")
+    return Exchange(request, user)
 
 
 Caller = Annotated[Exchange, Depends(_authenticated)]
@@ -120,8 +127,9 @@ class _Answer(Response):
         self._exchange = exchange
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        threads: dict[str, anyio.CapacityLimiter] = self._exchange.request.app.state.threads
-        limiter, loop = threads[self._exchange.user], asyncio.get_running_loop()
+        threads: dict[object, anyio.CapacityLimiter] = self._exchange.request.app.state.threads
+        limiter = threads[self._exchange.user, scope["method"] in ("PUT", "POST")]
+        loop = asyncio.get_running_loop()
 
         def begin_sending(messages: list[Message]) -> Future[bool]:
             return asyncio.run_coroutine_threadsafe(self._send(send, messages), loop)

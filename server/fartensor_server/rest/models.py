@@ -24,10 +24,6 @@ class Closed(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class NoQuery(Closed):
-    pass
-
-
 class ValuesQuery(Closed):
     data: Annotated[bool, doc("Include the values in each description.")] = False
 

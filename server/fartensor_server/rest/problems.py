@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute, Match
 
 from fartensor_protos import errors
 
@@ -50,13 +51,13 @@ def invalid(faults: Sequence[Mapping[str, Any]]) -> errors.Error:
     where = path.lstrip(".").replace("query.", "the query parameter ", 1) or "the body"
     if fault["type"] == "extra_forbidden":
         return errors.ArgumentError(f"{where} is unknown; /docs lists the known ones")
-    if fault["type"] == "model_type":
-        return errors.ArgumentError(f"{where} must be a JSON object")
+    if fault["type"] in ("model_type", "dict_type"):
+        return errors.ArgumentError(f"{where} must be a JSON object; /docs has examples")
     kind = errors.LimitError if fault["type"] == "too_long" else errors.ArgumentError
     return kind(f"{where}: {fault['msg']}")
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, routes: Sequence[BaseRoute]) -> None:
     @app.exception_handler(errors.Error)
     async def refused(request: Request, error: errors.Error) -> JSONResponse:
         return problem(error)
@@ -72,6 +73,10 @@ def install(app: FastAPI) -> None:
         detail = f"{request.method} {errors.quote(request.scope['path'])}: {error.detail}"
         response = problem(with_status(status, kind(detail)))
         response.headers.update(error.headers or {})
+        if status == HTTPStatus.METHOD_NOT_ALLOWED:  # Starlette names only the first route's.
+            near = [x for x in routes if x.matches(request.scope)[0] is Match.PARTIAL]
+            if allowed := {method for x in near for method in getattr(x, "methods", ())}:
+                response.headers["Allow"] = ", ".join(sorted(allowed))
         return response
 
     @app.exception_handler(Exception)

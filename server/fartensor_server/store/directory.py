@@ -13,7 +13,14 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
-from fartensor_protos.errors import DamagedError, DiskError, Error, FormatError, quote
+from fartensor_protos.errors import (
+    DamagedError,
+    DiskError,
+    Error,
+    FormatError,
+    UnsupportedError,
+    quote,
+)
 from fartensor_server.store import file_format
 from fartensor_server.store.file_format import Record
 
@@ -127,9 +134,10 @@ def _blaming(path: Path, name: str) -> Iterator[None]:
     except (Error, OSError) as error:
         reason = error if isinstance(error, Error) else error.strerror
         _log.error("cannot read %s: %s", path, reason)
+        later = isinstance(error, UnsupportedError)
         raise DamagedError(
             f"the file of {quote(name)} is damaged or cannot be read: {reason}; "
-            "store the name again, or delete it"
+            + ("upgrade the server" if later else "store the name again, or delete it")
         ) from None
 
 

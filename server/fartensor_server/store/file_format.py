@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import COMPLEX128, FLOAT64
-from fartensor_protos.errors import FormatError, quote
+from fartensor_protos.errors import FormatError, UnsupportedError, quote
 from fartensor_protos.formats import safetensors
 from fartensor_protos.formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos.spec import Spec
@@ -34,6 +34,7 @@ def write(file: IO[bytes], record: Record, chunks: Iterable[bytes | memoryview])
     for chunk in chunks:
         file.write(chunk)
         checksum = zlib.crc32(chunk, checksum)
+    assert file.tell() == len(header) + record.spec.nbytes  # Or it could never be read back.
     file.seek(0)
     file.write(_header(record, f"{checksum:08x}"))
 
@@ -43,7 +44,9 @@ def read(file: IO[bytes]) -> tuple[Record, Iterator[bytes]]:
     payloads, metadata = safetensors.read(Reader(file))
     match metadata:
         case {"fartensor_store": version} if version != VERSION:
-            raise FormatError(f"it is in format {quote(version)}; this release reads {VERSION}")
+            raise UnsupportedError(
+                f"it is in format {quote(version)}, and this release reads {VERSION}"
+            )
         case {
             "fartensor_store": _,
             "user": str(user),

@@ -118,6 +118,9 @@ def test_results_take_names_and_bring_their_values(http):
     ]
     assert (q["name"], r["temporary"]) == ("q", True)
     assert_allclose(stored(http, "q") @ stored(http, r["name"]), X, rtol=1e-6)
+    converted = {"args": [A], "kwargs": {"dtype": "float64"}}
+    assert strict(http.post("/v1/ops/copy?data=true", json=converted))["data"] == X.tolist()
+    assert strict(http.post("/v1/ops/concat", json={"args": [[A, A], 1]}))["shape"] == [2, 4]
     flat = {"args": [A, A], "kwargs": {"axis": None}}
     assert strict(http.post("/v1/ops/concat", json=flat))["shape"] == [8]
 

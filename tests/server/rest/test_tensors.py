@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import lzma
 import re
 import socket
 import urllib.error
@@ -114,7 +115,20 @@ REFUSED = [
     ("[1]", "device=tpu", r"DeviceError: there is no device 'tpu'; there is cpu"),
     ("[1]", "decimal=comma", r"it is json, and \?decimal= is only for csv"),
     ("", "", r"FormatError: the body: it is empty"),
-    ("1,23,4", "", r"FormatError: .*curl's -d removes them"),
+    *[(x, "", r"FormatError: .*curl's -d removes them") for x in ("1,23,4", "1 23 4", "123")],
+    ("11", "dtype=int16&shape=1", r"may be text or raw numbers; give \?format=json or raw"),
+    (b"1,2\n\x1a\0\0\0", "dtype=float32", r"may be text or raw numbers"),
+    (lzma.compress(CSV), "dtype=int8", r"it is compressed by xz"),
+    ("a,b\n1,2\n#NV,3\n4,5\n", "", r"row 3, column 1 is '#NV'"),
+    ("a,b\n1,2\n#####,3\n4,5\n", "", r"row 3, column 1 is '#####'"),
+    ('{"data": 1, "device": "tpu"}', "", r"there is no device 'tpu'"),
+    ("[1]", "dtype=int8&dtype=int16", r"'dtype' is given twice"),
+    ("[" + "{}," * 300_000 + "{}]", "", r"LimitError: .*300001 objects"),
+    (
+        npy_bytes(np.asfortranarray(MATRIX.round() - np.eye(2, 3, 2) / 2)),
+        "dtype=int8",
+        r"\[0\]\[2\]",
+    ),
     (b"\0\1\2\3", "", r"FormatError: .*give \?dtype= and \?shape="),
     (b"\0\1\2", "dtype=int16", r"3 bytes are not a whole number of int16"),
     (b"\0\1\2", "dtype=int8&shape=4", r"truncated: \?shape \(4,\) of int8 needs 4 bytes"),
@@ -212,8 +226,24 @@ def test_json_numbers_keep_their_values(http, sent, dtype, back):
     assert strict(http.put("/v1/tensors/a", json=described)) | {"data": back} == described
 
 
-def test_a_lone_number_from_curl_is_a_scalar(http):
-    assert strict(http.put("/v1/tensors/a", content="3.5", headers=CURL))["shape"] == []
+def test_a_lone_number_is_a_scalar(http):
+    assert strict(http.put("/v1/tensors/a", content="3.5"))["shape"] == []
+    assert strict(http.put("/v1/tensors/a?shape=", content="3.5", headers=CURL))["shape"] == []
+
+
+def test_text_that_is_called_an_octet_stream_is_not_taken_for_raw(http):
+    path, body = "/v1/tensors/a?dtype=float32", "1,2\n3,4\n"
+    assert "give ?format=csv or raw" in refusal(http.put(path, content=body, headers=OCTETS))
+    strict(http.put(f"{path}&shape=2,2", content=body, headers=OCTETS))
+    assert stored(http, "a").tolist() == [[1, 2], [3, 4]]
+    assert strict(http.put(path, content=f"[1] Results\nx,y\n{body}"))["shape"] == [2, 2]
+
+
+def test_a_query_is_refused_where_none_is_taken(http):
+    strict(http.put("/v1/tensors/a", json=[1, 2]))
+    assert "'slice' is unknown" in refusal(http.delete("/v1/tensors/a?slice=0"))
+    assert http.post("/v1/tensors/a").headers["allow"] == "DELETE, GET, PUT"
+    assert stored(http, "a").tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("index", ["0:2,:", "1", "::-1, -1", "...,None,1:", "1,2,3", "9:", "[0,]"])
@@ -317,8 +347,10 @@ def test_what_is_too_large_is_refused_without_being_kept(small_server):
     assert "413 OutOfMemoryError" in refusal(http.put("/v1/tensors/a", content=iter([header])))
     assert "limit of 256 MiB" in refusal(http.put("/v1/tensors/a", content=spaces))
     assert "413 LimitError" in refusal(http.post("/v1/run", content=spaces))
-    many = b"[" + b"0," * (1 << 24) + b"0]"
+    many = b"[" + b"0," * (1 << 24) + b"0,0]"
     assert "the limit is 16777216" in refusal(http.put("/v1/tensors/a", content=many))
+    rows = gzip.compress(b"0,0,0,0,0,0,0,0\n" * 10_000_000, 1)
+    assert "values pass the 64 MiB" in refusal(http.put("/v1/tensors/a", content=rows))
     nothing = {"args": [[10**12, 0]], "name": "a"}
     assert "empty lists" in refusal(http.post("/v1/ops/zeros?data=true", json=nothing))
     assert (small_server.memory_used(), http.get("/v1/tensors/a").status_code) == (0, 404)

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fartensor_protos.errors import FormatError, quote
+from fartensor_protos.errors import FormatError, LimitError, quote
 from fartensor_protos.formats.csv.cells import MISSING, Cell, Kind, is_number, kind_of
 from fartensor_protos.formats.csv.layout import Layout
 from fartensor_protos.formats.csv.lines import Lines
@@ -15,7 +15,7 @@ from fartensor_protos.formats.csv.records import Record, is_comment, records
 from fartensor_protos.formats.csv.report import Report
 from fartensor_protos.formats.csv.selection import written
 from fartensor_protos.formats.csv.values import NotANumberError, Values
-from fartensor_protos.limits import MAX_CSV_FOOTER_ROWS
+from fartensor_protos.limits import MAX_CSV_EMPTY_ROWS, MAX_CSV_FOOTER_ROWS
 
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum):?", re.IGNORECASE)
 _TWO_WORDS = re.compile(r"[^\W\d]:? [^\W\d]")
@@ -27,7 +27,7 @@ class Body:
     def __init__(
         self, lines: Lines, layout: Layout, values: Values, report: Report, spell: Spell
     ) -> None:
-        self.missing = 0
+        self.missing = self._passed_over = 0
         self._lines = lines
         self._first_row = lines.row
         self._layout = layout
@@ -80,6 +80,9 @@ class Body:
     def _pass_over(self, record: Record) -> None:
         """A row that has an empty cell for each column may stand for missing values."""
         row, layout, blanks = record.row, self._layout, self._blanks
+        self._passed_over += 1
+        if self._passed_over > MAX_CSV_EMPTY_ROWS:
+            raise LimitError(f"it has too many empty rows; the limit is {MAX_CSV_EMPTY_ROWS}")
         if is_comment(record.text):
             self._end_blanks("blank")
             self._report.skip(row, "comment", record.text)

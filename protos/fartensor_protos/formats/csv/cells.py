@@ -32,7 +32,7 @@ def _number(fraction: str, group: str) -> re.Pattern[str]:
 NUMBERS = {".": _number(rf"\.(?:{_DIGITS})?", ","), ",": _number(f",{_DIGITS}", ".")}
 """A real number, by its decimal mark. `group` is what separates its thousands."""
 COMPLEX = re.compile(rf"(\()?(?P<parts>[-+]?{_REAL}(?:[-+]{_REAL})?)[ij](?(1)\))")
-SPREADSHEET_ERROR = re.compile(r"#(?:N/A\b|[A-Z/0]+[!?])")
+SPREADSHEET_ERROR = re.compile(r"#(?:N/[AD]\b|(?:NV|NB|#{3,})(?=[,;\t|])|[A-Z/0]+[!?])")
 
 _PLACEHOLDER = re.compile(f"[-{MINUSES}\u2014?.]{{1,2}}")
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from fartensor_protos.chunks import chunks
-from fartensor_protos.errors import EmptyFileError, FormatError, LimitError, quote
+from fartensor_protos.errors import EmptyFileError, FormatError, LimitError, OutOfMemoryError, quote
 from fartensor_protos.formats.csv.body import Body
 from fartensor_protos.formats.csv.cells import Cell
 from fartensor_protos.formats.csv.delimiter import check_choice, declared, likeliest
@@ -23,7 +23,8 @@ from fartensor_protos.formats.csv.selection import uses_names
 from fartensor_protos.formats.csv.values import Values
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
-from fartensor_protos.limits import MAX_CSV_PREAMBLE_ROWS
+from fartensor_protos.limits import MAX_CSV_PREAMBLE_ROWS, MAX_TENSOR_BYTES
+from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
 
 
@@ -43,7 +44,7 @@ class Table(NamedTuple):
         return {field: value for field, value in report.items() if value}
 
 
-def read(reader: Reader, options: Options, spell: Spell) -> Table:
+def read(reader: Reader, options: Options, spell: Spell, room: int = MAX_TENSOR_BYTES) -> Table:
     """Read to the end, since only then is the shape known. The values are held; the text is not."""
     lines, report = Lines(reader, options.encoding, spell), Report()
     stated = _read_opening(lines, options, report)
@@ -66,7 +67,14 @@ def read(reader: Reader, options: Options, spell: Spell) -> Table:
     notation.preview(Cell(row.row, i + 1, row.cells[i]) for row in whole for i in layout.kept)
     values = Values(options.dtype, notation, spell)
     body = Body(lines, layout, values, report, spell)
-    blocks = deque(body.blocks())
+    blocks: deque[NDArray[Any]] = deque()
+    nbytes = 0
+    for block in body.blocks():
+        blocks.append(block)
+        if (nbytes := nbytes + block.nbytes) > room:
+            raise OutOfMemoryError(
+                f"its values pass the {format_size(room)} that there is room for"
+            )
     notation.check_settled()
     if not blocks and not options.header:
         raise FormatError("it has no rows of numbers")

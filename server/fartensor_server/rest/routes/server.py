@@ -28,14 +28,14 @@ async def readiness(request: Request) -> models.Health:
     return await health(request)
 
 
-@router.get("/v1/devices", responses=openapi.refusals(401))
+@router.get("/v1/devices", responses=openapi.ANY_ROUTE)
 async def list_devices(exchange: Caller) -> models.DeviceList:
     """The devices and their memory, in bytes. The first is the default."""
     devices = {"devices": device_status(exchange.sessions)}
     return models.DeviceList.model_validate(devices, from_attributes=True)
 
 
-@router.get("/v1/status", responses=openapi.refusals(401))
+@router.get("/v1/status", responses=openapi.ANY_ROUTE)
 def server_status(exchange: Caller) -> models.Status:
     """The devices, the sessions and the size of the store."""
     now = status(exchange.sessions, exchange.user)
