@@ -4,7 +4,7 @@ PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
 
-.PHONY: demo test test-torch lint bench test-gpu bench-gpu test-oldest protos clean
+.PHONY: demo test test-torch lint bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
@@ -26,6 +26,9 @@ lint: $(VENVS)/lint/ready
 
 bench: $(VENVS)/bench/ready
 	$(<D)/bin/python -m benchmarks $(ARGS)
+
+stress: $(VENVS)/test/ready
+	$(<D)/bin/python -m benchmarks.stress $(ARGS)
 
 # These two need a GPU, and fail without one. For CUDA 13, add CUDA=13.
 test-gpu: $(VENVS)/test+cuda$(CUDA)/ready

@@ -16,13 +16,14 @@ class Row(NamedTuple):
 
 
 def report(rows):
-    """Print rows as a Markdown table, each as soon as it is measured."""
+    """Print rows as a Markdown table, each as soon as it is measured. Gives the number missed."""
     print("| Work | fartensor | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|")
     missed = 0
     for row in rows:
         print("|", " | ".join([*row[:-1], "yes" if row.met else "**no**"]), "|", flush=True)
         missed += not row.met
     print(f"\nTargets missed: {missed}")
+    return missed
 
 
 def medians(*functions, rounds, turn=0.0):

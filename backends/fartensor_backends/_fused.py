@@ -1,6 +1,7 @@
 """The device-neutral form of a fused run of elementwise ops. It is private to this project."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fartensor_backends.interface import Array, Backend, Kernel
@@ -38,8 +39,9 @@ class FusingBackend(Backend[Array]):
     """The number of elements from which fusion is worth its planning."""
 
     @abstractmethod
-    def prepare_fused(self, program: Program) -> Kernel | None:
+    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
         """The kernel for a program, or None if it is too large for one.
 
-        `run` and `workspace` both take the program's arguments.
+        `run` and `workspace` both take the program's arguments. Between blocks, `run` may ask
+        `cancelled`, and raise `CancelledError`.
         """

@@ -8,7 +8,9 @@ import sys
 from fartensor_protos.errors import UnavailableError
 
 _STOP_SECONDS = 10
-_NO_OTHER_AUTH = {"FARTENSOR_NO_AUTH": "0", "FARTENSOR_TOKEN_FILE": ""}
+_NO_OTHER_AUTH = {"FARTENSOR_NO_AUTH": "0"} | {
+    f"FARTENSOR_{name}": "" for name in ("TOKEN_FILE", "USERS", "TLS_CERT", "TLS_KEY")
+}
 
 
 class EmbeddedServer:

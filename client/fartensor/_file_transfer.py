@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from fartensor import _creation, _dispatch, _transfer
 from fartensor._device import Device
-from fartensor._outbox import Ticket
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
+from fartensor._ticket import Ticket
 from fartensor_protos.chunks import as_bytes, blocks
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.limits import CHUNK_BYTES, FILE_WINDOW_BYTES

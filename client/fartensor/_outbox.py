@@ -7,9 +7,12 @@ leave nothing half done. All encoding happens on the sending thread.
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 
+from fartensor._backlog import Backlog, Sent
+from fartensor._ticket import Sink, Ticket
 from fartensor_protos import codec
 from fartensor_protos.commands import Command, Fill, ListCommand
 from fartensor_protos.errors import Error
@@ -28,39 +31,14 @@ STRIDES_IN_FLIGHT = 8
 _BATCH_HANDLES = 1 << 14
 
 
-class Ticket:
-    """A request that has been queued, and the place where its replies go."""
-
-    def __init__(self, request: pb.Request, sink: Callable[[memoryview], None] | None) -> None:
-        self.request = request
-        self.sink = sink
-        """Takes each piece of data, on the receiving thread."""
-        self.outcome: pb.Reply | Exception | None = None
-        self._done = threading.Lock()
-        self._done.acquire()
-
-    def finish(self, outcome: pb.Reply | Exception) -> None:
-        self.outcome = outcome
-        self._done.release()
-
-    def wait(self) -> pb.Reply:
-        """The last reply. If the wait is interrupted, any data still to come is dropped."""
-        try:
-            while self.outcome is None:
-                self._done.acquire(timeout=0.5)  # On Windows, only a timeout lets Ctrl-C in.
-        finally:
-            self.sink = None
-        if isinstance(self.outcome, Exception):
-            raise self.outcome
-        return self.outcome
-
-
 class Outbox:
     """Commands in program order, cut into numbered batches, and the requests awaiting replies."""
 
     def __init__(self) -> None:
         self.error: Error | None = None
         """Why nothing more can be sent."""
+        self.on_interrupt: Callable[[], object] = lambda: None
+        """Called when Ctrl-C ends a wait."""
         self._queue: deque[Command | Ticket] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
         self._asleep = False
@@ -68,6 +46,9 @@ class Outbox:
         self._strides: deque[Ticket] = deque()
         self._tickets: dict[int, Ticket] = {}
         self._request_ids = count(1)
+        self._backlog = Backlog()
+        self._stream = 0
+        self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
 
     def put(self, command: Command, cost: int = 1) -> None:
         """Queue a command. This waits only if the server is far behind."""
@@ -86,19 +67,23 @@ class Outbox:
             self._asleep = False
             self._wake.put(None)
 
-    def request(
-        self, request: pb.Request, sink: Callable[[memoryview], None] | None = None
-    ) -> Ticket:
+    def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         """Queue a request, and have everything sent now."""
         request.id = next(self._request_ids)
-        ticket = self._tickets[request.id] = Ticket(request, sink)
+        ticket = self._tickets[request.id] = Ticket(request, sink, self.on_interrupt)
         self._queue.append(ticket)
         self._wake.put(None)
         self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
         return ticket
 
+    def abandoned(self) -> list[int]:
+        """The ids of the unanswered requests that nobody waits for any more."""
+        return [number for number, ticket in list(self._tickets.items()) if ticket.abandoned]
+
     def deliver(self, reply: pb.Reply, data: memoryview) -> None:
         """Hand a reply to its ticket."""
+        if not reply.more:
+            self._backlog.confirm(reply.request)
         ticket = self._tickets.get(reply.request)
         if ticket is None:
             return
@@ -106,26 +91,59 @@ class Outbox:
         if data and (sink := ticket.sink):
             try:
                 sink(data)
+                ticket.received += len(data)
             except Exception as error:
                 outcome = error
         if outcome is not None:
             self._finish(reply.request, outcome)
 
+    def give_up(self, error: Error) -> None:
+        """Raise `error` in every wait. What is queued stays so, for a later stream."""
+        self._strides.clear()
+        for request_id, ticket in list(self._tickets.items()):
+            ticket.abandon()
+            self._finish(request_id, _fresh(error))
+
     def end(self, error: Error) -> None:
         """Stop sending, and raise `error` in every wait and every later call."""
         self.error = self.error or error
-        self._queue = deque(maxlen=0)
+        self._queue, self._backlog = deque(maxlen=0), Backlog()
         self._credit = 0
         if self._wake.empty():
             self._wake.put(None)
-        for request_id in list(self._tickets):
-            self._finish(request_id, self._fresh_error())
+        self.give_up(self.error)
 
-    def batches(self) -> Iterator[bytes]:
-        """The serialized batches, each as soon as it should leave, until `end`."""
-        queue, sequence = self._queue, count(1)
-        quiet = 0
-        while self.error is None:
+    def detach(self) -> None:
+        """End the stream's `batches`. No reply of that stream may be delivered after this."""
+        with self._taking:
+            self._stream += 1
+        self._wake.put(None)
+
+    def await_use(self, seconds: float | None) -> bool:
+        """While there is no stream: wait for the next call. Gives whether there was one."""
+        with suppress(Empty):
+            while True:
+                self._wake.get_nowait()
+        self._asleep = True
+        with suppress(Empty):
+            if not (self._tickets or self.error):
+                self._wake.get(timeout=seconds)
+            return True
+        return False
+
+    def batches(self, acknowledged: int = 0) -> Iterator[bytes]:
+        """For a new stream: the serialized batches, each as soon as it should leave.
+
+        First come those of earlier streams that the server has not `acknowledged`, or not answered.
+        """
+        with self._taking:
+            return self._batches(self._stream, deque(self._backlog.unsettled(acknowledged)))
+
+    def _batches(self, stream: int, again: deque[Sent]) -> Iterator[bytes]:
+        while again and stream == self._stream:
+            yield self._encoded(again.popleft())
+        queue, quiet = self._queue, 0
+        while self.error is None and stream == self._stream:
             if quiet >= _TICKS_BEFORE_SLEEP:
                 self._asleep = True  # Before the look at the queue, so that no wake-up is lost.
             try:
@@ -138,10 +156,19 @@ class Outbox:
             # What is recorded meanwhile waits for its own tick, or batches would shrink to one op.
             left = len(queue)
             while left > 0 and self.error is None:
-                commands, request = _take(queue, left)
-                left -= len(commands) + (request is not None)
+                with self._taking:
+                    if stream != self._stream:
+                        break
+                    sent = self._backlog.add(*_take(queue, left))
+                left -= len(sent.commands) + (sent.ticket is not None)
                 quiet = 0
-                yield codec.encode_batch(next(sequence), commands, request)
+                yield self._encoded(sent)
+                del sent  # Or it would keep an upload's source alive.
+        self._wake.put(None)  # The last wake-up may have been meant for another.
+
+    def _encoded(self, sent: Sent) -> bytes:
+        request = sent.ticket.request_to_send() if sent.ticket else None
+        return codec.encode_batch(sent.sequence, sent.commands, request, self._backlog.confirmed)
 
     def _finish(self, request_id: int, outcome: pb.Reply | Exception) -> None:
         ticket = self._tickets.pop(request_id, None)  # Atomic, so only one thread finishes it.
@@ -157,20 +184,21 @@ class Outbox:
             self._credit = STRIDE
             self._strides.append(self.request(pb.Request()))
             if len(self._strides) > STRIDES_IN_FLIGHT:
-                self._strides.popleft().wait()
+                with suppress(IndexError):  # Another thread has emptied it.
+                    self._strides.popleft().wait()
 
     def _raise_if_ended(self) -> None:
         if self.error:
             self.end(self.error)
-            raise self._fresh_error()
-
-    def _fresh_error(self) -> Error:
-        # One instance, raised again and again, would collect every traceback.
-        assert self.error is not None
-        return type(self.error)(*self.error.args)
+            raise _fresh(self.error)
 
 
-def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], pb.Request | None]:
+def _fresh(error: Error) -> Error:
+    # One instance, raised again and again, would collect every traceback.
+    return type(error)(*error.args)
+
+
+def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], Ticket | None]:
     """One batch's worth from the front of the queue."""
     commands: list[Command] = []
     handles = nbytes = 0
@@ -179,10 +207,12 @@ def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], pb.
         if full and not isinstance(queue[0], Ticket):
             break
         item = queue.popleft()
-        if isinstance(item, tuple):
+        if type(item) is int:
+            pass
+        elif isinstance(item, tuple):
             handles += len(item[2])
         elif isinstance(item, Ticket):
-            return commands, item.request
+            return commands, item
         elif isinstance(item, ListCommand):
             handles += len(item.words)
         elif isinstance(item, Fill):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _sites
 from fartensor._device import Device
+from fartensor._endpoint import CaCert, Endpoint
 from fartensor._outbox import Outbox
 from fartensor._pins import pins
 from fartensor._stats import Stats
@@ -33,14 +34,20 @@ class Session:
         token: str | None = None,
         device: str | None = None,
         promotion: Promotion = "numpy",
+        ca_cert: CaCert | None = None,
+        reconnect: float = 60,
     ) -> None:
+        if not (isinstance(reconnect, int | float) and reconnect >= 0):
+            raise errors.ArgumentError(
+                f"connect: reconnect must be seconds, 0 or more, not {errors.quote(reconnect)}"
+            )
         if promotion not in get_args(Promotion):
             raise errors.ArgumentError(
                 f"connect: promotion must be 'numpy' or 'compact', not {errors.quote(promotion)}"
             )
         self._promotion = promotion
         self._outbox = Outbox()
-        self._transport = Transport(url, token, self._outbox)
+        self._transport = Transport(Endpoint(url, token, ca_cert), self._outbox, reconnect)
         self._handles = count(1)
         self._round_trips = 0
         self._released = False
@@ -58,13 +65,18 @@ class Session:
         return self._transport.url
 
     @property
+    def user(self) -> str:
+        """Whose token it was opened with."""
+        return self._transport.opened.user
+
+    @property
     def promotion(self) -> Promotion:
         """The rules for the dtype of arithmetic on two dtypes."""
         return self._promotion
 
     @property
     def closed(self) -> bool:
-        """Whether the session was closed, or lost its connection."""
+        """Whether the session was closed, or the server no longer has it."""
         return self._outbox.error is not None
 
     @cached_property
@@ -82,6 +94,15 @@ class Session:
         """Wait until all work is done, and raise the earliest failure that was not yet raised."""
         self._ask(pb.Request(sync=pb.Request.Empty()))
 
+    def cancel(self) -> None:
+        """Drop all computation that is queued, as Ctrl-C in a wait does. Any thread may call it.
+
+        Results that were not computed raise `CancelledError`, and writes that were not begun count
+        as failed. Everything else stays as it is.
+        """
+        if not self.closed:
+            self._transport.cancel()
+
     def stats(self) -> Stats:
         """Wait until all work is done, and give the counters. It raises no op's failure."""
         counts = self._counts()
@@ -93,6 +114,7 @@ class Session:
             bytes_received=self._transport.bytes_received,
             live_tensors=counts.live_tensors,
             live_bytes=counts.live_bytes,
+            reconnects=self._transport.reconnects,
         )
 
     def close(self) -> None:

@@ -20,6 +20,8 @@ class Stats(Mapping[str, int]):
     """Handles that have not been freed."""
     live_bytes: int
     """Memory that they keep. A buffer counts once, however many tensors share it."""
+    reconnects: int
+    """How often the connection was lost and made again."""
 
     def __getitem__(self, name: str) -> int:
         value: int = vars(self)[name]

@@ -10,7 +10,7 @@ from fartensor._tensor import Operand, Storage, Tensor
 from fartensor_protos.dtypes import DType, dtype_named
 from fartensor_protos.errors import DamagedError, DeviceError, NotFoundError
 from fartensor_protos.limits import MAX_PAGE_NAMES
-from fartensor_protos.names import existing_name, new_name
+from fartensor_protos.names import existing_name, new_name, user_name
 from fartensor_protos.spec import Shape, Spec
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -87,13 +87,29 @@ class Store(MutableMapping[str, Tensor]):
         """The shape, dtype and device of a stored tensor."""
         return _described(self._session._ask(pb.Request(describe=existing_name(name))).stored[0])
 
-    def list(self, prefix: str = "") -> list[StoredTensor]:
-        """Describe the tensors whose names start with `prefix`, in order of name."""
+    def share(self, name: str, user: str) -> None:
+        """Let another user read the name, as `"you:name"`, until `unshare` or its deletion."""
+        self._session._ask(pb.Request(share={"name": existing_name(name), "user": user_name(user)}))
+
+    def unshare(self, name: str, user: str) -> None:
+        """Take back a `share`. The other user keeps any copy that they have got."""
+        grant = {"name": existing_name(name), "user": user_name(user)}
+        self._session._ask(pb.Request(unshare=grant))
+
+    def readers(self, name: str) -> tuple[str, ...]:
+        """The users with whom a name is shared."""
+        return tuple(self._session._ask(pb.Request(readers=existing_name(name))).readers)
+
+    def list(self, prefix: str = "", *, shared: bool = False) -> list[StoredTensor]:
+        """Describe the tensors whose names start with `prefix`, in order of name.
+
+        With `shared`, they are those that others have shared with this user.
+        """
         found: list[StoredTensor] = []
         prefix = unicodedata.normalize("NFC", prefix).encode(errors="replace").decode()
         while True:
             after = found[-1].name if found else ""
-            page = {"after": after, "prefix": prefix, "limit": MAX_PAGE_NAMES}
+            page = {"after": after, "prefix": prefix, "limit": MAX_PAGE_NAMES, "shared": shared}
             reply = self._session._ask(pb.Request(list=page))
             found += map(_described, reply.stored)
             if not reply.remaining:

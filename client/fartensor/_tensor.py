@@ -242,7 +242,10 @@ class Tensor:
         return _leaves.deep_copy(self)
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a Tensor lives in its session and cannot be pickled; pickle t.numpy()")
+        raise TypeError(
+            "a Tensor lives in its session and cannot be pickled; to hand it to another process, "
+            "put it in session.store and pass the name, or pickle t.numpy()"
+        )
 
     # Moving and overwriting.
 

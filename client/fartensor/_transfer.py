@@ -129,7 +129,7 @@ def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
                 raise_failure(reply)
     finally:
         for ticket in tickets:
-            ticket.sink = None
+            ticket.abandon()
     return tuple([download.result() for download in downloads])
 
 

@@ -1,103 +1,189 @@
-"""The gRPC connection of one session, and the one place where gRPC's errors become ours."""
+"""The gRPC connection of one session, which is made anew whenever it is lost."""
 
+import random
 import threading
+import time
 from contextlib import suppress
-from urllib.parse import urlsplit
+from itertools import count
 
 import grpc
 
+from fartensor._endpoint import Endpoint
 from fartensor._outbox import Outbox
 from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 
 _OPEN_SECONDS = 6.0
-_CLOSE_SECONDS = 2.0
-
-
-def parse_url(url: str) -> tuple[str, int]:
-    """The host and port of `grpc://host:port`. The scheme and the port may be left out."""
-    try:
-        url = url.strip()
-        parts = urlsplit(url if "://" in url else f"grpc://{url}")
-        host, port = parts.hostname, parts.port
-        if parts.username or parts.path.strip("/") or parts.query or not host:
-            raise ValueError
-    except (ValueError, AttributeError):
-        raise errors.ArgumentError(
-            f"connect: {errors.quote(url)} is not an address like 'grpc://host:{rpc.DEFAULT_PORT}'"
-        ) from None
-    if parts.scheme != "grpc":
-        raise errors.ArgumentError(
-            f"connect: {errors.quote(url)} must start with grpc://, as the first address on the "
-            "server's ready line does"
-        )
-    return host, rpc.DEFAULT_PORT if port is None else port
+_BRIEF_SECONDS = 2.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
+# After giving up, it still tries this often, so that an idle session outlasts a long outage.
+_IDLE_RETRY_SECONDS = 20.0
 
 
 class Transport:
     """Opens a session, then carries its outbox's batches out and the replies back."""
 
-    def __init__(self, url: str, token: str | None, outbox: Outbox) -> None:
-        host, port = parse_url(url)
-        self.url = f"grpc://{rpc.join_address(host, port)}"
-        self.bytes_sent = self.bytes_received = 0
+    def __init__(self, endpoint: Endpoint, outbox: Outbox, reconnect: float) -> None:
+        self.url = str(endpoint.address)
+        self.bytes_sent = self.bytes_received = self.reconnects = 0
+        self.connected = True
+        self._endpoint = endpoint
         self._outbox = outbox
-        self._metadata: tuple[tuple[str, str], ...] = (
-            ((rpc.AUTHORIZATION, f"Bearer {rpc.clean_token(token)}"),) if token else ()
-        )
-        options = [
-            *rpc.CHANNEL_OPTIONS,
-            ("grpc.enable_http_proxy", int(not rpc.is_loopback(host))),
-            ("grpc.use_local_subchannel_pool", 1),  # Share no connection, and no back-off.
-            ("grpc.enable_retries", 0),  # They would keep a copy of what is sent.
-        ]
-        self._channel = grpc.insecure_channel(rpc.join_address(host, port), options)
-        try:
-            hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION)
-            self.opened = codec.parse(pb.OpenReply, self._call("Open", hello, _OPEN_SECONDS))
-        except BaseException as error:
-            self._channel.close()
-            if isinstance(error, grpc.RpcError):
-                raise self._translate(error, "cannot reach a fartensor server at") from None
-            raise
+        self._patience = reconnect
+        self._cancels = count(1)
+        self._last_cancel = 0
+        self._delivering = threading.Lock()
+        self._channel, self.opened = self._open("", _OPEN_SECONDS)
+        outbox.on_interrupt = self.cancel
         # Ctrl-C in a thread that is reading a stream breaks the stream, so no user's thread does.
-        threading.Thread(target=self._stream, name="fartensor-replies", daemon=True).start()
+        threading.Thread(target=self._run, name="fartensor-replies", daemon=True).start()
+
+    def cancel(self) -> None:
+        """Have the server drop all computation that has been queued so far.
+
+        That takes a call of its own, since the stream would bring it behind that very work.
+        """
+        number = self._last_cancel = next(self._cancels)
+        try:
+            self._send_cancel(self._channel)
+        finally:
+            with suppress(errors.Error):
+                self._outbox.request(pb.Request(end_cancel=number))
+
+    def can_resume(self) -> bool:
+        """Whether the server has the session, as far as one try can tell."""
+        try:
+            if not self.connected:
+                self._open(self.opened.session, _OPEN_SECONDS)[0].close()
+        except errors.Error:
+            return False
+        return True
 
     def close(self) -> None:
         """Have the server free the session. If it cannot be told, the lease will see to that."""
-        with suppress(grpc.RpcError):
-            self._call("Close", pb.CloseRequest(session=self.opened.session), _CLOSE_SECONDS)
-        self._channel.close()
+        with (
+            suppress(errors.Error),
+            self._channel if self.connected else self._endpoint.channel() as c,
+        ):
+            self._call(c, "Close", pb.CloseRequest(session=self.opened.session), _BRIEF_SECONDS)
+
+    def _open(self, session: str, seconds: float) -> tuple[grpc.Channel, pb.OpenReply]:
+        channel = self._endpoint.channel()
+        hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION, resumable=True, session=session)
+        try:
+            return channel, codec.parse(pb.OpenReply, self._call(channel, "Open", hello, seconds))
+        except BaseException:
+            channel.close()
+            raise
+
+    def _send_cancel(self, channel: grpc.Channel) -> None:
+        """If this fails, so has the connection, and the next one sends it again."""
+        request = pb.CancelRequest(
+            session=self.opened.session, number=self._last_cancel, requests=self._outbox.abandoned()
+        )
+        with suppress(errors.Error):
+            self._call(channel, "Cancel", request, _BRIEF_SECONDS)
 
     def _call(
-        self, method: str, message: pb.OpenRequest | pb.CloseRequest, timeout: float
+        self,
+        channel: grpc.Channel,
+        method: str,
+        message: pb.OpenRequest | pb.CancelRequest | pb.CloseRequest,
+        seconds: float,
     ) -> bytes:
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        call = self._channel.unary_unary(f"/{rpc.SERVICE}/{method}")
-        return call(message.SerializeToString(), timeout=timeout, metadata=self._metadata)
+        try:
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+            call = channel.unary_unary(f"/{rpc.SERVICE}/{method}")
+            return call(message.SerializeToString(), seconds, self._endpoint.metadata)
+        except grpc.RpcError as error:
+            raise self._endpoint.translate(error, seconds) from None
+        except ValueError:
+            raise errors.UnavailableError(f"the connection to {self.url} is closed") from None
 
-    def _stream(self) -> None:
-        ended: errors.Error = errors.UnavailableError(f"the server at {self.url} ended the session")
+    def _run(self) -> None:
+        ended: errors.Error = errors.InternalError("the thread that receives replies has failed")
+        try:
+            acknowledged = 0
+            while self._outbox.error is None:
+                began = time.monotonic()
+                self._stream(acknowledged)
+                # A connection that is lost as soon as it is made must not make this spin.
+                time.sleep(max(began + _FIRST_PAUSE_SECONDS - time.monotonic(), 0))
+                acknowledged = self._reconnect()
+        except errors.Error as error:
+            ended = error
+        finally:
+            self._outbox.end(ended)
+
+    def _stream(self, acknowledged: int) -> None:
+        """Returns when the connection is lost. If the server refuses the session, it raises."""
+        live = True
+
+        def received(wire: bytes) -> bytes:
+            """As the deserializer, this saves the waiting thread one hand-over."""
+            with self._delivering:
+                if live:
+                    self._deliver(wire)
+            return b""
+
         try:
             run: grpc.StreamStreamMultiCallable[bytes, bytes]
-            run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._sent, self._received)
-            metadata = (*self._metadata, (rpc.SESSION, self.opened.session))
-            for _ in run(self._outbox.batches(), metadata=metadata):
+            run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._sent, received)
+            metadata = (*self._endpoint.metadata, (rpc.SESSION, self.opened.session))
+            for _ in run(self._outbox.batches(acknowledged), metadata=metadata):
                 pass
-        except grpc.RpcError as error:
-            ended = self._translate(error, "lost the connection to")
+        except grpc.RpcError as failure:
+            error = self._endpoint.translate(failure)
+            if not isinstance(error, errors.UnavailableError):
+                raise error from None
         except ValueError:
             pass  # The channel was closed before the stream began.
         finally:
-            self._outbox.end(ended)
+            with self._delivering:
+                live = False
+            self._outbox.detach()
+            if self._outbox.error is None:  # Otherwise `close` has yet to use the channel.
+                self.connected = False
+                self._channel.close()
+
+    def _reconnect(self) -> int:
+        """Make a new channel, however long that takes. Gives the last batch that the server has."""
+        deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
+        while self._outbox.error is None:
+            seconds = min(max(deadline - time.monotonic(), _BRIEF_SECONDS), _OPEN_SECONDS)
+            try:
+                channel, reply = self._open(self.opened.session, seconds)
+            except errors.UnavailableError as error:
+                if time.monotonic() < deadline:
+                    time.sleep(
+                        min(pause * random.uniform(0.5, 1), deadline + 0.01 - time.monotonic())
+                    )
+                    pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                    continue
+                self._outbox.give_up(
+                    errors.UnavailableError(
+                        f"lost the connection to {self.url}, and {self._patience:g} s of trying "
+                        f"did not bring it back; the next call will try again ({error})"
+                    )
+                )
+                if self._outbox.await_use(_IDLE_RETRY_SECONDS if self._patience else None):
+                    deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
+                continue
+            self._channel, self.connected = channel, True
+            self.reconnects += 1
+            if self._last_cancel > reply.cancels_ended:
+                self._send_cancel(channel)
+            if self._outbox.error is not None:
+                channel.close()
+            return reply.acknowledged
+        return 0
 
     def _sent(self, wire: bytes) -> bytes:
         self.bytes_sent += len(wire)
         return wire
 
-    def _received(self, wire: bytes) -> bytes:
-        """Deliver a reply. As the deserializer, this saves the waiting thread one hand-over."""
+    def _deliver(self, wire: bytes) -> None:
         self.bytes_received += len(wire)
         try:
             reply, data = codec.unframe(pb.Reply, wire)
@@ -106,19 +192,3 @@ class Transport:
             self._outbox.deliver(reply, data)
         except errors.Error as error:
             self._outbox.end(error)
-        return b""
-
-    def _translate(self, error: grpc.RpcError, trouble: str) -> errors.Error:
-        details = error.details() or ""
-        for item in error.trailing_metadata() or ():
-            if item.key == rpc.ERROR_CLASS:
-                kind = errors.error_class(str(item.value))
-                hint = "; pass token= or set FARTENSOR_TOKEN" if kind is errors.AuthError else ""
-                return kind(f"{self.url}: {details}{hint}")
-        if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
-            details = f"no answer in {_OPEN_SECONDS:g} s"
-        elif error.code() is grpc.StatusCode.UNIMPLEMENTED:
-            details = (
-                f"what answers there does not have {rpc.SERVICE} (this is fartensor {VERSION})"
-            )
-        return errors.UnavailableError(f"{trouble} {self.url}: {details}")

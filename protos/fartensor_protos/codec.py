@@ -60,7 +60,9 @@ def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
     return message, memoryview(message.data) if message.data else memoryview(wire)[start:end]
 
 
-def encode_batch(sequence: int, commands: Sequence[Command], request: pb.Request | None) -> bytes:
+def encode_batch(
+    sequence: int, commands: Sequence[Command], request: pb.Request | None, confirmed: int = 0
+) -> bytes:
     """Serialize one batch."""
     opcodes: dict[Call, int] = {}
     code: list[int] = []
@@ -86,6 +88,7 @@ def encode_batch(sequence: int, commands: Sequence[Command], request: pb.Request
         code=code,
         scalars=b"".join(scalars),
         request=request,
+        confirmed=confirmed,
     )
     return frame(batch, data)
 

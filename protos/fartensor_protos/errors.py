@@ -79,7 +79,7 @@ class UnsupportedError(Error, NotImplementedError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """The allocation would pass a memory limit."""
+    """The allocation would pass a device's limit or a user's quota."""
 
 
 class LinAlgError(Error, np.linalg.LinAlgError):
@@ -91,7 +91,7 @@ class MatrixShapeError(ShapeError, LinAlgError):
 
 
 class AuthError(Error, PermissionError):
-    """The token is missing or wrong."""
+    """The token is missing, wrong or revoked, or its user may not do that."""
 
 
 class UnavailableError(Error, ConnectionError):

@@ -26,6 +26,7 @@ MAX_NPZ_NAME_BYTES = 4 * KIB
 
 # The store.
 MAX_NAME_LENGTH = 200
+MAX_USER_NAME_LENGTH = 64
 MAX_NAMES = 1 << 20
 MAX_PAGE_NAMES = 4096
 
@@ -42,6 +43,9 @@ MAX_REQUESTS_AT_WORK = 64
 MAX_HANDLES = 1 << 22
 MAX_UNREPORTED_FAILURES = 1024
 MAX_SESSIONS = 1024
+MAX_USER_SESSIONS = 256
+MAX_KEPT_ANSWER_BYTES = 32 * MIB
+MAX_DRAIN_SECONDS = 20.0
 
 # Laziness: the server starts the work that it has put off as soon as one of these is passed.
 MAX_LAZY_OPS = 512

@@ -1,13 +1,16 @@
 """The names under which tensors are stored, and what is known of a stored tensor."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from fartensor_protos.errors import ArgumentError, Error, NotFoundError, quote
-from fartensor_protos.limits import MAX_NAME_LENGTH
+from fartensor_protos.errors import ArgumentError, AuthError, Error, NotFoundError, quote
+from fartensor_protos.limits import MAX_NAME_LENGTH, MAX_USER_NAME_LENGTH
 from fartensor_protos.spec import Spec
 
-_RULE = f"1 to {MAX_NAME_LENGTH} letters, marks, digits, '_', '-' and '.', and not dots alone"
+SEPARATOR = ":"
+
+_RULE = "letters, marks, digits, '_', '-' and '.', and not dots alone"
 
 # No character decomposes into more code points than this, so longer text need not be normalised.
 _MOST_PARTS = 4
@@ -25,20 +28,36 @@ class Stored(NamedTuple):
 
 def new_name(text: object) -> str:
     """The normal form of a name to store under."""
-    return _normalised(text, ArgumentError)
+    return own_name(_qualified(text, ArgumentError))
 
 
 def existing_name(text: object) -> str:
-    """The normal form of a name to look up. What cannot be a name is not found."""
-    return _normalised(text, NotFoundError)
+    """The normal form of a name to look up, such as `w` or `alice:w`. What is none is not found."""
+    return _qualified(text, NotFoundError)
 
 
-def _normalised(text: object, refusal: type[Error]) -> str:
-    if isinstance(text, str) and len(text) <= _MOST_PARTS * MAX_NAME_LENGTH:
+def own_name(name: str) -> str:
+    """Refuse to change a name that says whose it is."""
+    if SEPARATOR in name:
+        raise AuthError(f"{quote(name)} is read-only: USER:NAME is a tensor that USER has shared")
+    return name
+
+
+def user_name(text: object) -> str:
+    return _normalised(text, ArgumentError, "user's name", MAX_USER_NAME_LENGTH)
+
+
+def _qualified(text: object, refusal: type[Error]) -> str:
+    parts: Sequence[object] = text.split(SEPARATOR, 1) if isinstance(text, str) else [text]
+    return SEPARATOR.join([_normalised(part, refusal, "name", MAX_NAME_LENGTH) for part in parts])
+
+
+def _normalised(text: object, refusal: type[Error], what: str, most: int) -> str:
+    if isinstance(text, str) and len(text) <= _MOST_PARTS * most:
         name = unicodedata.normalize("NFC", text)
-        if len(name) <= MAX_NAME_LENGTH and name.strip(".") and all(map(_allowed, name)):
+        if len(name) <= most and name.strip(".") and all(map(_allowed, name)):
             return name
-    raise refusal(f"{quote(text)} is not a name; a name is {_RULE}")
+    raise refusal(f"{quote(text)} is not a {what}; a {what} is 1 to {most} {_RULE}")
 
 
 def _allowed(character: str) -> bool:

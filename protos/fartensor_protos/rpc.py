@@ -13,14 +13,19 @@ AUTHORIZATION = "authorization"
 SESSION = "fartensor-session"
 ERROR_CLASS = "fartensor-error"
 
-# A silent link is noticed only with all four of the ping settings.
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.keepalive_time_ms", 15_000),
-    ("grpc.keepalive_timeout_ms", 30_000),
-    ("grpc.http2.ping_timeout_ms", 30_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
+SILENCE_SECONDS = 25.0
+"""How long a link may be silent before it is taken for lost."""
+
+
+def channel_options(silence: float) -> list[tuple[str, int]]:
+    """A silent link is noticed only with all four of the ping settings."""
+    return [
+        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        ("grpc.keepalive_time_ms", int(400 * silence)),
+        ("grpc.keepalive_timeout_ms", int(600 * silence)),
+        ("grpc.http2.ping_timeout_ms", int(600 * silence)),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
 
 
 def clean_token(token: object) -> str:

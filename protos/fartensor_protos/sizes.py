@@ -1,6 +1,7 @@
 """Byte counts as people write them."""
 
 import re
+from decimal import Decimal
 
 from fartensor_protos.errors import ArgumentError
 
@@ -15,7 +16,10 @@ def parse_size(text: str) -> int:
         raise ArgumentError(f"{text!r} is not a size; write it like 8GiB or 500MB")
     number, prefix, binary = match.groups()
     power = _PREFIXES.index(prefix.upper()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)
+    size = Decimal(number) * (1024 if binary else 1000) ** power
+    if size >= 1 << 63:
+        raise ArgumentError(f"{text[:80]!r} is too large; a size must be less than 8EiB")
+    return int(size)
 
 
 def format_size(nbytes: int) -> str:

@@ -13,14 +13,20 @@ class Account:
     counts against every ancestor, and succeeds for all of them or for none.
     """
 
-    __slots__ = ("_chain", "_lock", "limit", "name", "used")
+    __slots__ = ("_chain", "_lock", "freed", "limit", "name", "used")
 
     def __init__(self, name: str, limit: int | None = None, parent: "Account | None" = None):
         self.name = name
         self.limit = limit
         self.used = 0
+        self.freed = 0
+        """At the root, all that has ever been refunded."""
         self._chain: tuple[Account, ...] = (self, *parent._chain) if parent else (self,)
         self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+
+    @property
+    def kind(self) -> str:
+        return "limit" if len(self._chain) == 1 else "quota"
 
     def charge(self, nbytes: int) -> None:
         with self._lock:
@@ -28,7 +34,7 @@ class Account:
                 if account.limit is not None and account.used + nbytes > account.limit:
                     raise OutOfMemoryError(
                         f"needs {format_size(nbytes)}, but {account.name} has "
-                        f"{format_size(account.used)} in use of a limit of "
+                        f"{format_size(account.used)} in use of a {account.kind} of "
                         f"{format_size(account.limit)}"
                     )
             for account in self._chain:
@@ -38,6 +44,7 @@ class Account:
         with self._lock:
             for account in self._chain:
                 account.used -= nbytes
+            account.freed += nbytes
 
     def hand_up(self, nbytes: int) -> "Account":
         """Leave a charge to the parent alone, and give the parent."""
@@ -52,7 +59,8 @@ class Account:
     def gains_from(self, other: "Account", nbytes: int | None) -> bool:
         """Whether a refund to `other` would bring this account nearer to room for `nbytes`."""
         return any(
-            a in other._chain and (nbytes is None or (a.limit and a.used + nbytes > a.limit))
+            a in other._chain
+            and (nbytes is None or (a.limit is not None and a.used + nbytes > a.limit))
             for a in self._chain
         )
 

@@ -10,7 +10,11 @@ import typer
 from fartensor_protos import rpc
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import parse_size
-from fartensor_server.token_file import read_token
+from fartensor_server import logs
+from fartensor_server.logs import LogFormat
+from fartensor_server.tls import Tls
+from fartensor_server.users import Users
+from fartensor_server.users.token_file import read_token
 
 
 def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> Any:
@@ -39,6 +43,9 @@ def serve(
     token_file: Annotated[
         Path | None, _option("token-file", "A file that holds the token, such as a secret.")
     ] = None,
+    users: Annotated[
+        Path | None, _option("users", "A file of users, as `fartensor token add` makes it.")
+    ] = None,
     no_auth: Annotated[bool, _option("no-auth", "Ask for no token. Loopback only.")] = False,
     memory: Annotated[
         str | None, _option("memory", "The limit per device, such as 8GiB. Default: 80% of it.")
@@ -49,6 +56,11 @@ def serve(
     data_dir: Annotated[
         Path | None, _option("data-dir", "Where the store is kept. Without it, only in memory.")
     ] = None,
+    tls_cert: Annotated[
+        Path | None, _option("tls-cert", "A PEM certificate chain, for both ports.")
+    ] = None,
+    tls_key: Annotated[Path | None, _option("tls-key", "Its PEM private key.")] = None,
+    log_format: Annotated[LogFormat, _option("log-format", "How to log.")] = LogFormat.text,
     threads: Annotated[
         int | None, _option("threads", "CPU threads for one op. Default: every core.", min=1)
     ] = None,
@@ -66,8 +78,10 @@ def serve(
     embedded: Annotated[bool, typer.Option("--embedded", hidden=True)] = False,
 ) -> None:
     """Run a server, until SIGTERM or Ctrl-C."""
-    if no_auth + (token is not None) + (token_file is not None) > 1:
-        raise typer.BadParameter("give only one of --token, --token-file and --no-auth")
+    if no_auth + (token is not None) + (token_file is not None) + (users is not None) > 1:
+        raise typer.BadParameter("give only one of --token, --token-file, --users and --no-auth")
+    if (tls_cert is None) != (tls_key is None):
+        raise typer.BadParameter("give both --tls-cert and --tls-key, or neither")
     if no_auth and not rpc.is_loopback(host):
         raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
     if not lease > 0:
@@ -76,25 +90,24 @@ def serve(
         limit = None if memory is None else parse_size(memory)
         token = None if token is None else rpc.clean_token(token)
         token = token if token_file is None else read_token(token_file)
+        made = secrets.token_hex(24) if token is None and not (no_auth or users) else None
+        callers = Users(token or made, users)
     except Error as error:
         raise typer.BadParameter(str(error)) from None
-    if limit is not None and not 0 < limit < 1 << 63:
-        raise typer.BadParameter("--memory must be more than 0 and less than 8EiB")
-    if token is None and not no_auth:
-        token = secrets.token_hex(24)
-        typer.echo(f"No token was set, so clients need this one: {token}", err=True)
+    if limit == 0:
+        raise typer.BadParameter("--memory must be more than 0")
+    if made:
+        typer.echo(f"No token was set, so clients need this one: {made}", err=True)
 
-    logging.basicConfig(
-        level=logging.WARNING if embedded else logging.INFO,
-        format="%(asctime)s fartensor %(levelname)s %(message)s",
-    )
+    logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
     from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
 
     settings = Settings(
         host=host,
         port=port,
         http_port=http_port,
-        token=token,
+        users=callers,
+        tls=Tls(tls_cert, tls_key) if tls_cert and tls_key else None,
         memory=limit,
         lease=lease,
         data_dir=data_dir,

@@ -17,6 +17,9 @@ from fartensor_server.accounts import Account
 # The rest is for the interpreter, messages in flight, and what libraries allocate unseen.
 DEFAULT_MEMORY_SHARE = 0.8
 
+_TRIM_BYTES = 4 << 20
+_TRIM_CHECKS = 30
+
 # A backend's `zeros`, `transfer` and `view` serve these, so every device has them.
 _UNIVERSAL_OPS = frozenset({"zeros", ops.TRANSFER, *ops.VIEWS})
 
@@ -39,6 +42,9 @@ class Device:
     """Drops what can be loaded again, until the account has room for the bytes; with None, all."""
     _users: dict[str, Account] = field(default_factory=dict)
     _idle_streams: list[Stream] = field(default_factory=list)
+    _freed_at_trim: int = 0
+    _freed_at_check: int = 0
+    _checks: int = 0
 
     @classmethod
     def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
@@ -47,7 +53,9 @@ class Device:
         return cls(name, backend, limit, Account(name, limit), offered, frozenset(backend.dtypes))
 
     def account_of(self, user: str) -> Account:
-        return self._users.setdefault(user, Account(user, parent=self.account))
+        if user not in self._users:
+            self._users.setdefault(user, Account(f"{user} on {self.name}", parent=self.account))
+        return self._users[user]
 
     def take_stream(self) -> Stream:
         """A stream that nobody is using. A backend may keep freed memory for each, so few exist."""
@@ -71,7 +79,15 @@ class Device:
             self.fault = f"{self.name} has failed ({reason}), and the server must be restarted"
             _log.error("%s", self.fault)
 
+    def tidy(self) -> None:
+        """Called every second: give back what has been freed, unless it is still being reused."""
+        freed, self._checks = self.account.freed, self._checks + 1
+        quiet, self._freed_at_check = freed == self._freed_at_check, freed
+        if freed - self._freed_at_trim >= _TRIM_BYTES and (quiet or self._checks >= _TRIM_CHECKS):
+            self.trim()
+
     def trim(self) -> None:
+        self._freed_at_trim, self._checks = self.account.freed, 0
         try:
             self.backend.trim()
         except Exception:

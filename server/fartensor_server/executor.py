@@ -15,7 +15,7 @@ from fartensor_protos.dtypes import BOOL
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Layout, Spec, contiguous
-from fartensor_server import store_access
+from fartensor_server import metrics, store_access
 from fartensor_server.buffers import Arenas
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure, FailureLog
@@ -50,7 +50,7 @@ class Usage(NamedTuple):
 
 
 class Executor:
-    """Runs a session's commands in order. Only `stop` and `usage` may overlap another call."""
+    """Runs a session's commands in order. Only what says so may overlap another call."""
 
     def __init__(
         self, devices: Sequence[Device], store: Store, user: str, *, fusion: bool = True
@@ -65,6 +65,9 @@ class Executor:
         self._scheduler = Scheduler(self._runner, fusion=fusion)
         self._lists = Lists(self._handles, self._scheduler)
         self._ops = 0
+        counted = metrics.OPS, metrics.KERNELS, metrics.FUSED_PROGRAMS, metrics.FUSED_OPS
+        self._counters = [counter.labels(user) for counter in counted]
+        self._reported = (0, 0, 0, 0)
 
     @property
     def idle(self) -> bool:
@@ -95,15 +98,19 @@ class Executor:
             with self._arenas:
                 self._scheduler.flush()
 
+    def settle(self, handle: int) -> None:
+        """Do the work that a read of `handle` has to wait for."""
+        storage = self._handles[handle].storage
+        # Reporting a failure clears marks, which earlier steps must still see.
+        if storage.pins or storage.failure:
+            self.flush()
+
     def check(self, handle: int, *, peek: bool = False) -> Failure | None:
         """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""
-        storage = self._handles[handle].storage
-        if storage.pins:
-            self.flush()
-        failure = storage.fault()
+        self.settle(handle)
+        failure = self._handles[handle].storage.fault()
         if failure is None or peek:
             return failure
-        self.flush()  # Reporting clears marks, which earlier steps must still see.
         return self._failures.report(failure)
 
     def read(self, handle: int, *, peek: bool = False) -> Snapshot | Failure:
@@ -127,7 +134,17 @@ class Executor:
         used = {name: device.account.used for name, device in self._arenas.devices.items()}
         return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
 
+    def report(self) -> None:
+        """Add what has been done since the last call to the server's metrics."""
+        runner = self._runner
+        counts = self._ops, runner.kernels, runner.fused_programs, runner.fused_ops
+        for counter, count, reported in zip(self._counters, counts, self._reported, strict=True):
+            if count != reported:
+                counter.inc(count - reported)
+        self._reported = counts
+
     def usage(self) -> Usage:
+        """From any thread."""
         nbytes = sum(arena.account.used for arena in list(self._arenas.values()))
         return Usage(self._ops, len(self._handles), nbytes)
 
@@ -166,9 +183,13 @@ class Executor:
         with self._arenas:
             return store_access.keep(self.store, views, [Key(self.user, n) for n in temporary])
 
+    def set_cancelling(self, cancelling: bool) -> None:
+        """From any thread: while this is set, computation that has not begun fails."""
+        self._runner.cancelling = cancelling
+
     def stop(self) -> None:
-        """Start no more work. Only `close` may follow."""
-        self._scheduler.stopping = True
+        """From any thread: start no more work. Only `close` may follow."""
+        self._scheduler.stopping = self._runner.cancelling = True
 
     def close(self) -> None:
         """Drop the work that has been put off, and free every tensor."""
@@ -179,6 +200,7 @@ class Executor:
             for handle in [*self._handles, *self._handles.lists]:
                 self._handles.free(handle)
         self._arenas.close()
+        self.report()
 
     def _take_in(self, handle: int, view: View) -> None:
         self._uses_store = True
@@ -250,7 +272,9 @@ class Executor:
         copy = View(Storage(source.spec, arena), source.spec)
         plan = cached_plan(copy_call(device.name), device, source.spec)
         self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
-        self._scheduler.submit(Step(plan, [source], (), [copy], False, site, self._ops))
+        self._scheduler.submit(
+            Step(plan, [source], (), [copy], False, site, self._ops, upkeep=True)
+        )
 
     def _fill(self, fill: Fill) -> None:
         try:
@@ -263,12 +287,13 @@ class Executor:
         except Error as error:
             self._failures.add(Failure.of(error, "upload", order=self._ops))
             return
+        arena = view.storage.arena
+        waits = not self.idle and self._scheduler.hold(arena.account, len(fill.data))
         # Data that has to wait is copied, so that it does not keep its whole message alive.
-        data = fill.data if self.idle else bytes(fill.data)
-        plan = upload_plan(view.storage.arena.device, fill.offset, data)
-        self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._ops))
+        plan = upload_plan(arena.device, fill.offset, bytes(fill.data) if waits else fill.data)
+        self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._ops, upkeep=True))
         if not self.idle:
-            self._scheduler.note_pinned(len(data))
+            self._scheduler.note_pinned(len(fill.data))
 
     def _run_list(self, command: ListCommand) -> None:
         self._ops += 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fartensor_protos import errors
 from fartensor_protos.limits import MAX_UNREPORTED_FAILURES
+from fartensor_server import metrics
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Failure:
         else:
             _log.error("%s failed", op, exc_info=error)
             kind, message = errors.InternalError, "a fault in the server; its log has the details"
+        metrics.ERRORS.labels(kind.__name__).inc()
         prefix = f"{op}: "
         return cls(kind, prefix + message.removeprefix(prefix), site, order)
 
@@ -58,4 +60,8 @@ class FailureLog:
         """Note that the client is being told. That clears the marks that the failure has left."""
         failure.reports += 1
         self._unreported.discard(failure)
+        if (
+            failure.kind is errors.CancelledError
+        ):  # One `sync` for each dropped op would be no news.
+            self._unreported = {x for x in self._unreported if x.kind is not failure.kind}
         return failure

@@ -105,7 +105,7 @@ class Lists:
         arena = source.storage.arena
         plan = cached_plan(copy_call(arena.device.name), arena.device, source.spec)
         result = View(Storage(source.spec, arena), source.spec)
-        return Step(plan, [source], (), [result], False, self._site, self._order)
+        return Step(plan, [source], (), [result], False, self._site, self._order, upkeep=True)
 
     def _join(self, op: str, views: Sequence[View]) -> Step:
         arenas = {view.storage.arena for view in views}

@@ -5,6 +5,7 @@ from typing import Any
 
 from fartensor_backends._fused import FusingBackend
 from fartensor_backends.interface import Kernel
+from fartensor_protos.errors import CancelledError
 from fartensor_server.buffers import Arena, Buffer
 from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.fusion import Fused
@@ -16,7 +17,9 @@ class Runner:
     """The one place where a session's kernels are launched."""
 
     def __init__(self, failures: FailureLog) -> None:
-        self.kernels = 0
+        self.kernels = self.fused_programs = self.fused_ops = 0
+        self.cancelling = False
+        """Set from any thread: steps that have not begun fail."""
         self._failures = failures
 
     def run(self, step: Step) -> None:
@@ -24,6 +27,8 @@ class Runner:
         failure = step.fault()
         if failure is None:
             try:
+                if self.cancelling and step.cancellable:
+                    raise CancelledError("it was cancelled")
                 return self._write(step) if step.writes else self._create(step)
             except Exception as error:
                 failure = Failure.of(error, step.plan.name, step.site, step.order)
@@ -41,12 +46,16 @@ class Runner:
             self._failures.add(failure)
 
     def run_fused(self, fused: Fused, steps: Sequence[Step]) -> bool:
-        """Run the program for `steps`. If it or its memory is refused, do nothing: give False."""
+        """Run the program for `steps`. If it is refused or cancelled, do nothing: give False."""
         arena = steps[0].outputs[0].storage.arena
         assert isinstance(arena.backend, FusingBackend)
         workspace = None
+
+        def cancelled() -> bool:
+            return self.cancelling and not fused.targets  # A write that has begun finishes.
+
         try:
-            kernel = arena.backend.prepare_fused(fused.program)
+            kernel = arena.backend.prepare_fused(fused.program, cancelled)
             if kernel is None:
                 return False
             for storage in fused.targets:
@@ -57,8 +66,12 @@ class Runner:
             workspace = _charge_workspace(kernel, arena, arrays)
             kernel.run(*arrays)
             self.kernels += 1
+            self.fused_programs += 1
+            self.fused_ops += len(steps)
         except Exception as error:
-            if isinstance(error, MemoryError) and workspace is None:
+            if isinstance(error, CancelledError) or (
+                isinstance(error, MemoryError) and workspace is None
+            ):
                 for storage in fused.results:
                     storage.drop_buffer()
                 return False

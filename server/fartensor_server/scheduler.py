@@ -8,6 +8,7 @@ import time
 from collections import deque
 
 from fartensor_protos import limits
+from fartensor_server.accounts import Account
 from fartensor_server.fusion import Group, can_fuse
 from fartensor_server.runner import Runner
 from fartensor_server.steps import Step
@@ -28,6 +29,7 @@ class Scheduler:
         self._group = Group()
         self._opened = 0.0
         self._pinned = self._largest_pinned = 0
+        self._held: list[tuple[Account, int]] = []
 
     @property
     def idle(self) -> bool:
@@ -53,12 +55,26 @@ class Scheduler:
         if self._pinned - self._largest_pinned > limits.MAX_LAZY_PINNED_BYTES:
             self.flush()
 
+    def hold(self, account: Account, nbytes: int) -> bool:
+        """Charge for data that is about to wait in the window. Without room, flush: give False."""
+        try:
+            account.charge(nbytes)
+        except MemoryError:
+            self.flush()
+            return False
+        self._held.append((account, nbytes))
+        return True
+
     def flush_if_old(self) -> None:
         if self._window and time.monotonic() - self._opened > limits.MAX_LAZY_SECONDS:
             self.flush()
 
     def flush(self) -> None:
         """Run every step in the window."""
+        # Refunded first, or a step could be refused for the sake of data that came after it.
+        while self._held:
+            account, nbytes = self._held.pop()
+            account.refund(nbytes)
         while self._window:
             step = self._window.popleft()
             if can_fuse(step) and not self._group.admits(step):
@@ -89,7 +105,7 @@ class Scheduler:
         if not steps:
             return
         group, self._group = self._group, Group()
-        if group.worth_compiling() and not self.stopping:
+        if group.worth_compiling() and not self._runner.cancelling:
             fused = group.compile()
             if fused is None or self._runner.run_fused(fused, steps):
                 for step in steps:

@@ -8,22 +8,26 @@ import sys
 import threading
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
 from fartensor_backends.cpu import heap
 from fartensor_backends.interface import Options
-from fartensor_protos.rpc import join_address
-from fartensor_server.auth import Authenticator
+from fartensor_protos.limits import MAX_DRAIN_SECONDS
+from fartensor_protos.rpc import is_loopback, join_address
 from fartensor_server.devices import Devices, open_devices
 from fartensor_server.grpc.door import GrpcDoor
 from fartensor_server.rest.door import RestDoor
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Directory, Store
+from fartensor_server.tls import Tls
+from fartensor_server.users import OWNER, Users
 
 _log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 5.0
+_LAST_ANSWERS_SECONDS = 1.0
 _PROBE_SECONDS = 1.0
 
 # With Python's default of 5 ms, one session's loop of small ops holds up every other session.
@@ -37,7 +41,8 @@ class Settings:
     host: str
     port: int
     http_port: int
-    token: str | None
+    users: Users
+    tls: Tls | None
     memory: int | None
     lease: float
     data_dir: Path | None
@@ -60,14 +65,26 @@ def run(settings: Settings) -> None:
     if settings.stop_with_stdin:
         threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
 
+    tls, users = settings.tls, settings.users
+    if tls:
+        tls.check()
+    elif not is_loopback(settings.host):
+        _log.warning(
+            "serving %s without TLS: anyone on the network can read tokens and data; "
+            "give --tls-cert and --tls-key",
+            settings.host,
+        )
     directory = Directory(settings.data_dir) if settings.data_dir else None
     options = Options(threads=settings.threads)
     devices = open_devices(options, settings.memory, settings.backends, settings.required)
-    store = Store(devices, settings.lease, directory)
-    sessions = Sessions(devices, store, lease=settings.lease, fusion=settings.fusion)
-    authenticator = Authenticator(settings.token)
-    rest = RestDoor(settings.host, settings.http_port, sessions, authenticator)
-    grpc = GrpcDoor(settings.host, settings.port, sessions, authenticator)
+    users.on_change = partial(_apply_quotas, users, devices)
+    users.on_change()
+    store = Store(devices, users, settings.lease, directory)
+    if OWNER in store.owners() - users.all.keys():
+        _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
+    sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
+    rest = RestDoor(settings.host, settings.http_port, sessions, tls)
+    grpc = GrpcDoor(settings.host, settings.port, sessions, tls)
     grpc.start()
     rest.start()
     stopped = threading.Event()
@@ -75,26 +92,36 @@ def run(settings: Settings) -> None:
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
-    print(f"fartensor ready grpc://{grpc_address} http://{http_address}", flush=True)
+    s = "s" if tls else ""
+    print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)
 
     _log.info("stopping: %s", stop.get())
+    stopped.set()
+    grpc.report_unhealthy()
+    if not sessions.draining.run(MAX_DRAIN_SECONDS):
+        _abandon("a write to the store, whose name keeps its old value or has its new one")
     # A kernel cannot be interrupted, and one may run for hours.
-    deadline = threading.Timer(_SHUTDOWN_SECONDS, _abandon)
+    deadline = threading.Timer(_SHUTDOWN_SECONDS, _abandon, ["an op that is still running"])
     deadline.daemon = True
     deadline.start()
-    stopped.set()
-    sessions.accepting = False
-    grpc.stop()
     sessions.close_all()
-    rest.stop()
+    grpc.stop()
+    if not rest.stop(_LAST_ANSWERS_SECONDS):
+        _abandon("an HTTP transfer")
     for device in devices.present:
         device.backend.close()
     _log.info("stopped")
 
 
-def _abandon() -> None:
-    _log.warning("stopped without waiting for an op that is still running")
+def _abandon(what: str) -> None:
+    _log.warning("stopped without waiting for %s", what)
     os._exit(0)
+
+
+def _apply_quotas(users: Users, devices: Devices) -> None:
+    for name, user in users.all.items():
+        for device in devices.present:
+            device.account_of(name).limit = user.memory
 
 
 def _watch_stdin(stop: SimpleQueue[str]) -> None:
@@ -108,6 +135,7 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
     while not stopped.wait(_PROBE_SECONDS):
         for device in devices.present:
             device.probe()
+            device.tidy()
         if devices.fault:
             grpc.report_unhealthy()
 

@@ -1,126 +1,88 @@
-"""Sessions: their ids, owners and leases, and the numbering of their batches."""
+"""The sessions of a server: their ids, owners and leases."""
 
 import logging
 import secrets
 import threading
 import time
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from types import TracebackType
 
 from fartensor_protos import limits
-from fartensor_protos.commands import Command
-from fartensor_protos.errors import LimitError, ProtocolError, SessionLostError, UnavailableError
+from fartensor_protos.errors import (
+    AuthError,
+    Error,
+    LimitError,
+    NotFoundError,
+    SessionLostError,
+    UnavailableError,
+    quote,
+)
 from fartensor_server.devices import Devices
+from fartensor_server.draining import Draining
 from fartensor_server.executor import Executor
+from fartensor_server.fairness import Turnstile
+from fartensor_server.session import Session
 from fartensor_server.store import Store
+from fartensor_server.users import Credential, Users
 
 _log = logging.getLogger(__name__)
 
-# The threads are kept, because a library such as cuBLAS is slow to set up on a new one.
-_flushers = ThreadPoolExecutor(limits.MAX_SESSIONS, "fartensor-flush")
-
-
-class Session:
-    """An executor with an identity. `with session as executor` is the only way to the executor."""
-
-    def __init__(self, session_id: str, number: int, peer: str, executor: Executor) -> None:
-        self.id = session_id
-        self.number = number
-        """What people call it. Unlike the id, it is no secret."""
-        self.peer = peer
-        self.owner = executor.user
-        self.usage = executor.usage
-        self.opened_at = time.monotonic()
-        self.acknowledged = 0
-        """The number of the last batch that was taken in."""
-        self.detached_at: float | None = time.monotonic()
-        self.end_stream: Callable[[], object] | None = None
-        self._executor = executor
-        self._lock = threading.Lock()
-        self._closed = False
-        self._flush_at = 0.0
-        self._flush_due = False
-
-    def __enter__(self) -> Executor:
-        self._lock.acquire()
-        if self._closed:
-            self._lock.release()
-            raise SessionLostError("the session has been closed")
-        return self._executor
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        try:
-            if not self._executor.idle:
-                self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS
-                if not self._flush_due:
-                    _flushers.submit(self._flush_after_pause)
-                    self._flush_due = True
-        finally:
-            self._lock.release()
-
-    def run_batch(self, sequence: int, commands: Sequence[Command]) -> None:
-        """Within the `with` block: run a numbered batch, unless it has been run before."""
-        if not 0 < sequence <= self.acknowledged + 1:
-            raise ProtocolError(f"got batch {sequence}, but {self.acknowledged + 1} is next")
-        if sequence > self.acknowledged:
-            self.acknowledged = sequence
-            self._executor.run(commands)
-
-    def close(self) -> None:
-        """Free everything, as soon as the kernel that is running has finished."""
-        self._closed = True
-        self._executor.stop()
-        with self._lock:
-            self._executor.close()
-
-    def _flush_after_pause(self) -> None:
-        """Start the work that was put off, once no more batches are following."""
-        while True:
-            time.sleep(max(self._flush_at - time.monotonic(), 0))
-            with self._lock:
-                if self._executor.idle or time.monotonic() >= self._flush_at:
-                    self._flush_due = False
-                    self._executor.flush()
-                    return
+_REMEMBERED_ENDS = 10_000
 
 
 class Sessions:
-    """The sessions of one run of the server."""
+    """The sessions of one run of the server, and what they share."""
 
-    def __init__(self, devices: Devices, store: Store, *, lease: float, fusion: bool) -> None:
+    def __init__(
+        self, devices: Devices, store: Store, users: Users, *, lease: float, fusion: bool
+    ) -> None:
         self.devices = devices
         self.store = store
-        self.started_at = time.monotonic()
-        self._numbers = count(1)
+        self.users = users
         self.lease = lease
+        self.draining = Draining()
+        self.started_at = time.monotonic()
+        self.most_per_user = limits.MAX_USER_SESSIONS if users.several else limits.MAX_SESSIONS
         self._fusion = fusion
+        self._numbers = count(1)
         # Every id starts with this, which is how a restart is told from an expiry.
         self._run_id = secrets.token_hex(8)
         self._sessions: dict[str, Session] = {}
+        self._counts: Counter[str] = Counter()
+        """By user, with those that have ended and are still in a kernel."""
+        self._ends: OrderedDict[tuple[str, str], Error] = OrderedDict()
+        self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
         self._lock = threading.Lock()
-        self.accepting = True
 
     def new_executor(self, user: str) -> Executor:
         return Executor(self.devices.present, self.store, user, fusion=self._fusion)
 
-    def of(self, owner: str) -> list[Session]:
+    def visible_to(self, user: str | None) -> list[Session]:
+        """A user's own; to an admin, or for None, everyone's."""
+        everyone = user is None or self.users.is_admin(user)
         with self._lock:
-            return [session for session in self._sessions.values() if session.owner == owner]
+            return [x for x in self._sessions.values() if everyone or x.owner == user]
 
-    def open(self, owner: str, peer: str = "") -> Session:
-        session_id = f"{self._run_id}-{secrets.token_hex(16)}"
-        session = Session(session_id, next(self._numbers), peer, self.new_executor(owner))
+    def open(self, credential: Credential, peer: str = "", resumable: bool = False) -> Session:
+        user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
         with self._lock:
-            if not self.accepting:
-                raise UnavailableError("the server is shutting down")
-            if len(self._sessions) >= limits.MAX_SESSIONS:
+            self.draining.check()
+            if self._counts.total() >= limits.MAX_SESSIONS:
                 raise LimitError(f"the server is at its limit of {limits.MAX_SESSIONS} sessions")
-            self._sessions[session.id] = session
-        return session
+            if self._counts[user] >= self.most_per_user:
+                raise LimitError(
+                    f"{user} is at the limit of {self.most_per_user} sessions for one user; "
+                    "close some, or end them with `fartensor status --end`"
+                )
+            self._counts[user] += 1
+            parts = self.new_executor(user), self._turnstiles[user], credential, peer, resumable
+            self._sessions[session_id] = Session(session_id, next(self._numbers), *parts)
+            return self._sessions[session_id]
+
+    def find(self, session_id: str, owner: str) -> Session:
+        with self._lock:
+            return self._find(session_id, owner)
 
     def attach(self, session_id: str, owner: str, end_stream: Callable[[], object]) -> Session:
         """Give a session to a stream, and end the one that had it. Its lease stops running."""
@@ -140,44 +102,65 @@ class Sessions:
                 session.detached_at = time.monotonic()
 
     def close(self, session_id: str, owner: str) -> None:
-        with self._lock:
-            session = self._sessions.pop(self._find(session_id, owner).id)
-        self._release([session])
+        self._end([self.find(session_id, owner)], SessionLostError("the session has been closed"))
+
+    def end(self, number: int, user: str) -> None:
+        """End one of the sessions that a user can see."""
+        chosen = [session for session in self.visible_to(user) if session.number == number]
+        if not chosen:
+            raise NotFoundError(f"there is no session {quote(number)}")
+        _log.info("%s ended session %d, of %s", user, number, chosen[0].owner)
+        self._end(chosen, SessionLostError(f"the session was ended by {user}"), patience=1.0)
 
     def expire(self) -> None:
-        """Close the sessions that have had no stream for the length of the lease."""
-        cutoff = time.monotonic() - self.lease
-        with self._lock:
-            expired = [
-                self._sessions.pop(session.id)
-                for session in list(self._sessions.values())
-                if session.detached_at is not None and session.detached_at < cutoff
-            ]
+        """End the sessions that have had no stream for the lease, or whose token is revoked."""
+        cutoff, sessions = time.monotonic() - self.lease, self.visible_to(None)
+        expired = [x for x in sessions if (since := x.detached_at) is not None and since < cutoff]
         if expired:
             _log.info("%d session(s) had no client for %g s; closing", len(expired), self.lease)
-            self._release(expired)
+            reason = SessionLostError(f"the session's lease of {self.lease:g} s ran out")
+            self._end(expired, reason, patience=0)
+        if revoked := [x for x in sessions if not self.users.is_valid(x.credential)]:
+            _log.info("%d session(s) had a token that is revoked; closing", len(revoked))
+            self._end(revoked, AuthError("the session's token has been revoked"), patience=0)
 
     def close_all(self) -> None:
-        with self._lock:
-            self.accepting = False
-            sessions = list(self._sessions.values())
-            self._sessions.clear()
-        self._release(sessions)
+        self._end(self.visible_to(None), UnavailableError("the server is shutting down"))
 
     def _find(self, session_id: str, owner: str) -> Session:
         session = self._sessions.get(session_id)
         if session is not None and session.owner == owner:
             return session
+        if end := self._ends.get((session_id, owner)):
+            raise type(end)(*end.args)
         if session_id.startswith(self._run_id):
             raise SessionLostError(
                 f"the session was closed, or its lease of {self.lease:g} s ran out"
             )
         raise SessionLostError("the server has restarted since the session was opened")
 
-    def _release(self, sessions: Sequence[Session]) -> None:
+    def _end(
+        self, sessions: Sequence[Session], reason: Error, patience: float | None = None
+    ) -> None:
+        """A kernel may run for hours, so this waits only `patience` for the memory to be freed."""
+        with self._lock:
+            sessions = [x for x in sessions if self._sessions.pop(x.id, None)]
+            self._ends.update({(x.id, x.owner): reason for x in sessions})
+            while len(self._ends) > _REMEMBERED_ENDS:
+                self._ends.popitem(last=False)
+        closers = []
         for session in sessions:
-            session.close()
+            session.stop(reason)
             if end_stream := session.end_stream:
                 end_stream()
+            closers.append(threading.Thread(target=self._release, args=(session,), daemon=True))
+            closers[-1].start()
+        for closer in closers:
+            closer.join(patience)
+
+    def _release(self, session: Session) -> None:
+        session.close()
+        with self._lock:
+            self._counts[session.owner] -= 1
         for device in self.devices.present:
             device.trim()

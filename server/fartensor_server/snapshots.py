@@ -1,5 +1,6 @@
 """A tensor's values, held still for a download."""
 
+import copy
 from collections.abc import Generator
 
 from fartensor_server.storage import View
@@ -11,15 +12,24 @@ class Snapshot:
     def __init__(self, view: View) -> None:
         assert view.storage.buffer is not None
         self.nbytes = view.spec.nbytes
-        self.chunks = self._chunks(view, view.array())
+        self._arena = view.storage.arena
+        self._array = view.array()
         self._buffer = view.storage.buffer.share()
 
-    def close(self) -> None:
-        self.chunks.close()
-        self._buffer.release()
+    def share(self) -> "Snapshot":
+        """The same values, to be closed apart."""
+        self._buffer.share()
+        return copy.copy(self)
 
-    @staticmethod
-    def _chunks(view: View, array: object) -> Generator[memoryview, None, None]:
-        if view.spec.size:
-            view.storage.arena.stream.activate()
-            yield from view.storage.arena.backend.copy_out(array)
+    def chunks(self, offset: int = 0) -> Generator[memoryview, None, None]:
+        """The bytes from `offset` on."""
+        if offset < self.nbytes:
+            self._arena.stream.activate()
+            for chunk in self._arena.backend.copy_out(self._array):
+                if offset < len(chunk):
+                    yield chunk[offset:]
+                offset = max(offset - len(chunk), 0)
+
+    def close(self) -> None:
+        del self._array
+        self._buffer.release()

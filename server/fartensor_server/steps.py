@@ -21,6 +21,8 @@ class Step:
     writes: bool
     site: int
     order: int
+    upkeep: bool = False
+    """It only moves data that a view, a list or an upload needs, so a cancel does not drop it."""
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -30,6 +32,11 @@ class Step:
     def aliases(self) -> bool:
         """Whether it is a copy that can share its operand's buffer until one of them is written."""
         return self.plan.is_copy and self.inputs[0].layout is None
+
+    @property
+    def cancellable(self) -> bool:
+        is_zeros = self.plan.kernel is None and not self.inputs  # As every upload begins.
+        return not (self.upkeep or self.aliases or is_zeros)
 
     def fault(self) -> Failure | None:
         """The earlier failure that keeps it from running."""

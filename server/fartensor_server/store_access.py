@@ -34,7 +34,17 @@ def fetch(store: Store, key: Key, arena_of: Callable[[str], Arena]) -> View:
         return buffer
 
     value = store.get(key, load)
-    return view_of(value, arena_of(value.device.name))
+    arena = arena_of(value.device.name)
+    if value.buffer.account is arena.device.account_of(key.user):
+        return view_of(value, arena)
+    # It is another user's. A share would keep it in their quota, whatever they then did.
+    try:
+        with about(f"copying {quote(key.name)}"):
+            return view_of(
+                value._replace(buffer=arena.duplicate(value.spec, value.buffer.array)), arena
+            )
+    finally:
+        arena.release(value.spec, value.buffer)
 
 
 def view_of(value: Value, arena: Arena) -> View:

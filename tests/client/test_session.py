@@ -220,11 +220,11 @@ def test_after_a_restart_old_tensors_do_not_touch_the_new_server():
         first.process.kill()
         first.process.wait()
         with Server("--port", str(first.port)) as second:
-            with pytest.raises(ft.UnavailableError, match=f"lost the connection to {first.url}"):
+            with pytest.raises(ft.SessionLostError, match=f"{first.url}: the server has restarted"):
                 old[0].numpy()
-            with pytest.raises(ft.UnavailableError):
+            with pytest.raises(ft.SessionLostError):
                 ft.ones(2)  # Not quietly somewhere else.
-            with ft.connect(second.url, second.token) as session:
+            with ft.connect(second.url, second.token, reconnect=0) as session:
                 new = [ft.full(2, 5) for _ in range(3)]
                 old.clear()
                 old_session.close()

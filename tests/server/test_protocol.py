@@ -13,28 +13,9 @@ import fartensor as ft
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.servers import Server, eventually
+from tests.support.wire import FILL, FIRST_CALL, FREE, call
 
-FREE, FILL, LIST, FIRST_CALL = 0, 1, 2, 8
 SYNC = {"sync": {}}
-
-
-def value(x):
-    if isinstance(x, tuple):
-        return {"tuple": {"items": [value(item) for item in x]}}
-    kinds = {bool: "flag", int: "integer", float: "real", str: "text"}
-    return {} if x is None else {kinds[type(x)]: x}
-
-
-def call(op, tensors=0, results=1, device="cpu", writes=False, scalars=(), **params):
-    return pb.Call(
-        op=op,
-        device=device,
-        tensors=tensors,
-        results=results,
-        writes=writes,
-        scalars=[{"position": position, "dtype": dtype} for position, dtype in scalars],
-        params=[{"name": name, "value": value(x)} for name, x in params.items()],
-    ).SerializeToString()
 
 
 class RawClient:
@@ -261,7 +242,7 @@ def test_a_lease_runs_out_only_without_a_stream_and_is_told_from_a_restart(small
         assert refusal(client) == ("AuthError", "the token is wrong")
         client.auth = token
         eventually(lambda: server.memory_used() == idle.nbytes)
-        assert refusal(client)[1] == "the session was closed, or its lease of 0.5 s ran out"
+        assert refusal(client)[1] == "the session's lease of 0.5 s ran out"
         assert idle.item() == 1
         with channel_to(small_server) as client.channel:
             kind, details = refusal(client)

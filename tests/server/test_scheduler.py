@@ -13,6 +13,7 @@ from fartensor_protos.errors import InternalError, LimitError
 from fartensor_server.devices import Device, Devices
 from fartensor_server.executor import Executor
 from fartensor_server.store import Store
+from fartensor_server.users import Users
 from tests.support.oracle import LARGE
 
 ZEROS = Call("zeros", "cpu", 0, params=(("shape", LARGE),))
@@ -54,7 +55,7 @@ def backend():
 @pytest.fixture
 def executor(backend):
     device = Device.of(backend)
-    executor = Executor([device], Store(Devices([device]), lease=1), "alice")
+    executor = Executor([device], Store(Devices([device]), Users(), lease=1), "alice")
     executor.run([apply(ZEROS, 1)])
     yield executor
     executor.close()
@@ -116,7 +117,7 @@ def test_closing_drops_what_was_put_off(executor, backend):
 
 
 def test_a_fault_in_a_fused_kernel_fails_its_results_and_leaks_nothing(executor, backend):
-    backend.prepare_fused = lambda program: 1 / 0
+    backend.prepare_fused = lambda *arguments: 1 / 0
     executor.run([apply(COS, 1, 2), apply(COS, 2, 3)])
     failure = executor.check(3)
     assert failure.kind is InternalError

@@ -1,17 +1,19 @@
 """`fartensor serve` as a process, and its HTTP routes."""
 
+import json
+import platform
 import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import psutil
 import pytest
 
 import fartensor as ft
-from fartensor_server.devices import Devices
-from fartensor_server.sessions import Sessions
-from fartensor_server.store import Store
+from tests.support.forking import ForkedServer
 from tests.support.servers import Server, clean_environment, eventually, refused
 
 
@@ -136,13 +138,48 @@ def test_a_client_that_exits_frees_its_memory_at_once(small_server):
     assert (done.stdout, done.stderr, small_server.memory_used()) == (b"1.0\n", b"", 0)
 
 
-def test_sessions_are_limited_and_belong_to_their_owner(monkeypatch):
-    monkeypatch.setattr("fartensor_protos.limits.MAX_SESSIONS", 1)
-    sessions = Sessions(Devices([]), Store(Devices([]), lease=1), lease=1, fusion=True)
-    session = sessions.open("alice")
-    with pytest.raises(ft.LimitError, match="limit of 1 sessions"):
-        sessions.open("bob")
-    with pytest.raises(ft.SessionLostError):
-        sessions.close(session.id, "bob")
-    sessions.close(session.id, "alice")
-    assert sessions.open("bob").id != session.id
+def test_sigterm_refuses_new_work_and_finishes_writes_to_the_store(tmp_path):
+    """Both writes are held up in `fsync` until the server has been seen to refuse."""
+    gate, data = tmp_path / "gate", str(tmp_path / "data")
+    patch = f"""
+import os, time
+def fsync(descriptor, real=os.fsync):
+    while os.path.exists({str(gate)!r}):
+        time.sleep(0.01)
+    real(descriptor)
+os.fsync = fsync
+"""
+    with Server("--data-dir", data, patch=patch) as server, ThreadPoolExecutor(2) as pool:
+        writer, other, http = server.connect(), server.connect(), server.http
+        gate.touch()
+        stored = pool.submit(writer.store.update, a=[1])
+        put = pool.submit(http.put, "/v1/tensors/b", json=[2])
+        eventually(lambda: len(list((tmp_path / "data/drafts").iterdir())) == 2)
+        server.process.terminate()
+        eventually(lambda: server.get("/readyz")[0] == 503)
+        assert (server.get("/healthz")[0], http.get("/v1/tensors").status_code) == (200, 503)
+        for refused_work in (other.sync, server.connect):
+            with pytest.raises(ft.UnavailableError, match="shutting down"):
+                refused_work()
+        gate.unlink()
+        assert (stored.result(), put.result().status_code, server.process.wait()) == (None, 200, 0)
+    with ForkedServer("--data-dir", data) as server:
+        assert [x.tolist() for x in server.connect().store.values()] == [[1], [2]]
+
+
+def test_logs_can_be_json():
+    with ForkedServer("--log-format", "json", "--lease", "7") as server:
+        entries = [json.loads(line) for line in server.log().splitlines()]
+    assert any(x["level"] == "info" and x["message"].startswith("cpu: NumPy") for x in entries)
+    assert all(datetime.fromisoformat(x["time"]).tzinfo for x in entries)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is trimmed")
+def test_freed_memory_goes_back_to_the_system_while_the_session_lives():
+    with ForkedServer() as server, server.connect() as session:
+        process = psutil.Process(server.process.pid)
+        tensors = [ft.ones(size) for size in [30_000, 1] * 1000]
+        session.sync()
+        full = process.memory_info().rss
+        del tensors[::2]  # The small ones between them keep the heap from shrinking by itself.
+        eventually(lambda: process.memory_info().rss < full - 200_000_000)

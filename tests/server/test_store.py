@@ -83,7 +83,9 @@ def test_names_outlive_their_session_and_cost_no_copy(small_server):
     assert small_server.memory_used() == 0
 
 
-@pytest.mark.parametrize("name", ["", ".", "...", "a/b", "../x", "a b", "a\n", "a:b", "x" * 201, 5])
+@pytest.mark.parametrize(
+    "name", ["", ".", "...", "a/b", "../x", "a b", "a\n", "a:b:c", "x" * 201, 5]
+)
 def test_a_bad_name_is_refused_with_the_rule(store, name):
     with pytest.raises(ft.ArgumentError, match="is not a name; a name is 1 to 200 letters"):
         store[name] = 1

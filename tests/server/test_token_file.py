@@ -1,7 +1,7 @@
 import pytest
 
 from fartensor_protos.errors import AuthError
-from fartensor_server.token_file import read_token
+from fartensor_server.users.token_file import read_token
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])

@@ -39,7 +39,7 @@ class Server:
             self.__exit__()
             raise AssertionError(log)
         _, _, self.url, self.http_url = self.ready_line.split()
-        self.address = self.url.removeprefix("grpc://")
+        self.address = self.url.partition("://")[2]
         self.port = int(self.address.rpartition(":")[2])
 
     def _start(self, flags, env, patch):
@@ -62,8 +62,9 @@ class Server:
         self._sessions.append(client)
         return client
 
-    def connect(self, device=None):
-        self._sessions.append(ft.connect(self.url, self.token, device=device, new=True))
+    def connect(self, device=None, token=None, url=None, reconnect=0, **options):
+        options |= {"device": device, "reconnect": reconnect, "new": True}
+        self._sessions.append(ft.connect(url or self.url, token or self.token, **options))
         return self._sessions[-1]
 
     def get(self, path, token=None, method="GET"):

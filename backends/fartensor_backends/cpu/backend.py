@@ -1,6 +1,6 @@
 """The CPU's memory, and the way from an op to its kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
             return Kernel(elementwise.prepare(bound))
         return kernels.prepare(bound)
 
-    def prepare_fused(self, program: Program) -> Kernel:
-        return blocked.prepare(program, self._workers)
+    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
+        return blocked.prepare(program, self._workers, cancelled)
 
     def open_stream(self) -> Stream:
         return _Quiet()

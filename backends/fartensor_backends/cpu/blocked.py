@@ -1,7 +1,7 @@
 """Runs a fused program as NumPy's own vector loops, over blocks that stay in the cache."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -14,13 +14,14 @@ from fartensor_backends.cpu.workers import Workers
 from fartensor_backends.interface import Kernel
 from fartensor_protos.chunks import Block, blocks
 from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import CancelledError
 
 # Of the widest dtype. With smaller blocks the threads queue for the GIL, which each takes between
 # two NumPy calls; with larger ones the temporaries leave the cache.
 BLOCK_BYTES = 512 << 10
 
 
-def prepare(program: Program, workers: Workers) -> Kernel:
+def prepare(program: Program, workers: Workers, cancelled: Callable[[], bool]) -> Kernel:
     """The kernel that runs `program` on all the workers."""
     registers, slots = _assign_registers(program)
     steps = [
@@ -46,6 +47,8 @@ def prepare(program: Program, workers: Workers) -> Kernel:
             temporaries: list[NDArray[Any]] = []
             shape = None
             for block in todo:
+                if cancelled():
+                    raise CancelledError("it was cancelled")
                 if shape != (shape := lead[block].shape):
                     temporaries = [buffer[: prod(shape)].reshape(shape) for buffer in scratch]
                 values = [array[block] if array.ndim else array for array in arrays] + temporaries

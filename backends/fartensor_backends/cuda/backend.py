@@ -1,6 +1,6 @@
 """One GPU as a backend, and the way from an op to its kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -105,7 +105,7 @@ class CudaBackend(FusingBackend[GpuArray]):
 
         return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
-    def prepare_fused(self, program: Program) -> Kernel | None:
+    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
         body, _ = programs.translate(program)
         return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
 

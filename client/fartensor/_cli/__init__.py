@@ -33,7 +33,11 @@ def application() -> typer.Typer:
     for own in (status.status, store.ls, store.put, store.get, store.rm):
         app.command()(own)
     for command in entry_points(group="fartensor.commands"):
-        app.command(command.name)(command.load())
+        joining = command.load()
+        if isinstance(joining, typer.Typer):
+            app.add_typer(joining, name=command.name)
+        else:
+            app.command(command.name)(joining)
     return app
 
 

@@ -16,23 +16,30 @@ REFUSED, NO_SERVER = 1, 3  # 2 is for a mistake in the command line.
 
 DEFAULT_URL = f"grpc://127.0.0.1:{DEFAULT_PORT}"
 
+_RECONNECT_SECONDS = 10
+
 Url = Annotated[str, typer.Option(envvar="FARTENSOR_URL", help="The server's gRPC address.")]
 Token = Annotated[str | None, typer.Option(envvar="FARTENSOR_TOKEN", help="The server's token.")]
+CaCert = Annotated[
+    str | None, typer.Option(help="For grpcs://, certificates to trust. Or FARTENSOR_CA_CERT.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for a program to read.")]
 
 
 @contextmanager
-def connected(command: str, url: str, token: str | None, as_json: bool) -> Iterator[Session]:
+def connected(
+    command: str, url: str, token: str | None, ca_cert: str | None, as_json: bool
+) -> Iterator[Session]:
     """A session. Any error ends the command with one line on standard error."""
     status = NO_SERVER
     try:
-        with closing(Session(url, token)) as session:
+        with closing(Session(url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS)) as session:
             status = REFUSED
             yield session
     except BrokenPipeError:
         raise  # As from `fartensor ls | head`, which Typer ends quietly.
     except (Error, OSError) as error:
-        detail = str(error).replace("pass token=", "pass --token")
+        detail = str(error).replace("pass token=", "pass --token").replace("ca_cert=", "--ca-cert")
         if not isinstance(error, Error) and error.filename:
             detail = f"{os.fsdecode(error.filename)!r}: {error.strerror}"
         problem = {"title": type(error).__name__, "detail": detail}

@@ -1,22 +1,41 @@
 """`fartensor status`."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Literal
 
 import typer
-from google.protobuf.message import Message
 
-from fartensor._cli.remote import DEFAULT_URL, AsJson, Token, Url, connected, show_json, show_table
+from fartensor._cli.remote import (
+    DEFAULT_URL,
+    AsJson,
+    CaCert,
+    Token,
+    Url,
+    connected,
+    show_json,
+    show_table,
+)
+from fartensor_protos.messages import plain
 from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
 
 
-def status(url: Url = DEFAULT_URL, token: Token = None, as_json: AsJson = False) -> None:
-    """Show a server's devices, sessions and store."""
-    with connected("status", url, token, as_json) as session:
+def status(
+    end: Annotated[
+        int | None, typer.Option(help="First end the session with this number.", min=1, max=1 << 62)
+    ] = None,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    ca_cert: CaCert = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a server's devices, and what you hold there. An admin sees what everyone does."""
+    with connected("status", url, token, ca_cert, as_json) as session:
+        if end is not None:
+            session._ask(pb.Request(end_session=end))
         now = session._ask(pb.Request(status=pb.Request.Empty())).status
     if as_json:
-        return show_json(_plain(now))
+        return show_json(plain(now))
     typer.echo(f"fartensor {now.version} at {session.url}, up for {_time(now.uptime_seconds)}\n")
     show_table(
         ("DEVICE", ">USED", ">LIMIT", "DESCRIPTION"),
@@ -26,8 +45,11 @@ def status(url: Url = DEFAULT_URL, token: Token = None, as_json: AsJson = False)
         ],
     )
     typer.echo()
+    heads: tuple[str, ...] = ("USER", *[f">{x.name.upper()}" for x in now.devices], ">STORED")
+    show_table(heads, [_user_row(user, now) for user in now.users])
+    typer.echo()
     if now.sessions:
-        heads = ("SESSION", "FROM", "STATE", ">AGE", ">OPS", ">TENSORS", ">MEMORY")
+        heads = ("SESSION", "USER", "FROM", "STATE", ">AGE", ">OPS", ">TENSORS", ">MEMORY")
         show_table(heads, list(map(_session_row, now.sessions)))
     else:
         typer.echo("No sessions.")
@@ -40,15 +62,17 @@ def status(url: Url = DEFAULT_URL, token: Token = None, as_json: AsJson = False)
 
 def _session_row(x: pb.Status.Session) -> tuple[object, ...]:
     state = "connected" if x.connected else "away"
-    return x.number, x.peer, state, _time(x.age_seconds), x.ops, x.tensors, format_size(x.nbytes)
+    held = x.ops, x.tensors, format_size(x.nbytes)
+    return x.number, x.user, x.peer, state, _time(x.age_seconds), *held
+
+
+def _user_row(x: pb.Status.User, now: pb.Status) -> tuple[object, ...]:
+    def share(used: int, quota: Literal["memory_quota", "disk_quota"]) -> str:
+        return format_size(used) + (f" of {format_size(getattr(x, quota))}" * x.HasField(quota))
+
+    memory = [share(x.memory_used[device.name], "memory_quota") for device in now.devices]
+    return x.name + " (admin)" * x.admin, *memory, share(x.disk_used, "disk_quota")
 
 
 def _time(seconds: float) -> str:
     return str(timedelta(seconds=int(seconds)))
-
-
-def _plain(value: Any) -> Any:
-    """A message as `GET /v1/status` gives it. Protobuf's own JSON makes strings of the counts."""
-    if isinstance(value, Message):
-        return {x.name: _plain(getattr(value, x.name)) for x in value.DESCRIPTOR.fields}
-    return value if isinstance(value, str | int | float) else list(map(_plain, value))

@@ -12,7 +12,16 @@ from typing import IO, Annotated, Any, Literal, cast
 import typer
 from tqdm import tqdm
 
-from fartensor._cli.remote import DEFAULT_URL, AsJson, Token, Url, connected, show_json, show_table
+from fartensor._cli.remote import (
+    DEFAULT_URL,
+    AsJson,
+    CaCert,
+    Token,
+    Url,
+    connected,
+    show_json,
+    show_table,
+)
 from fartensor._file_access import reading, size_left, writing
 from fartensor._load import load_stream
 from fartensor._save import save
@@ -42,13 +51,17 @@ def _for_csv(help: str) -> Any:
 
 def ls(
     prefix: Annotated[str, typer.Argument(help="Only names that start with this.")] = "",
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Those that others share with you.")
+    ] = False,
     url: Url = DEFAULT_URL,
     token: Token = None,
+    ca_cert: CaCert = None,
     as_json: AsJson = False,
 ) -> None:
     """List the stored tensors."""
-    with connected("ls", url, token, as_json) as session:
-        found = session.store.list(prefix)
+    with connected("ls", url, token, ca_cert, as_json) as session:
+        found = session.store.list(prefix, shared=shared)
     if as_json:
         show_json({"tensors": list(map(_described, found))})
     elif found:
@@ -75,10 +88,11 @@ def put(
     encoding: Annotated[str | None, _for_csv("Such as cp1252.")] = None,
     url: Url = DEFAULT_URL,
     token: Token = None,
+    ca_cert: CaCert = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a file's tensor under a name. The file's content decides its format."""
-    with connected("put", url, token, as_json) as session:
+    with connected("put", url, token, ca_cert, as_json) as session:
         name = new_name(name)
         options = csv.Options(
             dtype=cast(Any, dtype),
@@ -124,6 +138,7 @@ def get(
     ] = None,
     url: Url = DEFAULT_URL,
     token: Token = None,
+    ca_cert: CaCert = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a stored tensor to a file. If that fails, a file that was there stays as it was."""
@@ -134,7 +149,7 @@ def get(
     binary = chosen not in (Format.csv, Format.json)
     if file == _STANDARD and (as_json or (binary and sys.stdout.isatty())):
         raise typer.BadParameter("to print the values, give --format csv or --format json")
-    with connected("get", url, token, as_json) as session:
+    with connected("get", url, token, ca_cert, as_json) as session:
         tensor = session.store[name]
         with (
             writing(sys.stdout.buffer if file == _STANDARD else file) as stream,
@@ -153,11 +168,12 @@ def rm(
     names: Annotated[list[str], typer.Argument(help="Names in the store.")],
     url: Url = DEFAULT_URL,
     token: Token = None,
+    ca_cert: CaCert = None,
     as_json: AsJson = False,
 ) -> None:
     """Delete stored tensors. If one of the names is not there, none is deleted."""
     names = list(dict.fromkeys(names))
-    with connected("rm", url, token, as_json) as session:
+    with connected("rm", url, token, ca_cert, as_json) as session:
         for name in names:
             if name not in session.store:
                 session.store.describe(name)  # It raises, with the reason.

@@ -6,15 +6,19 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OpenRequest(_message.Message):
-    __slots__ = ("protocol", "version")
+    __slots__ = ("protocol", "version", "session", "resumable")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    RESUMABLE_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+    session: str
+    resumable: bool
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., session: _Optional[str] = ..., resumable: bool = ...) -> None: ...
 
 class OpenReply(_message.Message):
-    __slots__ = ("session", "version", "devices", "missing")
+    __slots__ = ("session", "version", "devices", "missing", "user", "acknowledged", "cancels_ended")
     class MissingEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -26,11 +30,17 @@ class OpenReply(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    CANCELS_ENDED_FIELD_NUMBER: _ClassVar[int]
     session: str
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     missing: _containers.ScalarMap[str, str]
-    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    user: str
+    acknowledged: int
+    cancels_ended: int
+    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")
@@ -48,6 +58,20 @@ class Device(_message.Message):
     memory_total: int
     def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ...) -> None: ...
 
+class CancelRequest(_message.Message):
+    __slots__ = ("session", "number", "requests")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    number: int
+    requests: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, session: _Optional[str] = ..., number: _Optional[int] = ..., requests: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class CancelReply(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class CloseRequest(_message.Message):
     __slots__ = ("session",)
     SESSION_FIELD_NUMBER: _ClassVar[int]
@@ -59,20 +83,22 @@ class CloseReply(_message.Message):
     def __init__(self) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("data", "sequence", "calls", "code", "scalars", "request")
+    __slots__ = ("data", "sequence", "calls", "code", "scalars", "request", "confirmed")
     DATA_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     CALLS_FIELD_NUMBER: _ClassVar[int]
     CODE_FIELD_NUMBER: _ClassVar[int]
     SCALARS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
+    CONFIRMED_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     sequence: int
     calls: _containers.RepeatedScalarFieldContainer[bytes]
     code: _containers.RepeatedScalarFieldContainer[int]
     scalars: bytes
     request: Request
-    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[_Iterable[int]] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ...) -> None: ...
+    confirmed: int
+    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[_Iterable[int]] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., confirmed: _Optional[int] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("op", "device", "tensors", "scalars", "params", "writes", "results")
@@ -126,7 +152,14 @@ class Value(_message.Message):
     def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "read", "check", "sync", "stats", "status", "put", "get", "describe", "delete", "list")
+    __slots__ = ("id", "read", "check", "sync", "stats", "status", "end_cancel", "end_session", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
+    class Grant(_message.Message):
+        __slots__ = ("name", "user")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        USER_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        user: str
+        def __init__(self, name: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
     class Named(_message.Message):
         __slots__ = ("name", "handle")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -135,21 +168,25 @@ class Request(_message.Message):
         handle: int
         def __init__(self, name: _Optional[str] = ..., handle: _Optional[int] = ...) -> None: ...
     class Page(_message.Message):
-        __slots__ = ("after", "prefix", "limit")
+        __slots__ = ("after", "prefix", "limit", "shared")
         AFTER_FIELD_NUMBER: _ClassVar[int]
         PREFIX_FIELD_NUMBER: _ClassVar[int]
         LIMIT_FIELD_NUMBER: _ClassVar[int]
+        SHARED_FIELD_NUMBER: _ClassVar[int]
         after: str
         prefix: str
         limit: int
-        def __init__(self, after: _Optional[str] = ..., prefix: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+        shared: bool
+        def __init__(self, after: _Optional[str] = ..., prefix: _Optional[str] = ..., limit: _Optional[int] = ..., shared: bool = ...) -> None: ...
     class Read(_message.Message):
-        __slots__ = ("handle", "peek")
+        __slots__ = ("handle", "peek", "offset")
         HANDLE_FIELD_NUMBER: _ClassVar[int]
         PEEK_FIELD_NUMBER: _ClassVar[int]
+        OFFSET_FIELD_NUMBER: _ClassVar[int]
         handle: int
         peek: bool
-        def __init__(self, handle: _Optional[int] = ..., peek: bool = ...) -> None: ...
+        offset: int
+        def __init__(self, handle: _Optional[int] = ..., peek: bool = ..., offset: _Optional[int] = ...) -> None: ...
     class Empty(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
@@ -159,26 +196,36 @@ class Request(_message.Message):
     SYNC_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    END_CANCEL_FIELD_NUMBER: _ClassVar[int]
+    END_SESSION_FIELD_NUMBER: _ClassVar[int]
     PUT_FIELD_NUMBER: _ClassVar[int]
     GET_FIELD_NUMBER: _ClassVar[int]
     DESCRIBE_FIELD_NUMBER: _ClassVar[int]
     DELETE_FIELD_NUMBER: _ClassVar[int]
     LIST_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    UNSHARE_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
     id: int
     read: Request.Read
     check: int
     sync: Request.Empty
     stats: Request.Empty
     status: Request.Empty
+    end_cancel: int
+    end_session: int
     put: Request.Named
     get: Request.Named
     describe: str
     delete: str
     list: Request.Page
-    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ...) -> None: ...
+    share: Request.Grant
+    unshare: Request.Grant
+    readers: str
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +235,7 @@ class Reply(_message.Message):
     STATUS_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
     REMAINING_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
@@ -197,7 +245,8 @@ class Reply(_message.Message):
     status: Status
     stored: _containers.RepeatedCompositeFieldContainer[Stored]
     remaining: int
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ...) -> None: ...
+    readers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Stored(_message.Message):
     __slots__ = ("name", "shape", "dtype", "device", "temporary")
@@ -214,7 +263,29 @@ class Stored(_message.Message):
     def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., dtype: _Optional[str] = ..., device: _Optional[str] = ..., temporary: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("version", "uptime_seconds", "devices", "sessions", "store")
+    __slots__ = ("version", "uptime_seconds", "devices", "sessions", "store", "user", "users")
+    class User(_message.Message):
+        __slots__ = ("name", "admin", "memory_used", "memory_quota", "disk_used", "disk_quota")
+        class MemoryUsedEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: int
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        ADMIN_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_USED_FIELD_NUMBER: _ClassVar[int]
+        MEMORY_QUOTA_FIELD_NUMBER: _ClassVar[int]
+        DISK_USED_FIELD_NUMBER: _ClassVar[int]
+        DISK_QUOTA_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        admin: bool
+        memory_used: _containers.ScalarMap[str, int]
+        memory_quota: int
+        disk_used: int
+        disk_quota: int
+        def __init__(self, name: _Optional[str] = ..., admin: bool = ..., memory_used: _Optional[_Mapping[str, int]] = ..., memory_quota: _Optional[int] = ..., disk_used: _Optional[int] = ..., disk_quota: _Optional[int] = ...) -> None: ...
     class Device(_message.Message):
         __slots__ = ("name", "description", "memory_total", "memory_limit", "memory_used")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -229,7 +300,7 @@ class Status(_message.Message):
         memory_used: int
         def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_total: _Optional[int] = ..., memory_limit: _Optional[int] = ..., memory_used: _Optional[int] = ...) -> None: ...
     class Session(_message.Message):
-        __slots__ = ("number", "peer", "connected", "age_seconds", "ops", "tensors", "nbytes")
+        __slots__ = ("number", "peer", "connected", "age_seconds", "ops", "tensors", "nbytes", "user")
         NUMBER_FIELD_NUMBER: _ClassVar[int]
         PEER_FIELD_NUMBER: _ClassVar[int]
         CONNECTED_FIELD_NUMBER: _ClassVar[int]
@@ -237,6 +308,7 @@ class Status(_message.Message):
         OPS_FIELD_NUMBER: _ClassVar[int]
         TENSORS_FIELD_NUMBER: _ClassVar[int]
         NBYTES_FIELD_NUMBER: _ClassVar[int]
+        USER_FIELD_NUMBER: _ClassVar[int]
         number: int
         peer: str
         connected: bool
@@ -244,7 +316,8 @@ class Status(_message.Message):
         ops: int
         tensors: int
         nbytes: int
-        def __init__(self, number: _Optional[int] = ..., peer: _Optional[str] = ..., connected: bool = ..., age_seconds: _Optional[float] = ..., ops: _Optional[int] = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ...) -> None: ...
+        user: str
+        def __init__(self, number: _Optional[int] = ..., peer: _Optional[str] = ..., connected: bool = ..., age_seconds: _Optional[float] = ..., ops: _Optional[int] = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ..., user: _Optional[str] = ...) -> None: ...
     class Store(_message.Message):
         __slots__ = ("durable", "tensors", "nbytes", "nbytes_loaded")
         DURABLE_FIELD_NUMBER: _ClassVar[int]
@@ -261,12 +334,16 @@ class Status(_message.Message):
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     SESSIONS_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
     version: str
     uptime_seconds: float
     devices: _containers.RepeatedCompositeFieldContainer[Status.Device]
     sessions: _containers.RepeatedCompositeFieldContainer[Status.Session]
     store: Status.Store
-    def __init__(self, version: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., devices: _Optional[_Iterable[_Union[Status.Device, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Status.Session, _Mapping]]] = ..., store: _Optional[_Union[Status.Store, _Mapping]] = ...) -> None: ...
+    user: str
+    users: _containers.RepeatedCompositeFieldContainer[Status.User]
+    def __init__(self, version: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., devices: _Optional[_Iterable[_Union[Status.Device, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Status.Session, _Mapping]]] = ..., store: _Optional[_Union[Status.Store, _Mapping]] = ..., user: _Optional[str] = ..., users: _Optional[_Iterable[_Union[Status.User, _Mapping]]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("kind", "message", "site")

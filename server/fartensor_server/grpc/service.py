@@ -1,7 +1,9 @@
-"""The `fartensor.v1.Tensors` service: messages in, commands to the executor, messages out."""
+"""The `fartensor.v1.Tensors` service: who is calling, and which session they mean."""
 
+import threading
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,13 +12,14 @@ import grpc
 from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
-from fartensor_server.auth import Authenticator
+from fartensor_server import metrics
 from fartensor_server.devices import Device
-from fartensor_server.failures import Failure
-from fartensor_server.grpc import store_requests
-from fartensor_server.sessions import Session, Sessions
-from fartensor_server.snapshots import Snapshot
-from fartensor_server.status import status
+from fartensor_server.grpc.answers import replies
+from fartensor_server.sessions import Sessions
+from fartensor_server.users import Credential
+
+SPARE_CALLS = 64
+"""How many calls a user may have in progress, besides a stream for each session."""
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -25,125 +28,113 @@ _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
 }
 
+_RECEIVED, _SENT = metrics.RECEIVED.labels("grpc"), metrics.SENT.labels("grpc")
+
 
 class TensorsService:
     """Handlers take and give bytes, so that a message that does not parse gets a typed error."""
 
-    def __init__(self, sessions: Sessions, authenticator: Authenticator) -> None:
+    def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
-        self._authenticator = authenticator
+        self._calls: Counter[str] = Counter()
+        self._calls_lock = threading.Lock()
 
     def handler(self) -> grpc.GenericRpcHandler:
+        # For a unary handler, gRPC would hold a thread for a stranger who never sends the message.
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-            "Open": grpc.unary_unary_rpc_method_handler(self._open),
+            "Open": grpc.stream_unary_rpc_method_handler(self._open),
             "Run": grpc.stream_stream_rpc_method_handler(self._run),
-            "Close": grpc.unary_unary_rpc_method_handler(self._close),
+            "Cancel": grpc.stream_unary_rpc_method_handler(self._cancel),
+            "Close": grpc.stream_unary_rpc_method_handler(self._close),
         }
         return grpc.method_handlers_generic_handler(rpc.SERVICE, methods)
 
-    def _open(self, wire: bytes, context: grpc.ServicerContext) -> bytes:
-        with self._caller(context) as user:
-            request = codec.parse(pb.OpenRequest, wire)
+    def _open(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        sessions = self._sessions
+        with self._caller(context) as credential:
+            request = codec.parse(pb.OpenRequest, next(messages, b""))
             if not 1 <= request.protocol <= PROTOCOL:
                 raise errors.ProtocolError(
                     f"the client (fartensor {errors.quote(request.version)}) speaks protocol "
                     f"{request.protocol}, but the server (fartensor {VERSION}) speaks up to "
                     f"{PROTOCOL}; upgrade the server"
                 )
-            session = self._sessions.open(user, unquote(context.peer()).partition(":")[2])
+            sessions.draining.check()
+            if request.session:
+                session = sessions.find(request.session, credential.user)
+            else:
+                peer = unquote(context.peer()).partition(":")[2]
+                session = sessions.open(credential, peer, request.resumable)
         return pb.OpenReply(
             session=session.id,
             version=VERSION,
-            devices=map(_describe, self._sessions.devices.present),
-            missing=self._sessions.devices.missing,
+            user=session.owner,
+            acknowledged=session.acknowledged,
+            cancels_ended=session.cancels_ended,
+            devices=map(_describe, sessions.devices.present),
+            missing=sessions.devices.missing,
         ).SerializeToString()
 
-    def _close(self, wire: bytes, context: grpc.ServicerContext) -> bytes:
-        with self._caller(context) as user:
-            self._sessions.close(codec.parse(pb.CloseRequest, wire).session, user)
+    def _cancel(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        with self._caller(context) as credential:
+            request = codec.parse(pb.CancelRequest, next(messages, b""))
+            session = self._sessions.find(request.session, credential.user)
+            session.cancel(request.number, frozenset(request.requests[-4096:]))
+        return pb.CancelReply().SerializeToString()
+
+    def _close(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        with self._caller(context) as credential:
+            request = codec.parse(pb.CloseRequest, next(messages, b""))
+            self._sessions.close(request.session, credential.user)
         return pb.CloseReply().SerializeToString()
 
     def _run(self, batches: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        with self._caller(context) as user:
+        sessions = self._sessions
+        with self._caller(context) as credential:
             session_id = _metadata(context, rpc.SESSION)
             if not session_id:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
             end_stream = context.cancel
-            session = self._sessions.attach(session_id, user, end_stream)
+            session = sessions.attach(session_id, credential.user, end_stream)
 
             def detach() -> None:
-                self._sessions.detach(session, end_stream)
+                sessions.detach(session, end_stream)
 
             if not context.add_callback(detach):
                 detach()
             for wire in batches:
-                yield from _answer(self._sessions, session, wire)
+                if not sessions.users.is_valid(credential):
+                    raise errors.AuthError("the token has been revoked")
+                _RECEIVED.inc(len(wire))
+                for reply in replies(sessions, session, wire):
+                    _SENT.inc(len(reply))
+                    yield reply
 
     @contextmanager
-    def _caller(self, context: grpc.ServicerContext) -> Iterator[str]:
+    def _caller(self, context: grpc.ServicerContext) -> Iterator[Credential]:
         """Authenticate a call, and end it with the right status if it raises."""
         try:
-            yield self._authenticator.user(_metadata(context, rpc.AUTHORIZATION))
+            credential = self._sessions.users.authenticate(_metadata(context, rpc.AUTHORIZATION))
+            with self._counting(credential.user):
+                yield credential
         except errors.Error as error:
+            metrics.ERRORS.labels(type(error).__name__).inc()
             context.set_trailing_metadata(((rpc.ERROR_CLASS, type(error).__name__),))
             context.abort(_STATUS.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error))
 
-
-def _answer(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes]:
-    """Run one batch, and give the replies that it calls for."""
-    reply = pb.Reply()
-    outcome: Snapshot | Failure | None = None
-    try:
-        batch, data = codec.unframe(pb.Batch, wire)
-        request = batch.request
-        reply.request = request.id
-        commands = codec.decode_commands(batch, data)
-        with session as executor:
-            session.run_batch(batch.sequence, commands)
-            if not request.id:
-                return
-            match request.WhichOneof("kind"):
-                case "read":
-                    outcome = executor.read(request.read.handle, peek=request.read.peek)
-                case "check":
-                    outcome = executor.check(request.check)
-                case "sync":
-                    outcome = executor.sync()
-                case "stats":
-                    reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
-                case "status":
-                    reply.status.CopyFrom(status(sessions, session.owner, session))
-                case _:
-                    outcome = store_requests.answer(request, executor, reply)
-    except errors.SessionLostError:
-        raise
-    except errors.Error as error:
-        outcome = Failure(type(error), str(error))
-    except Exception as error:
-        outcome = Failure.of(error, "request")
-
-    reply.acknowledged = session.acknowledged
-    if isinstance(outcome, Snapshot):
+    @contextmanager
+    def _counting(self, user: str) -> Iterator[None]:
+        """Each call has a thread, and those must not all go to one user."""
+        most = self._sessions.most_per_user + SPARE_CALLS
+        with self._calls_lock:
+            if self._calls[user] >= most:
+                raise errors.UnavailableError(f"{user} is at the limit of {most} calls at once")
+            self._calls[user] += 1
         try:
-            yield from _download(outcome, reply)
-            return
-        except Exception as error:
-            reply.more = False
-            outcome = Failure.of(error, "download")
-    if outcome:
-        reply.error.CopyFrom(
-            pb.Error(kind=outcome.kind.__name__, message=outcome.message, site=outcome.site)
-        )
-    yield codec.frame(reply)
-
-
-def _download(snapshot: Snapshot, reply: pb.Reply) -> Iterator[bytes]:
-    with closing(snapshot):
-        left = snapshot.nbytes
-        for chunk in snapshot.chunks if left else [memoryview(b"")]:
-            left -= len(chunk)
-            reply.more = left > 0
-            yield codec.frame(reply, [chunk])
+            yield
+        finally:
+            with self._calls_lock:
+                self._calls[user] -= 1
 
 
 def _describe(device: Device) -> pb.Device:

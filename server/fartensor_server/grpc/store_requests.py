@@ -7,12 +7,14 @@ from fartensor_server.executor import Executor
 from fartensor_server.failures import Failure
 from fartensor_server.store import Key
 
+WRITES = frozenset({"put", "delete", "share", "unshare"})
+
 
 def answer(request: pb.Request, executor: Executor, reply: pb.Reply) -> Failure | None:
     """Carry out a request, and put what it gives into `reply`."""
     store, user = executor.store, executor.user
     stored: list[Stored] = []
-    match request.WhichOneof("kind"):
+    match kind := request.WhichOneof("kind"):
         case "put":
             outcome = executor.keep({new_name(request.put.name): request.put.handle})
             if isinstance(outcome, Failure):
@@ -26,7 +28,14 @@ def answer(request: pb.Request, executor: Executor, reply: pb.Reply) -> Failure 
             store.delete(Key(user, existing_name(request.delete)))
         case "list":
             page = request.list
-            stored, reply.remaining = store.page(user, page.after, page.prefix, page.limit)
+            stored, reply.remaining = store.page(
+                user, page.after, page.prefix, page.limit, shared=page.shared
+            )
+        case "share" | "unshare":
+            grant = request.share if kind == "share" else request.unshare
+            store.share(Key(user, existing_name(grant.name)), grant.user, allowed=kind == "share")
+        case "readers":
+            reply.readers.extend(store.readers(Key(user, existing_name(request.readers))))
     for name, (shape, dtype, _), device, temporary in stored:
         reply.stored.add(
             name=name, shape=shape, dtype=name_of(dtype), device=device, temporary=temporary

@@ -48,6 +48,11 @@ class Job:
     def close(self) -> None:
         self._open.close()
 
+    def room_on(self, device: Device) -> int:
+        """The most that the user could hold there."""
+        quota = device.account_of(self._executor.user).limit
+        return device.limit if quota is None else min(quota, device.limit)
+
     def label(self, text: str) -> None:
         """Put `text` before the message of any failure of the ops that are recorded next."""
         self._labels.append(f"{text}: ")
@@ -137,7 +142,7 @@ class Job:
     def read(self, tensor: Ref) -> Payload:
         """The values of a tensor that `run` has kept. They are good until the job is closed."""
         snapshot = self._checked(self._executor.read(tensor.handle))
-        return Payload(tensor.spec, self._open.enter_context(closing(snapshot)).chunks)
+        return Payload(tensor.spec, self._open.enter_context(closing(snapshot)).chunks())
 
     def keep(self, tensors: Mapping[str, Ref], temporary: Collection[str] = ()) -> list[Stored]:
         """Store tensors that `run` has kept: all of them, or none."""

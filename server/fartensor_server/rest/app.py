@@ -8,11 +8,10 @@ from fastapi_offline import FastAPIOffline
 
 from fartensor_protos.limits import MAX_REQUESTS_AT_WORK
 from fartensor_protos.version import VERSION
-from fartensor_server.auth import Authenticator
 from fartensor_server.jobs.named_lists import NamedLists
 from fartensor_server.rest import openapi, problems
-from fartensor_server.rest.middleware import Lingering, LocalOnly
-from fartensor_server.rest.routes import lists, ops, page, server, tensors
+from fartensor_server.rest.middleware import Lingering, LocalOnly, Metered
+from fartensor_server.rest.routes import lists, metrics, ops, page, server, tensors
 from fartensor_server.sessions import Sessions
 
 _DESCRIPTION = """
@@ -22,9 +21,7 @@ Put one, run ops on it, and read the result. Send the token as `Authorization: B
 """
 
 
-def create_app(
-    sessions: Sessions, named_lists: NamedLists, authenticator: Authenticator
-) -> FastAPI:
+def create_app(sessions: Sessions, named_lists: NamedLists) -> FastAPI:
     app = FastAPIOffline(
         title="fartensor",
         version=VERSION,
@@ -37,15 +34,15 @@ def create_app(
     )
     app.state.sessions = sessions
     app.state.lists = named_lists
-    app.state.authenticator = authenticator
     # For each user, and apart for requests with a body, so that slow uploads hold up no others.
     app.state.threads = defaultdict(lambda: CapacityLimiter(MAX_REQUESTS_AT_WORK))
-    routers = [module.router for module in (tensors, ops, lists, server, page)]
+    routers = [module.router for module in (tensors, ops, lists, server, metrics, page)]
     for router in routers:
         app.include_router(router)
     problems.install(app, [route for router in routers for route in router.routes])
     openapi.complete(app)
-    if authenticator.open_to_all:
+    if sessions.users.open_to_all:
         app.add_middleware(LocalOnly)
+    app.add_middleware(Metered)
     app.add_middleware(Lingering)
     return app

@@ -6,17 +6,17 @@ from socket import IPPROTO_TCP, TCP_NODELAY
 
 import uvicorn
 
-from fartensor_server.auth import Authenticator
 from fartensor_server.jobs.named_lists import NamedLists
 from fartensor_server.listening import listen
 from fartensor_server.rest.app import create_app
 from fartensor_server.sessions import Sessions
+from fartensor_server.tls import Tls
 
 
 class RestDoor:
     """Bound when made, answering after `start`."""
 
-    def __init__(self, host: str, port: int, sessions: Sessions, authenticator: Authenticator):
+    def __init__(self, host: str, port: int, sessions: Sessions, tls: Tls | None) -> None:
         socket = listen(host, port, "--http-port")
         # Connections inherit this. asyncio would set it only on a socket of its own making, and
         # without it each small answer on a kept connection waits 40 ms for an acknowledgement.
@@ -24,13 +24,14 @@ class RestDoor:
         self.port: int = socket.getsockname()[1]
         self.lists = NamedLists(sessions.lease)
         config = uvicorn.Config(
-            create_app(sessions, self.lists, authenticator),
+            create_app(sessions, self.lists),
             log_config=None,
             log_level="warning",
             access_log=False,
             lifespan="off",
             ws="none",
-            timeout_graceful_shutdown=1,
+            ssl_certfile=tls and str(tls.cert),
+            ssl_keyfile=tls and str(tls.key),
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(
@@ -44,6 +45,8 @@ class RestDoor:
                 raise OSError("the HTTP server did not start")
             time.sleep(0.002)
 
-    def stop(self) -> None:
+    def stop(self, seconds: float) -> bool:
+        """Gives whether every answer was finished in time."""
         self._server.should_exit = True
-        self._thread.join()
+        self._thread.join(seconds)
+        return not self._thread.is_alive()

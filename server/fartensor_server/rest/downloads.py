@@ -12,7 +12,7 @@ from fartensor_protos.dtypes import BFLOAT16, COMPLEX128
 from fartensor_protos.errors import ArgumentError, DTypeError, about, quote
 from fartensor_protos.formats import csv, json, npy, safetensors
 from fartensor_protos.formats.payload import Payload
-from fartensor_protos.names import Stored
+from fartensor_protos.names import SEPARATOR, Stored
 from fartensor_server.jobs.job import Job, Ref
 from fartensor_server.rest.exchange import Exchange, Reply
 from fartensor_server.rest.media import TYPE_OF_FORMAT, Format, preferred
@@ -99,6 +99,6 @@ def _binary_header(kind: Format, name: str, payload: Payload) -> bytes:
 
 def _attachment(filename: str) -> str:
     """RFC 6266. A name has no quote, slash or control character, but it may be hidden or a flag."""
-    filename = filename.lstrip(".-")
+    filename = filename.lstrip(".-").replace(SEPARATOR, ".")
     plain = filename.encode("ascii", "replace").decode().replace("?", "_")
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{percent_encoded(filename)}"

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -17,14 +17,13 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from fartensor_protos import limits
-from fartensor_protos.errors import ArgumentError, OutOfMemoryError, about, quote
+from fartensor_protos.errors import ArgumentError, AuthError, OutOfMemoryError, about, quote
 from fartensor_protos.formats import json
 from fartensor_protos.names import existing_name
-from fartensor_server.auth import Authenticator
 from fartensor_server.jobs.job import Job
 from fartensor_server.jobs.named_lists import NamedList, NamedLists
 from fartensor_server.rest.body import TRIP_BYTES, Body, read_text
-from fartensor_server.rest.problems import invalid
+from fartensor_server.rest.problems import invalid, with_status
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Key, Store
 
@@ -90,8 +89,12 @@ async def _authenticated(
     request: Request,
     given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
 ) -> Exchange:
-    authenticator: Authenticator = request.app.state.authenticator
-    user = authenticator.user(f"Bearer {given.credentials}" if given else None)
+    sessions: Sessions = request.app.state.sessions
+    try:
+        user = sessions.users.authenticate(f"Bearer {given.credentials}" if given else None).user
+    except AuthError as error:
+        raise with_status(HTTPStatus.UNAUTHORIZED, error) from None
+    sessions.draining.check()
     # A route that takes a query refuses what it does not know by its model.
     takes_query = request.scope["route"].dependant.query_params
     for name in request.query_params:
@@ -134,9 +137,12 @@ class _Answer(Response):
         def begin_sending(messages: list[Message]) -> Future[bool]:
             return asyncio.run_coroutine_threadsafe(self._send(send, messages), loop)
 
-        ending = await anyio.to_thread.run_sync(self._answer, begin_sending, limiter=limiter)
-        # Only now that the job is closed, so that its memory is back when the caller hears.
-        await self._send(send, ending)
+        with (
+            nullcontext() if scope["method"] == "GET" else self._exchange.sessions.draining.write()
+        ):
+            ending = await anyio.to_thread.run_sync(self._answer, begin_sending, limiter=limiter)
+            # Only now that the job is closed, so that its memory is back when the caller hears.
+            await self._send(send, ending)
 
     def _answer(self, begin_sending: Callable[[list[Message]], Future[bool]]) -> list[Message]:
         """Send all but the end of the answer, and give that."""

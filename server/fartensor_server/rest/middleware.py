@@ -1,7 +1,6 @@
 """What stands between a connection and the routes."""
 
 from contextlib import suppress
-from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import anyio
@@ -10,7 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fartensor_protos.errors import AuthError, quote
 from fartensor_protos.rpc import is_loopback
-from fartensor_server.rest.problems import problem, with_status
+from fartensor_server import metrics
+from fartensor_server.rest.problems import problem
 
 _LINGER_SECONDS = 10.0
 
@@ -34,7 +34,7 @@ class LocalOnly:
         else:
             return await self._app(scope, receive, send)
         error = AuthError(f"under --no-auth, a request with the foreign {foreign} is refused")
-        return await problem(with_status(HTTPStatus.FORBIDDEN, error))(scope, receive, send)
+        return await problem(error)(scope, receive, send)
 
 
 def _is_local(host: str) -> bool:
@@ -42,6 +42,28 @@ def _is_local(host: str) -> bool:
         parts = urlsplit(f"//{host}")
         return parts.netloc == host and "@" not in host and is_loopback(parts.hostname or "")
     return False
+
+
+class Metered:
+    """Counts bytes and time."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._received, self._sent = metrics.RECEIVED.labels("http"), metrics.SENT.labels("http")
+        self._latency = metrics.LATENCY.labels("http")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def receiving() -> Message:
+            message = await receive()
+            self._received.inc(len(message.get("body", b"")))
+            return message
+
+        async def sending(message: Message) -> None:
+            self._sent.inc(len(message.get("body", b"")))
+            await send(message)
+
+        with self._latency.time():
+            await self._app(scope, receiving, sending)
 
 
 class Lingering:

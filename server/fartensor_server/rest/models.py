@@ -53,6 +53,7 @@ class PageQuery(Closed):
     limit: Annotated[int, doc("The most names.", ge=1, le=limits.MAX_PAGE_NAMES)] = 1000
     after: Annotated[str, doc("Start after this name.")] = ""
     prefix: Annotated[str, doc("Only names that start with this.")] = ""
+    shared: Annotated[bool, doc("Those that others share with the caller.")] = False
 
 
 class Move(Closed):
@@ -182,12 +183,26 @@ class DeviceList(BaseModel):
 
 class SessionStatus(BaseModel):
     number: int
+    user: str
     peer: Annotated[str, doc("The address that opened it.", "127.0.0.1:50000")]
     connected: bool
     age_seconds: float
     ops: int
     tensors: int
     nbytes: Annotated[int, doc("Its memory, less what it shares with the store.")]
+
+
+class UserStatus(BaseModel):
+    name: str
+    admin: bool
+    memory_used: Annotated[dict[str, int], doc("By device.", {"cpu": 32})]
+    memory_quota: int | None
+    disk_used: int
+    disk_quota: int | None
+
+
+class Readers(BaseModel):
+    readers: Annotated[list[str], doc("They read it as `OWNER:NAME`.", ["bob"])]
 
 
 class StoreStatus(BaseModel):
@@ -203,3 +218,5 @@ class Status(BaseModel):
     devices: list[DeviceStatus]
     sessions: list[SessionStatus]
     store: StoreStatus
+    user: Annotated[str, doc("The caller.", "alice")]
+    users: list[UserStatus]

@@ -17,12 +17,12 @@ _BYTES = {"type": "string", "format": "binary"}
 
 _REFUSALS = {
     401: "The token is missing or wrong.",
-    403: "Under `--no-auth`, the `Host` or `Origin` is foreign.",
+    403: "The user may not do that; or under `--no-auth`, `Host` or `Origin` is foreign.",
     404: "There is no such name.",
     406: "`Accept` allows no format.",
     408: "The body stopped coming.",
     409: "The stored tensor's file is damaged.",
-    413: "The body is too large, or the device has no room.",
+    413: "The body is too large, or a memory limit or a quota leaves no room.",
     415: "The body is a form, or is not compressed by gzip.",
     422: "The request is refused; `detail` says why.",
     503: "The server is shutting down, or a device has failed.",
@@ -43,7 +43,7 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": _REFUSALS[status], "content": content} for status in statuses}
 
 
-ANY_ROUTE = refusals(401, 403, 422)
+ANY_ROUTE = refusals(401, 403, 422, 503)
 READING = refusals(404, 409, 413)
 WRITING = refusals(404, 408, 409, 413, 415, 507)
 

@@ -11,11 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Match
 
 from fartensor_protos import errors
+from fartensor_server import metrics
 
 MEDIA_TYPE = "application/problem+json"
 
 _STATUS: dict[type[errors.Error], HTTPStatus] = {
-    errors.AuthError: HTTPStatus.UNAUTHORIZED,
+    errors.AuthError: HTTPStatus.FORBIDDEN,
     errors.NotFoundError: HTTPStatus.NOT_FOUND,
     errors.DamagedError: HTTPStatus.CONFLICT,
     errors.OutOfMemoryError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -34,6 +35,7 @@ def with_status(status: HTTPStatus, error: errors.Error) -> errors.Error:
 def problem(error: errors.Error) -> JSONResponse:
     kind = type(error)
     status = vars(error).get("status") or _STATUS.get(kind, HTTPStatus.UNPROCESSABLE_ENTITY)
+    metrics.ERRORS.labels(kind.__name__).inc()
     body = {
         "type": f"urn:fartensor:error:{kind.__name__}",
         "title": kind.__name__,

@@ -54,7 +54,7 @@ def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
                 check_line_ends(body, content, kind)
             if kind == "json":
                 return Upload(_upload_json(content, query, dtype, shape, job), {})
-            table = _read_csv(content, query, dtype, device)
+            table = _read_csv(content, query, dtype, job.room_on(device))
             return Upload(job.upload(_shaped(table.payload, shape), device), table.report())
         tensor = _upload_binary(kind, reader, query.key, dtype, shape, job, device)
         if reader.peek(1):  # Reading to the end is also what checks gzip's checksum.
@@ -87,12 +87,12 @@ def _upload_json(
     return job.upload(_shaped(Payload.of(json.read(document, dtype, device.dtypes)), shape), device)
 
 
-def _read_csv(text: bytes, query: UploadQuery, dtype: DType | None, device: Device) -> csv.Table:
+def _read_csv(text: bytes, query: UploadQuery, dtype: DType | None, room: int) -> csv.Table:
     return csv.read(
         Reader(BytesIO(text), len(text)),
         csv.Options(dtype=dtype, **{name: getattr(query, name) for name in _CSV_OPTIONS}),
         lambda name, value: f"?{name}={percent_encoded(value, ',')}",
-        device.limit,
+        room,
     )
 
 

@@ -7,27 +7,25 @@ directory, that buffer is only a cache of the file.
 import heapq
 import threading
 import time
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fartensor_protos import limits
-from fartensor_protos.errors import DamagedError, LimitError, NotFoundError, about, quote
-from fartensor_protos.names import Stored
+from fartensor_protos.errors import DamagedError, LimitError, NotFoundError, OutOfMemoryError, quote
+from fartensor_protos.names import SEPARATOR, Stored, own_name, user_name
+from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
 from fartensor_server.accounts import Account
 from fartensor_server.buffers import Buffer
 from fartensor_server.devices import Device, Devices
 from fartensor_server.store.directory import Directory
 from fartensor_server.store.file_format import Record
+from fartensor_server.store.shares import Key, Shares
 from fartensor_server.store.turns import Turns
-
-
-class Key(NamedTuple):
-    user: str
-    name: str
+from fartensor_server.users import OWNER, Users
 
 
 class Value(NamedTuple):
@@ -53,6 +51,10 @@ class _Entry:
     temporary: bool = False
     loading: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def disk_bytes(self) -> int:
+        return 0 if self.temporary else self.spec.nbytes
+
     def described(self, name: str) -> Stored:
         return Stored(name, self.spec, self.device.name, self.temporary)
 
@@ -60,7 +62,13 @@ class _Entry:
 class Store:
     """Every user's names. Nothing is allocated, and no data is read or written, under its lock."""
 
-    def __init__(self, devices: Devices, lease: float, directory: Directory | None = None) -> None:
+    def __init__(
+        self, devices: Devices, users: Users, lease: float, directory: Directory | None = None
+    ) -> None:
+        self._users = users
+        self._shares = Shares(directory)
+        self._disk_used: Counter[str] = Counter()
+        """With what the writes in progress will add."""
         self._lease = lease
         self._directory = directory
         self._lock = threading.Lock()
@@ -72,20 +80,49 @@ class Store:
         by_name = {device.name: device for device in devices.present}
         for user, name, spec, device in directory.records() if directory else ():
             self._names[user][name] = _Entry(spec, by_name.get(device, devices.default))
+            self._disk_used[user] += spec.nbytes
         for present in devices.present:
             present.reclaim = self._evict
 
     def describe(self, key: Key) -> Stored:
-        with self._lock:
-            return self._use(key).described(key.name)
+        return self._find(key)[1].described(key.name)
 
-    def page(self, user: str, after: str, prefix: str, limit: int) -> tuple[list[Stored], int]:
+    def page(
+        self, user: str, after: str, prefix: str, limit: int, *, shared: bool = False
+    ) -> tuple[list[Stored], int]:
         """The first names past `after`, and how many more there are. This is no use of them."""
+        inherits = shared and user != OWNER and self._users.is_admin(user)
         with self._lock:
             entries = self._names[user].copy()
+            if shared:
+                keys = self._shares.readable_by(user)
+                keys.update(Key(OWNER, name) for name in (self._names[OWNER] if inherits else ()))
+                entries = {k.in_full: x for k in keys if (x := self._names[k.user].get(k.name))}
         names = [name for name in entries if name > after and name.startswith(prefix)]
         first = heapq.nsmallest(min(limit, limits.MAX_PAGE_NAMES), names)
         return [entries[name].described(name) for name in first], len(names) - len(first)
+
+    def owners(self) -> set[str]:
+        with self._lock:
+            return {user for user, entries in self._names.items() if entries}
+
+    def disk_used(self, user: str) -> int:
+        return self._disk_used[user]
+
+    def readers(self, key: Key) -> list[str]:
+        own_name(key.name)
+        self._find(key)
+        return sorted(self._shares.readers(key))
+
+    def share(self, key: Key, reader: str, *, allowed: bool) -> None:
+        """Let another user read one of the caller's names, or no longer."""
+        reader = user_name(reader)
+        with self.changing([key]):
+            readers = frozenset(self.readers(key))
+            if reader not in readers and (reader not in self._users.all or reader == key.user):
+                raise NotFoundError(f"there is no other user named {quote(reader)}")
+            readers = readers | {reader} if allowed else readers - {reader}
+            self._shares.set(key, readers, lasting=not self._find(key)[1].temporary)
 
     def totals(self, user: str) -> Totals:
         with self._lock:
@@ -94,16 +131,15 @@ class Store:
         loaded = sum(entry.spec.nbytes for entry in entries if entry.buffer)
         return Totals(self._directory is not None, len(entries), nbytes, loaded)
 
-    def get(self, key: Key, load: Callable[[Spec, Device, Iterator[bytes]], Buffer]) -> Value:
+    def get(self, asked: Key, load: Callable[[Spec, Device, Iterator[bytes]], Buffer]) -> Value:
         """The name's value. If that is not in memory, `load` makes a buffer of its file's data."""
         while True:
-            with self._lock:
-                entry = self._use(key)
+            key, entry = self._find(asked)
             with entry.loading:
                 with self._lock:
                     if entry.buffer:
                         return Value(entry.spec, entry.device, entry.buffer.share())
-                if buffer := self._load(key, entry, load):
+                if buffer := self._load(key, entry, load, keep=key.user == asked.user):
                     return Value(entry.spec, entry.device, buffer)
 
     def changing(self, keys: Iterable[Key]) -> AbstractContextManager[None]:
@@ -115,7 +151,7 @@ class Store:
         temporary = set(temporary)
         directory = self._directory
         with self.changing(values), ExitStack() as drafting:
-            self._check_room(values)
+            self._reserve(values, temporary, drafting)
             drafts = {
                 key: drafting.enter_context(
                     directory.draft(
@@ -134,6 +170,7 @@ class Store:
                         directory.install(drafts[key], *key)
                     self._forget(key)
                     self._names[key.user][key.name] = entry
+                    self._disk_used[key.user] += entry.disk_bytes
                     self._keep(key, entry, buffer)
                 stored.append(entry.described(key.name))
             if directory and drafts:
@@ -142,7 +179,10 @@ class Store:
 
     def delete(self, key: Key) -> None:
         directory = self._directory
+        own_name(key.name)
         with self.changing([key]):
+            # First, or a crash could leave readers for a later tensor of this name.
+            self._shares.set(key, frozenset(), lasting=True)
             with self._lock:
                 on_disk = directory is not None and directory.holds(*key)
                 if directory and on_disk:
@@ -157,7 +197,19 @@ class Store:
         now = time.monotonic()
         with self._lock:
             while self._deadlines and next(iter(self._deadlines.values())) < now:
-                self._forget(next(iter(self._deadlines)))
+                key = next(iter(self._deadlines))
+                self._forget(key)
+                self._shares.set(key, frozenset(), lasting=False)
+
+    def _find(self, asked: Key) -> tuple[Key, _Entry]:
+        """What a user's name stands for. One that is not shared with them is simply not found."""
+        owner, _, name = asked.name.rpartition(SEPARATOR)
+        key = Key(owner or asked.user, name)
+        inherited = key.user == OWNER and self._users.is_admin(asked.user)
+        if key.user == asked.user or asked.user in self._shares.readers(key) or inherited:
+            with self._lock, suppress(NotFoundError):
+                return key, self._use(key)
+        raise _not_found(asked)
 
     def _use(self, key: Key) -> _Entry:
         entry = self._names[key.user].get(key.name)
@@ -185,6 +237,7 @@ class Store:
         entry = self._names[key.user].pop(key.name, None)
         self._deadlines.pop(key, None)
         if entry:
+            self._disk_used[key.user] -= entry.disk_bytes
             self._unload(key, entry)
         return entry is not None
 
@@ -195,7 +248,12 @@ class Store:
             buffer.release()
 
     def _load(
-        self, key: Key, entry: _Entry, load: Callable[[Spec, Device, Iterator[bytes]], Buffer]
+        self,
+        key: Key,
+        entry: _Entry,
+        load: Callable[[Spec, Device, Iterator[bytes]], Buffer],
+        *,
+        keep: bool,
     ) -> Buffer | None:
         """A share of the entry's data, or None if the name has changed since it was looked up."""
         with ExitStack() as opened:
@@ -208,16 +266,32 @@ class Store:
                 raise DamagedError(f"the file of {quote(key.name)} has changed; restart the server")
             buffer = load(entry.spec, entry.device, chunks)
         with self._lock:
-            if self._names[key.user].get(key.name) is entry:
+            if keep and self._names[key.user].get(key.name) is entry:
                 self._keep(key, entry, buffer)
         return buffer
 
-    def _check_room(self, keys: Iterable[Key]) -> None:
+    def _reserve(self, values: Mapping[Key, Value], temporary: set[Key], undo: ExitStack) -> None:
+        """Hold the room that one user's values will add, against writes of their other names."""
+        for user in {key.user for key in values}:
+            quota = self._users.get(user).disk
+            with self._lock:
+                names, used = self._names[user], self._disk_used[user]
+                old = [names[key.name] for key in values if key.name in names]
+                if len(names) + len(values) - len(old) > limits.MAX_NAMES:
+                    raise LimitError(f"{user} is at the limit of {limits.MAX_NAMES} stored names")
+                asked = sum(x.spec.nbytes for key, x in values.items() if key not in temporary)
+                more = max(asked - sum(entry.disk_bytes for entry in old), 0)
+                if more and quota is not None and used + more > quota:
+                    raise OutOfMemoryError(
+                        f"storing {quote(next(iter(values)).name)} needs {format_size(more)}, but "
+                        f"{user} has {format_size(used)} stored of a quota of {format_size(quota)}"
+                    )
+                self._disk_used[user] += more
+            undo.callback(self._unreserve, user, more)
+
+    def _unreserve(self, user: str, nbytes: int) -> None:
         with self._lock:
-            new = [key for key in keys if key.name not in self._names[key.user]]
-            if new and len(self._names[new[0].user]) + len(new) > limits.MAX_NAMES:
-                with about(quote(new[0].name)):
-                    raise LimitError(f"the store is at its limit of {limits.MAX_NAMES} names")
+            self._disk_used[user] -= nbytes
 
     def _evict(self, account: Account, nbytes: int | None) -> None:
         """Unload tensors until `account` has room for `nbytes`; with None, all on its device."""

@@ -2,12 +2,13 @@
 
 import errno
 import hashlib
+import json
 import logging
 import os
 import secrets
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -33,12 +34,13 @@ class Directory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._tensors, self._drafts = root / "tensors", root / "drafts"
+        self._shares = root / "shares"
         # The system lets go of the lock when the process ends, however it ends.
         self._lock = FileLock(root / "lock", timeout=0, thread_local=False)
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
-            for folder in (self._tensors, self._drafts):
+            for folder in (self._tensors, self._drafts, self._shares):
                 folder.mkdir(mode=0o700, exist_ok=True)
             for abandoned in self._drafts.glob("*.draft"):
                 abandoned.unlink()
@@ -60,6 +62,38 @@ class Directory:
             except (Error, OSError) as error:
                 _log.warning("cannot read %s: %s", path, error)
 
+    def shares(self) -> Iterator[tuple[str, str, list[str]]]:
+        """Each shared name's owner, the name, and its readers. A damaged file lets nobody read."""
+        for path in self._shares.glob("*.json"):
+            try:
+                match json.loads(path.read_bytes()):
+                    case {
+                        "version": 1,
+                        "user": str(user),
+                        "name": str(name),
+                        "readers": [*readers],
+                    }:
+                        if self._path(user, name).stem == path.stem and self.holds(user, name):
+                            yield user, name, list(map(str, readers))
+                            continue
+                raise ValueError("it does not describe a stored tensor's readers")
+            except (OSError, ValueError) as error:
+                _log.warning("cannot read %s: %s", path, error)
+
+    def set_readers(self, user: str, name: str, readers: list[str]) -> None:
+        """Return once the change will last."""
+        path = self._shares / f"{self._path(user, name).stem}.json"
+        document = {"version": 1, "user": user, "name": name, "readers": readers}
+        action = f"change who may read {quote(name)}"
+        with _writing(action):
+            if readers:
+                text = json.dumps(document).encode()
+                with self._drafting(action, lambda file: file.write(text)) as draft:
+                    draft.replace(path)
+            else:
+                path.unlink(missing_ok=True)
+            _sync_folder(self._shares)
+
     def holds(self, user: str, name: str) -> bool:
         return os.path.lexists(self._path(user, name))
 
@@ -79,13 +113,19 @@ class Directory:
                 record, chunks = self._read(file, path)
             yield record, guarded(chunks)
 
-    @contextmanager
-    def draft(self, record: Record, chunks: Iterable[bytes | memoryview]) -> Iterator[Path]:
+    def draft(
+        self, record: Record, chunks: Iterable[bytes | memoryview]
+    ) -> AbstractContextManager[Path]:
         """A complete file on the disk, which is removed afterwards unless it was installed."""
+        action = f"store {quote(record.name)}"
+        return self._drafting(action, lambda file: file_format.write(file, record, chunks))
+
+    @contextmanager
+    def _drafting(self, action: str, write: Callable[[IO[bytes]], object]) -> Iterator[Path]:
         path = self._drafts / f"{secrets.token_hex(16)}.draft"
         try:
-            with _writing(f"store {quote(record.name)}"), path.open("xb") as file:
-                file_format.write(file, record, chunks)
+            with _writing(action), path.open("xb") as file:
+                write(file)
                 file.flush()
                 os.fsync(file.fileno())
             yield path

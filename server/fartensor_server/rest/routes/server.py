@@ -1,8 +1,11 @@
 """The probes, and what the server is doing."""
 
+from http import HTTPStatus
+
 from fastapi import APIRouter, Request
 
 from fartensor_protos.errors import UnavailableError
+from fartensor_protos.messages import plain
 from fartensor_server.rest import models, openapi
 from fartensor_server.rest.exchange import Caller
 from fartensor_server.status import device_status, status
@@ -23,8 +26,7 @@ async def health(request: Request) -> models.Health:
 @router.get("/readyz", responses=openapi.refusals(503))
 async def readiness(request: Request) -> models.Health:
     """The server takes new work."""
-    if not request.app.state.sessions.accepting:
-        raise UnavailableError("the server is shutting down")
+    request.app.state.sessions.draining.check()
     return await health(request)
 
 
@@ -37,6 +39,15 @@ async def list_devices(exchange: Caller) -> models.DeviceList:
 
 @router.get("/v1/status", responses=openapi.ANY_ROUTE)
 def server_status(exchange: Caller) -> models.Status:
-    """The devices, the sessions and the size of the store."""
-    now = status(exchange.sessions, exchange.user)
-    return models.Status.model_validate(now, from_attributes=True)
+    """The devices, and what the caller holds. An admin sees what everyone does."""
+    return models.Status.model_validate(plain(status(exchange.sessions, exchange.user)))
+
+
+@router.delete(
+    "/v1/sessions/{number}",
+    status_code=HTTPStatus.NO_CONTENT,
+    responses=openapi.ANY_ROUTE | openapi.refusals(404),
+)
+def end_session(exchange: Caller, number: int) -> None:
+    """End a session of `/v1/status`, and free its tensors."""
+    exchange.sessions.end(number, exchange.user)

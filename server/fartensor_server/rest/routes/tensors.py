@@ -58,7 +58,7 @@ def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
 @on_a_thread
 def list_tensors(exchange: Caller, query: Annotated[models.PageQuery, Query()]) -> Reply:
     """Describe the stored tensors, in order of name, a page at a time."""
-    stored, remaining = exchange.store.page(exchange.user, query.after, query.prefix, query.limit)
+    stored, remaining = exchange.store.page(exchange.user, **query.model_dump())
     following = None
     if remaining:
         rest = query.model_copy(update={"after": stored[-1].name})
@@ -112,6 +112,33 @@ def move_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
             (tensor,) = job.apply(ops.TRANSFER, [tensor], device=device)
         outputs.add([Result(tensor, name)], None)
         return Reply(outputs.finish({name: tensor}, query.data)[0])
+
+
+@router.get("/{name}/readers", response_model=models.Readers, responses=openapi.READING)
+@on_a_thread
+def list_readers(exchange: Caller, name: Name) -> Reply:
+    """The users with whom a tensor is shared."""
+    return json_reply({"readers": exchange.store.readers(exchange.key(existing_name(name)))})
+
+
+@router.put("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
+@on_a_thread
+def share_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+    """Let another user read a tensor, as `OWNER:NAME`."""
+    return _share(exchange, name, user, allowed=True)
+
+
+@router.delete("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
+@on_a_thread
+def unshare_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+    """No longer let that user read it."""
+    return _share(exchange, name, user, allowed=False)
+
+
+def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
+    key = exchange.key(existing_name(name))
+    exchange.store.share(key, user, allowed=allowed)
+    return json_reply({"readers": exchange.store.readers(key)})
 
 
 def _store_body(

@@ -53,7 +53,7 @@ function fill(table, items, cellsOf, whenEmpty) {
   if (!body.isEqualNode(table.tBodies[0])) table.tBodies[0].replaceWith(body);
 }
 
-function showStatus({ version, uptime_seconds, devices, sessions, store }) {
+function showStatus({ version, uptime_seconds, devices, users, sessions, store }) {
   $("#about").textContent = `${version}, up for ${duration(uptime_seconds)}`;
   fill($("#devices"), devices, (device) => [
     device.name,
@@ -62,8 +62,15 @@ function showStatus({ version, uptime_seconds, devices, sessions, store }) {
     size(device.memory_used),
     size(device.memory_limit),
   ]);
+  const share = (used, quota) => size(used) + (quota === null ? "" : ` of ${size(quota)}`);
+  fill($("#users"), users, (user) => [
+    user.name + (user.admin ? " (admin)" : ""),
+    devices.map(({ name }) => `${name}: ${share(user.memory_used[name], user.memory_quota)}`).join("; "),
+    share(user.disk_used, user.disk_quota),
+  ]);
   fill($("#sessions"), sessions, (session) => [
     session.number,
+    session.user,
     session.peer,
     session.connected ? "connected" : "away",
     duration(session.age_seconds),

@@ -1,0 +1,59 @@
+"""A request that has been queued, and the wait for its answer."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+from fartensor_protos.v1 import service_pb2 as pb
+
+Sink: TypeAlias = Callable[[memoryview], None]
+
+
+class Ticket:
+    """The place where a request's replies go."""
+
+    def __init__(
+        self, request: pb.Request, sink: Sink | None, on_interrupt: Callable[[], object]
+    ) -> None:
+        self.request = request
+        self.sink = sink
+        """Takes each piece of data, on the receiving thread."""
+        self.received = 0
+        """Bytes of data so far."""
+        self.abandoned = False
+        """Nobody will see the answer."""
+        self.outcome: pb.Reply | Exception | None = None
+        self._on_interrupt = on_interrupt
+        self._done = threading.Lock()
+        self._done.acquire()
+
+    def finish(self, outcome: pb.Reply | Exception) -> None:
+        self.outcome = outcome
+        self._done.release()
+
+    def abandon(self) -> None:
+        self.sink, self.abandoned = None, True
+
+    def wait(self) -> pb.Reply:
+        """The last reply. Ctrl-C cancels the session's queued work, and any data still to come."""
+        try:
+            while self.outcome is None:
+                self._done.acquire(timeout=0.5)  # On Windows, only a timeout lets Ctrl-C in.
+        except BaseException as error:
+            self.abandon()
+            if isinstance(error, KeyboardInterrupt):
+                self._on_interrupt()
+            raise
+        self.sink = None
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        return self.outcome
+
+    def request_to_send(self) -> pb.Request:
+        """What is left to ask for: the rest of the data, or of an abandoned request, nothing."""
+        kind = self.request.WhichOneof("kind")
+        if self.abandoned and kind != "end_cancel":
+            return pb.Request(id=self.request.id)
+        if kind == "read":
+            self.request.read.offset = self.received
+        return self.request

@@ -1,0 +1,32 @@
+"""The server's log, on standard error: as text, or as one JSON object on each line."""
+
+import json
+import logging
+from datetime import UTC, datetime
+from enum import StrEnum
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def configure(format: LogFormat, level: int) -> None:
+    handler = logging.StreamHandler()
+    plain = logging.Formatter("%(asctime)s fartensor %(levelname)s %(message)s")
+    handler.setFormatter(_JsonFormatter() if format is LogFormat.json else plain)
+    logging.basicConfig(level=level, handlers=[handler])
+    logging.captureWarnings(True)
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry)

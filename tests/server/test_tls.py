@@ -1,0 +1,88 @@
+"""TLS on both doors."""
+
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+import trustme
+
+import fartensor as ft
+from fartensor_server.tls import Tls
+from tests.support.forking import ForkedServer
+from tests.support.servers import Server, clean_environment
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
+    issued = authority.issue_cert("127.0.0.1")
+    for name, pem in {
+        "ca": authority.cert_pem,
+        "cert": issued.cert_chain_pems[0],
+        "key": issued.private_key_pem,
+        "other": authority.private_key_pem,
+    }.items():
+        pem.write_to_path(folder / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secure(files):
+    with ForkedServer("--tls-cert", str(files / "cert"), "--tls-key", str(files / "key")) as server:
+        yield server
+
+
+def test_both_doors_are_encrypted(secure, files, monkeypatch):
+    assert (secure.url[:8], secure.http_url[:8]) == ("grpcs://", "https://")
+    secure.connect(ca_cert=files / "ca").store["a"] = [1]
+    secure.connect(ca_cert=b"\xef\xbb\xbf" + (files / "ca").read_bytes()).sync()
+    monkeypatch.setenv("FARTENSOR_CA_CERT", str(files / "ca"))
+    assert list(secure.connect().store) == ["a"]
+    trust = ssl.create_default_context(cafile=files / "ca")
+    with httpx.Client(verify=trust, trust_env=False, headers=secure.http.headers) as client:
+        assert client.get(f"{secure.http_url}/v1/tensors/a/data").json()["data"] == [1]
+        with pytest.raises(httpx.TransportError):
+            client.get(secure.http_url.replace("https", "http") + "/healthz")
+
+
+def test_the_images_health_check_follows_tls(secure, files):
+    port = secure.http_url.rpartition(":")[2]
+    env = clean_environment(FARTENSOR_HTTP_PORT=port, FARTENSOR_TLS_CERT=str(files / "cert"))
+    script = Path(__file__).parents[2] / "docker/healthcheck.py"
+    assert subprocess.run([sys.executable, script], env=env).returncode == 0
+
+
+def test_a_clients_mistakes_are_named(secure, server, files):
+    for target, options, kind, message in [
+        (secure, {}, ft.UnavailableError, "certificate is not trusted; pass ca_cert="),
+        (secure, {"url": secure.address}, ft.UnavailableError, "use grpcs://"),
+        (server, {"url": f"grpcs://{server.address}"}, ft.UnavailableError, "use grpc://"),
+        (server, {"ca_cert": files / "ca"}, ft.ArgumentError, "is not encrypted"),
+        (secure, {"ca_cert": files / "absent"}, ft.ArgumentError, "No such file"),
+        (secure, {"ca_cert": files / "key"}, ft.ArgumentError, "it is not PEM"),
+    ]:
+        with pytest.raises(kind, match=message):
+            target.connect(**options)
+
+
+@pytest.mark.parametrize(
+    ("cert", "key", "message"),
+    [
+        ("absent", "key", "cannot read --tls-cert"),
+        ("cert", "other", "is not the key of --tls-cert"),
+        ("key", "cert", "must be PEM"),
+    ],
+)
+def test_an_operators_mistakes_are_named(files, cert, key, message):
+    with pytest.raises(OSError, match=message):
+        Tls(files / cert, files / key).check()
+
+
+def test_serving_beyond_loopback_without_it_is_warned_of(server):
+    patch = "from fartensor_protos import rpc; rpc.is_loopback = lambda host: False"
+    with Server(patch=patch) as exposed:
+        assert "WARNING serving 127.0.0.1 without TLS" in exposed.log()
+    assert "TLS" not in server.log()
