@@ -134,6 +134,11 @@ def log_softmax(x: Operand, /, axis: Axis = -1) -> Tensor:
     return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(x.dtype, copy=False)
 
 
+def squared_sizes(x: Tensor) -> Tensor:
+    """`abs(x) ** 2`. For reals it avoids `abs`, whose kink would spoil second derivatives at 0."""
+    return (abs(x) if x.dtype.kind == "c" else x) ** 2
+
+
 def _shifted(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     """`x` less its largest element, if that is finite, and what was taken off."""
     x = x.astype(dtypes.widened(x.dtype), copy=False)

@@ -6,6 +6,9 @@ from functools import reduce
 from numpy.typing import DTypeLike
 
 from fartensor import _creation, _dispatch, _dtypes, _linear_algebra, _manipulation, _searching
+from fartensor._autograd.pseudo_inverse import record_pseudo_inverse
+from fartensor._autograd.recording import place_of
+from fartensor._formulas import squared_sizes
 from fartensor._tensor import Operand, Tensor
 from fartensor.linalg._factorisations import adjoint, inv, svd, svdvals
 from fartensor_protos.errors import MatrixShapeError, ShapeError
@@ -81,8 +84,7 @@ def pinv(
     """
     x = _dispatch.as_tensor(x)
     u, values, vh = svd(x, full_matrices=False)
-    inverted = _divided(1, values, _significant(x, values, rtol if rcond is None else rcond))
-    return adjoint(vh) @ (inverted[..., None] * adjoint(u))
+    return _pseudo_inverse(x, u, values, vh, rtol if rcond is None else rcond)
 
 
 def lstsq(
@@ -99,14 +101,34 @@ def lstsq(
     dtype = _dtypes.result_type(*[_dispatch.as_floating(x[:0]) for x in (a, b)])
     a, sides = a.astype(dtype, copy=False), b if b.ndim == 2 else b[:, None]
     u, values, vh = svd(a, full_matrices=False)
-    kept = _significant(
-        a, values, _dtypes.finfo(dtype).eps if rcond is not None and rcond < 0 else rcond
-    )
-    x = adjoint(vh) @ _divided(adjoint(u) @ sides, values[:, None], kept[:, None])
+    rtol = _dtypes.finfo(dtype).eps if rcond is not None and rcond < 0 else rcond
+    kept, closed = _significant(a, values, rtol), _has_real_gradient(a)
+    left, scales, right = (part.detach() if closed else part for part in (u, values, vh))
+    x = adjoint(right) @ _divided(adjoint(left) @ sides, scales[:, None], kept[:, None])
+    if closed:  # This adds zero: a product with the inverse itself would be less accurate.
+        inverse = _pseudo_inverse(a, u, values, vh, rtol)
+        x = x + (inverse - inverse.detach()) @ sides
     x, rank = x.astype(dtype, copy=False), kept.sum()
     determined = a.shape[0] > a.shape[1] and int(rank) == a.shape[1]
-    residuals = (abs(sides - a @ x) ** 2).sum(0) if determined else values[:0].copy()
+    residuals = squared_sizes(sides - a @ x).sum(0) if determined else values[:0].copy()
     return x if b.ndim == 2 else x[:, 0], residuals.astype(values.dtype, copy=False), rank, values
+
+
+def _has_real_gradient(x: Tensor) -> bool:
+    return x.dtype.kind != "c" and place_of(x) is not None
+
+
+def _pseudo_inverse(
+    x: Tensor, u: Tensor, values: Tensor, vh: Tensor, rtol: Operand | None
+) -> Tensor:
+    kept = _significant(x, values, rtol)
+    inverse = adjoint(vh) @ (_divided(1, values, kept)[..., None] * adjoint(u))
+    if not _has_real_gradient(x):
+        return inverse
+    if rtol is not None:  # What is inverted is `x` less the part that is cut off, which moves too.
+        cut = _searching.where(_significant(x, values, None) & ~kept, values, 0)
+        x = x - u * cut[..., None, :] @ vh
+    return record_pseudo_inverse(x, inverse.detach())
 
 
 def _divided(x: Operand, values: Tensor, kept: Tensor) -> Tensor:

@@ -176,6 +176,25 @@ def test_equal_eigenvalues_and_singular_values_have_gradients(session):
         assert_same(ft.grad(lambda x, f=values: f(x).sum())(np.eye(3)), np.eye(3), 1e-12)
 
 
+@pytest.mark.parametrize("rcond", [None, 1e-9])
+@pytest.mark.parametrize("shape", [(3, 3), (5, 3), (3, 5)])
+def test_least_squares_at_equal_singular_values(shape, rcond, session):
+    rng = np.random.default_rng(0)
+    u, _, vh = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+    sides = rng.normal(size=shape[0])
+    for a in (u @ vh, np.eye(*shape)):
+        check_gradient(lambda x: ft.linalg.pinv(x, rcond), np.stack([a, 2 * a]))
+        check_gradient(lambda x, b: ft.linalg.lstsq(x, b, rcond)[:2], a, sides)
+
+
+def test_least_squares_of_low_rank_and_on_an_even_grid(session):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(5, 2)), rng.normal(size=(2, 4))
+    check_gradient(lambda a, b: ft.linalg.pinv(a @ b, 1e-9), *factors)
+    check_gradient(lambda x: ft.linalg.pinv(x, 0.3), np.diag([4.0, 3, 0.5]) + 0.1)
+    check_gradient(lambda x, y: ft.polyfit(x, y, 1), np.array([-1.0, 0, 1]), np.array([1.0, 3, 2]))
+
+
 @pytest.mark.parametrize(
     ("function", "at", "expected"),
     [
