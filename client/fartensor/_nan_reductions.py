@@ -5,6 +5,7 @@ from math import inf, nan
 from numpy.typing import DTypeLike
 
 from fartensor import _dispatch, _elementwise, _searching
+from fartensor._formulas import squared_sizes
 from fartensor._statistics import Method, order_statistic
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos.dtypes import widened
@@ -56,7 +57,7 @@ def nanvar(
     x = _dispatch.as_floating(x)
     x = x if dtype is None else x.astype(dtype)
     wide, known = x.astype(widened(x.dtype), copy=False), x == x
-    squares = abs(_searching.where(known, wide - nanmean(wide, axis, keepdims=True), 0)) ** 2
+    squares = squared_sizes(_searching.where(known, wide - nanmean(wide, axis, keepdims=True), 0))
     freedom = known.sum(axis, keepdims=keepdims).astype(squares.dtype) - ddof
     spread = squares.sum(axis, keepdims=keepdims) / _searching.where(freedom > 0, freedom, 1)
     return _searching.where(freedom > 0, spread, nan).astype(x.real.dtype, copy=False)
@@ -72,7 +73,11 @@ def nanstd(
     keepdims: bool = False,
 ) -> Tensor:
     """The standard deviation of the elements that are not NaN."""
-    return _elementwise.sqrt(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))
+    spread = nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims)
+    if not spread.requires_grad:
+        return _elementwise.sqrt(spread)
+    flat = spread == 0  # As for `std`, the gradient there is zero.
+    return _searching.where(flat, 0, _elementwise.sqrt(_searching.where(flat, 1, spread)))
 
 
 def nanmin(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:

@@ -4,6 +4,8 @@ from math import inf
 from typing import Literal, TypeAlias
 
 from fartensor import _axes, _dispatch, _manipulation, _searching
+from fartensor._autograd.recording import place_of
+from fartensor._formulas import squared_sizes
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor.linalg._factorisations import inv, svdvals
 from fartensor_protos.dtypes import widened
@@ -19,26 +21,28 @@ def vector_norm(
     if isinstance(ord, str):
         raise ArgumentError(f"linalg.norm: a vector has no norm of order {quote(ord)}")
     x = _dispatch.as_floating(x)
-    sizes = abs(x.astype(widened(x.dtype), copy=False))
-    if ord == inf:
-        norms = sizes.max(axis, keepdims=keepdims, initial=None if x.size else 0)
+    wide = x.astype(widened(x.dtype), copy=False)
+    learned = place_of(ord) is not None  # A shortcut would leave such an order out of the result.
+    if ord == 2 and not learned:
+        norms = _powers(squared_sizes(wide).sum(axis, keepdims=keepdims), 0.5)
+    elif ord == inf:
+        norms = abs(wide).max(axis, keepdims=keepdims, initial=None if x.size else 0)
     elif ord == -inf:
-        norms = sizes.min(axis, keepdims=keepdims)
-    elif ord in (0, 1):
+        norms = abs(wide).min(axis, keepdims=keepdims)
+    elif ord in (0, 1) and not learned:
+        sizes = abs(wide)
         norms = (sizes if ord else sizes != 0).sum(axis, sizes.dtype, keepdims=keepdims)
-    elif ord == 2:
-        norms = _root((sizes * sizes).sum(axis, keepdims=keepdims), 2)
     else:
-        norms = _root((sizes**ord).sum(axis, keepdims=keepdims), ord)
+        norms = _powers(_powers(abs(wide), ord).sum(axis, keepdims=keepdims), 1 / ord)
     return norms.astype(x.real.dtype, copy=False)
 
 
-def _root(total: Tensor, order: float) -> Tensor:
-    if not total.requires_grad or order < 0:
-        return total ** (1 / order)
-    # A root is infinitely steep at zero. As in PyTorch, a vector of zeros gets a zero gradient.
-    zero = total == 0
-    return _searching.where(zero, 0, _searching.where(zero, 1, total) ** (1 / order))
+def _powers(x: Tensor, exponent: float) -> Tensor:
+    """A root is infinitely steep at zero. As in PyTorch, a zero gets a zero gradient."""
+    if not (x.requires_grad and 0 < exponent < 1):
+        return x**exponent
+    zero = x == 0
+    return _searching.where(zero, 0, _searching.where(zero, 1, x) ** exponent)
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:

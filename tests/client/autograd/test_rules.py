@@ -187,6 +187,16 @@ def test_least_squares_at_equal_singular_values(shape, rcond, session):
         check_gradient(lambda x, b: ft.linalg.lstsq(x, b, rcond)[:2], a, sides)
 
 
+@pytest.mark.parametrize("function", [ft.linalg.norm, ft.nanvar, ft.nanstd])
+def test_a_sum_of_squares_is_curved_at_a_zero(function, session):
+    check_gradient(function, np.array([0.0, 1, -1]))
+
+
+@pytest.mark.parametrize("order", [1.0, 2.0, 2.5])
+def test_the_order_of_a_norm_has_a_gradient(order, session):
+    check_gradient(ft.linalg.norm, np.array([1.0, -2, 3]), np.array(order))
+
+
 def test_least_squares_of_low_rank_and_on_an_even_grid(session):
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(5, 2)), rng.normal(size=(2, 4))
@@ -209,7 +219,11 @@ def test_least_squares_of_low_rank_and_on_an_even_grid(session):
         (lambda x: x ** np.array([0, 1]), [0.0, 0], [0, 1]),
         (lambda x: 0.0**x, [0.0, 2], [0, 0]),
         (ft.std, [2.0, 2], [0, 0]),
+        (ft.nanstd, [2.0, np.nan, 2], [0, 0, 0]),
         (ft.linalg.norm, [0.0, 0], [0, 0]),
+        (lambda x: ft.linalg.norm(x, 0.5), [0.0, 1, 4], [0, 3, 1.5]),
+        (lambda x: ft.linalg.norm(x, 3), [0.0, 0], [0, 0]),
+        (lambda x: ft.atan2(x[0], x[1]), [0.0, 0], [0, 0]),
         (lambda x: ft.logaddexp(x, -np.inf), [1.0, -np.inf], [1, 0.5]),
         (lambda x: ft.logaddexp(x, 0), [-1e4, 1e4], [0, 1]),
         (ft.logsumexp, [1e4, 1e4, -np.inf], [0.5, 0.5, 0]),

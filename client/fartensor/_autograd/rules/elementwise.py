@@ -70,6 +70,7 @@ define("where", None, lambda g, x1: ft.where(x1, g, 0), lambda g, x1: ft.where(x
 
 def _over_squared_radius(g: Tensor, x1: Any, x2: Any) -> Tensor:
     radius = ft.hypot(x1, x2)
+    radius = ft.where(radius == 0, 1, radius)  # At the origin `g` has a factor of zero.
     return g / radius / radius
 
 
