@@ -288,7 +288,9 @@ class TensorList:
         """As in arithmetic, Python's numbers have no dtype of their own."""
         x, wanted = _creation.asarray(value, device=device), self._slots.dtype
         weak = type(_dispatch.leading(value)) in (bool, int, float, complex)
-        if weak and wanted not in (None, x.dtype) and dtypes.promote([wanted], [x.dtype]) == wanted:
+        if wanted is None or wanted == x.dtype:  # Not `in`: to NumPy, float64 equals None.
+            return x
+        if weak and dtypes.promote([wanted], [x.dtype]) == wanted:
             return _creation.asarray(value, wanted, device=device)
         return x
 

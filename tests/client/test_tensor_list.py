@@ -255,6 +255,12 @@ def test_nothing_waits_not_even_a_mistake(session):
     assert result.tolist() == [[1, 2, 3], [0, 0, 0]]
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "uint8", "complex128"])
+def test_pythons_numbers_take_the_lists_dtype(dtype, session):
+    items = TensorList([[1, 2], [True, False]], dtype=dtype)
+    assert (items.stack().dtype, items.stack().tolist()) == (dtype, [[1, 2], [1, 0]])
+
+
 def test_elements_count_toward_memory_once_for_each_buffer(small_session):
     x = ft.ones((4, 10 * MIB), dtype="uint8")
     rows, same = TensorList.from_tensor(x), TensorList([x] * 100)
