@@ -109,7 +109,7 @@ class TensorList:
     def scatter(cls, t: Operand, indices: Indices, size: int | None = None) -> Self:
         """A list with row i of `t` in slot `indices[i]`. Of two rows for one slot, the later stays.
 
-        It has `size` slots, or else just enough.
+        It has `size` slots, or else just enough. A negative index needs `size`.
         """
         with about("TensorList.scatter"):
             wanted = _integers(indices, "indices")

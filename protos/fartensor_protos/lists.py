@@ -185,7 +185,12 @@ def cut_rows(x: Spec, indices: Sequence[int] | None = None, size: int | None = N
     indices = range(rows) if indices is None else indices
     if len(indices) != rows:
         raise ShapeError(f"there are {len(indices)} indices for the {rows} rows of shape {x.shape}")
-    size = max(max(indices, default=-1) + 1, 0) if size is None else size
+    if size is None:
+        if min(indices, default=0) < 0:
+            raise OutOfRangeError(
+                f"index {quote(min(indices))} counts from the end, so the list needs a size"
+            )
+        size = max(indices, default=-1) + 1
     check_size(size)
     row = Spec(x.shape[1:], x.dtype)
     return Cut(

@@ -241,6 +241,7 @@ def test_nothing_waits_not_even_a_mistake(session):
         (lambda: TensorList.split([1, 2], [1]), ft.ShapeError, "must sum to the 2 rows"),
         (lambda: TensorList.scatter([1, 2], [0]), ft.ShapeError, "1 indices for the 2 rows"),
         (lambda: TensorList.scatter([1], [4], 4), IndexError, "index 4"),
+        (lambda: TensorList.scatter([1, 2, 3], [0, 1, -1]), IndexError, "needs a size"),
         (lambda: TensorList.reserve(2**20 + 1, dtype=int), ft.LimitError, "limit is 1048576"),
         (lambda: pickle.dumps(items), TypeError, "cannot be pickled"),
     ]:
