@@ -126,3 +126,24 @@ def test_mistakes_say_what_to_do(session):
             call()
     with pytest.warns(UserWarning, match="give them one shape"):
         F.mse_loss(x[:, :1], x[:, 0])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        F.leaky_relu,
+        F.elu,
+        F.softplus,
+        F.dropout,
+        lambda x, a: F.layer_norm(x, 2, eps=a),
+        lambda x, a: F.scaled_dot_product_attention(x, x, x, scale=a),
+        lambda x, a: F.huber_loss(x, -x, delta=a),
+        lambda x, a: F.smooth_l1_loss(x, -x, beta=a),
+        lambda x, a: F.cross_entropy(x, [0, 1], label_smoothing=a),
+    ],
+)
+def test_a_setting_that_requires_grad_is_refused(call, session):
+    x, learned = ft.eye(2, dtype="float32"), nn.Parameter(0.5)
+    with pytest.raises(ft.ArgumentError, match="would get no gradient"):
+        call(x, learned)
+    assert call(x, learned.detach()).dtype == x.dtype

@@ -7,6 +7,7 @@ from typing import Literal
 import fartensor as ft
 from fartensor._dispatch import as_floating, as_tensor
 from fartensor._tensor import Operand, Tensor
+from fartensor.nn.functional._settings import setting
 from fartensor_protos.errors import ArgumentError, quote
 
 
@@ -22,15 +23,17 @@ def relu(input: Operand, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
-    return applied(lambda x: ft.where(x > 0, x, x * float(negative_slope)), input, inplace)
+    slope = setting("leaky_relu", "negative_slope", negative_slope)
+    return applied(lambda x: ft.where(x > 0, x, x * slope), input, inplace)
 
 
 def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    alpha = setting("elu", "alpha", alpha)
 
     def function(x: Tensor) -> Tensor:
         positive = x > 0
-        return ft.where(positive, x, ft.expm1(ft.where(positive, 0, x)) * float(alpha))
+        return ft.where(positive, x, ft.expm1(ft.where(positive, 0, x)) * alpha)
 
     return applied(function, input, inplace)
 
@@ -52,9 +55,9 @@ def silu(input: Operand, inplace: bool = False) -> Tensor:
 
 def softplus(input: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`; or `x`, where `beta * x` is past `threshold`."""
-    x = as_floating(input)
-    scaled = x * float(beta)
-    return ft.where(scaled > threshold, x, ft.logaddexp(scaled, 0) / float(beta))
+    x, beta = as_floating(input), setting("softplus", "beta", beta)
+    scaled = x * beta
+    return ft.where(scaled > threshold, x, ft.logaddexp(scaled, 0) / beta)
 
 
 def sigmoid(input: Operand) -> Tensor:

@@ -6,6 +6,7 @@ import fartensor as ft
 from fartensor._dispatch import as_tensor, as_tensors
 from fartensor._tensor import Operand, Tensor
 from fartensor.nn.functional._layers import dropout
+from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 
@@ -46,7 +47,8 @@ def scaled_dot_product_attention(
 def attention_weights(
     q: Tensor, k: Tensor, mask: Tensor | None, dropout_p: float, scale: float | None
 ) -> Tensor:
-    scores = (q * (max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale))) @ k.mT
+    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else setting(_NAME, "scale", scale)
+    scores = (q * scale) @ k.mT
     if mask is None:
         return dropout(ft.softmax(scores), dropout_p)
     if mask.dtype == bool:

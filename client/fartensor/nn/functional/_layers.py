@@ -10,6 +10,7 @@ from fartensor._dispatch import as_floating, as_tensor, as_tensors, index_dtype
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor.nn._weights import uniform_like
 from fartensor.nn.functional._activations import applied
+from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 
@@ -57,7 +58,8 @@ def layer_norm(
         raise ShapeError(f"layer_norm: shape {x.shape} does not end in {shape}")
     axes, wide = tuple(range(-len(shape), 0)), x.astype(widened(x.dtype), copy=False)
     centred = wide - wide.mean(axes, keepdims=True)
-    y = centred * ft.sqrt((centred**2).mean(axes, keepdims=True) + float(eps)) ** -1
+    eps = setting("layer_norm", "eps", eps)
+    y = centred * ft.sqrt((centred**2).mean(axes, keepdims=True) + eps) ** -1
     y = y.astype(x.dtype, copy=False)
     y = y if weight is None else y * weight
     return y if bias is None else y + bias
@@ -68,10 +70,11 @@ def dropout(input: Operand, p: float = 0.5, training: bool = True, inplace: bool
 
     The draws come from the global state of `fartensor.random`, on the device of `input`.
     """
+    p = setting("dropout", "p", p)
     check_probability("dropout", p)
     if not (training and p):
         return as_tensor(input)
-    scale = 1 / (1 - float(p)) if p < 1 else 0.0
+    scale = 1 / (1 - p) if p < 1 else 0.0
     return applied(lambda x: ft.where(uniform_like(x) < p, 0, x * scale), input, inplace)
 
 

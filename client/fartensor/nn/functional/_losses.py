@@ -9,6 +9,7 @@ from fartensor._dispatch import as_floating, as_tensor, as_tensors
 from fartensor._tensor import Operand, Tensor
 from fartensor.nn.functional._activations import logsigmoid
 from fartensor.nn.functional._layers import as_indices, check_probability
+from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import kind, widened
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 
@@ -32,6 +33,7 @@ def huber_loss(
     input: Operand, target: Operand, reduction: Reduction = "mean", delta: float = 1.0
 ) -> Tensor:
     """Half the squared error up to `delta`, and linear beyond."""
+    delta = setting("huber_loss", "delta", delta)
     if not delta > 0:
         raise ArgumentError(f"huber_loss: delta must be positive, not {delta}")
     return _reduced("huber_loss", _huber(_error("huber_loss", input, target), delta), reduction)
@@ -41,10 +43,11 @@ def smooth_l1_loss(
     input: Operand, target: Operand, *, reduction: Reduction = "mean", beta: float = 1.0
 ) -> Tensor:
     """The absolute error, rounded off within `beta` of zero."""
+    beta = setting("smooth_l1_loss", "beta", beta)
     if not beta >= 0:
         raise ArgumentError(f"smooth_l1_loss: beta must not be negative, but is {beta}")
     error = _error("smooth_l1_loss", input, target)
-    losses = _huber(error, beta) / float(beta) if beta else abs(error)
+    losses = _huber(error, beta) / beta if beta else abs(error)
     return _reduced("smooth_l1_loss", losses, reduction)
 
 
@@ -79,7 +82,8 @@ def cross_entropy(
 
     `label_smoothing` is the share of each target that is spread evenly over all classes.
     """
-    op, smoothing = "cross_entropy", float(label_smoothing)
+    op = "cross_entropy"
+    smoothing = setting(op, "label_smoothing", label_smoothing)
     check_probability(op, smoothing)
     x = as_tensor(input, beside=target)
     axis = _class_axis(op, x)
@@ -177,7 +181,7 @@ def _alike(op: str, input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
-    near = ft.clip(error, -float(delta), float(delta))
+    near = ft.clip(error, -delta, delta)
     return near * (error - near / 2)
 
 
