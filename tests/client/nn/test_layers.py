@@ -147,3 +147,8 @@ def test_a_setting_that_requires_grad_is_refused(call, session):
     with pytest.raises(ft.ArgumentError, match="would get no gradient"):
         call(x, learned)
     assert call(x, learned.detach()).dtype == x.dtype
+
+
+def test_gelu_has_a_gradient_at_large_halves(session):
+    gradient = ft.grad(lambda x: F.gelu(x, "tanh").sum())(np.float16([-2000, 2000]))
+    assert gradient.tolist() == [0, 1]

@@ -10,6 +10,9 @@ from fartensor._tensor import Operand, Tensor
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.errors import ArgumentError, quote
 
+_SATURATED = 10
+"""Past this, the tanh in `gelu` is 1 in every dtype, and its argument could overflow."""
+
 
 def applied(function: Callable[[Tensor], Tensor], input: Operand, inplace: bool) -> Tensor:
     x = as_tensor(input)
@@ -44,7 +47,8 @@ def gelu(input: Operand, approximate: Literal["none", "tanh"] = "none") -> Tenso
     if approximate == "none":
         return x * (ft.erfc(x * -sqrt(0.5)) * 0.5)
     if approximate == "tanh":
-        return x * ((1 + ft.tanh(x * (sqrt(2 / pi) + sqrt(2 / pi) * 0.044715 * x * x))) * 0.5)
+        z = ft.clip(x, -_SATURATED, _SATURATED)
+        return x * ((1 + ft.tanh(z * (sqrt(2 / pi) + sqrt(2 / pi) * 0.044715 * z * z))) * 0.5)
     raise ArgumentError(f"gelu: approximate must be 'none' or 'tanh', not {quote(approximate)}")
 
 
