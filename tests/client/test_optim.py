@@ -90,6 +90,10 @@ def test_mistakes_say_what_to_do(session):
     descend(other, 1)
     for call, message in [
         (lambda: optim.SGD(x), "give a list"),
+        (lambda: optim.SGD(nn.Linear(1, 1)), r"parameters\(\), not the module"),
+        (lambda: optim.SGD([x]).load_state_dict(other.state_dict()), "lacks momentum_buffer"),
+        (lambda: optim.SGD([x]).load_state_dict({"weight": x}), "param_groups"),
+        (lambda: descend(optim.Optimizer([x], {}), 1), "no step of its own"),
         (lambda: optim.SGD(iter([])), "no parameters"),
         (lambda: optim.SGD([x, x]), "given twice"),
         (lambda: optim.SGD([x * 2]), "computed from others"),
@@ -102,6 +106,33 @@ def test_mistakes_say_what_to_do(session):
     ]:
         with pytest.raises(ft.Error, match=message):
             call()
+
+
+class Adagrad(optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+
+    @ft.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for x in group["params"]:
+                state = self.state[x]
+                state["sum"] = state.get("sum", 0) + x.grad**2
+                x -= group["lr"] * x.grad / ft.sqrt(state["sum"])
+
+
+def test_an_optimiser_of_ones_own(session):
+    layer = nn.Linear(1, 1, bias=False)
+    layer.load_state_dict({"weight": [[0.0]]})
+    optimiser = Adagrad(layer.named_parameters(), 0.5)
+    assert layer.weight not in optimiser.state
+    for slope in (3.0, 4.0):
+        optimiser.zero_grad()
+        layer([slope]).backward()
+        optimiser.step()
+    assert layer.weight.item() == pytest.approx(-0.5 - 0.4)
+    assert [state["sum"].item() for state in optimiser.state.values()] == [25]
+    assert optimiser.state_dict()["state"][0]["sum"].item() == 25
 
 
 class Tagger(nn.Module):

@@ -15,6 +15,7 @@ class Adam(Optimizer):
     """
 
     _decoupled = False
+    _state_names = frozenset({"step", "exp_avg", "exp_avg_sq"})
 
     def __init__(
         self,

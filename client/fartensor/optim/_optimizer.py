@@ -1,25 +1,49 @@
 """What the optimisers share: groups of parameters, and a state for each parameter."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import fartensor as ft
 from fartensor._autograd.leaves import clear_gradients, is_leaf
 from fartensor._autograd.mode import no_grad, recording
 from fartensor._tensor import Tensor
-from fartensor_protos.errors import ArgumentError, ShapeError
+from fartensor.nn import Module
+from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
 
-Parameters: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]]
+Parameters: TypeAlias = Iterable[Tensor | tuple[str, Tensor]] | Iterable[dict[str, Any]]
 Group: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 
 
-class Optimizer(ABC):
+class _States(Mapping[Tensor, State]):
+    """Each parameter's state, found by identity, since tensors cannot be hashed."""
+
+    def __init__(self, optimiser: "Optimizer") -> None:
+        self._optimiser = optimiser
+
+    def __getitem__(self, x: Tensor) -> State:
+        """It starts empty."""
+        return self._optimiser._state_of(x)
+
+    def __contains__(self, x: object) -> bool:
+        return any(x is known for known in self)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter([x for x, state in self._optimiser._states.values() if state])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Optimizer:
     """Updates parameters in place from their gradients, without waiting.
 
-    It takes tensors, or dicts that each have some as "params", and settings of their own.
+    It takes tensors, or dicts that each have some as "params", and settings of their own. For an
+    optimiser of your own, override `step`, and keep what it remembers in `state`.
     """
+
+    _state_names: frozenset[str] = frozenset()
+    """What a state must have, unless it is empty."""
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -28,11 +52,18 @@ class Optimizer(ABC):
         self._states: dict[int, tuple[Tensor, State]] = {}  # By `id`: tensors cannot be hashed.
         if isinstance(params, Tensor):
             raise ArgumentError(f"{self._name}: give a list of tensors, not one tensor")
+        if isinstance(params, Module):
+            raise ArgumentError(f"{self._name}: give the module's parameters(), not the module")
         given: list[Any] = list(params)
         if not given:
             raise ArgumentError(f"{self._name}: there are no parameters to optimise")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
+
+    @property
+    def state(self) -> Mapping[Tensor, State]:
+        """A dict for each parameter, of what is carried from one step to the next."""
+        return _States(self)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Add "params", with any settings that are to differ from the defaults."""
@@ -40,6 +71,7 @@ class Optimizer(ABC):
             raise ArgumentError(f'{self._name}: a group is a dict that has "params"')
         given = param_group["params"]
         tensors = [given] if isinstance(given, Tensor) else list(given)
+        tensors = [x[1] if _is_named(x) else x for x in tensors]
         known = {id(x) for x in self._parameters()}
         for x in tensors:
             if not isinstance(x, Tensor):
@@ -68,7 +100,9 @@ class Optimizer(ABC):
             for group in self.param_groups:
                 for x in group["params"]:
                     if (g := x.grad) is not None:
-                        self._update(x, -g if group["maximize"] else g, self._state_of(x), group)
+                        self._update(
+                            x, -g if group.get("maximize") else g, self._state_of(x), group
+                        )
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -85,6 +119,14 @@ class Optimizer(ABC):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a `state_dict`, or one of PyTorch. If it does not fit, nothing changes."""
+        if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= set(state_dict):
+            raise ArgumentError('load_state_dict: an optimiser takes "state" and "param_groups"')
+        for state in state_dict["state"].values():
+            if state and (lacking := self._state_names - set(state)):
+                raise ArgumentError(
+                    f"load_state_dict: this is no state of {self._name}: it lacks "
+                    f"{', '.join(sorted(lacking))}"
+                )
         saved = state_dict["param_groups"]
         sizes = [[len(group["params"]) for group in side] for side in (saved, self.param_groups)]
         if sizes[0] != sizes[1]:
@@ -137,13 +179,17 @@ class Optimizer(ABC):
             if not group[name] >= 0:
                 raise ArgumentError(f"{self._name}: {name} must be at least 0, not {group[name]}")
 
-    @abstractmethod
     def _check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
 
-    @abstractmethod
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
         """Write to `x` and its state, but not to `g`. The first time, the state is empty."""
+        raise UnsupportedError(f"{self._name} has no step of its own; define one")
+
+
+def _is_named(entry: object) -> bool:
+    """Whether it is a pair from `named_parameters`."""
+    return isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str)
 
 
 def _loaded(x: Tensor, given: Mapping[str, Any]) -> State:

@@ -9,6 +9,8 @@ from fartensor_protos.errors import ArgumentError
 class SGD(Optimizer):
     """Steps against the gradient, or with `momentum` against a decaying sum of gradients."""
 
+    _state_names = frozenset({"momentum_buffer"})
+
     def __init__(
         self,
         params: Parameters,
