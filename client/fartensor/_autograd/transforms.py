@@ -18,7 +18,7 @@ from fartensor._autograd.mode import mode, recording
 from fartensor._autograd.recording import current_place, place_of
 from fartensor._autograd.trees import leaves_of, map_leaves
 from fartensor._tensor import Tensor
-from fartensor_protos.errors import ArgumentError
+from fartensor_protos.errors import ArgumentError, DTypeError
 
 
 def grad(
@@ -90,6 +90,13 @@ def _positions(numbers: Sequence[int], count: int) -> list[int]:
 
 def _variable(given: Any, beside: Tensor | None) -> Tensor:
     """A copy of an argument at a new node, through which any outer gradient passes unchanged."""
+    if isinstance(given, int):
+        raise DTypeError(f"grad: only real floats have gradients, not {given}; give it as a float")
+    if callable(given):
+        raise ArgumentError(
+            f"grad: cannot differentiate with respect to a {type(given).__name__}; give tensors "
+            "in lists, tuples and dicts, or for a module use backward()"
+        )
     x = _dispatch.as_tensor(given, beside)
     check_real("grad", x)
     node = Node("grad", (place_of(x),), lambda gradients, wanted: [gradients[0]])

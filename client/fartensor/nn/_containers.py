@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, overload
 
 from fartensor.nn._module import Module
-from fartensor_protos.errors import OutOfRangeError
+from fartensor_protos.errors import ArgumentError, OutOfRangeError, quote
 
 
 class _Ordered(Module):
@@ -65,6 +65,11 @@ class Sequential(_Ordered):
         given: Any = modules
         named = len(given) == 1 and isinstance(given[0], Mapping)
         for name, module in given[0].items() if named else enumerate(given):
+            if not isinstance(module, Module):
+                raise ArgumentError(
+                    f"Sequential: {quote(module)} is not a module; give each one as an argument, "
+                    "as in Sequential(Linear(2, 2), ReLU()) or Sequential(*layers)"
+                )
             self.add_module(str(name), module)
 
     def forward(self, input: Any) -> Any:

@@ -149,6 +149,11 @@ class Module:
 
         Unless `strict` is false, the names must be exactly those of `state_dict()`.
         """
+        if not isinstance(state_dict, Mapping):
+            raise ArgumentError(
+                f"load_state_dict: takes names and tensors, not a {type(state_dict).__name__}; "
+                "give a module's state_dict(), or a file's fartensor.load(path)"
+            )
         targets = self.state_dict()
         keys = IncompatibleKeys(
             [name for name in targets if name not in state_dict],

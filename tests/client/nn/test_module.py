@@ -69,7 +69,7 @@ def test_mistakes_say_what_to_do(session):
         (lambda: model.register_buffer("a.b", None), "use another name"),
         (lambda: model.register_buffer("train", None), "use another name"),
         (lambda: model.register_parameter("w", ft.ones(1)), "must be a Parameter"),
-        (lambda: nn.Sequential(nn.ReLU), "must be a Module"),
+        (lambda: model.add_module("relu", nn.ReLU), "must be a Module"),
         (lambda: model.layers(1), "has no forward"),
         (lambda: model.layers[2], "out of range for 2 modules"),
         (lambda: model.to(int), "must be a real float"),
@@ -153,3 +153,17 @@ def test_repr(session):
         "  )",
         ")",
     ]
+
+
+def test_a_wrong_kind_of_argument_says_what_is_wanted(session):
+    model = nn.Linear(1, 1)
+    for call, message in [
+        (lambda: model.load_state_dict("model.safetensors"), "not a str.*fartensor.load"),
+        (lambda: model.load_state_dict(model), "not a Linear.*state_dict"),
+        (lambda: nn.Sequential([model]), r"Sequential\(\*layers\)"),
+        (lambda: nn.Sequential(nn.ReLU), r"ReLU\(\)"),
+        (lambda: ft.grad(lambda m: m([1.0]).sum())(model), "for a module use backward"),
+        (lambda: ft.grad(ft.sin)(2), "not 2; give it as a float"),
+    ]:
+        with pytest.raises(ft.Error, match=message):
+            call()
