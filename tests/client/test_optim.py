@@ -167,3 +167,34 @@ def test_a_training_step_waits_for_nothing_and_keeps_nothing(make, session):
     assert late.round_trips == 0
     assert late.live_bytes - early.live_bytes == last.nbytes
     assert last < first
+
+
+@pytest.mark.gpu
+def test_steps_on_a_gpu_and_across_devices_are_those_on_the_cpu(gpu_session):
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.normal(size=(8, 3)).astype("float32"), rng.integers(2, size=8)
+    start = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
+
+    def train(*placements):
+        model, losses = copy.deepcopy(start), []
+        optimiser = optim.Adam(model.parameters(), 0.1)
+        for body, head in placements:
+            model[:2].to(body)
+            model[2].to(head)
+            before = gpu_session.stats().round_trips
+            optimiser.zero_grad()
+            losses.append(nn.functional.cross_entropy(model[2](model[:2](inputs).to(head)), labels))
+            losses[-1].backward()
+            optimiser.step()
+            assert gpu_session.stats().round_trips == before
+            assert [x.grad.device for x in model.parameters()] == [body, body, head, head]
+        return [x.item() for x in losses], [x.numpy() for x in model.parameters()]
+
+    gpu, cpu = "cuda:0", "cpu"
+    expected_losses, expected_weights = train(*[(cpu, cpu)] * 3)
+    assert expected_losses[-1] < expected_losses[0]
+    for placements in ([(gpu, gpu)] * 3, [(gpu, cpu), (cpu, gpu), (gpu, cpu)]):
+        losses, weights = train(*placements)
+        assert losses == pytest.approx(expected_losses, abs=1e-4)
+        for found, expected in zip(weights, expected_weights, strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-3)
