@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
-from fartensor import _creation, _dispatch, _transfer
+from fartensor import _creation, _dispatch, _progress, _transfer
 from fartensor._device import Device
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
@@ -21,7 +21,12 @@ def upload(payloads: Iterable[Payload], device: Device) -> list[Tensor]:
     tensors = []
     unconfirmed: deque[tuple[Ticket, int]] = deque()
     in_flight = 0
-    with ExitStack() as undo:  # Or an error's traceback would keep them alive.
+    payloads = list(payloads)
+    total = sum(payload.spec.nbytes for payload in payloads)
+    with (
+        _progress.Meter("loading", total, lambda: device.session._transport.bytes_sent),
+        ExitStack() as undo,  # Or an error's traceback would keep them alive.
+    ):
         for spec, chunks in payloads:
             tensor = _creation.zeros(spec.shape, spec.dtype, device=device)
             undo.callback(tensor.free)
@@ -38,11 +43,22 @@ def upload(payloads: Iterable[Payload], device: Device) -> list[Tensor]:
                     ticket, size = unconfirmed.popleft()
                     raise_failure(ticket.wait())
                     in_flight -= size
+                _progress.refresh()
         device.session._round_trips += 1
         for ticket, _ in unconfirmed:
             raise_failure(ticket.wait())
         undo.pop_all()
     return tensors
+
+
+def saving(values: Iterable[object]) -> _progress.Meter:
+    """The block in which the tensors among `values` are downloaded to a file."""
+    tensors = [x for x in values if isinstance(x, Tensor)]
+    sessions = {x.device.session for x in tensors}
+    total = sum(x.nbytes for x in tensors)
+    return _progress.Meter(
+        "saving", total, lambda: sum(s._transport.bytes_received for s in sessions)
+    )
 
 
 def download(tensor: Tensor) -> Iterator[memoryview]:
@@ -53,6 +69,7 @@ def download(tensor: Tensor) -> Iterator[memoryview]:
     """
     if tensor.nbytes <= FILE_WINDOW_BYTES:
         yield as_bytes(_transfer.to_host(tensor))
+        _progress.refresh()
         return
     _dispatch.check(tensor)  # If it failed, its shape may have too many blocks to list.
     outbox = tensor.device.session._outbox
@@ -71,4 +88,5 @@ def download(tensor: Tensor) -> Iterator[memoryview]:
 
 def _arrived(ticket: Ticket, pieces: list[memoryview]) -> list[memoryview]:
     raise_failure(ticket.wait())
+    _progress.refresh()
     return pieces

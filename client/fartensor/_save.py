@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from fartensor._file_access import PATH_TYPES, File, name_of, writing
-from fartensor._file_transfer import download
+from fartensor._file_transfer import download, saving
 from fartensor._tensor import Operand, Tensor
 from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
@@ -47,7 +47,7 @@ def save(
     with about(f"save: {name_of(file)}"):
         if format not in _FORMATS:
             raise ArgumentError(f"format must be one of {_FORMATS}, not {quote(format)}")
-        with writing(file) as stream:
+        with saving(arr.values() if isinstance(arr, Mapping) else [arr]), writing(file) as stream:
             match format, arr:
                 case "npy" | "csv" | "json", Mapping():
                     raise ArgumentError(f".{format} holds one array; use .npz or .safetensors")
@@ -87,7 +87,7 @@ def _savez(
         if taken := numbered.keys() & kwds:
             raise ArgumentError(f"{min(taken)!r} is the name of a positional array too")
         payloads = _payloads(kwds | numbered)
-        with writing(file) as stream:
+        with saving([*args, *kwds.values()]), writing(file) as stream:
             npz.write(stream, payloads, compress=compress)
 
 

@@ -179,6 +179,7 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._spec.shape
 
     @shape.setter
@@ -187,26 +188,32 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a `numpy.dtype`."""
         return self._spec.dtype
 
     @property
     def device(self) -> Device:
+        """Where the elements are."""
         return self._device
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._spec.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._spec.size
 
     @property
     def nbytes(self) -> int:
+        """The bytes that a download would bring."""
         return self._spec.nbytes
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self._spec.dtype.itemsize
 
     def __len__(self) -> int:
@@ -399,12 +406,15 @@ class Tensor:
         return _transfer.to_host(self).item()
 
     def __repr__(self) -> str:
-        values = _display.values_of(self, ", ", "Tensor(")
-        facts = f"shape={self.shape}, dtype={self.dtype}, device={self._device}"
-        return f"Tensor({values}, {facts}{', requires_grad=True' * self.requires_grad})"
+        return _text.as_repr(self)
 
     def __str__(self) -> str:
-        return _display.values_of(self, " ")
+        return _text.as_str(self)
+
+    def _repr_html_(self) -> str:
+        from fartensor._display import cards
+
+        return cards.of_tensor(self)
 
     def __format__(self, spec: str) -> str:
         return format(self._only_value("format") if spec and not self.ndim else str(self), spec)
@@ -648,7 +658,6 @@ from fartensor import (  # noqa: E402
     _creation,
     _cumulative,
     _dispatch,
-    _display,
     _dtypes,
     _elementwise,
     _flat,
@@ -666,3 +675,4 @@ from fartensor import (  # noqa: E402
 )
 from fartensor._autograd import leaves as _leaves  # noqa: E402
 from fartensor._autograd import recording as _recording  # noqa: E402
+from fartensor._display import text as _text  # noqa: E402

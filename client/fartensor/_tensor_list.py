@@ -248,6 +248,11 @@ class TensorList:
         known = "".join(f", {name}={fact}" for name, fact in facts.items() if fact is not None)
         return f"<TensorList of {slots.size}{known}>"
 
+    def _repr_html_(self) -> str:
+        from fartensor._display import cards
+
+        return cards.of_list(self)
+
     @property
     def _device(self) -> Device:
         return _connect.resolve_device(self._slots.device, self._session)

@@ -1,11 +1,13 @@
 """Data between the caller's memory and the server, in chunks and with no second full copy."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch
+from fartensor import _dispatch, _progress
 from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
@@ -21,8 +23,10 @@ from fartensor_protos.errors import (
     ScalarOverflowError,
     ShapeError,
 )
-from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES, MAX_RANK
+from fartensor_protos.limits import CHUNK_BYTES, MAX_QUEUED_UPLOAD_BYTES, MAX_RANK
 from fartensor_protos.v1 import service_pb2 as pb
+
+_UNMETERED = nullcontext()
 
 
 def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray") -> Tensor:
@@ -87,25 +91,28 @@ def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
 
     allocated = session._outbox.request(pb.Request(check=handle))
     offset = 0
-    for chunk in chunks(array, dtype):
-        if allocated.outcome is not None:  # Stop at a refusal, but do not wait for one.
-            raise_failure(allocated.wait())
-        session._outbox.put_data(handle, offset, chunk)
-        offset += len(chunk)
-    # The queue holds views of the caller's memory, which must not change until they have left.
-    _dispatch.check(tensor)
+    with _progress.Meter("uploading", tensor.nbytes, lambda: session._transport.bytes_sent):
+        for chunk in chunks(array, dtype):
+            if allocated.outcome is not None:  # Stop at a refusal, but do not wait for one.
+                raise_failure(allocated.wait())
+            session._outbox.put_data(handle, offset, chunk)
+            offset += len(chunk)
+            _progress.refresh()
+        # The queue holds views of the caller's memory, which must not change until they have left.
+        _dispatch.check(tensor)
     return tensor
 
 
-def to_host(tensor: Tensor, out: NDArray[Any] | None = None, *, peek: bool = False) -> NDArray[Any]:
-    """The tensor's values, in `out` or in a new array. With `peek`, a failure stays unreported."""
+def to_host(tensor: Tensor, out: NDArray[Any] | None = None) -> NDArray[Any]:
+    """The tensor's values, in `out` or in a new array."""
     if out is not None:
         _check_out(out, tensor)
         if not out.flags.c_contiguous:
             np.copyto(out, to_host(tensor))
             return out
-    download = _Download(tensor, out, peek)
-    tensor._device.session._ask(download.request, download.receive)
+    download = _Download(tensor, out, peek=False)
+    with _metered([download], tensor.nbytes):
+        tensor._device.session._ask(download.request, download.receive)
     return download.result()
 
 
@@ -115,6 +122,15 @@ def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
         if not isinstance(x, Tensor):
             raise ArgumentError(f"fetch: give each tensor as an argument, not a {type(x).__name__}")
         recording.check_readable("fetch", x)
+    return _read_all(tensors, report=True)
+
+
+def peek(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
+    """`fetch`, except that a failure which it raises does not count as reported."""
+    return _read_all(tensors, report=False)
+
+
+def _read_all(tensors: Sequence[Tensor], *, report: bool) -> tuple[NDArray[Any], ...]:
     # They only peek, so that the one failure which is raised is the only one to count as reported.
     downloads = [_Download(x, None, peek=True) for x in tensors]
     tickets = []
@@ -123,14 +139,23 @@ def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
             tickets.append(x._device.session._outbox.request(download.request, download.receive))
         for session in {x._device.session for x in tensors}:
             session._round_trips += 1
-        for x, ticket in zip(tensors, tickets, strict=True):
-            if (reply := ticket.wait()).HasField("error"):
-                _dispatch.check(x)
+        with _metered(downloads, sum([x.nbytes for x in tensors])):
+            for x, ticket in zip(tensors, tickets, strict=True):
+                reply = ticket.wait()
+                if report and reply.HasField("error"):
+                    _dispatch.check(x)
                 raise_failure(reply)
+                _progress.refresh()
     finally:
         for ticket in tickets:
             ticket.abandon()
     return tuple([download.result() for download in downloads])
+
+
+def _metered(downloads: "list[_Download]", nbytes: int) -> AbstractContextManager[object]:
+    if nbytes <= CHUNK_BYTES:  # It comes in one piece.
+        return _UNMETERED
+    return _progress.Meter("downloading", nbytes, lambda: sum(x.received for x in downloads))
 
 
 class _Download:
@@ -140,11 +165,11 @@ class _Download:
         if not tensor._handle:
             raise _dispatch.freed("numpy")
         self.request = pb.Request(read={"handle": tensor._handle, "peek": peek})
-        self._spec, self._array, self._offset = tensor._spec, out, 0
+        self._spec, self._array, self.received = tensor._spec, out, 0
 
     def receive(self, data: memoryview) -> None:
-        put_bytes(self.result(), self._offset, data)
-        self._offset += len(data)
+        put_bytes(self.result(), self.received, data)
+        self.received += len(data)
 
     def result(self) -> NDArray[Any]:
         if self._array is None:

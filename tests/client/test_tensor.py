@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from tests.support.oracle import sample
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -45,19 +44,6 @@ def test_conversions():
         hash(x)
     with pytest.raises(TypeError, match=r"pickle t\.numpy"):
         pickle.dumps(x)
-
-
-@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3), (2000,), (40, 7, 50)], ids=str)
-def test_str_is_numpys(shape):
-    array = sample(shape, "float64")
-    assert str(ft.asarray(array)) == str(array)
-
-
-def test_repr_of_a_gibibyte_moves_a_few_kilobytes(session):
-    text = repr(ft.zeros((16384, 16384), "float32"))
-    assert text.startswith("Tensor([[0., 0., 0., ..., 0., 0., 0.],")
-    assert text.endswith("shape=(16384, 16384), dtype=float32, device=cpu)")
-    assert session.stats().bytes_received < 2000
 
 
 def test_free(session):

@@ -241,6 +241,11 @@ class Module:
         body = "\n".join([settings, *lines] if settings else lines)
         return f"{name}(\n{indent(body, '  ')}\n)"
 
+    def _repr_html_(self) -> str:
+        from fartensor._display import cards
+
+        return cards.of_module(self)
+
 
 def _dotted(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name

@@ -1,0 +1,170 @@
+"""What a notebook shows for a tensor, a list, a module, a session and a store."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element
+
+from fartensor._display import charts
+from fartensor._display.markup import card, code, counted, element, muted, number, table
+from fartensor._display.summary import Summary, summarise
+from fartensor._display.text import corners_of, excuse
+from fartensor._tensor import Tensor
+from fartensor_protos.dtypes import dtype_named, kind
+from fartensor_protos.errors import Error
+from fartensor_protos.sizes import format_size
+from fartensor_protos.spec import Spec
+from fartensor_protos.v1 import service_pb2 as pb
+
+if TYPE_CHECKING:
+    from fartensor._session import Session
+    from fartensor._tensor_list import TensorList
+    from fartensor.nn import Module
+
+MAX_ROWS = 30
+SUMMARISED_FROM = 16
+"""Fewer elements than this are taken in at a glance."""
+
+
+def of_tensor(x: Tensor) -> str:
+    facts = [x.shape, x.dtype, x.device, format_size(x.nbytes)]
+    facts += ["requires grad"] if x.requires_grad else []
+    try:
+        values = code(corners_of(x).text(", "))
+    except Error as error:
+        return card("Tensor", facts, _instead(error))
+    if x.size < SUMMARISED_FROM:
+        return card("Tensor", facts, values)
+    try:
+        summary = summarise(x)
+    except Error as error:
+        return card("Tensor", facts, values, muted(f"No statistics: {type(error).__name__}."))
+    return card("Tensor", facts, values, _panels(x, summary), *_caveats(x, summary))
+
+
+def of_list(items: "TensorList") -> str:
+    """It asks the server nothing."""
+    if not items._handle:
+        return card("TensorList", ["closed"])
+    with items._lock:
+        slots = items._slots
+        unset = slots.size - len(slots.elements)
+        shown = [slots.elements.get(at) for at in range(min(slots.size, MAX_ROWS))]
+        nbytes = sum(held.spec.nbytes for held in slots.elements.values())
+    facts = [
+        counted(slots.size, "slot") + (f", {unset:,} unset" if unset else ""),
+        None if slots.max_size is None else f"at most {slots.max_size:,}",
+        None if slots.element_shape is None else f"each {slots.element_shape}",
+        slots.dtype,
+        slots.device,
+        format_size(nbytes),
+    ]
+    rows = [
+        (at, held.spec.shape, format_size(held.spec.nbytes)) if held else (at, "unset", "")
+        for at, held in enumerate(shown)
+    ]
+    listing = _listing((">Slot", "Shape", ">Size"), rows, slots.size)
+    return card("TensorList", [fact for fact in facts if fact is not None], *listing)
+
+
+def of_module(module: "Module") -> str:
+    """It asks the server nothing."""
+    parameters = list(module.parameters())
+    frozen = sum(x.size for x in parameters if not x.requires_grad)
+    facts = [
+        counted(sum(x.size for x in parameters), "parameter")
+        + (f", {frozen:,} frozen" if frozen else ""),
+        *dict.fromkeys(str(x.dtype) for x in parameters),
+        *dict.fromkeys(str(x.device) for x in parameters),
+        format_size(sum(x.nbytes for x in parameters)),
+        "training" if module.training else "evaluating",
+    ]
+    layers = [
+        (path, layer, own)
+        for path, layer in module.named_modules()
+        if (own := dict(layer.named_parameters(recurse=False)))
+        or not any(True for _ in layer.children())
+    ]
+    rows = [
+        (
+            path,
+            f"{type(layer).__name__}({layer.extra_repr()})",
+            ", ".join(f"{name} {x.shape}" for name, x in own.items()),
+            f"{sum(x.size for x in own.values()):,}" if own else "",
+        )
+        for path, layer, own in islice(layers, MAX_ROWS)
+    ]
+    listing = _listing(("Name", "Layer", "Parameters", ">Count"), rows, len(layers))
+    return card(type(module).__name__, facts, *listing)
+
+
+def of_session(session: "Session") -> str:
+    """It asks the server nothing, since the answer would wait for all queued work."""
+    if error := session._outbox.error:
+        return card("Session", [session.url], _instead(error))
+    rows = [
+        (
+            f"{device} (default)" if device is session._default_device else device,
+            device.description,
+            format_size(device.memory_limit),
+        )
+        for device in session.devices()
+    ]
+    facts = [session.url, f"{session.promotion} promotion"]
+    return card("Session", facts, table(("Device", "Description", ">Memory limit"), rows))
+
+
+def of_store(session: "Session") -> str:
+    """One round trip, however many names there are. No tensor is loaded."""
+    try:
+        page = session._ask(pb.Request(list={"limit": MAX_ROWS}))
+    except Error as error:
+        return card("Store", [session.url], _instead(error))
+    rows = []
+    for stored in page.stored:
+        spec = Spec(tuple(stored.shape), dtype_named(stored.dtype))
+        rows.append((stored.name, spec.shape, spec.dtype, stored.device, format_size(spec.nbytes)))
+    total = len(rows) + page.remaining
+    listing = _listing(("Name", "Shape", "Dtype", "Device", ">Size"), rows, total)
+    return card("Store", [session.url, counted(total, "tensor")], *listing)
+
+
+def _panels(x: Tensor, summary: Summary) -> Element:
+    rows: list[tuple[str, float | None]] = []
+    drawn = []
+    if spread := summary.distribution:
+        if kind(x.dtype) == "b":
+            true = round(spread.mean * summary.examined)
+            rows += [("true", true), ("false", summary.examined - true)]
+        else:
+            rows += [("min", spread.least), ("max", spread.most)]
+            rows += [("mean", spread.mean), ("std", spread.std)]
+            if spread.histogram:
+                drawn.append(charts.histogram(spread.histogram, spread.least, spread.most))
+    rows += [("NaN", summary.nans or None), ("infinite", summary.infinities or None)]
+    if summary.cells is not None:
+        *_, height, width = [1, *[n for n in x.shape if n > 1]]
+        drawn.append(charts.heat_map(summary.cells, width / height))
+    figures = table(("", ">"), [(name, number(value)) for name, value in rows if value is not None])
+    style = "display:flex;flex-wrap:wrap;align-items:flex-start;gap:8px 24px"
+    return element("div", figures, *drawn, style=style)
+
+
+def _caveats(x: Tensor, summary: Summary) -> list[Element]:
+    notes = []
+    if kind(x.dtype) == "c":
+        notes.append("Of the magnitudes.")
+    if summary.examined < x.size:
+        notes.append(
+            f"From an evenly spaced sample of {summary.examined:,} of {x.size:,} elements."
+        )
+    return [muted(" ".join(notes))] if notes else []
+
+
+def _listing(columns: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> list[Element]:
+    more = [muted(f"and {total - len(rows):,} more")] if total > len(rows) else []
+    return [table(columns, rows), *more] if rows else []
+
+
+def _instead(error: Error) -> Element:
+    return code(excuse(error), wrap=True)
