@@ -11,7 +11,7 @@ VENVS := .venvs
 demo: $(VENVS)/demo/ready
 	$(<D)/bin/python examples/digits.py
 
-test: $(VENVS)/test+test-nvrtc+test-web/ready
+test: $(VENVS)/test+test-notebook+test-nvrtc+test-web/ready
 	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 # Comparisons with PyTorch and with distilgpt2, which are too large a download for `make test`.

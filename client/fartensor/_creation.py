@@ -8,12 +8,12 @@ from typing import Any, Literal, TypeAlias, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _dispatch, _placement, _transfer
+from fartensor import _connect, _dispatch, _dlpack, _placement, _transfer
 from fartensor._autograd import recording
 from fartensor._autograd.mode import no_grad
 from fartensor._device import Device
 from fartensor._prepare import params_of, plain
-from fartensor._tensor import DLPACK_CPU, Operand, ShapeLike, Tensor
+from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor_protos import dtypes
 from fartensor_protos.errors import ArgumentError
 
@@ -84,8 +84,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         return asarray(x, device=device, copy=copy)
     if copy is False:
         raise BufferError("from_dlpack: data cannot reach the server without a copy")
-    on_host = x.__dlpack_device__()[0] == DLPACK_CPU
-    return asarray(np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu"), device=device)
+    return asarray(_dlpack.to_array(x), device=device)
 
 
 def astype(

@@ -67,7 +67,7 @@ def array2string(x: Operand, /, *args: Any, **kwargs: Any) -> str:
 
 def ndenumerate(x: Operand, /) -> Iterator[tuple[tuple[int, ...], Any]]:
     """Each index, with its element as NumPy's scalar. It waits, once."""
-    return np.ndenumerate(np.asarray(x))
+    return np.ndenumerate(np.asarray(x.numpy() if isinstance(x, Tensor) else x))
 
 
 def vectorize(function: Callable[..., Any], /, **options: Any) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, Union
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fartensor import _dlpack
 from fartensor._device import Device
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -24,9 +25,6 @@ ShapeLike: TypeAlias = int | Sequence[int]
 
 _Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
 _Function = TypeVar("_Function")
-
-DLPACK_CPU = 1
-_HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
 class Storage:
@@ -343,10 +341,18 @@ class Tensor:
         _recording.check_readable("numpy", self)
         return _transfer.to_host(self, out)
 
+    def to_numpy(self) -> NDArray[Any]:
+        """`numpy`, as libraries call it: it warns of the first large download in a session.
+
+        Matplotlib looks for this name, and would otherwise read a histogram's data one by one.
+        """
+        _implicit.note_download(self)
+        return self.numpy()
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
-        return np.asarray(self.numpy(), dtype)
+        return np.asarray(self.to_numpy(), dtype)
 
     def item(self, *index: Any) -> Any:
         """The only element as a Python number; or that at an index, or at a flat position."""
@@ -550,13 +556,12 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any:
         """A download. So it cannot be had without a copy, or on another device than this CPU."""
-        if copy is False or dl_device not in (None, (DLPACK_CPU, 0)):
+        if copy is False or dl_device not in (None, (_dlpack.CPU, 0)):
             raise BufferError("a remote tensor can be exported only as a copy on the CPU")
-        array = self.numpy()
-        return array.__dlpack__(max_version=max_version) if _HAS_DLPACK_1 else array.__dlpack__()
+        return _dlpack.to_capsule(self.to_numpy(), max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CPU, 0
+        return _dlpack.CPU, 0
 
     # Operators.
 
@@ -661,6 +666,7 @@ from fartensor import (  # noqa: E402
     _dtypes,
     _elementwise,
     _flat,
+    _implicit,
     _indexing,
     _info,
     _linear_algebra,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _progress
+from fartensor import _dispatch, _dlpack, _progress
 from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
@@ -76,7 +76,12 @@ def _has_own_dtype(data: Any) -> bool:
 def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
     if isinstance(data, np.ndarray) and data.dtype.kind in "buifc":
         return np.asarray(data)  # It is converted chunk by chunk, as it is sent.
-    return np.asarray(data, dtype)
+    try:
+        return np.asarray(data, dtype)
+    except TypeError:
+        if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+            raise
+    return _dlpack.to_array(data)  # PyTorch gives bfloat16, or what is on a GPU, only this way.
 
 
 def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:

@@ -112,3 +112,14 @@ def test_importing_the_client_loads_no_server():
     loaded = set(subprocess.check_output([sys.executable, "-c", listing], text=True).split())
     assert "fartensor_protos" in loaded
     assert not loaded & {"fartensor_server", "fartensor_backends", "fastapi", "uvicorn", "typer"}
+
+
+def test_bfloat16_crosses_dlpack_under_its_own_name():
+    class Foreign:
+        __dlpack__ = (x := ft.asarray([1.5, -2], ft.bfloat16)).__dlpack__
+        __dlpack_device__ = x.__dlpack_device__
+
+    with pytest.raises((RuntimeError, BufferError), match="dtype"):
+        np.from_dlpack(Foreign())
+    back = ft.from_dlpack(Foreign())
+    assert (back.dtype, back.tolist()) == (ft.bfloat16, [1.5, -2])
