@@ -8,7 +8,7 @@ y = ft.tanh(x @ x.T) * 2 + 1  # Returns at once.
 y.numpy()  # One round trip.
 """
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 # `Tensor` and the functions need each other, and can be loaded only in this order.
 from fartensor import _tensor  # noqa: F401
@@ -449,7 +449,7 @@ ndarray = Tensor
 
 _ufunc_methods.attach()
 
-if not _TYPE_CHECKING:  # It would make a type checker accept any name.
+if not _typing.TYPE_CHECKING:  # It would make a type checker accept any name.
     __getattr__ = _missing.explain
 
 __all__ = [

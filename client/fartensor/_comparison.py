@@ -1,5 +1,7 @@
 """Whether tensors are equal, or nearly."""
 
+from __future__ import annotations
+
 from math import inf
 
 from fartensor import _dispatch, _elementwise

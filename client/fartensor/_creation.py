@@ -1,5 +1,7 @@
 """Functions that make tensors."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable
 from itertools import islice

@@ -1,5 +1,7 @@
 """Running totals, differences and their kin, along one axis."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import DTypeLike

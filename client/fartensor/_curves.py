@@ -1,5 +1,7 @@
 """Interpolation, convolution and phases."""
 
+from __future__ import annotations
+
 from math import pi
 from typing import Literal, TypeAlias
 

@@ -1,5 +1,7 @@
 """A device of one session."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from fartensor_protos.dtypes import DTYPES, DType
@@ -16,7 +18,7 @@ class Device:
     It equals its own name, so `t.device == "cpu"` works.
     """
 
-    def __init__(self, session: "Session", described: pb.Device) -> None:
+    def __init__(self, session: Session, described: pb.Device) -> None:
         self.session = session
         self.name: str = described.name
         self.description: str = described.description

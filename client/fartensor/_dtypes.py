@@ -1,5 +1,7 @@
 """Questions about dtypes and shapes. None of them waits."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import ml_dtypes
@@ -55,7 +57,7 @@ def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     return FloatInfo(dtypes.real_part(dtype))
 
 
-def iinfo(type: DTypeLike | Tensor, /) -> "np.iinfo[Any]":
+def iinfo(type: DTypeLike | Tensor, /) -> np.iinfo[Any]:
     """The limits of an integer dtype."""
     dtype = _dtype_of(type)
     if dtype.kind not in "iu":

@@ -1,5 +1,7 @@
 """Einstein summation, as views, sums and batched matrix products."""
 
+from __future__ import annotations
+
 from collections import Counter
 from itertools import combinations
 from math import prod

@@ -5,6 +5,8 @@ that tensor, which may overlap an operand. The options are `accumulate`, `where`
 `casting`.
 """
 
+from __future__ import annotations
+
 from typing import Any, Unpack
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Functions that are short formulas of other ops, which the server fuses."""
 
+from __future__ import annotations
+
 import math
 from typing import Unpack
 

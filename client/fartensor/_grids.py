@@ -1,5 +1,7 @@
 """Grids of coordinates, index arrays, and matrices with a pattern."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Literal
 

@@ -1,5 +1,7 @@
 """Counting elements into bins."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from math import prod
 from typing import Any

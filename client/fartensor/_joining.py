@@ -1,5 +1,7 @@
 """Functions that join, split and pad tensors."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Literal

@@ -1,5 +1,7 @@
 """`load`: tensors from a file on this machine."""
 
+from __future__ import annotations
+
 import sys
 import warnings
 import weakref

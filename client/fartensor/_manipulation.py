@@ -1,5 +1,7 @@
 """Functions that rearrange a tensor. Most give views."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, Literal, TypeAlias

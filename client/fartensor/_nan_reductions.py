@@ -1,5 +1,7 @@
 """Reductions that leave NaNs out."""
 
+from __future__ import annotations
+
 from math import inf, nan
 
 from numpy.typing import DTypeLike

@@ -3,6 +3,8 @@
 Each of these runs on the client. Tensors are downloaded for it, and its arrays are uploaded.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any

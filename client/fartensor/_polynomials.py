@@ -1,5 +1,7 @@
 """Polynomials, as vectors of coefficients with the highest power first."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from fartensor import _creation, _dispatch, _dtypes, _grids, _manipulation, _on_host, linalg
@@ -23,7 +25,7 @@ class poly1d:
         """Where it is zero. It waits."""
         return _on_host.roots(self.coeffs)
 
-    def deriv(self, m: int = 1) -> "poly1d":
+    def deriv(self, m: int = 1) -> poly1d:
         """Its derivative of order `m`."""
         return poly1d(polyder(self.coeffs, m))
 

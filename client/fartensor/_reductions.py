@@ -3,6 +3,8 @@
 Where they are taken, `where` says which elements count, and `initial` is one more.
 """
 
+from __future__ import annotations
+
 from typing import Any, cast
 
 from numpy.typing import DTypeLike

@@ -1,5 +1,7 @@
 """`save`, `savez` and `savez_compressed`: tensors to a file on this machine."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, get_args
 

@@ -1,5 +1,7 @@
 """Functions that find where elements are."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from math import prod
 from typing import Any, Literal, overload

@@ -1,5 +1,7 @@
 """Functions that read and write the elements at given indices."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, Literal
 

@@ -1,5 +1,7 @@
 """Tensors as sets. All but `isin` wait, since the shape of their result depends on data."""
 
+from __future__ import annotations
+
 from math import prod
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Sorting. The order is ascending, with NaNs last."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 

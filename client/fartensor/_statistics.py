@@ -1,5 +1,7 @@
 """Statistics that are made of several ops."""
 
+from __future__ import annotations
+
 from math import nan, prod
 from typing import Any, Literal, TypeAlias
 

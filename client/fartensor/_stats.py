@@ -1,5 +1,7 @@
 """What a session has done so far."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 

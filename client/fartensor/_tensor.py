@@ -1,5 +1,7 @@
 """`Tensor`: the proxy for an array on a server."""
 
+from __future__ import annotations
+
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +47,7 @@ class History:
 
     __slots__ = ("place", "spec")
 
-    def __init__(self, spec: Spec, place: "Place | None" = None) -> None:
+    def __init__(self, spec: Spec, place: Place | None = None) -> None:
         self.spec = spec
         """That of the whole storage."""
         self.place = place
@@ -56,7 +58,7 @@ class _SharedHandle:
 
     __slots__ = ("handle", "outbox")
 
-    def __init__(self, outbox: "Outbox") -> None:
+    def __init__(self, outbox: Outbox) -> None:
         self.outbox, self.handle = outbox, 0
 
     def __del__(self) -> None:
@@ -83,7 +85,7 @@ def _method(find: Callable[[], _Function]) -> _Function:
 
 
 def _forward(op: str) -> _Operator:
-    def method(self: "Tensor", other: Operand, /) -> Any:
+    def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return _dispatch.apply(op, (self, other))
         return NotImplemented
@@ -92,7 +94,7 @@ def _forward(op: str) -> _Operator:
 
 
 def _reflected(op: str) -> _Operator:
-    def method(self: "Tensor", other: Operand, /) -> Any:
+    def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return _dispatch.apply(op, (other, self))
         return NotImplemented
@@ -101,7 +103,7 @@ def _reflected(op: str) -> _Operator:
 
 
 def _in_place(op: str) -> _Operator:
-    def method(self: "Tensor", other: Operand, /) -> "Tensor":
+    def method(self: Tensor, other: Operand, /) -> Tensor:
         return _dispatch.apply(op, (self, other), out=None if self._scalar else self)
 
     return method
@@ -110,7 +112,7 @@ def _in_place(op: str) -> _Operator:
 def _unless_repeating(multiply: _Operator) -> _Operator:
     """As with NumPy's scalars, `[0] * count` repeats the list."""
 
-    def method(self: "Tensor", other: Operand, /) -> Any:
+    def method(self: Tensor, other: Operand, /) -> Any:
         if self._scalar and isinstance(other, list | tuple) and self.dtype.kind in "iu":
             return NotImplemented
         return multiply(self, other)
@@ -121,7 +123,7 @@ def _unless_repeating(multiply: _Operator) -> _Operator:
 def _equality(op: str) -> _Operator:
     compare = _forward(op)
 
-    def method(self: "Tensor", other: Operand | None, /) -> "Tensor":
+    def method(self: Tensor, other: Operand | None, /) -> Tensor:
         return (
             _creation.full_like(self, op != "equal", bool)
             if other is None
@@ -166,8 +168,8 @@ class Tensor:
     _scalar: bool  # A computed 0-d result. As with a NumPy scalar, `+=` rebinds it.
     _shared: _SharedHandle | None  # If there is one, it frees the handle.
     _history: History | None  # None until the tensor has a view or requires grad.
-    _place: "tuple[Place, Place | None] | None"  # A place of its history, and its own at that time.
-    _grad: "Tensor | None"
+    _place: tuple[Place, Place | None] | None  # A place of its history, and its own at that time.
+    _grad: Tensor | None
     _is_parameter: bool
 
     def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None:
@@ -235,7 +237,7 @@ class Tensor:
         except AttributeError:
             pass  # It was never finished.
 
-    def copy(self, order: str | None = None) -> "Tensor":
+    def copy(self, order: str | None = None) -> Tensor:
         """A copy, made on the server. It is row-major, whatever `order` says."""
         result = _dispatch.apply("copy", (self,))
         result._scalar = self._scalar
@@ -243,7 +245,7 @@ class Tensor:
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> "Tensor":
+    def __deepcopy__(self, memo: object) -> Tensor:
         return _leaves.deep_copy(self)
 
     def __reduce__(self) -> NoReturn:
@@ -254,11 +256,11 @@ class Tensor:
 
     # Moving and overwriting.
 
-    def to(self, device: Device | str) -> "Tensor":
+    def to(self, device: Device | str) -> Tensor:
         """This tensor if it is on `device`; otherwise a copy there, made on the server."""
         return _placement.to(self, device)
 
-    def to_device(self, device: Device | str, /, *, stream: None = None) -> "Tensor":
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Tensor:
         """The Array API standard's name for `to`."""
         return self.to(device)
 
@@ -267,7 +269,7 @@ class Tensor:
         _placement.move(self, device)
         return self
 
-    def replace(self, other: "Tensor", allow_shape_mismatch: bool = False) -> Self:
+    def replace(self, other: Tensor, allow_shape_mismatch: bool = False) -> Self:
         """Make this object stand for `other`'s data, dtype and device, as a view of it would."""
         _placement.replace(self, other, allow_shape_mismatch)
         return self
@@ -309,12 +311,12 @@ class Tensor:
         return self
 
     @property
-    def grad(self) -> "Tensor | None":
+    def grad(self) -> Tensor | None:
         """For a leaf, the sum of the gradients that `backward` has found. Set None to clear it."""
         return _leaves.grad_of(self)
 
     @grad.setter
-    def grad(self, value: "Tensor | None") -> None:
+    def grad(self, value: Tensor | None) -> None:
         _leaves.set_grad(self, value)
 
     def backward(
@@ -330,7 +332,7 @@ class Tensor:
         """
         _leaves.backward(self, gradient, retain_graph, create_graph)
 
-    def detach(self) -> "Tensor":
+    def detach(self) -> Tensor:
         """A view of all of this tensor that does not require grad."""
         return _leaves.detach(self)
 
@@ -427,30 +429,30 @@ class Tensor:
 
     # Views and indexing.
 
-    def __getitem__(self, key: Any) -> "Tensor":
+    def __getitem__(self, key: Any) -> Tensor:
         return _indexing.get(self, key)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         _indexing.put(self, key, value)
 
-    def __iter__(self) -> Iterator["Tensor"]:
+    def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
         return bool(_reductions.any(self == value))
 
     @property
-    def T(self) -> "Tensor":
+    def T(self) -> Tensor:
         """A view with the axes reversed."""
         return _dispatch.view("permute_dims", self)
 
     @property
-    def mT(self) -> "Tensor":
+    def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
         return _dispatch.view("matrix_transpose", self)
 
     @property
-    def real(self) -> "Tensor":
+    def real(self) -> Tensor:
         """A view of the real parts."""
         return _elementwise.real(self)
 
@@ -459,7 +461,7 @@ class Tensor:
         _indexing.assign(_dispatch.alias("real", self), value)
 
     @property
-    def imag(self) -> "Tensor":
+    def imag(self) -> Tensor:
         """A view of the imaginary parts; for a real dtype, zeros."""
         return _elementwise.imag(self)
 
@@ -468,7 +470,7 @@ class Tensor:
         _indexing.assign(_dispatch.alias("imag", self), value)
 
     @property
-    def flat(self) -> "_flat.Flat":
+    def flat(self) -> _flat.Flat:
         """The elements in row-major order, to iterate over, to index and to assign to."""
         return _flat.Flat(self)
 
@@ -476,25 +478,25 @@ class Tensor:
     def flat(self, value: Operand) -> None:
         _flat.Flat(self)[:] = value
 
-    def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> "Tensor":
+    def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> Tensor:
         """See `fartensor.reshape`. The shape may be given as separate integers."""
         lengths: Any = shape[0] if len(shape) == 1 else shape
         return _manipulation.reshape(self, lengths, order, copy=copy)
 
-    def transpose(self, *axes: Axis) -> "Tensor":
+    def transpose(self, *axes: Axis) -> Tensor:
         """See `fartensor.permute_dims`. The axes may be given as separate integers."""
         order: Any = axes[0] if len(axes) == 1 else axes or None
         return _manipulation.permute_dims(self, order)
 
     def astype(
         self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
-    ) -> "Tensor":
+    ) -> Tensor:
         """See `fartensor.astype`. The result is row-major, whatever `order` says."""
         if casting != "unsafe" and not _dtypes.can_cast(self, dtype, casting):
             raise DTypeError(f"astype: {self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
         return _creation.astype(self, dtype, copy=copy)
 
-    def conj(self) -> "Tensor":
+    def conj(self) -> Tensor:
         """The complex conjugate; for a real dtype, this tensor."""
         return _elementwise.conj(self) if self.dtype.kind == "c" else self
 
@@ -587,16 +589,16 @@ class Tensor:
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __rpow__ = _reflected("pow")
 
-    def __imatmul__(self, other: Operand, /) -> "Tensor":
+    def __imatmul__(self, other: Operand, /) -> Tensor:
         return _linear_algebra.matmul(self, other, out=self)
 
-    def __pow__(self, other: Operand, /) -> "Tensor":
+    def __pow__(self, other: Operand, /) -> Tensor:
         return self._power(other, None) if isinstance(other, _OPERAND_TYPES) else NotImplemented
 
-    def __ipow__(self, other: Operand, /) -> "Tensor":
+    def __ipow__(self, other: Operand, /) -> Tensor:
         return self._power(other, None if self._scalar else self)
 
-    def _power(self, exponent: Operand, out: "Tensor | None") -> "Tensor":
+    def _power(self, exponent: Operand, out: Tensor | None) -> Tensor:
         # NumPy's operator has the same shortcuts, and they decide the last bit.
         if type(exponent) is int and exponent == 2:
             return _dispatch.apply("square", (self,), out=out)
@@ -607,19 +609,19 @@ class Tensor:
                 return _dispatch.apply("reciprocal", (self,), out=out)
         return _elementwise.pow(self, exponent, out=out)
 
-    def __divmod__(self, other: Operand, /) -> tuple["Tensor", "Tensor"]:
+    def __divmod__(self, other: Operand, /) -> tuple[Tensor, Tensor]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Operand, /) -> tuple["Tensor", "Tensor"]:
+    def __rdivmod__(self, other: Operand, /) -> tuple[Tensor, Tensor]:
         return _elementwise.floor_divide(other, self), _elementwise.remainder(other, self)
 
-    def __neg__(self) -> "Tensor":
+    def __neg__(self) -> Tensor:
         return _dispatch.apply("negative", (self,))
 
-    def __pos__(self) -> "Tensor":
+    def __pos__(self) -> Tensor:
         return _dispatch.apply("positive", (self,))
 
-    def __abs__(self) -> "Tensor":
+    def __abs__(self) -> Tensor:
         return _dispatch.apply("abs", (self,))
 
     def __round__(self, ndigits: int | None = None) -> Any:
@@ -628,7 +630,7 @@ class Tensor:
             return round(self._only_value("round", "; use fartensor.round"))
         return _elementwise.round(self, ndigits)
 
-    def __invert__(self) -> "Tensor":
+    def __invert__(self) -> Tensor:
         return _dispatch.apply("bitwise_invert", (self,))
 
 

@@ -1,5 +1,7 @@
 """`TensorList`: the proxy for a list of tensors on a server."""
 
+from __future__ import annotations
+
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -135,6 +137,7 @@ class TensorList:
 
     @property
     def element_shape(self) -> Shape | None:
+        """What each element must fit: -1 is any length, and None any shape at all."""
         return self._slots.element_shape
 
     @property
@@ -149,6 +152,7 @@ class TensorList:
 
     @property
     def max_size(self) -> int | None:
+        """The most slots that it may have, if there is a limit."""
         return self._slots.max_size
 
     def __len__(self) -> int:
@@ -178,7 +182,7 @@ class TensorList:
         with self._using("TensorList.pop") as slots:
             return self._take(ListAction.POP, *slots.pop())
 
-    def resize(self, size: int) -> "TensorList":
+    def resize(self, size: int) -> TensorList:
         """A new list of `size` slots: these, cut short or followed by unset ones."""
         with self._using("TensorList.resize") as slots:
             other = object.__new__(TensorList)
@@ -186,7 +190,7 @@ class TensorList:
             self._send(ListAction.COPY, other._handle, other._slots.size)
             return other
 
-    def copy(self) -> "TensorList":
+    def copy(self) -> TensorList:
         """A new list with the same slots and constraints. The two share their elements' memory."""
         with self._lock:
             return self.resize(len(self))
@@ -226,7 +230,7 @@ class TensorList:
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> "TensorList":
+    def __deepcopy__(self, memo: object) -> TensorList:
         return self.copy()
 
     def __reduce__(self) -> NoReturn:

@@ -1,5 +1,7 @@
 """Data between the caller's memory and the server, in chunks and with no second full copy."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -157,7 +159,7 @@ def _read_all(tensors: Sequence[Tensor], *, report: bool) -> tuple[NDArray[Any],
     return tuple([download.result() for download in downloads])
 
 
-def _metered(downloads: "list[_Download]", nbytes: int) -> AbstractContextManager[object]:
+def _metered(downloads: list[_Download], nbytes: int) -> AbstractContextManager[object]:
     if nbytes <= CHUNK_BYTES:  # It comes in one piece.
         return _UNMETERED
     return _progress.Meter("downloading", nbytes, lambda: sum(x.received for x in downloads))

@@ -4,6 +4,8 @@
 is scaled: "backward", "forward", or "ortho" for both.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 

@@ -4,6 +4,8 @@ Each call differentiates with respect to nodes of its own, which is why nested c
 their variables, even if they are given the same tensor.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps

@@ -1,5 +1,7 @@
 """What is made of products and factorisations."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import reduce
 

@@ -3,6 +3,8 @@
 If one that does not wait breaks down, reading any of its results raises `LinAlgError`.
 """
 
+from __future__ import annotations
+
 from typing import Literal, NamedTuple, overload
 
 from fartensor import _dispatch, _elementwise

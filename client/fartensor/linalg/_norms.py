@@ -1,5 +1,7 @@
 """Norms of vectors and matrices."""
 
+from __future__ import annotations
+
 from math import inf
 from typing import Literal, TypeAlias
 

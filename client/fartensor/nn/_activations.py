@@ -1,5 +1,7 @@
 """The activations of `functional`, as modules."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from fartensor._tensor import Operand, Tensor

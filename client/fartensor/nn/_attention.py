@@ -1,5 +1,7 @@
 """`MultiheadAttention`."""
 
+from __future__ import annotations
+
 from math import inf, sqrt
 
 from numpy.typing import DTypeLike

@@ -1,5 +1,7 @@
 """Modules that hold others in order."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, overload

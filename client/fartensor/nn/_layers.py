@@ -1,5 +1,7 @@
 """The plain layers. Their weights have PyTorch's names, shapes and initial distributions."""
 
+from __future__ import annotations
+
 from math import prod
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The losses of `functional`, as modules. Their weights are buffers."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from fartensor import _dispatch

@@ -1,5 +1,7 @@
 """`Module`: a tree of parameters and buffers, and a function of them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from textwrap import indent
 from types import MappingProxyType
@@ -62,7 +64,7 @@ class Module:
         self._register(name, tensor, isinstance(tensor, Tensor), "a Tensor")
         self._buffers = {**self._buffers, name: persistent}
 
-    def add_module(self, name: str, module: "Module | None") -> None:
+    def add_module(self, name: str, module: Module | None) -> None:
         """Set an attribute to a module, or to None."""
         self._register(name, module, isinstance(module, Module), "a Module")
 
@@ -75,19 +77,19 @@ class Module:
 
     # Members. One that is shared comes once, under its first name, except in `state_dict`.
 
-    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+    def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules that are its attributes, with their names."""
         return _distinct(self._own_modules())
 
-    def children(self) -> Iterator["Module"]:
+    def children(self) -> Iterator[Module]:
         """The modules that are its attributes."""
         return (module for _, module in self.named_children())
 
-    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, Module]]:
         """This module and all within it, with their dotted names."""
         return _distinct(self._walk(prefix))
 
-    def modules(self) -> Iterator["Module"]:
+    def modules(self) -> Iterator[Module]:
         """This module and all within it."""
         return (module for _, module in self.named_modules())
 
@@ -109,7 +111,7 @@ class Module:
         """The buffers."""
         return (x for _, x in self.named_buffers(recurse=recurse))
 
-    def _own_modules(self) -> list[tuple[str, "Module"]]:
+    def _own_modules(self) -> list[tuple[str, Module]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, Module)]
 
     def _own_parameters(self) -> list[tuple[str, Tensor]]:
@@ -124,13 +126,13 @@ class Module:
         saved = [(name, x) for name, x in self._own_buffers() if self._buffers[name]]
         return self._own_parameters() + saved
 
-    def _walk(self, path: str) -> Iterator[tuple[str, "Module"]]:
+    def _walk(self, path: str) -> Iterator[tuple[str, Module]]:
         yield path, self
         for name, child in self._own_modules():
             yield from child._walk(_dotted(path, name))
 
     def _gather(
-        self, own: Callable[["Module"], list[tuple[str, Tensor]]], prefix: str, recurse: bool = True
+        self, own: Callable[[Module], list[tuple[str, Tensor]]], prefix: str, recurse: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
             for name, tensor in own(module):
@@ -212,7 +214,7 @@ class Module:
         """`train(False)`. Ops are still recorded: `no_grad` stops that."""
         return self.train(False)
 
-    def apply(self, fn: Callable[["Module"], object]) -> Self:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module within, and then on this one."""
         for child in self.children():
             child.apply(fn)

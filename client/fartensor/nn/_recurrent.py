@@ -1,5 +1,7 @@
 """One step of a recurrent network. An input is `(batch, input_size)`, or one vector."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from numpy.typing import DTypeLike

@@ -1,5 +1,7 @@
 """Adam, with either kind of weight decay."""
 
+from __future__ import annotations
+
 from math import sqrt
 
 import fartensor as ft

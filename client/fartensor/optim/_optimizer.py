@@ -1,5 +1,7 @@
 """What the optimisers share: groups of parameters, and a state for each parameter."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 

@@ -1,5 +1,7 @@
 """Stochastic gradient descent."""
 
+from __future__ import annotations
+
 import fartensor as ft
 from fartensor._tensor import Tensor
 from fartensor.optim._optimizer import Group, Optimizer, Parameters, State

@@ -1,5 +1,7 @@
 """The methods that `Generator` and `RandomState` share."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -1,5 +1,7 @@
 """NumPy's `Generator`, on a device."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np
@@ -38,7 +40,7 @@ class Generator(Distributions):
     def __repr__(self) -> str:
         return f"<Generator on {self.device}>"
 
-    def spawn(self, n_children: int) -> list["Generator"]:
+    def spawn(self, n_children: int) -> list[Generator]:
         """Independent generators on the same device."""
         with naming("spawn"):
             return [default_rng(x, device=self.device) for x in self._seeds.spawn(n_children)]

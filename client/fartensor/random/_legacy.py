@@ -1,5 +1,7 @@
 """NumPy's `RandomState`, on a device."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np

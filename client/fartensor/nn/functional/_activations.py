@@ -1,5 +1,7 @@
 """Activations. No branch that is left out overflows, since that would make the gradient NaN."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from math import pi, sqrt
 from typing import Literal

@@ -1,5 +1,7 @@
 """What the plain layers compute."""
 
+from __future__ import annotations
+
 from math import prod
 
 import numpy as np

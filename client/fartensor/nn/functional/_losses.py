@@ -1,5 +1,7 @@
 """Losses. `reduction` is "mean", "sum", or "none" for the loss of each element."""
 
+from __future__ import annotations
+
 import warnings
 from math import exp
 from typing import Literal, TypeAlias
