@@ -266,7 +266,7 @@ class TestHtml:
         model = nn.Sequential(nn.Linear(4, 3), nn.ReLU(), nn.Linear(3, 1).requires_grad_(False))
         before = session.stats()
         assert shown(items).startswith("TensorList 100 slots, 99 unset · each (-1, 3) · int8")
-        assert re.search(r"0 unset 1 \(2, 3\) 6 B .* and 70 more$", shown(items))
+        assert shown(items).endswith("0 unset 1 (2, 3) 6 B 2 to 99 unset")
         assert shown(model).startswith("Sequential 19 parameters, 4 frozen · float32 · cpu")
         assert "weight (3, 4), bias (3,) 15 1 ReLU()" in shown(model)
         assert "cpu (default)" in cards.of_session(session)
@@ -276,6 +276,10 @@ class TestHtml:
         )
         items.close()
         assert shown(items) == "TensorList closed"
+
+    def test_a_list_of_many_shapes_is_cut_short(self):
+        items = ft.TensorList.split(ft.ones(820), range(1, 41))
+        assert shown(items).endswith("29 (30,) 240 B and 10 more")
 
     def test_the_store_lists_its_first_names(self, monkeypatch):
         monkeypatch.setattr(cards, "MAX_ROWS", 2)

@@ -1,9 +1,11 @@
 """What a notebook shows for a tensor, a list, a module, a session and a store."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
+
+import numpy as np
 
 from fartensor._display import charts
 from fartensor._display.markup import card, code, counted, element, muted, number, table
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from fartensor.nn import Module
 
 MAX_ROWS = 30
+LINE_WIDTH = 104
+"""Enough for the corners of a row of doubles, which NumPy's usual 75 would wrap."""
 SUMMARISED_FROM = 16
 """Fewer elements than this are taken in at a glance."""
 
@@ -30,7 +34,9 @@ def of_tensor(x: Tensor) -> str:
     facts = [x.shape, x.dtype, x.device, format_size(x.nbytes)]
     facts += ["requires grad"] if x.requires_grad else []
     try:
-        values = code(corners_of(x).text(", "))
+        values = code(
+            corners_of(x).text(", ", width=max(np.get_printoptions()["linewidth"], LINE_WIDTH))
+        )
     except Error as error:
         return card("Tensor", facts, _instead(error))
     if x.size < SUMMARISED_FROM:
@@ -48,22 +54,23 @@ def of_list(items: "TensorList") -> str:
         return card("TensorList", ["closed"])
     with items._lock:
         slots = items._slots
-        unset = slots.size - len(slots.elements)
-        shown = [slots.elements.get(at) for at in range(min(slots.size, MAX_ROWS))]
-        nbytes = sum(held.spec.nbytes for held in slots.elements.values())
+        size, specs = slots.size, {at: held.spec for at, held in slots.elements.items()}
+    unset, nbytes = size - len(specs), sum(spec.nbytes for spec in specs.values())
     facts = [
-        counted(slots.size, "slot") + (f", {unset:,} unset" if unset else ""),
+        counted(size, "slot") + (f", {unset:,} unset" if unset else ""),
         None if slots.max_size is None else f"at most {slots.max_size:,}",
         None if slots.element_shape is None else f"each {slots.element_shape}",
         slots.dtype,
         slots.device,
         format_size(nbytes),
     ]
-    rows = [
-        (at, held.spec.shape, format_size(held.spec.nbytes)) if held else (at, "unset", "")
-        for at, held in enumerate(shown)
-    ]
-    listing = _listing((">Slot", "Shape", ">Size"), rows, slots.size)
+    rows, start = [], 0
+    for spec, run in islice(groupby(map(specs.get, range(size))), MAX_ROWS):
+        end = start + len(list(run))
+        span = f"{start}" if end - start == 1 else f"{start} to {end - 1}"
+        rows.append((span, spec.shape, format_size(spec.nbytes)) if spec else (span, "unset", ""))
+        start = end
+    listing = _listing(("Slots", "Shape", ">Size of each"), rows, size - start)
     return card("TensorList", [fact for fact in facts if fact is not None], *listing)
 
 
@@ -82,8 +89,7 @@ def of_module(module: "Module") -> str:
     layers = [
         (path, layer, own)
         for path, layer in module.named_modules()
-        if (own := dict(layer.named_parameters(recurse=False)))
-        or not any(True for _ in layer.children())
+        if (own := dict(layer.named_parameters(recurse=False))) or not list(layer.children())
     ]
     rows = [
         (
@@ -94,7 +100,7 @@ def of_module(module: "Module") -> str:
         )
         for path, layer, own in islice(layers, MAX_ROWS)
     ]
-    listing = _listing(("Name", "Layer", "Parameters", ">Count"), rows, len(layers))
+    listing = _listing(("Name", "Layer", "Parameters", ">Count"), rows, len(layers) - len(rows))
     return card(type(module).__name__, facts, *listing)
 
 
@@ -125,7 +131,7 @@ def of_store(session: "Session") -> str:
         spec = Spec(tuple(stored.shape), dtype_named(stored.dtype))
         rows.append((stored.name, spec.shape, spec.dtype, stored.device, format_size(spec.nbytes)))
     total = len(rows) + page.remaining
-    listing = _listing(("Name", "Shape", "Dtype", "Device", ">Size"), rows, total)
+    listing = _listing(("Name", "Shape", "Dtype", "Device", ">Size"), rows, page.remaining)
     return card("Store", [session.url, counted(total, "tensor")], *listing)
 
 
@@ -161,8 +167,10 @@ def _caveats(x: Tensor, summary: Summary) -> list[Element]:
     return [muted(" ".join(notes))] if notes else []
 
 
-def _listing(columns: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> list[Element]:
-    more = [muted(f"and {total - len(rows):,} more")] if total > len(rows) else []
+def _listing(
+    columns: Sequence[str], rows: Sequence[Sequence[object]], left_out: int
+) -> list[Element]:
+    more = [muted(f"and {left_out:,} more")] if left_out else []
     return [table(columns, rows), *more] if rows else []
 
 

@@ -45,7 +45,8 @@ def muted(text: str) -> Element:
 
 def code(text: str, *, wrap: bool = False) -> Element:
     style = (
-        "margin:0;padding:0;background:none;color:inherit;max-height:24em;overflow:auto;"
+        "margin:0;padding:0;background:none;color:inherit;max-height:20em;overflow:auto;"
+        "font-family:var(--jp-code-font-family,monospace);font-size:12px;"
         f"line-height:1.3;white-space:{'pre-wrap' if wrap else 'pre'}"
     )
     return element("pre", text, style=style)

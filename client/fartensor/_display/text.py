@@ -28,13 +28,16 @@ class Corners(NamedTuple):
     skipped: Shape = ()
     """The leading axes of which only the first entry is here."""
 
-    def text(self, separator: str, prefix: str = "", suffix: str = "") -> str:
+    def text(
+        self, separator: str, prefix: str = "", suffix: str = "", width: int | None = None
+    ) -> str:
         if not (self.values.ndim or self.skipped):
             return str(self.values)
         opening = "[" * len(self.skipped)
         closing = "".join(f"{separator}...]" if n > 1 else "]" for n in reversed(self.skipped))
         body = np.array2string(
             self.values,
+            max_line_width=width,
             separator=separator,
             prefix=prefix + opening,
             suffix=suffix,
