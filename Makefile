@@ -4,7 +4,7 @@ PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
 
-.PHONY: demo test test-torch lint bench stress test-gpu bench-gpu test-oldest protos clean
+.PHONY: demo test test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
@@ -23,6 +23,9 @@ lint: $(VENVS)/lint/ready
 	$(<D)/bin/ruff format --check
 	$(<D)/bin/mypy
 	$(<D)/bin/lint-imports
+
+docs: $(VENVS)/lint/ready
+	$(<D)/bin/python docs/generate_api.py > docs/api.md
 
 bench: $(VENVS)/bench/ready
 	$(<D)/bin/python -m benchmarks $(ARGS)
