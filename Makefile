@@ -45,7 +45,7 @@ test-oldest:
 	$(PYTHON) -m venv --clear $(VENVS)/oldest
 	$(VENVS)/oldest/bin/pip install --quiet uv
 	$(VENVS)/oldest/bin/uv pip install --quiet --python $(VENVS)/oldest/bin/python \
-		--compile-bytecode --resolution lowest-direct --editable '.[test,test-nvrtc]'
+		--compile-bytecode --resolution lowest-direct --editable '.[test,test-notebook,test-nvrtc]'
 	$(VENVS)/oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 # Generated code refuses a protobuf older than its generator, so this is the oldest generator.

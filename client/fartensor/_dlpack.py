@@ -1,7 +1,7 @@
 """NumPy arrays to and from DLPack capsules, bfloat16 included.
 
-NumPy refuses that dtype in both directions. So it is shown the same bits as uint16, and the type's
-code is changed in the capsule, which belongs to whoever asked for it.
+NumPy 2.4 refuses that dtype in both directions. So it is shown the same bits as uint16, and the
+type's code is changed in the capsule, which belongs to whoever asked for it.
 """
 
 import ctypes

@@ -53,7 +53,7 @@ class TestText:
     )
     @pytest.mark.parametrize(
         "shape",
-        [(0, 2), (7,), (1001,), (6, 200), (7, 200), (40, 1, 50), (7,) * 4, (2,) * 5],
+        [(), (0, 2), (7,), (1001,), (6, 200), (7, 200), (40, 1, 50), (7,) * 4, (2,) * 5],
         ids=str,
     )
     def test_it_is_numpys(self, shape, options):
@@ -61,7 +61,7 @@ class TestText:
         x = ft.asarray(array)
         with np.printoptions(**options):
             assert str(x) == str(array)
-            assert str(x.T[::-1]) == str(array.T[::-1])
+            assert str(ft.flip(x.T)) == str(np.flip(array.T))
             values = np.array2string(array, separator=", ", prefix="Tensor(", suffix=",")
             assert repr(x).startswith(f"Tensor({values},")
 
@@ -69,6 +69,9 @@ class TestText:
     def test_every_dtype(self, dtype):
         array = sample((40, 50), dtype)
         assert str(ft.asarray(array)) == str(array)
+
+    def test_a_computed_number_shows_all_its_digits(self):
+        assert repr(ft.ones(()) / 3).startswith(f"Tensor({1 / 3},")
 
     def test_the_facts_move_to_a_line_of_their_own_if_they_must(self):
         assert repr(ft.arange(2)) == "Tensor([0, 1], shape=(2,), dtype=int64, device=cpu)"

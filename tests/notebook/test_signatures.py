@@ -25,8 +25,9 @@ def test_help_shows_types_by_their_names():
     ]
     ours = [
         function
-        for function in map(inspect.unwrap, filter(inspect.isroutine, public + methods))
-        if str(getattr(function, "__module__", None)).startswith("fartensor")
+        for function in map(inspect.unwrap, filter(callable, public + methods))
+        if inspect.isroutine(function)
+        and str(getattr(function, "__module__", None)).startswith("fartensor")
     ]
     assert len(ours) > 500
     assert [f for f in ours if "numpy._typing" in str(inspect.signature(f))] == []

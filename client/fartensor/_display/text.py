@@ -31,8 +31,6 @@ class Corners(NamedTuple):
     def text(
         self, separator: str, prefix: str = "", suffix: str = "", width: int | None = None
     ) -> str:
-        if not (self.values.ndim or self.skipped):
-            return str(self.values)
         opening = "[" * len(self.skipped)
         closing = "".join(f"{separator}...]" if n > 1 else "]" for n in reversed(self.skipped))
         body = np.array2string(
@@ -48,14 +46,17 @@ class Corners(NamedTuple):
 
 def as_str(x: Tensor) -> str:
     try:
-        return corners_of(x).text(" ")
+        corners = corners_of(x)
+        return corners.text(" ") if x.ndim else str(corners.values)
     except Error as error:
         return excuse(error)
 
 
 def as_repr(x: Tensor) -> str:
     try:
-        values = corners_of(x).text(", ", _PREFIX, ",")
+        corners = corners_of(x)
+        # A NumPy scalar shows all its digits, where a 0-d array follows the print options.
+        values = str(corners.values) if x._scalar else corners.text(", ", _PREFIX, ",")
     except Error as error:
         values = excuse(error)
     facts = f"shape={x.shape}, dtype={x.dtype}, device={x.device}"
