@@ -29,9 +29,9 @@ class Meter:
     """
 
     def __init__(self, label: str, total: int = 0, counter: Callable[[], int] = int) -> None:
-        self.total = total
+        self._total = total
         self._label, self._counter, self._zero = label, counter, counter()
-        self._started = time.monotonic()
+        self._started = self._last_idle = time.monotonic()
         self._due = self._started + DELAY_SECONDS
         self._bar: Bar | None = None
 
@@ -56,9 +56,10 @@ class Meter:
         self._bar = self._bar or _open_bar()
         if self._bar is None:
             self._due = math.inf
-        elif done := min(self._counter() - self._zero, self.total):
-            self._bar.show(self._label, done, self.total, now - self._started)
-        else:  # A download is a wait until its values have been computed.
+        elif done := min(self._counter() - self._zero, self._total):
+            self._bar.show(self._label, done, self._total, now - self._last_idle)
+        else:  # A download starts with a wait for its values, which is no part of its rate.
+            self._last_idle = now
             self._bar.show(WAITING, 0, 0, now - self._started)
 
 
