@@ -139,6 +139,11 @@ class Session:
         state = "closed" if self.closed else f"default device {self._default_device}"
         return f"<Session {self.url}, {state}>"
 
+    def _repr_html_(self) -> str:
+        from fartensor._display import cards
+
+        return cards.of_session(self)
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Session cannot be pickled or copied; call connect() where it is needed")
 

@@ -129,6 +129,11 @@ class Store(MutableMapping[str, Tensor]):
     def __repr__(self) -> str:
         return f"<Store of {self._session.url}>"
 
+    def _repr_html_(self) -> str:
+        from fartensor._display import cards
+
+        return cards.of_store(self._session)
+
 
 _NOT_YET_KNOWN = Spec((), dtype_named("bool"))
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeAlias
 
+from fartensor import _progress
 from fartensor_protos.v1 import service_pb2 as pb
 
 Sink: TypeAlias = Callable[[memoryview], None]
@@ -38,7 +39,9 @@ class Ticket:
         """The last reply. Ctrl-C cancels the session's queued work, and any data still to come."""
         try:
             while self.outcome is None:
-                self._done.acquire(timeout=0.5)  # On Windows, only a timeout lets Ctrl-C in.
+                # On Windows, only a timeout lets Ctrl-C in.
+                if not self._done.acquire(timeout=_progress.REFRESH_SECONDS):
+                    self._wait_with_bar()
         except BaseException as error:
             self.abandon()
             if isinstance(error, KeyboardInterrupt):
@@ -48,6 +51,12 @@ class Ticket:
         if isinstance(self.outcome, Exception):
             raise self.outcome
         return self.outcome
+
+    def _wait_with_bar(self) -> None:
+        with _progress.Meter(_progress.WAITING):
+            while self.outcome is None:
+                _progress.refresh()
+                self._done.acquire(timeout=_progress.REFRESH_SECONDS)
 
     def request_to_send(self) -> pb.Request:
         """What is left to ask for: the rest of the data, or of an abandoned request, nothing."""

@@ -107,13 +107,12 @@ class TestLookingChangesNothing:
     def test_a_closed_session(self, session):
         x = ft.ones(2000)
         session.close()
-        texts = [*every_form(x), cards.of_session(session), cards.of_store(session)]
+        texts = [*every_form(x), shown(session), shown(session.store)]
         assert all("the session is closed" in text for text in texts)
 
     def test_a_server_that_is_gone(self):
-        with ForkedServer() as server:
-            session = server.connect()
-            x = ft.ones(2000, device=session.devices()[0])
+        with ForkedServer() as server, ft.connect(server.url, server.token, reconnect=0) as session:
+            x = ft.ones(2000)
             session.sync()
             server.process.kill()
             assert all("UnavailableError" in text for text in every_form(x))
@@ -272,7 +271,7 @@ class TestHtml:
         assert shown(items).endswith("0 unset 1 (2, 3) 6 B 2 to 99 unset")
         assert shown(model).startswith("Sequential 19 parameters, 4 frozen · float32 · cpu")
         assert "weight (3, 4), bias (3,) 15 1 ReLU()" in shown(model)
-        assert "cpu (default)" in cards.of_session(session)
+        assert "cpu (default)" in shown(session)
         assert (session.stats().round_trips, session.stats().ops) == (
             before.round_trips,
             before.ops,
@@ -288,5 +287,5 @@ class TestHtml:
         monkeypatch.setattr(cards, "MAX_ROWS", 2)
         with ForkedServer() as server, server.connect() as session:
             session.store.update({name: ft.ones((2, 3)) for name in "abc"})
-            text = Page(cards.of_store(session)).text
+            text = shown(session.store)
         assert re.search(r"3 tensors .* b \(2, 3\) float64 cpu 48 B and 1 more$", text)

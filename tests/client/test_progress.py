@@ -11,6 +11,9 @@ import pytest
 
 import fartensor as ft
 from fartensor import _implicit, _progress
+from fartensor._cli import store as commands
+from fartensor._outbox import Outbox
+from fartensor_protos.v1 import service_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -59,13 +62,18 @@ class TestBars:
         text = written(lambda: ft.asarray(np.broadcast_to(ARRAY, (8, ARRAY.size))))
         assert "/48.0M" in text.partition("uploading:")[2]
 
-    def test_an_error_clears_the_bar(self):
-        def interrupted():
-            with pytest.raises(KeyboardInterrupt), _progress.Meter(_progress.WAITING):  # noqa: PT012
-                _progress.refresh()
-                raise KeyboardInterrupt
+    def test_a_wait_shows_the_time_until_it_is_interrupted(self):
+        class Impatient(Terminal):
+            def write(self, text):
+                super().write(text)
+                if "waiting" in text:
+                    raise KeyboardInterrupt
 
-        *_, last, blank, _ = written(interrupted).split("\r")
+        def wait():
+            with pytest.raises(KeyboardInterrupt):
+                Outbox().request(pb.Request()).wait()  # No server will ever answer.
+
+        *_, last, blank, _ = written(wait, Impatient).split("\r")
         assert (last[:25], blank.strip()) == ("waiting for the server: 0", "")
         assert written(upload)
 
@@ -80,9 +88,17 @@ class TestBars:
         monkeypatch.setenv("FARTENSOR_PROGRESS", "0")
         assert written(upload) == ""
 
-    def test_silence_under_a_callers_own_bar(self):
-        with _progress.hidden():
-            assert written(upload) == ""
+    def test_the_command_lines_own_bar_is_the_only_one(self, server, tmp_path, monkeypatch):
+        monkeypatch.setattr(commands, "_PROGRESS_DELAY_SECONDS", 0)
+        np.save(path := str(tmp_path / "x.npy"), ARRAY)
+        place = {"url": server.url, "token": server.token}
+        put = written(lambda: commands.put("barred", path, **place))
+        got = written(lambda: commands.get("barred", path, **place))
+        commands.rm(["barred"], **place)
+        assert "barred: " in put
+        assert "barred: " in got
+        assert "loading" not in put
+        assert "saving" not in got
 
     def test_silence_from_other_threads(self, session):
         with ThreadPoolExecutor() as pool:

@@ -41,7 +41,7 @@ def test_the_tour_runs_and_a_restarted_kernel_finds_its_tensors(kernel):
     shown = [output["data"] for output in outputs if "data" in output]
     assert sum("image/png" in data for data in shown) == 2
     html = "".join(data.get("text/html", "") for data in shown)
-    for expected in ["Heat map", "OutOfRangeError", "97 parameters"]:
+    for expected in ["Heat map", "OutOfRangeError", "97 parameters", "(default)", "tour.losses"]:
         assert expected in html
     assert any("'round_trips': 1}" in data["text/plain"] for data in shown)
     assert kernel.result("bool(losses[-1] < losses[0] / 10)") == "True"
@@ -72,6 +72,22 @@ def test_completion_and_probing_cause_no_traffic(kernel):
     # Anything queued leaves with the first sync, which would then be longer than the second.
     kernel.result("session.sync(); once = session._transport.bytes_sent; session.sync()")
     assert kernel.result("(once - sent) - (session._transport.bytes_sent - once)") == "0"
+
+
+def test_work_goes_on_after_an_interrupt(impatient):
+    impatient.result("kept = ft.eye(700); session.sync()")
+    cell = "y = kept\nfor _ in range(10_000):\n    y = y @ kept\ny.sum().item()"  # Minutes of work.
+
+    def interrupt_the_wait(output):
+        if output["kind"] == "display_data":
+            assert output["data"]["text/plain"].startswith("waiting for the server")
+            impatient.interrupt()
+
+    outputs = impatient.run(cell, interrupt_the_wait)
+    assert [x["ename"] for x in complaints(outputs)] == ["KeyboardInterrupt"]
+    assert impatient.result("(kept + 1).sum().item()") == "490700.0"
+    assert "CancelledError" in impatient.result("y")
+    assert [x["ename"] for x in complaints(impatient.run("y.numpy()"))] == ["CancelledError"]
 
 
 def test_a_bar_is_one_output_that_ends_empty(impatient):

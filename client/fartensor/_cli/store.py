@@ -24,6 +24,7 @@ from fartensor._cli.remote import (
 )
 from fartensor._file_access import reading, size_left, writing
 from fartensor._load import load_stream
+from fartensor._progress import hidden
 from fartensor._save import save
 from fartensor._store import StoredTensor
 from fartensor_protos.errors import ArgumentError, about
@@ -192,7 +193,7 @@ def _progress(
     if not sys.stderr.isatty():
         yield stream
         return
-    with tqdm.wrapattr(stream, method, total, **bar) as watched:
+    with hidden(), tqdm.wrapattr(stream, method, total, **bar) as watched:
         yield cast(IO[bytes], watched)
 
 

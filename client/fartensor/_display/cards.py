@@ -116,7 +116,7 @@ def of_session(session: "Session") -> str:
         )
         for device in session.devices()
     ]
-    facts = [session.url, f"{session.promotion} promotion"]
+    facts = [session.url, f"user {session.user}", f"{session.promotion} promotion"]
     return card("Session", facts, table(("Device", "Description", ">Memory limit"), rows))
 
 

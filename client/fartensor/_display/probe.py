@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from fartensor import _dispatch, _transfer
 from fartensor._device import Device
-from fartensor._outbox import Ticket
 from fartensor._prepare import params_of
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
+from fartensor._ticket import Ticket
 from fartensor_protos.v1 import service_pb2 as pb
 
 
