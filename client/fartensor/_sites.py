@@ -33,5 +33,14 @@ def describe(site: int) -> str | None:
     line = site & (1 << _LINE_BITS) - 1
     for file, base in list(_bases.items()):
         if base and base == site - line:
-            return f"{file}:{line}"
+            return f"{_known_as(file)}:{line}"
     return None
+
+
+def _known_as(file: str) -> str:
+    """A notebook's cell has a made-up file, and its user knows it as `In[7]`."""
+    ipython = sys.modules.get("IPython")
+    compiler = getattr(ipython and ipython.get_ipython(), "compile", None)
+    name_cell = getattr(compiler, "format_code_name", None)
+    cell = name_cell and name_cell(file)
+    return str(cell[1]) if cell else file

@@ -1,5 +1,7 @@
 """The tour, and what else happens in a real kernel."""
 
+import re
+
 import pytest
 
 pytest.importorskip("ipykernel")
@@ -43,6 +45,7 @@ def test_the_tour_runs_and_a_restarted_kernel_finds_its_tensors(kernel):
     html = "".join(data.get("text/html", "") for data in shown)
     for expected in ["Heat map", "OutOfRangeError", "97 parameters", "(default)", "tour.losses"]:
         assert expected in html
+    assert re.search(r"called at In\[\d+\]:1\)", html)
     assert any("'round_trips': 1}" in data["text/plain"] for data in shown)
     assert kernel.result("bool(losses[-1] < losses[0] / 10)") == "True"
     total = kernel.result("abs(waves).sum().item()")
