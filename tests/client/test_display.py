@@ -231,6 +231,9 @@ class TestHtml:
         assert "mean" not in (text := shown(ft.ones(shape)))
         assert text.startswith(f"Tensor {shape} · float64 · cpu")
 
+    def test_a_constant_matrix_needs_no_charts(self):
+        assert "img" not in dict(Page(ft.ones((9, 9))._repr_html_()).tags)
+
     def test_it_is_small_and_stands_alone(self, session):
         x = ft.random.default_rng(0).random((1000, 1000))
         before = session.stats()

@@ -46,7 +46,7 @@ class Summary(NamedTuple):
     infinities: int
     distribution: Distribution | None
     cells: NDArray[np.float64] | None
-    """For a matrix, the mean of each tile."""
+    """For a matrix that is not the same throughout, the mean of each tile."""
 
 
 class _Census(NamedTuple):
@@ -67,8 +67,8 @@ def summarise(x: Tensor) -> Summary:
         distribution = Distribution(census.least, census.most, census.least, 0, None)
     else:
         distribution = _distribution(probe, x, census)
-    matrix = x.squeeze()
-    cells = _tile_means(probe, matrix) if matrix.ndim == 2 else None
+    matrix, uniform = x.squeeze(), census.least == census.most and census.finite == x.size
+    cells = _tile_means(probe, matrix) if matrix.ndim == 2 and not uniform else None
     return Summary(x.size, census.nans, infinities, distribution, cells)
 
 
