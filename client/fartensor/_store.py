@@ -5,6 +5,7 @@ from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from fartensor import _dispatch
+from fartensor._autograd import recording
 from fartensor._creation import asarray
 from fartensor._tensor import Operand, Storage, Tensor
 from fartensor_protos.dtypes import DType, dtype_named
@@ -52,6 +53,7 @@ class Store(MutableMapping[str, Tensor]):
             )
         if not tensor._handle:
             raise _dispatch.freed("store")
+        recording.check_readable("store", tensor)
         session._ask(pb.Request(put={"name": name, "handle": tensor._handle}))
 
     def __getitem__(self, name: str) -> Tensor:

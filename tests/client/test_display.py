@@ -49,7 +49,7 @@ class TestText:
             {"threshold": 0, "sign": "+", "floatmode": "fixed"},
             {"threshold": 10**6, "formatter": {"float": "{:.1e}".format}},
         ],
-        ids=str,
+        ids="-".join,
     )
     @pytest.mark.parametrize(
         "shape",

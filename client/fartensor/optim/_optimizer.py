@@ -20,7 +20,7 @@ State: TypeAlias = dict[str, Any]
 class _States(Mapping[Tensor, State]):
     """Each parameter's state, found by identity, since tensors cannot be hashed."""
 
-    def __init__(self, optimiser: "Optimizer") -> None:
+    def __init__(self, optimiser: Optimizer) -> None:
         self._optimiser = optimiser
 
     def __getitem__(self, x: Tensor) -> State:
