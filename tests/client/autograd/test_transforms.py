@@ -109,6 +109,11 @@ def test_values_that_are_read_would_lose_their_gradient(read, session):
     read(other * 2)
 
 
+def test_a_value_that_is_stored_would_lose_its_gradient(session):
+    with pytest.raises(ft.GradientError, match="store: grad cannot follow"):
+        ft.grad(lambda x: session.store.__setitem__("doubled", x * 2))(1.0)
+
+
 def test_mistakes_say_what_to_do(session):
     for call, message in [
         (lambda: ft.grad(ft.sin)(1), "only real floats"),
