@@ -22,7 +22,7 @@ MODULES = [
     "lib.stride_tricks",
     "testing",
 ]
-HANDED_OUT = [ft.Device, ft.NpzFile, ft.Session, ft.Store, ft.Tensor]
+HANDED_OUT = [ft.Device, ft.NpzFile, ft.Profile, ft.Session, ft.Store, ft.Tensor]
 """Classes that a user does not call."""
 
 INTRODUCTION = """\

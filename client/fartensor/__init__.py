@@ -363,6 +363,7 @@ from fartensor._on_host import (
     vectorize,
 )
 from fartensor._polynomials import poly1d, polyder, polyfit, polyval
+from fartensor._profile import Profile, profile
 from fartensor._reductions import (
     all,
     any,
@@ -473,6 +474,7 @@ __all__ = [
     "NpzFile",
     "OutOfMemoryError",
     "OutOfRangeError",
+    "Profile",
     "ProtocolError",
     "Session",
     "SessionLostError",
@@ -773,6 +775,7 @@ __all__ = [
     "power",
     "printoptions",
     "prod",
+    "profile",
     "promote_types",
     "ptp",
     "put",

@@ -12,7 +12,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 
 from fartensor._backlog import Backlog, Sent
-from fartensor._ticket import Sink, Ticket
+from fartensor._ticket import OnTraffic, Sink, Ticket
 from fartensor_protos import codec
 from fartensor_protos.commands import Command, Fill, ListCommand
 from fartensor_protos.errors import Error
@@ -39,6 +39,7 @@ class Outbox:
         """Why nothing more can be sent."""
         self.on_interrupt: Callable[[], object] = lambda: None
         """Called when Ctrl-C ends a wait."""
+        self.on_traffic: OnTraffic | None = None
         self._queue: deque[Command | Ticket] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
         self._asleep = False
@@ -58,6 +59,8 @@ class Outbox:
             self._attend()
 
     def put_data(self, handle: int, offset: int, data: bytes | memoryview) -> None:
+        if note := self.on_traffic:
+            note("upload", 0, len(data), not offset)
         self.put(Fill(handle, offset, data), 1 + len(data) // KIB)
 
     def free(self, handle: int) -> None:
@@ -70,7 +73,7 @@ class Outbox:
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         """Queue a request, and have everything sent now."""
         request.id = next(self._request_ids)
-        ticket = self._tickets[request.id] = Ticket(request, sink, self.on_interrupt)
+        ticket = self._tickets[request.id] = Ticket(request, sink, self)
         self._queue.append(ticket)
         self._wake.put(None)
         self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.

@@ -1,21 +1,29 @@
 """A request that has been queued, and the wait for its answer."""
 
 import threading
+import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from fartensor import _progress
 from fartensor_protos.v1 import service_pb2 as pb
 
 Sink: TypeAlias = Callable[[memoryview], None]
+OnTraffic: TypeAlias = Callable[[str | None, float, int, int], None]
+"""Takes the kind of a request or "upload", the seconds waited, the bytes moved and the calls."""
+
+
+class Listener(Protocol):
+    """What hears of a wait."""
+
+    on_interrupt: Callable[[], object]
+    on_traffic: OnTraffic | None
 
 
 class Ticket:
     """The place where a request's replies go."""
 
-    def __init__(
-        self, request: pb.Request, sink: Sink | None, on_interrupt: Callable[[], object]
-    ) -> None:
+    def __init__(self, request: pb.Request, sink: Sink | None, listener: Listener) -> None:
         self.request = request
         self.sink = sink
         """Takes each piece of data, on the receiving thread."""
@@ -24,7 +32,7 @@ class Ticket:
         self.abandoned = False
         """Nobody will see the answer."""
         self.outcome: pb.Reply | Exception | None = None
-        self._on_interrupt = on_interrupt
+        self._listener = listener
         self._done = threading.Lock()
         self._done.acquire()
 
@@ -37,6 +45,7 @@ class Ticket:
 
     def wait(self) -> pb.Reply:
         """The last reply. Ctrl-C cancels the session's queued work, and any data still to come."""
+        began = time.perf_counter()
         try:
             while self.outcome is None:
                 # On Windows, only a timeout lets Ctrl-C in.
@@ -45,8 +54,12 @@ class Ticket:
         except BaseException as error:
             self.abandon()
             if isinstance(error, KeyboardInterrupt):
-                self._on_interrupt()
+                self._listener.on_interrupt()
             raise
+        finally:
+            if note := self._listener.on_traffic:
+                seconds = time.perf_counter() - began
+                note(self.request.WhichOneof("kind"), seconds, self.received, 1)
         self.sink = None
         if isinstance(self.outcome, Exception):
             raise self.outcome

@@ -46,6 +46,7 @@ MAX_SESSIONS = 1024
 MAX_USER_SESSIONS = 256
 MAX_KEPT_ANSWER_BYTES = 32 * MIB
 MAX_DRAIN_SECONDS = 20.0
+MAX_PROFILE_ROWS = 2048
 
 # Laziness: the server starts the work that it has put off as soon as one of these is passed.
 MAX_LAZY_OPS = 512

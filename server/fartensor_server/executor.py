@@ -37,6 +37,7 @@ from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
 from fartensor_server.store import Key, Store, Value
+from fartensor_server.timings import Timings
 
 _UNKNOWN = Spec((), BOOL)
 
@@ -133,6 +134,13 @@ class Executor:
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
         used = {name: device.account.used for name, device in self._arenas.devices.items()}
         return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
+
+    def profile(self, on: bool) -> Timings | None:
+        """Finish all work, and give its timings, if they were being taken. Start anew, or stop."""
+        self.flush()
+        self._wait_for_devices()
+        taken, self._runner.timings = self._runner.timings, Timings() if on else None
+        return taken
 
     def report(self) -> None:
         """Add what has been done since the last call to the server's metrics."""

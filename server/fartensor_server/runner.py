@@ -1,5 +1,6 @@
 """Runs steps and fused programs on their backends, with their memory and their failures."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from fartensor_server.failures import Failure, FailureLog
 from fartensor_server.fusion import Fused
 from fartensor_server.steps import Step
 from fartensor_server.storage import View
+from fartensor_server.timings import Timings
 
 
 class Runner:
@@ -20,6 +22,7 @@ class Runner:
         self.kernels = self.fused_programs = self.fused_ops = 0
         self.cancelling = False
         """Set from any thread: steps that have not begun fail."""
+        self.timings: Timings | None = None
         self._failures = failures
 
     def run(self, step: Step) -> None:
@@ -29,7 +32,14 @@ class Runner:
             try:
                 if self.cancelling and step.cancellable:
                     raise CancelledError("it was cancelled")
-                return self._write(step) if step.writes else self._create(step)
+                began = time.perf_counter() if self.timings else 0
+                if step.writes:
+                    self._write(step)
+                else:
+                    self._create(step)
+                if self.timings:
+                    self.timings.add([step], began)
+                return None
             except Exception as error:
                 failure = Failure.of(error, step.plan.name, step.site, step.order)
                 self._failures.add(failure)
@@ -49,7 +59,7 @@ class Runner:
         """Run the program for `steps`. If it is refused or cancelled, do nothing: give False."""
         arena = steps[0].outputs[0].storage.arena
         assert isinstance(arena.backend, FusingBackend)
-        workspace = None
+        workspace, began = None, time.perf_counter()
 
         def cancelled() -> bool:
             return self.cancelling and not fused.targets  # A write that has begun finishes.
@@ -68,6 +78,8 @@ class Runner:
             self.kernels += 1
             self.fused_programs += 1
             self.fused_ops += len(steps)
+            if self.timings:
+                self.timings.add(steps, began)
         except Exception as error:
             if isinstance(error, CancelledError) or (
                 isinstance(error, MemoryError) and workspace is None

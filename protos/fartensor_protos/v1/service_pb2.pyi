@@ -152,7 +152,7 @@ class Value(_message.Message):
     def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "read", "check", "sync", "stats", "status", "end_cancel", "end_session", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
+    __slots__ = ("id", "read", "check", "sync", "stats", "status", "end_cancel", "end_session", "profile", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
     class Grant(_message.Message):
         __slots__ = ("name", "user")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -198,6 +198,7 @@ class Request(_message.Message):
     STATUS_FIELD_NUMBER: _ClassVar[int]
     END_CANCEL_FIELD_NUMBER: _ClassVar[int]
     END_SESSION_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
     PUT_FIELD_NUMBER: _ClassVar[int]
     GET_FIELD_NUMBER: _ClassVar[int]
     DESCRIBE_FIELD_NUMBER: _ClassVar[int]
@@ -214,6 +215,7 @@ class Request(_message.Message):
     status: Request.Empty
     end_cancel: int
     end_session: int
+    profile: bool
     put: Request.Named
     get: Request.Named
     describe: str
@@ -222,10 +224,10 @@ class Request(_message.Message):
     share: Request.Grant
     unshare: Request.Grant
     readers: str
-    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
@@ -236,6 +238,7 @@ class Reply(_message.Message):
     STORED_FIELD_NUMBER: _ClassVar[int]
     REMAINING_FIELD_NUMBER: _ClassVar[int]
     READERS_FIELD_NUMBER: _ClassVar[int]
+    TIMINGS_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
@@ -246,7 +249,20 @@ class Reply(_message.Message):
     stored: _containers.RepeatedCompositeFieldContainer[Stored]
     remaining: int
     readers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ...) -> None: ...
+    timings: _containers.RepeatedCompositeFieldContainer[Timing]
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ...) -> None: ...
+
+class Timing(_message.Message):
+    __slots__ = ("ops", "sites", "calls", "seconds")
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    SITES_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ops: _containers.RepeatedScalarFieldContainer[str]
+    sites: _containers.RepeatedScalarFieldContainer[int]
+    calls: int
+    seconds: float
+    def __init__(self, ops: _Optional[_Iterable[str]] = ..., sites: _Optional[_Iterable[int]] = ..., calls: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Stored(_message.Message):
     __slots__ = ("name", "shape", "dtype", "device", "temporary")

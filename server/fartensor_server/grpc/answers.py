@@ -98,6 +98,9 @@ def _carry_out(
             return executor.sync()
         case "stats":
             reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
+        case "profile":
+            if timings := executor.profile(request.profile):
+                reply.timings.extend(timings.rows())
         case "end_cancel":
             session.end_cancel(request.end_cancel)
         case "status":

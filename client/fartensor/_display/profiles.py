@@ -1,0 +1,97 @@
+"""A profile as text and as HTML."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from fartensor._display.markup import card, counted, element, muted, table
+from fartensor_protos.sizes import format_size
+
+if TYPE_CHECKING:
+    from fartensor._profile import Profile
+
+_HTML_ROWS = 15
+_NAMED_OPS = 5
+
+
+class _Part(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: list[list[str]]
+
+
+def as_text(profile: Profile, most: int | None) -> str:
+    lines = ["Profile: " + ", ".join(_facts(profile))]
+    for title, columns, rows in _parts(profile):
+        shown = [[name.removeprefix(">") for name in columns], *rows[:most]]
+        widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]
+        aligns = [str.rjust if name.startswith(">") else str.ljust for name in columns]
+        lines += ["", title]
+        for row in shown:
+            cells = [align(cell, n) for align, cell, n in zip(aligns, row, widths, strict=True)]
+            lines.append(("  " + "  ".join(cells)).rstrip())
+        if len(rows) >= len(shown):
+            lines.append(f"  and {len(rows) - len(shown) + 1:,} more")
+    return "\n".join(lines)
+
+
+def as_html(profile: Profile) -> str:
+    body = []
+    for title, columns, rows in _parts(profile):
+        body += [element("div", element("b", title)), table(columns, rows[:_HTML_ROWS])]
+        if len(rows) > _HTML_ROWS:
+            body.append(muted(f"and {len(rows) - _HTML_ROWS:,} more"))
+    return card("Profile", _facts(profile), *body)
+
+
+def _facts(profile: Profile) -> list[str]:
+    if not profile.seconds:
+        return ["its block has not ended"]
+    return [
+        f"{_time(profile.seconds)} in all",
+        f"{_time(sum(kernel.seconds for kernel in profile.kernels))} in kernels",
+        counted(profile.round_trips, "round trip"),
+        f"{format_size(profile.bytes_sent)} sent",
+        f"{format_size(profile.bytes_received)} received",
+    ]
+
+
+def _parts(profile: Profile) -> list[_Part]:
+    kernels = [
+        [_time(x.seconds), f"{x.calls:,}", _places(x.lines), _ops(x.ops)] for x in profile.kernels
+    ]
+    waits = [
+        [_time(x.seconds), f"{x.calls:,}", _places([x.line]), x.reason, format_size(x.nbytes)]
+        for x in profile.waits
+    ]
+    parts = [
+        _Part("Waits and transfers", [">Waited", ">Calls", "Line", "For", ">Data"], waits),
+        _Part("On the server", [">Time", ">Calls", "Line", "Op"], kernels),
+    ]
+    return [part for part in parts if part.rows]
+
+
+def _ops(ops: Sequence[str]) -> str:
+    if len(ops) == 1:
+        return ops[0]
+    names = list(dict.fromkeys(ops))
+    names[_NAMED_OPS - 1 : -1] = ["..."] if len(names) > _NAMED_OPS else []
+    return f"{len(ops)} fused: {', '.join(names)}"
+
+
+def _places(lines: Sequence[str]) -> str:
+    """Each file once, with the span of its lines."""
+    places = [line.rpartition(":") for line in lines if line]
+    spans = []
+    for file, group in groupby(sorted(places), lambda place: place[0]):
+        numbers = [int(number) for _, _, number in group]
+        first, last = min(numbers), max(numbers)
+        spans.append(f"{os.path.basename(file)}:{first}" + (f"-{last}" if last > first else ""))
+    return ", ".join(spans)
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.2f} ms"

@@ -1,0 +1,124 @@
+"""`profile`: where the time of a block of code went, on the server and in waiting for it."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from fartensor import _connect, _sites
+from fartensor._session import Session, raise_failure
+from fartensor_protos.errors import ArgumentError, Error, quote
+from fartensor_protos.v1 import service_pb2 as pb
+
+_REASONS = {None: "queue full", "put": "store", "get": "store"}
+
+
+class Profile:
+    """What `profile` has measured. Print it, or show it in a notebook, once its block has ended."""
+
+    __module__ = "fartensor"
+
+    class Kernel(NamedTuple):
+        """One op, or several that were fused, as called from the same lines."""
+
+        ops: tuple[str, ...]
+        lines: tuple[str, ...]
+        """For each op, `file:line`."""
+        calls: int
+        seconds: float
+
+    class Wait(NamedTuple):
+        """A line that waited for the server, or that sent it data."""
+
+        line: str
+        reason: str
+        calls: int
+        seconds: float
+        nbytes: int
+
+    def __init__(self, session: Session | None) -> None:
+        self.kernels: list[Profile.Kernel] = []
+        """The server's time, the longest first."""
+        self.waits: list[Profile.Wait] = []
+        """The longest first."""
+        self.seconds = 0.0
+        """From the start of the block until the server had finished its work."""
+        self.round_trips = self.bytes_sent = self.bytes_received = 0
+        self._chosen = session
+        self._tally: defaultdict[tuple[int, str], list[float]] = defaultdict(lambda: [0, 0.0, 0])
+        self._began: float | None = None
+
+    def __enter__(self) -> Self:
+        session = self._session = self._chosen or _connect.resolve_device(None).session
+        if session._outbox.on_traffic or self._began is not None:
+            raise ArgumentError("profile: a session has one profile at a time, each used once")
+        self._switch(True)
+        self._before = self._counters()
+        session._outbox.on_traffic = self._note
+        self._began = time.perf_counter()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        assert self._began is not None
+        self._session._outbox.on_traffic = None
+        self.round_trips, self.bytes_sent, self.bytes_received = (
+            after - before for before, after in zip(self._before, self._counters(), strict=True)
+        )
+        waits = [
+            Profile.Wait(_line(site), reason, int(calls), seconds, int(nbytes))
+            for (site, reason), (calls, seconds, nbytes) in list(self._tally.items())
+        ]
+        self.waits = sorted(waits, key=lambda wait: -wait.seconds)
+        with suppress(*([Error] if kind else [])):  # The block's own error matters more.
+            kernels = [
+                Profile.Kernel(tuple(t.ops), tuple(map(_line, t.sites)), t.calls, t.seconds)
+                for t in self._switch(False).timings
+            ]
+            self.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
+        self.seconds = time.perf_counter() - self._began
+
+    def table(self, rows: int | None = 15) -> str:
+        """The report as text, with at most this many rows in each part."""
+        from fartensor._display import profiles
+
+        return profiles.as_text(self, rows)
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        from fartensor._display import profiles
+
+        return profiles.as_html(self)
+
+    def _switch(self, on: bool) -> pb.Reply:
+        reply = self._session._outbox.request(pb.Request(profile=on)).wait()
+        raise_failure(reply)
+        return reply
+
+    def _counters(self) -> tuple[int, int, int]:
+        transport = self._session._transport
+        return self._session._round_trips, transport.bytes_sent, transport.bytes_received
+
+    def _note(self, reason: str | None, seconds: float, nbytes: int, calls: int) -> None:
+        row = self._tally[_sites.current_site(), _REASONS.get(reason, reason or "")]
+        row[0] += calls
+        row[1] += seconds
+        row[2] += nbytes
+
+
+def profile(session: Session | None = None) -> Profile:
+    """Measure a `with` block: the server's time by op and line, and each line that waited for it.
+
+    It covers all threads' use of the session, by default the current one. The block's start and
+    end wait for the server to finish its work. A GPU is also waited for after each kernel.
+    """
+    if not isinstance(session, Session | None):
+        raise ArgumentError(f"profile: needs a Session or nothing, not {quote(session)}")
+    return Profile(session)
+
+
+def _line(site: int) -> str:
+    return _sites.describe(site) or ""
