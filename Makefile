@@ -8,7 +8,7 @@ VENVS := .venvs
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
-demo: $(VENVS)/demo/ready
+demo: $(VENVS)/demo+jit/ready
 	$(<D)/bin/python examples/digits.py
 
 test: $(VENVS)/test+test-notebook+test-nvrtc+test-web/ready

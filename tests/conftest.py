@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("fartensor_conformance", "tests.support")
 
 from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
 from tests.support.plugins import toy_environment  # noqa: E402
-from tests.support.servers import Server  # noqa: E402
+from tests.support.servers import COMPILING, EAGER, Server  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -122,9 +122,13 @@ def unfused_server():
 @pytest.fixture(scope="session")
 def eager_server():
     """It fuses everything, in tiny blocks, so that small programs take the paths of large ones."""
-    patch = "from fartensor_backends.cpu import CpuBackend, blocked\n"
-    patch += "CpuBackend.fuse_from, blocked.BLOCK_BYTES = 1, 40"
-    yield from _serving(Server("--threads", "3", patch=patch))
+    yield from _serving(Server("--threads", "3", "--no-jit", patch=EAGER))
+
+
+@pytest.fixture(scope="session")
+def compiling_server():
+    """The same, but it compiles each program before its first run."""
+    yield from _serving(Server("--threads", "3", patch=EAGER + COMPILING))
 
 
 def _serving(server):

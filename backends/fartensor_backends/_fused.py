@@ -18,6 +18,15 @@ class Instruction(NamedTuple):
     output: int
 
 
+class Reduction(NamedTuple):
+    """`slots[output] = op(slots[input])`, once the instructions have run for every element."""
+
+    bound: Bound
+    input: int
+    output: int
+    """A row-major argument of the result's own shape, which nothing else uses."""
+
+
 class Program(NamedTuple):
     """Instructions to run in order for each element of `shape`, with the elements in any order.
 
@@ -30,6 +39,7 @@ class Program(NamedTuple):
     arguments: int
     temporaries: tuple[DType, ...]
     instructions: tuple[Instruction, ...]
+    reduction: Reduction | None = None
 
 
 class FusingBackend(Backend[Array]):
@@ -37,6 +47,16 @@ class FusingBackend(Backend[Array]):
 
     fuse_from: int
     """The number of elements from which fusion is worth its planning."""
+    reuses_buffers = False
+    """Whether a result should take over the buffer of an operand that dies with its program."""
+
+    def can_reduce(self, bound: Bound) -> bool:
+        """Whether a program may end with this op, which then must not be able to fail."""
+        return False
+
+    def gains_alone(self, bound: Bound) -> bool:
+        """Whether a program of this one op is quicker than the op's own kernel."""
+        return bound.outputs[0].size >= 8 * self.fuse_from
 
     @abstractmethod
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:

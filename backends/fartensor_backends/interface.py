@@ -127,6 +127,8 @@ class Options:
 
     threads: int | None = None
     """CPU threads for one op; None for as many as there are cores."""
+    jit: bool = True
+    """Whether the CPU may compile hot programs."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,7 @@ def layout_of(shape: Shape, strides: tuple[int, ...], offset: int) -> Layout:
     return Layout(tuple([s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)]), offset)
 
 
+@lru_cache(maxsize=4096)
 def contiguous(spec: Spec) -> Layout:
     """The row-major layout, which every storage has."""
     strides = []

@@ -13,8 +13,9 @@ from fartensor_server.accounts import Account
 from fartensor_server.devices import Device
 
 # For a small op, allocating, freeing and accounting cost more than the kernel does.
-_MAX_SPARES = 32
-_MAX_SPARE_BYTES = 64 * KIB
+_MAX_SPARE_BYTES = 512 * KIB
+_MAX_SPARE_TOTAL = 2048 * KIB
+_SPARE_OVERHEAD = 4 * KIB  # So that their number is bounded too.
 
 # A download lets go of its buffer outside its session's lock.
 _owners_lock = threading.Lock()
@@ -69,13 +70,14 @@ class Arena:
         self.stream = device.take_stream()
         self.account = Account("the session", parent=device.account_of(user))
         self._spares: defaultdict[Spec, list[Buffer]] = defaultdict(list)
-        self._spare_count = 0
+        self._spare_bytes = 0
 
     def allocate(self, spec: Spec) -> Buffer:
         """A buffer with any contents."""
         if spares := self._spares.get(spec):
-            self._spare_count -= 1
-            return spares.pop()
+            buffer = spares.pop()
+            self._spare_bytes -= buffer.nbytes + _SPARE_OVERHEAD
+            return buffer
         return self._make(spec, self.backend.allocate, spec)
 
     def zeros(self, spec: Spec) -> Buffer:
@@ -94,9 +96,9 @@ class Arena:
         elif (
             buffer.nbytes <= _MAX_SPARE_BYTES
             and buffer.owners == 1
-            and self._spare_count < _MAX_SPARES
+            and self._spare_bytes < _MAX_SPARE_TOTAL
         ):
-            self._spare_count += 1
+            self._spare_bytes += buffer.nbytes + _SPARE_OVERHEAD
             self._spares[spec].append(buffer)
         else:
             buffer.release()
@@ -106,7 +108,7 @@ class Arena:
             for buffer in spares:
                 buffer.release()
         self._spares.clear()
-        self._spare_count = 0
+        self._spare_bytes = 0
 
     def charge(self, nbytes: int) -> None:
         """Charge the account, which the caller must refund."""

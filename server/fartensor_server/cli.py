@@ -67,6 +67,9 @@ def serve(
     fusion: Annotated[
         bool, _option("fusion", "Run chains of elementwise ops in one pass.", negatable=True)
     ] = True,
+    jit: Annotated[
+        bool, _option("jit", "Compile hot fused programs for the CPU.", negatable=True)
+    ] = True,
     require: Annotated[
         list[str] | None,
         _option("require", "Exit unless this backend, such as cuda, has a device."),
@@ -113,6 +116,7 @@ def serve(
         data_dir=data_dir,
         threads=threads,
         fusion=fusion,
+        jit=jit,
         backends=_names(backends),
         required=_names(require),
         stop_with_stdin=embedded,

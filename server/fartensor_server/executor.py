@@ -33,6 +33,7 @@ from fartensor_server.plans import (
 )
 from fartensor_server.runner import Runner
 from fartensor_server.scheduler import Scheduler
+from fartensor_server.shortcut import Shortcut
 from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
@@ -65,7 +66,7 @@ class Executor:
         self._runner = Runner(self._failures)
         self._scheduler = Scheduler(self._runner, fusion=fusion)
         self._lists = Lists(self._handles, self._scheduler)
-        self._ops = 0
+        self._shortcut = Shortcut(self._handles, self._runner)
         counted = metrics.OPS, metrics.KERNELS, metrics.FUSED_PROGRAMS, metrics.FUSED_OPS
         self._counters = [counter.labels(user) for counter in counted]
         self._reported = (0, 0, 0, 0)
@@ -76,7 +77,8 @@ class Executor:
         return self._scheduler.idle
 
     def run(self, commands: Iterable[Command]) -> None:
-        scheduler, free = self._scheduler, self._handles.free
+        scheduler, free, at_once = self._scheduler, self._handles.free, self._shortcut.run
+        window = scheduler.window
         with self._arenas:
             for command in commands:
                 if isinstance(command, int):
@@ -86,7 +88,8 @@ class Executor:
                     return
                 elif isinstance(command, tuple):
                     call, site, handles, scalars = command
-                    self._apply(call, site, handles, scalars)
+                    if call.op in ops.VIEWS or window or not at_once(call, site, handles, scalars):
+                        self._apply(call, site, handles, scalars)
                 elif isinstance(command, Fill):
                     self._fill(command)
                 else:
@@ -133,7 +136,7 @@ class Executor:
             buffers = {view.storage.buffer for view in self._handles.views()}
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
         used = {name: device.account.used for name, device in self._arenas.devices.items()}
-        return Counts(self._ops, self._runner.kernels, len(self._handles), live_bytes, used)
+        return Counts(self._runner.ops, self._runner.kernels, len(self._handles), live_bytes, used)
 
     def profile(self, on: bool) -> Timings | None:
         """Finish all work, and give its timings, if they were being taken. Start anew, or stop."""
@@ -145,7 +148,7 @@ class Executor:
     def report(self) -> None:
         """Add what has been done since the last call to the server's metrics."""
         runner = self._runner
-        counts = self._ops, runner.kernels, runner.fused_programs, runner.fused_ops
+        counts = self._runner.ops, runner.kernels, runner.fused_programs, runner.fused_ops
         for counter, count, reported in zip(self._counters, counts, self._reported, strict=True):
             if count != reported:
                 counter.inc(count - reported)
@@ -154,7 +157,7 @@ class Executor:
     def usage(self) -> Usage:
         """From any thread."""
         nbytes = sum(arena.account.used for arena in list(self._arenas.values()))
-        return Usage(self._ops, len(self._handles), nbytes)
+        return Usage(self._runner.ops, len(self._handles), nbytes)
 
     def fetch(self, name: str, handle: int) -> Stored:
         """Make a new handle stand for a copy of a stored tensor."""
@@ -230,7 +233,7 @@ class Executor:
 
     def _apply(self, call: Call, site: int, handles: list[int], scalars: bytes) -> None:
         # Every op passes through here, and on Python 3.11 a comprehension costs a call.
-        self._ops += 1
+        self._runner.ops += 1
         table = self._handles
         at = call.tensors + call.writes
         try:
@@ -249,6 +252,8 @@ class Executor:
             plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
                 call, arena.device, *specs
             )
+            if not self._scheduler.window:
+                self._shortcut.learn(call, specs, plan, arena)
             outputs = []
             if call.writes:
                 view = views.pop()
@@ -261,7 +266,7 @@ class Executor:
                 outputs.append(view)
                 at += 1
             values = scalars_of(call, scalars) if scalars else ()
-            step = Step(plan, views, values, outputs, call.writes, site, self._ops)
+            step = Step(plan, views, values, outputs, call.writes, site, self._runner.ops)
         except Exception as error:
             self._refuse(call, site, handles, error)
         else:
@@ -281,7 +286,7 @@ class Executor:
         plan = cached_plan(copy_call(device.name), device, source.spec)
         self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
         self._scheduler.submit(
-            Step(plan, [source], (), [copy], False, site, self._ops, upkeep=True)
+            Step(plan, [source], (), [copy], False, site, self._runner.ops, upkeep=True)
         )
 
     def _fill(self, fill: Fill) -> None:
@@ -293,23 +298,23 @@ class Executor:
                     f"tensor (handle {fill.handle} has {view.spec.nbytes} bytes)"
                 )
         except Error as error:
-            self._failures.add(Failure.of(error, "upload", order=self._ops))
+            self._failures.add(Failure.of(error, "upload", order=self._runner.ops))
             return
         arena = view.storage.arena
         waits = not self.idle and self._scheduler.hold(arena.account, len(fill.data))
         # Data that has to wait is copied, so that it does not keep its whole message alive.
         plan = upload_plan(arena.device, fill.offset, bytes(fill.data) if waits else fill.data)
-        self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._ops, upkeep=True))
+        self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._runner.ops, upkeep=True))
         if not self.idle:
             self._scheduler.note_pinned(len(fill.data))
 
     def _run_list(self, command: ListCommand) -> None:
-        self._ops += 1
+        self._runner.ops += 1
         try:
-            failure = self._lists.run(command, self._ops)
+            failure = self._lists.run(command, self._runner.ops)
         except Exception as error:
             name = f"TensorList.{command.action.name.lower()}"
-            failure = Failure.of(error, name, command.site, self._ops)
+            failure = Failure.of(error, name, command.site, self._runner.ops)
             self._failures.add(failure)
         if failure:
             self._fail_results(self._lists.refuse(command, failure), failure)
@@ -325,7 +330,7 @@ class Executor:
         failure = next(filter(None, causes), None)
         if failure is None:
             name = call.op if call.op in ops.OPS else "unknown op"
-            failure = Failure.of(error, name, site, self._ops)
+            failure = Failure.of(error, name, site, self._runner.ops)
             self._failures.add(failure)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import FusingBackend, Instruction, Program
+from fartensor_backends._fused import FusingBackend, Instruction, Program, Reduction
 from fartensor_protos.limits import MAX_FUSED_OPS
+from fartensor_server.buffers import Buffer
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
-
-_LONE_STEP_FACTOR = 8
 
 
 class Fused(NamedTuple):
@@ -27,6 +26,8 @@ class Fused(NamedTuple):
     """New storages that outlive the program, and so need buffers."""
     targets: list[Storage]
     """Storages that had their buffers before, and are written."""
+    donors: dict[Storage, Buffer]
+    """For some results, the buffer of an operand that the program overwrites."""
 
 
 def can_fuse(step: Step) -> bool:
@@ -43,6 +44,8 @@ class Group:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.overtaken = 0
+        """The bytes of results that later steps have made meanwhile."""
         self._used: defaultdict[Storage, list[View]] = defaultdict(list)
         self._written: defaultdict[Storage, list[View]] = defaultdict(list)
 
@@ -51,14 +54,26 @@ class Group:
         if not self.steps:
             return True
         first, output = self.steps[0].outputs[0], step.outputs[0]
+        # A loop is cut where it began, so that its programs repeat and their code serves again.
+        comes_round = step.plan is self.steps[0].plan and step.site == self.steps[0].site
         return (
-            len(self.steps) < MAX_FUSED_OPS
+            len(self.steps) < (MAX_FUSED_OPS // 2 if comes_round and step.site else MAX_FUSED_OPS)
             and output.storage.arena is first.storage.arena
             and output.spec.shape == first.spec.shape
             and not any(map(output.collides, self._used.get(output.storage, ())))
             and not any(
                 x.collides(w) for x in step.inputs for w in self._written.get(x.storage, ())
             )
+        )
+
+    def can_end_with(self, step: Step) -> bool:
+        """Whether `step` is a reduction of what the group computes, and may be its last step."""
+        if not step.plan.folds:
+            return False
+        (operand,) = step.inputs
+        written = self._written.get(operand.storage)
+        return written is not None and not any(
+            view.spec != operand.spec or view.layout != operand.layout for view in written
         )
 
     def add(self, step: Step) -> None:
@@ -89,11 +104,10 @@ class Group:
         return sum(storage.spec.nbytes for storage in self.results() + shared)
 
     def worth_compiling(self) -> bool:
-        """A lone step saves no pass over memory. Threads gain it something only if it is huge."""
-        output = self.steps[0].outputs[0]
-        backend = output.storage.arena.backend
-        assert isinstance(backend, FusingBackend)
-        return len(self.steps) > 1 or output.spec.size >= _LONE_STEP_FACTOR * backend.fuse_from
+        """A lone step saves no pass over memory, but it may gain by threads."""
+        bound = self.steps[0].plan.fusable
+        assert bound is not None
+        return len(self.steps) > 1 or self._backend().gains_alone(bound)
 
     def compile(self) -> Fused | None:
         """The program for these steps, or None if nothing will ever see what they compute."""
@@ -104,10 +118,12 @@ class Group:
             return None
 
         # Scalars count by identity and views by what they show, so that each has one slot.
+        heirs = self._heirs(steps, results)
         arguments: dict[object, View | NDArray[Any]] = {}
         rows = []
         for step in steps:
-            row = [*step.operands(step.inputs), step.outputs[0]]
+            inputs = [heirs.get(x.storage, x) for x in step.inputs] if heirs else step.inputs
+            row = [*step.operands(inputs), step.outputs[0]]
             rows.append([_identity(operand) for operand in row])
             for key, operand in zip(rows[-1], row, strict=True):
                 if not (isinstance(operand, View) and operand.storage in temporaries):
@@ -118,15 +134,51 @@ class Group:
             if step.outputs[0].storage in temporaries
         }
         slots = {key: slot for slot, key in enumerate([*arguments, *inner])}
-        instructions = []
+        instructions, reduction = [], None
         for step, row in zip(steps, rows, strict=True):
-            assert step.plan.fusable is not None
-            *inputs, output = (slots[key] for key in row)
-            instructions.append(Instruction(step.plan.fusable, tuple(inputs), output))
+            *operands, output = [slots[key] for key in row]
+            if step.plan.folds:
+                reduction = Reduction(step.plan.folds, operands[0], output)
+            else:
+                assert step.plan.fusable is not None
+                instructions.append(Instruction(step.plan.fusable, tuple(operands), output))
         shape = steps[0].outputs[0].spec.shape
-        program = Program(shape, len(arguments), tuple(inner.values()), tuple(instructions))
+        program = Program(shape, len(arguments), (*inner.values(),), (*instructions,), reduction)
         targets = [storage for storage in self._written if storage.buffer]
-        return Fused(program, list(arguments.values()), results, targets)
+        donors = {heir.storage: old.buffer for old, heir in heirs.items() if old.buffer}
+        return Fused(program, list(arguments.values()), results, targets, donors)
+
+    def _backend(self) -> FusingBackend[Any]:
+        backend = self.steps[0].outputs[0].storage.arena.backend
+        assert isinstance(backend, FusingBackend)
+        return backend
+
+    def _heirs(self, steps: list[Step], results: list[Storage]) -> dict[Storage, View]:
+        """Operands that die here, each with a result that is made only after its last read."""
+        dying = [
+            storage
+            for storage, views in self._used.items()
+            if not storage.handles
+            and storage.pins == len(views)
+            and storage.buffer
+            and storage.buffer.owners == 1
+            and not (storage.buffer.published or storage in self._written)
+            and not any(view.layout for view in views)
+        ]
+        # After a cancel in mid-program, no step may still need the operand.
+        if not (dying and self._backend().reuses_buffers and all(s.cancellable for s in steps)):
+            return {}
+        last_read = {view.storage: at for at, step in enumerate(steps) for view in step.inputs}
+        heirs = {}
+        for at, step in enumerate(steps):
+            result = step.outputs[0]
+            if result.storage in results and not (step.writes or step.plan.folds):
+                for storage in dying:
+                    if storage.spec == result.spec and last_read.get(storage, -1) <= at:
+                        heirs[storage] = result
+                        dying.remove(storage)
+                        break
+        return heirs
 
     def _needed_steps(self, temporaries: set[Storage]) -> list[Step]:
         """The steps, less those that write a temporary which no later step reads."""

@@ -35,6 +35,9 @@ class Handles(dict[int, View]):
             self._overflowed = True
             raise _too_many()
 
+    def can_add(self, handle: int) -> bool:
+        return len(self) < self._room and handle not in self and handle not in self.lists
+
     def add(self, handle: int, view: View) -> None:
         if handle in self or handle in self.lists:
             raise ProtocolError(f"handle {handle} is already in use")

@@ -34,6 +34,8 @@ class Plan:
     """None for `zeros` and a transfer, which are methods of the backend."""
     fusable: ops.Bound | None = None
     """The op as a fused program holds it, if it may be in one."""
+    folds: ops.Bound | None = None
+    """The op, if it is a reduction with which a fused program may end."""
     is_copy: bool = False
     updates: bool = False
     """It keeps part of what its target held, or depends on it."""
@@ -100,7 +102,9 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
         kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
     is_copy = op.name == "copy" and call.results == 1 and specs == bound.outputs
     updates = op.kind is ops.Kind.UPDATE
-    return Plan(op.name, bound.outputs, kernel, bound if fusable else None, is_copy, updates)
+    folds = isinstance(backend, FusingBackend) and not call.scalars and backend.can_reduce(bound)
+    as_fused = bound if fusable else None, bound if folds and output.size else None
+    return Plan(op.name, bound.outputs, kernel, *as_fused, is_copy, updates)
 
 
 cached_plan = lru_cache(maxsize=4096)(plan_for)

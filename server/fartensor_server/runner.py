@@ -19,6 +19,8 @@ class Runner:
     """The one place where a session's kernels are launched."""
 
     def __init__(self, failures: FailureLog) -> None:
+        self.ops = 0
+        """How many the session has taken in. It gives each its place in the program."""
         self.kernels = self.fused_programs = self.fused_ops = 0
         self.cancelling = False
         """Set from any thread: steps that have not begun fail."""
@@ -27,23 +29,26 @@ class Runner:
 
     def run(self, step: Step) -> None:
         """Run one step. If it fails, the failure goes to its outputs and usage is as it was."""
-        failure = step.fault()
-        if failure is None:
-            try:
-                if self.cancelling and step.cancellable:
-                    raise CancelledError("it was cancelled")
-                began = time.perf_counter() if self.timings else 0
-                if step.writes:
-                    self._write(step)
-                else:
-                    self._create(step)
-                if self.timings:
-                    self.timings.add([step], began)
-                return None
-            except Exception as error:
-                failure = Failure.of(error, step.plan.name, step.site, step.order)
-                self._failures.add(failure)
-        return self.spoil(step.outputs, step.writes, failure)
+        if failure := step.fault():
+            self.spoil(step.outputs, step.writes, failure)
+            return
+        try:
+            if self.cancelling and step.cancellable:
+                raise CancelledError("it was cancelled")
+            began = time.perf_counter() if self.timings else 0
+            if step.writes:
+                self._write(step)
+            else:
+                self._create(step)
+            if self.timings:
+                self.timings.add([step], began)
+        except Exception as error:
+            self.fail(step, error)
+
+    def fail(self, step: Step, error: Exception) -> None:
+        failure = Failure.of(error, step.plan.name, step.site, step.order)
+        self._failures.add(failure)
+        self.spoil(step.outputs, step.writes, failure)
 
     def spoil(self, outputs: Sequence[View], writes: bool, failure: Failure) -> None:
         """Pass a failure to the outputs of an op that did not run."""
@@ -71,7 +76,8 @@ class Runner:
             for storage in fused.targets:
                 storage.unshare()
             for storage in fused.results:
-                storage.buffer = arena.allocate(storage.spec)
+                donor = fused.donors.get(storage)
+                storage.buffer = donor.share() if donor else arena.allocate(storage.spec)
             arrays = [a.array() if isinstance(a, View) else a for a in fused.arguments]
             workspace = _charge_workspace(kernel, arena, arrays)
             kernel.run(*arrays)

@@ -15,6 +15,8 @@ from fartensor_server.steps import Step
 
 # No kernel's workspace passes this multiple of its operands and results.
 _WORKSPACE_FACTOR = 16
+# What overtakes a group is often its operand, which then waits for it, and leaves the cache.
+_MAX_OVERTAKEN = 1
 
 
 class Scheduler:
@@ -25,7 +27,7 @@ class Scheduler:
         """Set from any thread: steps that have not begun are dropped."""
         self._runner = runner
         self._fusion = fusion
-        self._window: deque[Step] = deque()
+        self.window: deque[Step] = deque()
         self._group = Group()
         self._opened = 0.0
         self._pinned = self._largest_pinned = 0
@@ -33,18 +35,18 @@ class Scheduler:
 
     @property
     def idle(self) -> bool:
-        return not self._window
+        return not self.window
 
     def submit(self, step: Step) -> None:
-        if not self._window:
+        if not self.window:
             if not (step.plan.fusable and self._fusion):
                 self._runner.run(step)
                 return
             self._opened = time.monotonic()
         for view in step.views:
             view.storage.pins += 1
-        self._window.append(step)
-        if len(self._window) >= limits.MAX_LAZY_OPS:
+        self.window.append(step)
+        if len(self.window) >= limits.MAX_LAZY_OPS:
             self.flush()
 
     def note_pinned(self, nbytes: int) -> None:
@@ -66,7 +68,7 @@ class Scheduler:
         return True
 
     def flush_if_old(self) -> None:
-        if self._window and time.monotonic() - self._opened > limits.MAX_LAZY_SECONDS:
+        if self.window and time.monotonic() - self._opened > limits.MAX_LAZY_SECONDS:
             self.flush()
 
     def flush(self) -> None:
@@ -75,15 +77,21 @@ class Scheduler:
         while self._held:
             account, nbytes = self._held.pop()
             account.refund(nbytes)
-        while self._window:
-            step = self._window.popleft()
+        while self.window:
+            step = self.window.popleft()
             if can_fuse(step) and not self._group.admits(step):
                 self._run_group()
             # Asked again, because the group may have failed and spoiled an operand.
             if can_fuse(step):
                 self._group.add(step)
                 continue
-            if not self._may_overtake(step):
+            if self._group.can_end_with(step):
+                self._group.add(step)
+                self._run_group()
+                continue
+            if self._may_overtake(step):
+                self._group.overtaken += sum([view.spec.nbytes for view in step.outputs])
+            else:
                 self._run_group()
             self._run_alone(step)
         self._run_group()
@@ -93,6 +101,8 @@ class Scheduler:
         """Whether `step` can run now and leave the group open, with nobody the wiser."""
         kernel = step.plan.kernel
         if not self._group.steps or not self._group.commutes_with(step):
+            return False
+        if self._group.overtaken > _MAX_OVERTAKEN * self._group.steps[0].outputs[0].spec.nbytes:
             return False
         # Neither may be refused memory that it would have had in program order.
         needs = sum(view.spec.nbytes for view in step.views)

@@ -7,10 +7,11 @@ import signal
 import sys
 import threading
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from fartensor_backends.cpu import heap
 from fartensor_backends.interface import Options
@@ -28,6 +29,7 @@ _log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 5.0
 _LAST_ANSWERS_SECONDS = 1.0
+_SIGNAL_SECONDS = 0.2
 _PROBE_SECONDS = 1.0
 
 # With Python's default of 5 ms, one session's loop of small ops holds up every other session.
@@ -48,6 +50,7 @@ class Settings:
     data_dir: Path | None
     threads: int | None
     fusion: bool
+    jit: bool
     backends: list[str]
     required: list[str]
     stop_with_stdin: bool
@@ -75,7 +78,7 @@ def run(settings: Settings) -> None:
             settings.host,
         )
     directory = Directory(settings.data_dir) if settings.data_dir else None
-    options = Options(threads=settings.threads)
+    options = Options(threads=settings.threads, jit=settings.jit)
     devices = open_devices(options, settings.memory, settings.backends, settings.required)
     users.on_change = partial(_apply_quotas, users, devices)
     users.on_change()
@@ -95,7 +98,7 @@ def run(settings: Settings) -> None:
     s = "s" if tls else ""
     print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)
 
-    _log.info("stopping: %s", stop.get())
+    _log.info("stopping: %s", _await(stop))
     stopped.set()
     grpc.report_unhealthy()
     if not sessions.draining.run(MAX_DRAIN_SECONDS):
@@ -111,6 +114,13 @@ def run(settings: Settings) -> None:
     for device in devices.present:
         device.backend.close()
     _log.info("stopped")
+
+
+def _await(stop: SimpleQueue[str]) -> str:
+    """A signal that reaches another thread does not end this one's wait, so it wakes to look."""
+    while True:
+        with suppress(Empty):
+            return stop.get(timeout=_SIGNAL_SECONDS)
 
 
 def _abandon(what: str) -> None:

@@ -1,5 +1,6 @@
 """Who owns what: a handle is a `View` of a `Storage`, which has a copy-on-write `Buffer`."""
 
+from functools import lru_cache
 from typing import Any
 
 from fartensor_protos.spec import Layout, Spec, contiguous, extent
@@ -15,11 +16,13 @@ class Storage:
 
     __slots__ = ("_marked_at", "arena", "buffer", "failure", "handles", "pins", "spec")
 
-    def __init__(self, spec: Spec, arena: Arena) -> None:
+    def __init__(
+        self, spec: Spec, arena: Arena, buffer: Buffer | None = None, handles: int = 0
+    ) -> None:
         self.spec = spec
         self.arena = arena
-        self.buffer: Buffer | None = None
-        self.handles = 0
+        self.buffer = buffer
+        self.handles = handles
         self.pins = 0
         """Uses by steps that have yet to run."""
         self.failure: Failure | None = None
@@ -105,8 +108,10 @@ class View:
         """Whether the two may have an element in common."""
         if self.storage is not other.storage:
             return False
-        mine, theirs = self._extent(), other._extent()
+        mine, theirs = _extent(self.spec, self.layout), _extent(other.spec, other.layout)
         return max(mine.start, theirs.start) < min(mine.stop, theirs.stop)
 
-    def _extent(self) -> range:
-        return extent(self.spec, self.layout) if self.layout else range(self.spec.nbytes)
+
+@lru_cache(maxsize=4096)
+def _extent(spec: Spec, layout: Layout | None) -> range:
+    return extent(spec, layout) if layout else range(spec.nbytes)

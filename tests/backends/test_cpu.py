@@ -51,11 +51,11 @@ def test_workers_share_out_every_item_once_and_pass_on_errors():
         if len(seen) > 1000 and threading.current_thread() is not threading.main_thread():
             raise KeyError
 
-    workers.share(work, range(1000))
+    workers.share(work, 1000, 3)
     assert sorted(seen) == list(range(1000))
     seen.append(None)
     with pytest.raises(KeyError):
-        workers.share(work, range(1000))
+        workers.share(work, 1000, 3)
     workers.close()
 
 

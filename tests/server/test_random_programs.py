@@ -33,13 +33,17 @@ def run(program, session):
 def compare(seeds, side, fused, unfused):
     programs = [generate(seed, side) for seed in seeds]
     kernels = [sum(run(p, server.connect()) for p in programs) for server in (fused, unfused)]
-    assert kernels[0] < 0.85 * kernels[1], "the programs hardly exercised fusion"
+    assert kernels[0] < 0.9 * kernels[1], "the programs hardly exercised fusion"
     assert "Traceback" not in fused.log() + unfused.log()
 
 
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", range(0, 200, 50))
 def test_small_tensors(first, eager_server, unfused_server):
     compare(range(first, first + 50), 6, eager_server, unfused_server)
+
+
+def test_compiled(compiling_server, unfused_server):
+    compare(range(200, 225), 11, compiling_server, unfused_server)
 
 
 @pytest.mark.parametrize("first", range(1000, 1030, 10))

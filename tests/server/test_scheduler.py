@@ -73,7 +73,7 @@ def test_a_chain_fuses_across_batches_and_allocates_only_its_result(executor, ba
         assert not executor.idle
     assert (executor.counts().kernels, backend.made) == (1, 2)
     snapshot = executor.read(4)
-    assert np.frombuffer(next(snapshot.chunks))[0] == pytest.approx(np.cos(np.cos(1.0)))
+    assert np.frombuffer(next(snapshot.chunks()))[0] == pytest.approx(np.cos(np.cos(1.0)))
     snapshot.close()
 
 
@@ -106,7 +106,7 @@ def test_a_snapshot_outlasts_writes_and_the_session(executor, backend):
     executor.flush()
     executor.close()
     assert len(backend.live) == 1
-    assert not any(b"".join(snapshot.chunks))
+    assert not any(b"".join(snapshot.chunks()))
     snapshot.close()
 
 
@@ -125,8 +125,8 @@ def test_a_fault_in_a_fused_kernel_fails_its_results_and_leaks_nothing(executor,
     assert (executor.check(1), len(backend.live)) == (None, 1)
 
 
-def test_handles_are_limited(executor, monkeypatch):
-    monkeypatch.setattr("fartensor_server.handles.MAX_HANDLES", 2)
+def test_handles_are_limited(executor):
+    executor._handles._room = 2
     executor.run([apply(ZEROS, 2), apply(ZEROS, 3)])
     assert executor.sync().kind is LimitError
     executor.run([2, apply(ZEROS, 3)])

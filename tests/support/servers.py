@@ -16,6 +16,24 @@ import fartensor as ft
 TOKEN = "test-token"
 SERVE = (sys.executable, "-m", "fartensor", "serve")
 
+EAGER = """
+from fartensor_backends.cpu import CpuBackend, costs, folding, fused
+CpuBackend.fuse_from, fused.TILE_BYTES, folding._PARTIAL_BYTES = 1, 40, 100
+costs.PER_THREAD, costs.PER_CALL = 1, 0
+"""
+"""A patch by which small tensors take the paths of large ones."""
+COMPILING = """
+from fartensor_backends.cpu import fused, jit
+from fartensor_backends.cpu.jit import source
+entry, fused._TRIALS, source._STRIP = jit.Compiler.entry, float("inf"), 32
+def compiled_at_once(*arguments):
+    compiled = entry(*arguments)
+    if compiled and not compiled.ready:
+        compiled._compile()
+    return compiled
+jit.Compiler.entry = compiled_at_once
+"""
+
 
 def clean_environment(**more):
     """This process's environment, with nothing that would lead to another server or a GPU."""

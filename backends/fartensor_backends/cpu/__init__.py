@@ -13,4 +13,4 @@ from fartensor_backends.interface import Plugin
 
 __all__ = ["CpuBackend", "plugin"]
 
-plugin = Plugin(interface=1, open=lambda options: [CpuBackend(options.threads)])
+plugin = Plugin(interface=1, open=lambda options: [CpuBackend(options.threads, options.jit)])

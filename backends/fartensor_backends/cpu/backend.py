@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from fartensor_backends._fused import FusingBackend, Program
-from fartensor_backends.cpu import blocked, elementwise, heap, host, kernels
+from fartensor_backends._fused import FusingBackend, Instruction, Program
+from fartensor_backends.cpu import blas, costs, elementwise, folding, heap, host, kernels, parallel
+from fartensor_backends.cpu.fused import Engine
+from fartensor_backends.cpu.jit import open_compiler
+from fartensor_backends.cpu.pages import Pages
 from fartensor_backends.cpu.workers import Workers
 from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
-from fartensor_protos.ops import OPS, Bound, Kind
+from fartensor_protos.ops import OPS, Bound, Kind, bind
 from fartensor_protos.spec import Layout, Spec
+
+# Pages that are kept for reuse are in no account, so they are a small part of the limit.
+_SPARE_SHARE = 8
 
 
 class _Quiet(Stream):
@@ -28,26 +33,42 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     device = "cpu"
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(OPS)
-    fuse_from = 1 << 18  # Below this the temporaries fit in the cache anyway.
+    fuse_from = 1 << 17  # Below this the temporaries fit in the cache anyway.
+    reuses_buffers = True
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, jit: bool = False) -> None:
         threads = threads or host.cores()
         self.description = f"NumPy {np.__version__}, {threads} thread{'s' * (threads > 1)}"
         self.memory = host.memory()
-        self._workers = Workers(threads, _Quiet().activate)
+        compiler = open_compiler() if jit else None
+        if compiler:
+            self.description += f", {compiler.description}"
+        self._engine = Engine(Workers(threads, _Quiet().activate), compiler)
+        self._pages = Pages()
         self._received = 0
-        threadpool_limits(threads, user_api="blas")
+        self._blas = blas.Blas(threads)
 
     def allocate(self, spec: Spec) -> NDArray[Any]:
-        if min(self._received, spec.nbytes) >= heap.MAPPED_BYTES:
-            self.trim()  # Or the peak would include what the messages of an upload left behind.
-        return np.empty(spec.shape, spec.dtype)
+        if spec.nbytes < heap.MAPPED_BYTES:
+            return np.empty(spec.shape, spec.dtype)
+        if self._received >= heap.MAPPED_BYTES:
+            self._received = 0
+            heap.trim()  # Or the peak would include what the messages of an upload left behind.
+        return self._pages.allocate(spec)
 
     def zeros(self, spec: Spec) -> NDArray[Any]:
+        if spec.nbytes >= heap.MAPPED_BYTES:
+            self._pages.clear()
         return np.zeros(spec.shape, spec.dtype)
 
     def duplicate(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array.copy()
+        if array.nbytes < heap.MAPPED_BYTES:
+            return array.copy()
+        spec = Spec(array.shape, array.dtype)
+        copy = Instruction(bind(OPS["copy"], (spec,), ()), (0,), 1)
+        out = self.allocate(spec)
+        self._engine.prepare(Program(spec.shape, 2, (), (copy,))).run(array, out)
+        return out
 
     def view(self, array: NDArray[Any], spec: Spec, layout: Layout) -> NDArray[Any]:
         return np.ndarray(spec.shape, spec.dtype, array, layout.offset, layout.strides)
@@ -62,17 +83,31 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is Kind.ELEMENTWISE:
             return Kernel(elementwise.prepare(bound))
-        return kernels.prepare(bound)
+        if blas.is_large(bound):
+            return self._blas.threaded(kernels.prepare(bound))
+        return parallel.prepare(bound, self._engine) or kernels.prepare(bound)
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
-        return blocked.prepare(program, self._workers, cancelled)
+        return self._engine.prepare(program, cancelled)
+
+    def can_reduce(self, bound: Bound) -> bool:
+        return folding.can_fold(bound)
+
+    def gains_alone(self, bound: Bound) -> bool:
+        return costs.threads_for(bound.outputs[0].size * costs.per_element(bound)) > 1
+
+    def set_limit(self, nbytes: int) -> None:
+        self._pages.limit = nbytes // _SPARE_SHARE
 
     def open_stream(self) -> Stream:
         return _Quiet()
 
     def trim(self) -> None:
         self._received = 0
+        self._pages.clear()
         heap.trim()
 
     def close(self) -> None:
-        self._workers.close()
+        self._engine.workers.close()
+        if self._engine.compiler:
+            self._engine.compiler.close()

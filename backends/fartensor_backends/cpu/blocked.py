@@ -1,76 +1,71 @@
-"""Runs a fused program as NumPy's own vector loops, over blocks that stay in the cache."""
+"""Computes a tile of a fused program with NumPy's own vector loops, one op after another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.lib.stride_tricks import as_strided
 
 from fartensor_backends._fused import Program
 from fartensor_backends.cpu import elementwise
-from fartensor_backends.cpu.workers import Workers
-from fartensor_backends.interface import Kernel
-from fartensor_protos.chunks import Block, blocks
+from fartensor_backends.cpu.kernels import Array
+from fartensor_backends.cpu.tiling import Strides, Tile, Tiling
 from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import CancelledError
+from fartensor_protos.spec import Shape
 
-# Of the widest dtype. With smaller blocks the threads queue for the GIL, which each takes between
-# two NumPy calls; with larger ones the temporaries leave the cache.
-BLOCK_BYTES = 512 << 10
+Compute: TypeAlias = Callable[[Tile], Array | None]
+"""For one thread. It gives the tile's values that the program's reduction is to fold."""
 
 
-def prepare(program: Program, workers: Workers, cancelled: Callable[[], bool]) -> Kernel:
-    """The kernel that runs `program` on all the workers."""
-    registers, slots = _assign_registers(program)
-    steps = [
-        (elementwise.prepare(bound), [slots[slot] for slot in (*inputs, output)])
-        for bound, inputs, output in program.instructions
-    ]
-    widest = max(
-        dtype.itemsize
-        for bound, *_ in program.instructions
-        for dtype in (*bound.loop, bound.result)
-    )
-    size = prod(program.shape)
-    count = -(-size * widest // BLOCK_BYTES)
-    length = -(-size // count)  # Even blocks, with no small one left over.
-    scratch_bytes = min(workers.threads, count) * length * sum(r.itemsize for r in registers)
+class Blocked:
+    """A program whose temporaries have been fitted into a few buffers of a tile each."""
 
-    def run(*arguments: NDArray[Any]) -> None:
-        arrays = _align(program, arguments)
-        lead = arrays[program.instructions[-1].output]
+    def __init__(self, program: Program) -> None:
+        self._registers, slots = _assign_registers(program)
+        self._steps = [
+            (elementwise.prepare(bound), [slots[slot] for slot in (*inputs, output)])
+            for bound, inputs, output in program.instructions
+        ]
+        self._written = {output for _, _, output in program.instructions}
+        self._folded = program.reduction and slots[program.reduction.input]
+        self._total = program.reduction and program.reduction.output
+        self.bytes_per_element = sum(dtype.itemsize for dtype in self._registers)
 
-        def work(todo: Iterator[Block]) -> None:
-            scratch = [np.empty(length, dtype) for dtype in registers]
-            temporaries: list[NDArray[Any]] = []
-            shape = None
-            for block in todo:
-                if cancelled():
-                    raise CancelledError("it was cancelled")
-                if shape != (shape := lead[block].shape):
-                    temporaries = [buffer[: prod(shape)].reshape(shape) for buffer in scratch]
-                values = [array[block] if array.ndim else array for array in arrays] + temporaries
+    def bind(self, arguments: Sequence[Array], tiling: Tiling) -> Callable[[], Compute]:
+        """Gives what each thread calls once, for a `Compute` with buffers of its own."""
+        arrays = [
+            aligned(array, tiling.lengths, strides)
+            if (array.ndim or at in self._written) and at != self._total
+            else None
+            for at, (array, strides) in enumerate(zip(arguments, tiling.strides, strict=True))
+        ]
+        pairs = list(zip(arrays, arguments, strict=True))
+        steps, folded = self._steps, self._folded
+
+        def start() -> Compute:
+            buffers = [np.empty(prod(tiling.extents), dtype) for dtype in self._registers]
+
+            def compute(tile: Tile) -> Array | None:
+                shape = [piece.stop - piece.start for piece in tile]
+                size = prod(shape)
+                values = [given if array is None else array[tile] for array, given in pairs]
+                values += [buffer[:size].reshape(shape) for buffer in buffers]
                 for kernel, operands in steps:
                     kernel(*[values[slot] for slot in operands])
+                return None if folded is None else values[folded]
 
-        workers.share(work, list(blocks(lead.shape, length)))
+            return compute
 
-    return Kernel(run, lambda *arguments: scratch_bytes)
+        return start
 
 
-def _align(program: Program, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """Give the arrays one shape, in which a block of the last output is a stretch of memory."""
-    shape = program.shape
-    if all(not a.ndim or (a.shape == shape and a.flags.c_contiguous) for a in arguments):
-        return [a.reshape(-1) if a.ndim else a for a in arguments]
-    strides = arguments[program.instructions[-1].output].strides
-    order = sorted(range(len(shape)), key=lambda axis: (shape[axis] > 1, -abs(strides[axis])))
-    return [
-        (a if a.shape == shape else np.broadcast_to(a, shape)).transpose(order) if a.ndim else a
-        for a in arguments
-    ]
+def aligned(array: Array, lengths: Shape, strides: Strides) -> Array:
+    """An argument with the axes of a tiling."""
+    if strides == (array.itemsize,) and array.flags.c_contiguous:
+        return array.reshape(-1)
+    return as_strided(array, lengths, strides)
 
 
 def _assign_registers(program: Program) -> tuple[list[DType], dict[int, int]]:
@@ -80,13 +75,15 @@ def _assign_registers(program: Program) -> tuple[list[DType], dict[int, int]]:
         for index, (_, inputs, output) in enumerate(program.instructions)
         for slot in (*inputs, output)
     }
+    if program.reduction:
+        last_use[program.reduction.input] = len(program.instructions)
     slots = {slot: slot for slot in range(program.arguments)}
     registers: list[DType] = []
     spare: defaultdict[DType, list[int]] = defaultdict(list)
     for index, (_, inputs, output) in enumerate(program.instructions):
         # An operand that dies here can take the result: the block is then already in the cache.
         for slot in dict.fromkeys(inputs):
-            if slot >= program.arguments and last_use[slot] == index:
+            if slot >= program.arguments and last_use[slot] == index and slot != output:
                 spare[program.temporaries[slot - program.arguments]].append(slots[slot])
         if output not in slots:
             dtype = program.temporaries[output - program.arguments]

@@ -25,7 +25,7 @@ _PIECE = 1 << 17
 def prepare(bound: Bound) -> Run:
     """A function of the operands and then the output."""
     name = bound.op.name
-    if name in _CONVERSIONS or (name in _IDENTITIES_ON_INTEGERS and kind(bound.result) != "f"):
+    if only_converts(bound):
         if bound.inputs[0].dtype == BFLOAT16 and kind(bound.result) in "iu":
             # ml_dtypes has its own answer for a value out of range. Ours is that of a float32.
             return _in_pieces(lambda x: x.astype(bound.result), (FLOAT32,))
@@ -36,9 +36,7 @@ def prepare(bound: Bound) -> Run:
         loop = (FLOAT32,) if bound.result == BFLOAT16 else bound.loop
         return _in_pieces(lambda x: np.round(x, **bound.params).astype(bound.result), loop)
     if name in ("erf", "erfc"):
-        from scipy import special  # Slow to load, and seldom needed.
-
-        return _widening(getattr(special, name), bound)
+        return _widening(ufunc_of(bound), bound)
     if name == "trunc_divide":
         return _widening(_trunc_divide, bound)
     if name in ("clip", "where"):
@@ -48,6 +46,22 @@ def prepare(bound: Bound) -> Run:
         pieces = _in_pieces(getattr(np, name), bound.loop)
         return lambda x, out: (run if out.flags.c_contiguous else pieces)(x, out)
     return partial(_integer_power, run, bound.result) if bound.fallible else run
+
+
+def only_converts(bound: Bound) -> bool:
+    name = bound.op.name
+    return name in _CONVERSIONS or (name in _IDENTITIES_ON_INTEGERS and kind(bound.result) != "f")
+
+
+def ufunc_of(bound: Bound) -> Any:
+    """The ufunc that computes an op, if one does."""
+    name = bound.op.name  # It is the op table's, not a client's.
+    if name in ("erf", "erfc"):
+        from scipy import special  # Slow to load, and seldom needed.
+
+        return getattr(special, name)
+    found = getattr(np._core.umath if name == "clip" else np, name, None)  # type: ignore[attr-defined]
+    return found if isinstance(found, np.ufunc) else None
 
 
 def castable(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -61,11 +75,13 @@ def cast(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 
 def _ufunc(bound: Bound) -> Run:
-    ufunc: np.ufunc = getattr(np, bound.op.name)  # The name is the op table's, not a client's.
+    ufunc: np.ufunc = ufunc_of(bound)
     signature = (*bound.loop, bound.result)
     if bound.op.name == "floor_divide" and bound.result == BFLOAT16:
         # In older releases of ml_dtypes, its special values are not NumPy's.
         return _widening(ufunc, bound)
+    if bound.op.name in ("maximum", "minimum"):  # NumPy wants their `out` by name.
+        return lambda a, b, out: ufunc(a, b, out=out, signature=signature, casting="unsafe")
     if signature == tuple([spec.dtype for spec in bound.inputs + bound.outputs]):
         return ufunc
     if len(set(bound.loop)) > 1:

@@ -20,7 +20,15 @@ from fartensor_protos.dtypes import (
 )
 from fartensor_protos.ops import Bound
 
-_DRIFTS_FROM = {FLOAT16: 1 << 10, FLOAT32: 1 << 16, COMPLEX64: 1 << 16}
+DRIFTS_FROM = {FLOAT16: 1 << 10, FLOAT32: 1 << 16, COMPLEX64: 1 << 16}
+UFUNCS: dict[str, Any] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "all": np.logical_and,
+    "any": np.logical_or,
+}
 
 
 def _total_dtype(x: Array, axis: tuple[int, ...], dtype: DType) -> DType:
@@ -29,24 +37,21 @@ def _total_dtype(x: Array, axis: tuple[int, ...], dtype: DType) -> DType:
     NumPy adds pairwise only along the innermost axes. Which those are is not the user's choice
     here, since an upload is row-major whatever its source was.
     """
-    if prod(x.shape[i] for i in axis) < _DRIFTS_FROM.get(dtype, inf):
+    if prod(x.shape[i] for i in axis) < DRIFTS_FROM.get(dtype, inf):
         return dtype
     inward = sorted((i for i in range(x.ndim) if x.shape[i] > 1), key=lambda i: -abs(x.strides[i]))
     reduced = [i in axis for i in inward]
     return dtype if reduced == sorted(reduced) else np.promote_types(dtype, FLOAT64)
 
 
-@serves("sum", "prod", "min", "max", "all", "any")
+@serves(*UFUNCS)
 def _fold(bound: Bound) -> Kernel:
-    ufunc = {
-        "sum": np.add,
-        "prod": np.multiply,
-        "min": np.minimum,
-        "max": np.maximum,
-        "all": np.logical_and,
-        "any": np.logical_or,
-    }[bound.op.name]
-    axis, dtype = bound.params["axis"], accumulator(bound.result)
+    ufunc, axis, dtype = UFUNCS[bound.op.name], bound.params["axis"], accumulator(bound.result)
+    (spec,), (result,) = bound.inputs, bound.outputs
+    if spec.dtype == dtype == result.dtype and spec.size < DRIFTS_FROM.get(dtype, inf):
+        keeps = len(result.shape) == len(spec.shape)
+        if len(axis) == len(spec.shape) or len(spec.shape) <= 2:  # Or `out` may change the order.
+            return Kernel(lambda x, out: ufunc.reduce(x, axis, dtype, out, keeps))
 
     def fold(x: Array) -> Any:
         loop = _total_dtype(x, axis, dtype) if ufunc is np.add else dtype

@@ -1,0 +1,32 @@
+"""Rough costs of work on one core, in nanoseconds. They decide only how many threads share it."""
+
+from fartensor_protos.ops import Bound
+
+# Waking a thread, and passing the GIL to and fro, must be a small part of what it is given.
+PER_THREAD = 100_000
+# So must the Python around each call to NumPy.
+PER_CALL = 10_000
+_MAX_THREADS = 1024
+
+PER_BYTE = 0.04
+_SLOW = frozenset(
+    name
+    for names in (
+        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc",
+        "exp exp2 expm1 log log1p log2 log10 logaddexp pow cbrt hypot",
+        "floor_divide fmod remainder trunc_divide gcd",
+    )
+    for name in names.split()
+)
+_SLOW_FACTOR = 12
+
+
+def per_element(bound: Bound) -> float:
+    """Of an elementwise op or a reduction."""
+    nbytes = max(dtype.itemsize for dtype in (*bound.loop, bound.result))
+    return nbytes * PER_BYTE * (_SLOW_FACTOR if bound.op.name in _SLOW else 1)
+
+
+def threads_for(cost: float) -> int:
+    """How many threads the work could keep busy."""
+    return max(min(int(cost // PER_THREAD), _MAX_THREADS), 1)

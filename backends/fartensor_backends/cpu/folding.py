@@ -1,0 +1,100 @@
+"""The reduction that ends a fused program: each tile is folded, and then the partial results.
+
+The order depends on the tiles alone, so the result is the same with any number of threads.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from fartensor_backends.cpu.kernels import Array
+from fartensor_backends.cpu.reductions import DRIFTS_FROM, UFUNCS
+from fartensor_backends.cpu.tiling import Tile, Tiling
+from fartensor_protos.dtypes import BOOL, FLOAT64, INT64, widened
+from fartensor_protos.ops import Bound
+
+_UFUNCS = {name: UFUNCS[name] for name in ("min", "max", "all", "any")}
+_UFUNCS |= dict.fromkeys(("sum", "mean", "count_nonzero"), np.add)
+_PARTIAL_BYTES = 1 << 20
+_WHOLE = slice(None)
+
+
+def can_fold(bound: Bound) -> bool:
+    """Half precision, and what drops an imaginary part, are left to NumPy's own order."""
+    if bound.op.name not in _UFUNCS or not bound.params["axis"]:
+        return False
+    given, result = bound.inputs[0].dtype, bound.result
+    if bound.op.name == "count_nonzero":
+        return given == BOOL
+    halves = widened(given) != given or widened(result) != result
+    return not halves and (given.kind != "c" or result.kind in "cb")
+
+
+class Fold:
+    """A reduction over a tiling. A task is a run of tiles that go to one partial result."""
+
+    def __init__(self, bound: Bound, tiling: Tiling, total: int) -> None:
+        self._strides = tiling.strides[total]
+        self._axes = tuple([axis for axis, stride in enumerate(self._strides) if not stride])
+        self._shape = [n if s else 1 for n, s in zip(tiling.lengths, self._strides, strict=True)]
+        self._ufunc: Any = _UFUNCS[bound.op.name]
+        count = prod([tiling.lengths[axis] for axis in self._axes])
+        self._divisor = np.int64(count) if bound.op.name == "mean" else None
+        self._depth = prod([n for axis, n in tiling.digits if axis in self._axes])
+
+        self._dtype = self._wide = bound.result
+        if self._ufunc is np.add and bound.result in DRIFTS_FROM:
+            self._wide = np.promote_types(bound.result, FLOAT64)
+            pairwise = len(tiling.lengths) - 1 in self._axes and len(self._axes) == 1
+            if count >= DRIFTS_FROM[bound.result] and not pairwise:
+                self._dtype = self._wide
+        self._counts = (
+            self._ufunc is np.add
+            and (bound.inputs[0].dtype, bound.result, bound.outputs[0].size) == (BOOL, INT64, 1)
+        )  # fmt: skip
+
+        nbytes = bound.outputs[0].size * self._wide.itemsize
+        self._parts = min(self._depth, max(_PARTIAL_BYTES // nbytes, 1))
+        self.tasks = tiling.tiles // self._depth * self._parts
+        self.workspace = (self._parts + 1) * nbytes * (self._depth > 1)
+        kept = prod([n for n, s in zip(tiling.extents, self._strides, strict=True) if s])
+        self.tile_workspace = kept * self._wide.itemsize
+
+    def tiles(self, task: int) -> range:
+        region, part = divmod(task, self._parts)
+        start, stop = (self._depth * n // self._parts for n in (part, part + 1))
+        return range(region * self._depth + start, region * self._depth + stop)
+
+    def begin(self, out: Array) -> Array:
+        """Where the tasks put their results."""
+        if self._depth == 1:
+            return self._view(out)[None]
+        return np.empty((self._parts, *self._shape), self._wide)
+
+    def add(self, partials: Array, task: int, tile: Tile, values: Array, first: bool) -> None:
+        region = [piece if s else _WHOLE for piece, s in zip(tile, self._strides, strict=True)]
+        target = partials[task % self._parts][tuple(region)]
+        if self._counts:
+            folded = np.count_nonzero(values)
+        else:
+            folded = self._ufunc.reduce(values, self._axes, self._dtype, None, True)
+        if first:
+            target[...] = folded
+        else:
+            self._ufunc(target, folded, out=target)
+
+    def finish(self, partials: Array, out: Array) -> None:
+        total = view = self._view(out)
+        if self._depth > 1:
+            total = self._ufunc.reduce(partials, 0, self._wide)
+        if self._divisor is not None:
+            np.true_divide(total, self._divisor, out=view, casting="unsafe")
+        elif total is not view:
+            view[...] = total
+
+    def _view(self, out: Array) -> Array:
+        if sum(map(bool, self._strides)) <= 1:
+            return out.reshape(self._shape)
+        return as_strided(out, self._shape, self._strides)

@@ -1,0 +1,128 @@
+"""Ops that are shared among the CPU's threads, or that end a fused program, give NumPy's values."""
+
+import random
+
+import numpy as np
+import pytest
+
+import fartensor as ft
+from fartensor_conformance.oracle import assert_close
+from fartensor_conformance.samples import SAMPLES
+from fartensor_protos.ops import OPS, Kind
+from tests.client.test_samples import calls
+from tests.support.oracle import LARGE, assert_same, sample
+from tests.support.servers import Server
+
+REDUCTIONS = "sum sum mean min max all any count_nonzero var std argmax prod".split()  # noqa: SIM905
+CHAINS = [
+    lambda xp, x, y: x,
+    lambda xp, x, y: x * y + 1,
+    lambda xp, x, y: xp.where(x == y, x, y) * 2,
+    lambda xp, x, y: x != y,
+    lambda xp, x, y: xp.abs(x + y),
+]
+VIEWS = [lambda x: x, lambda x: x.T, lambda x: x[::-1], lambda x: x[..., ::2], lambda x: x[:, None]]
+
+
+@pytest.fixture(
+    params=[
+        "eager_server",
+        "compiling_server",
+        pytest.param("fusing_gpu_server", marks=pytest.mark.gpu),
+    ]
+)
+def eager(request):
+    with request.getfixturevalue(request.param).connect() as session:
+        yield session
+
+
+def test_random_chains_that_end_in_a_reduction(eager):
+    rng, on_gpu = random.Random(0), eager.devices()[0] != "cpu"
+    for seed in range(12 if on_gpu else 250):
+        shape = [rng.choice([1, 2, 3, 9, 23]) for _ in range(rng.randint(1, 3))]
+        dtype = rng.choice(["int16", "uint8", "float32", "float64", "float64", "complex64"])
+        name, chain, view = rng.choice(REDUCTIONS), rng.choice(CHAINS), rng.choice(VIEWS)
+        x = sample(shape, dtype, seed)
+        y = sample([rng.choice([1, n, n]) for n in view(x).shape], dtype, seed + 1)
+        axes = tuple(rng.sample(range(y.ndim), rng.randint(1, y.ndim)))
+        options = {"axis": axes[0] if name == "argmax" else axes, "keepdims": rng.random() < 0.5}
+        values = chain(ft, view(ft.asarray(x)), ft.asarray(y))
+        found = getattr(ft, name)(values, **options)
+        expected = chain(np, view(x), y)
+        if rng.random() < 0.7:
+            values.free()
+        else:
+            assert_close(values.numpy(), expected, 2)
+        with np.errstate(all="ignore"):
+            expected = getattr(np, name)(expected, **options)
+        if np.isfinite(expected).all():
+            assert_close(found.numpy(), expected, 8, f"{seed}: {name} of {shape} with {options}")
+
+
+def test_a_chain_and_its_reduction_are_one_kernel_with_no_temporary(eager):
+    x = ft.asarray(sample((40, 50), "int32"))
+    before = eager.stats().kernels
+    total = ft.sum((x - 3) ** 2, axis=1)
+    assert eager.stats().kernels == before + 1
+    assert_same(total, np.sum((x.numpy() - 3) ** 2, axis=1))
+
+
+@pytest.mark.parametrize("op", [op for op in SAMPLES if OPS[op].kind is Kind.KERNEL])
+def test_every_kernel_in_parts_and_whole(op, eager_server, unfused_server):
+    results = []
+    for server in (eager_server, unfused_server):
+        with server.connect():
+            dtypes = map(np.dtype, ["int16", "float32", "complex128"])
+            results.append([x.numpy() for _, x in calls(op, dtypes)])
+    assert results[0]
+    for in_parts, whole in zip(*results, strict=True):
+        assert_close(in_parts, whole, 8)
+
+
+def test_a_part_that_fails_fails_its_op(eager_server):
+    with eager_server.connect():
+        matrices = ft.asarray(np.eye(2) * np.arange(9.0)[::-1, None, None])
+        with pytest.raises(ft.LinAlgError):
+            ft.linalg.inv(matrices)
+        with pytest.raises(ft.OutOfRangeError):
+            matrices[ft.arange(10)].numpy()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((1 << 22,), None),
+        ((1 << 21, 2), 0),
+        ((1 << 17, 32), 0),
+        ((4, 1 << 20), 1),
+        ((2, 1 << 21), 0),
+    ],
+)
+def test_float32_sums_are_as_accurate_as_numpys_best(shape, axis, session):
+    x = ft.full(shape, 0.1, ft.float32)
+    exact = np.full(shape, np.float32(0.1), float).sum(axis)
+    for total in (x.sum(axis), (x * 1).sum(axis)):
+        np.testing.assert_allclose(total.numpy(), exact, rtol=4e-7)
+
+
+def test_a_sum_has_the_same_bits_on_any_threads_and_once_compiled(server):
+    data, found = sample((LARGE // 100, 1000), "float64"), set()
+    with Server("--threads", "5", "--no-jit") as other:
+        for host, runs in ((server, 20), (other, 1)):
+            with host.connect():
+                x = ft.asarray(data)
+                for _ in range(runs):
+                    totals = ft.fetch((x * x + 1).sum(), ft.exp(x / 3).sum(axis=0))
+                    found.add(b"".join(map(np.ndarray.tobytes, totals)))
+    assert len(found) == 1
+
+
+def test_a_result_takes_over_the_memory_of_an_operand_that_dies():
+    size = 8 << 20
+    with Server("--memory", "80MiB") as server, server.connect() as session:
+        x = ft.ones(size)
+        session.sync()
+        x = x * 2 + 1
+        assert (x.min().item(), session.stats().live_bytes) == (3, 8 * size)
+        with pytest.raises(ft.OutOfMemoryError):
+            (x * 2 + 1).numpy()
