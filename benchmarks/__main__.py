@@ -5,24 +5,31 @@ import sys
 from importlib.metadata import version
 
 from benchmarks.endurance import million_ops
-from benchmarks.formulas import formulas
-from benchmarks.latency import ping, relay, small_chain
+from benchmarks.formulas import formulas, reductions
+from benchmarks.latency import jit, long_chain, ping, relay, small_chain
 from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.rest import rest
 from benchmarks.training import training
 from benchmarks.transfer import transfer
+from benchmarks.whole import first_runs, whole_programs
 from fartensor_backends.cpu import host
 
+PACKAGES = ("numpy", "grpcio", "llvmlite", "distributed", "jax", "numexpr", "rpyc")
 BENCHMARKS = {
     f.__name__: f
     for f in (
+        whole_programs,
+        first_runs,
+        formulas,
+        reductions,
         ping,
+        long_chain,
+        jit,
         million_ops,
         transfer,
         rest,
         relay,
-        formulas,
         small_chain,
         training,
         appending,
@@ -34,7 +41,7 @@ BENCHMARKS = {
 def main(names):
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
-    packages = ", ".join(f"{p} {version(p)}" for p in ("numpy", "grpcio", "distributed", "rpyc"))
+    packages = ", ".join(f"{p} {version(p)}" for p in PACKAGES)
     print(f"{host.cores()} cores, Python {platform.python_version()}, {packages}\n")
     report(row for name in names or BENCHMARKS for row in BENCHMARKS[name]())
 

@@ -1,8 +1,8 @@
 """The device-neutral form of a fused run of elementwise ops. It is private to this project."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from fartensor_backends.interface import Array, Backend, Kernel
 from fartensor_protos.dtypes import DType
@@ -42,6 +42,14 @@ class Program(NamedTuple):
     reduction: Reduction | None = None
 
 
+class Launch(NamedTuple):
+    """`run(*arrays)`, which is the kernel of an op or of a program."""
+
+    what: Bound | Program
+    run: Callable[..., object]
+    arrays: Sequence[Any]
+
+
 class FusingBackend(Backend[Array]):
     """A backend that can run a whole program in one pass over memory."""
 
@@ -49,6 +57,12 @@ class FusingBackend(Backend[Array]):
     """The number of elements from which fusion is worth its planning."""
     reuses_buffers = False
     """Whether a result should take over the buffer of an operand that dies with its program."""
+    records = False
+    """Whether it has `record`. Its arrays then have a `shape` and a `dtype`."""
+
+    def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
+        """A function that makes these launches, on these very arrays, each time it is called."""
+        raise NotImplementedError
 
     def can_reduce(self, bound: Bound) -> bool:
         """Whether a program may end with this op, which then must not be able to fail."""

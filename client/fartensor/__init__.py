@@ -271,6 +271,7 @@ from fartensor._grids import (
 )
 from fartensor._histograms import bincount, histogram, histogram2d, histogram_bin_edges
 from fartensor._info import __array_namespace_info__
+from fartensor._jit import jit
 from fartensor._joining import (
     append,
     array_split,
@@ -418,6 +419,7 @@ from fartensor._stats import Stats
 from fartensor._store import Store, StoredTensor
 from fartensor._tensor import Tensor
 from fartensor._tensor_list import TensorList
+from fartensor._tracing import JitError
 from fartensor._transfer import fetch
 from fartensor_protos.errors import (
     ArgumentError,
@@ -468,6 +470,7 @@ __all__ = [
     "GradientError",
     "HandleError",
     "InternalError",
+    "JitError",
     "LimitError",
     "LinAlgError",
     "NotFoundError",
@@ -689,6 +692,7 @@ __all__ = [
     "isscalar",
     "issubdtype",
     "ix_",
+    "jit",
     "kaiser",
     "kron",
     "lcm",

@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from fartensor._backlog import Backlog, Sent
 from fartensor._ticket import OnTraffic, Sink, Ticket
 from fartensor_protos import codec
-from fartensor_protos.commands import Command, Fill, ListCommand
+from fartensor_protos.commands import Command, Define, Fill, ListCommand, Replay
 from fartensor_protos.errors import Error
 from fartensor_protos.limits import CHUNK_BYTES, KIB, MAX_BATCH_CALLS
 from fartensor_protos.v1 import service_pb2 as pb
@@ -216,6 +216,10 @@ def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], Tic
             handles += len(item[2])
         elif isinstance(item, Ticket):
             return commands, item
+        elif isinstance(item, Replay):
+            handles += len(item.handles)
+        elif isinstance(item, Define):
+            nbytes += len(item.body)
         elif isinstance(item, ListCommand):
             handles += len(item.words)
         elif isinstance(item, Fill):

@@ -8,7 +8,16 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from fartensor import _axes, _creation, _dispatch, _joining, _manipulation, _reductions, _selection
+from fartensor import (
+    _axes,
+    _creation,
+    _dispatch,
+    _joining,
+    _manipulation,
+    _reductions,
+    _selection,
+    _tracing,
+)
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError
@@ -19,6 +28,7 @@ def flatnonzero(x: Operand, /) -> Tensor:
     x = _dispatch.as_tensor(x)
     # `x[mask] += 1` asks twice about one mask.
     asked, storage = (x._storage.version, x._spec, x._layout), x._storage
+    _tracing.refuse("make a tensor whose shape depends on values", "choose with where()")
     known, count = storage.nonzero
     if known != asked:
         count = int(_reductions.count_nonzero(x))

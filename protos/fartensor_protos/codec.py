@@ -12,11 +12,12 @@ from google.protobuf.message import DecodeError, Message
 
 from fartensor_protos import limits
 from fartensor_protos.call_codec import decode_call, encode_call
-from fartensor_protos.commands import Call, Command, Fill, ListAction, ListCommand
+from fartensor_protos.commands import Call, Command, Define, Fill, ListAction, ListCommand, Replay
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _LIST, _FIRST_CALL = 0, 1, 2, 8  # Those between are kept for later use.
+_FREE, _FILL, _LIST, _DEFINE, _REPLAY = range(5)
+_FIRST_CALL = 8  # Those between are kept for later use.
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)
@@ -76,6 +77,15 @@ def encode_batch(
             scalars.append(values)
         elif isinstance(command, int):
             code += (_FREE, command)
+        elif isinstance(command, Replay):
+            counts = command.inputs, len(command.handles), len(command.written)
+            code += (_REPLAY, command.routine, command.site, *counts)
+            code += command.handles
+            code += command.written
+        elif isinstance(command, Define):
+            counts = command.inputs, len(command.body), len(command.outputs)
+            code += (_DEFINE, command.handle, *counts, *command.outputs)
+            data.append(command.body)
         elif isinstance(command, ListCommand):
             code += (_LIST, command.action, command.site, command.handle, len(command.words))
             code += command.words
@@ -116,6 +126,19 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
             elif opcode == _FREE:
                 commands.append(code[at + 1])
                 at += 2
+            elif opcode == _REPLAY:
+                routine, site, inputs, count, writes = code[at + 1 : at + 6]
+                at += 6 + count + writes
+                handles, written = code[at - writes - count : at - writes], code[at - writes : at]
+                if inputs > count or (written and max(written) >= inputs):
+                    raise IndexError
+                commands.append(Replay(routine, site, inputs, handles, written))
+            elif opcode == _DEFINE:
+                handle, inputs, length, count = code[at + 1 : at + 5]
+                at += 5 + count
+                data_at += length
+                body = data[data_at - length : data_at]
+                commands.append(Define(handle, inputs, code[at - count : at], body))
             elif opcode == _LIST:
                 action, site, handle, count = code[at + 1 : at + 5]
                 at += 5 + count

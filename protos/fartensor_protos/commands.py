@@ -70,7 +70,32 @@ class ListCommand:
     words: Sequence[int]
 
 
-Command: TypeAlias = Apply | Free | Fill | ListCommand
+@dataclass(frozen=True, slots=True)
+class Define:
+    """Keep a routine under this handle."""
+
+    handle: int
+    inputs: int
+    outputs: Sequence[int]
+    """The routine's own handles for its results."""
+    body: bytes | memoryview
+    """A batch of ops and frees, whose handles count up from those of the inputs."""
+
+
+@dataclass(slots=True)
+class Replay:
+    """Run a routine."""
+
+    routine: int
+    site: int
+    inputs: int
+    handles: list[int]
+    """The inputs, then the results."""
+    written: Sequence[int]
+    """The places, among the inputs, of those that it writes to."""
+
+
+Command: TypeAlias = Apply | Free | Fill | ListCommand | Define | Replay
 
 
 class Counts(NamedTuple):

@@ -57,7 +57,13 @@ MAX_LAZY_SECONDS = 0.25
 # One fused program.
 MAX_FUSED_OPS = 64
 
-# One GPU.
+# One function under `jit`.
+MAX_ROUTINE_OPS = 1 << 16
+MAX_ROUTINE_BYTES = 4 * MIB
+MAX_RECORDING_BYTES = 4 * MIB
+MAX_TRACES = 64
+
+# One GPU, or the CPU's compiler.
 MAX_CACHED_KERNELS = 1024
 
 # One CSV file. `docs/csv.md` states these. A row is parsed in one call, which holds the GIL.

@@ -69,6 +69,8 @@ class Arena:
         self.backend = device.backend
         self.stream = device.take_stream()
         self.account = Account("the session", parent=device.account_of(user))
+        self.on_shortage: Callable[[], None] = lambda: None
+        """Gives back what the session keeps only for speed."""
         self._spares: defaultdict[Spec, list[Buffer]] = defaultdict(list)
         self._spare_bytes = 0
 
@@ -116,6 +118,7 @@ class Arena:
             self.account.charge(nbytes)
         except OutOfMemoryError:
             self.drain()
+            self.on_shortage()
             if self.account.could_hold(nbytes):
                 self.device.reclaim(self.account, nbytes)
             self.account.charge(nbytes)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fartensor_protos import ops
-from fartensor_protos.commands import Call, Command, Counts, Fill, ListCommand
+from fartensor_protos.commands import Call, Command, Counts, Define, Fill, ListCommand, Replay
 from fartensor_protos.dtypes import BOOL
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_protos.names import Stored
@@ -31,6 +31,7 @@ from fartensor_server.plans import (
     supported_op,
     upload_plan,
 )
+from fartensor_server.replays import Replays
 from fartensor_server.runner import Runner
 from fartensor_server.scheduler import Scheduler
 from fartensor_server.shortcut import Shortcut
@@ -67,6 +68,14 @@ class Executor:
         self._scheduler = Scheduler(self._runner, fusion=fusion)
         self._lists = Lists(self._handles, self._scheduler)
         self._shortcut = Shortcut(self._handles, self._runner)
+        self._replays = Replays(
+            self._handles,
+            self._arenas,
+            self._scheduler,
+            self._runner,
+            self._run,
+            lambda device: Executor([device], store, user, fusion=fusion),
+        )
         counted = metrics.OPS, metrics.KERNELS, metrics.FUSED_PROGRAMS, metrics.FUSED_OPS
         self._counters = [counter.labels(user) for counter in counted]
         self._reported = (0, 0, 0, 0)
@@ -77,24 +86,12 @@ class Executor:
         return self._scheduler.idle
 
     def run(self, commands: Iterable[Command]) -> None:
-        scheduler, free, at_once = self._scheduler, self._handles.free, self._shortcut.run
-        window = scheduler.window
         with self._arenas:
-            for command in commands:
-                if isinstance(command, int):
-                    if pinned := free(command):
-                        scheduler.note_pinned(pinned)
-                elif scheduler.stopping:
-                    return
-                elif isinstance(command, tuple):
-                    call, site, handles, scalars = command
-                    if call.op in ops.VIEWS or window or not at_once(call, site, handles, scalars):
-                        self._apply(call, site, handles, scalars)
-                elif isinstance(command, Fill):
-                    self._fill(command)
-                else:
-                    self._run_list(command)
-            scheduler.flush_if_old()
+            self._run(commands)
+            self._scheduler.flush_if_old()
+
+    def view_of(self, handle: int) -> View:
+        return self._handles[handle]
 
     def flush(self) -> None:
         """Do the work that has been put off."""
@@ -208,10 +205,32 @@ class Executor:
         self.flush()
         self._wait_for_devices()
         with self._arenas:
-            for handle in [*self._handles, *self._handles.lists]:
+            for handle in [*self._handles, *self._handles.lists, *self._handles.routines]:
                 self._handles.free(handle)
         self._arenas.close()
         self.report()
+
+    def _run(self, commands: Iterable[Command]) -> None:
+        scheduler, free, at_once = self._scheduler, self._handles.free, self._shortcut.run
+        window = scheduler.window
+        for command in commands:
+            if isinstance(command, int):
+                if pinned := free(command):
+                    scheduler.note_pinned(pinned)
+            elif scheduler.stopping:
+                return
+            elif isinstance(command, tuple):
+                call, site, handles, scalars = command
+                if call.op in ops.VIEWS or window or not at_once(call, site, handles, scalars):
+                    self._apply(call, site, handles, scalars)
+            elif isinstance(command, Replay):
+                self._replay(command)
+            elif isinstance(command, Fill):
+                self._fill(command)
+            elif isinstance(command, ListCommand):
+                self._run_list(command)
+            else:
+                self._define(command)
 
     def _take_in(self, handle: int, view: View) -> None:
         self._uses_store = True
@@ -318,6 +337,24 @@ class Executor:
             self._failures.add(failure)
         if failure:
             self._fail_results(self._lists.refuse(command, failure), failure)
+
+    def _define(self, command: Define) -> None:
+        try:
+            self._replays.define(command)
+        except Exception as error:
+            self._failures.add(Failure.of(error, "jit", order=self._runner.ops))
+
+    def _replay(self, command: Replay) -> None:
+        try:
+            self._replays.replay(command)
+        except Exception as error:
+            self._scheduler.flush()
+            failure = Failure.of(error, "jit", command.site, self._runner.ops)
+            self._failures.add(failure)
+            for at in command.written:
+                if (target := self._handles.get(command.handles[at])) is not None:
+                    self._runner.spoil([target], True, failure)
+            self._fail_results(command.handles[command.inputs :], failure)
 
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""

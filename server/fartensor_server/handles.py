@@ -1,8 +1,11 @@
 """A session's handle table: its tensors and its lists."""
 
+from collections.abc import Sequence
+
 from fartensor_protos.errors import HandleError, LimitError, ProtocolError
 from fartensor_protos.limits import MAX_HANDLES
 from fartensor_server.failures import Failure
+from fartensor_server.routines import Routine
 from fartensor_server.storage import View
 
 
@@ -21,8 +24,9 @@ class Handles(dict[int, View]):
 
     def __init__(self) -> None:
         self.lists: dict[int, Slots] = {}
+        self.routines: dict[int, Routine] = {}
         self._room = MAX_HANDLES
-        """For tensors, after the lists and their elements."""
+        """For tensors, after the routines, the lists and their elements."""
         self._overflowed = False
         self._last_refused = -1
 
@@ -34,6 +38,19 @@ class Handles(dict[int, View]):
         if len(self) + count > self._room:
             self._overflowed = True
             raise _too_many()
+
+    def check_new(self, handles: Sequence[int], besides: int) -> None:
+        """Raise unless these handles can be added, and some more besides."""
+        self.check_room(len(handles) + besides)
+        if len(set(handles)) < len(handles) or not all(map(self.can_add, handles)):
+            raise ProtocolError("a handle for a result is already in use")
+
+    def add_routine(self, handle: int, routine: Routine) -> None:
+        if handle in self.routines:
+            raise ProtocolError(f"handle {handle} is already in use")
+        self.check_new([handle], routine.weight)
+        self.routines[handle] = routine
+        self._room -= routine.weight
 
     def can_add(self, handle: int) -> bool:
         return len(self) < self._room and handle not in self and handle not in self.lists
@@ -74,10 +91,13 @@ class Handles(dict[int, View]):
         return _let_go(view)
 
     def free(self, handle: int) -> int:
-        """Release a tensor or a list. An unknown handle is ignored."""
+        """Release a tensor, a list or a routine. An unknown handle is ignored."""
         view = self.pop(handle, None)
         if view is not None:
             return _let_go(view)
+        if (routine := self.routines.pop(handle, None)) is not None:
+            self._room += routine.weight
+            routine.forget_recording()
         slots = self.lists.pop(handle, None)
         if slots is None:
             return 0

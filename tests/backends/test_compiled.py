@@ -40,7 +40,7 @@ def plan_of(engine, bounds, operands):
     steps = tuple(Instruction(bound, given, len(given) + at) for at, bound in enumerate(bounds))
     outs = [np.zeros(bound.outputs[0].shape, bound.result) for bound in bounds]
     program, arguments = Program(outs[0].shape, len(given) + len(outs), (), steps), operands + outs
-    return engine.plan(program, tuple((x.shape, x.strides) for x in arguments)), arguments
+    return engine.plan_for(program, arguments), arguments
 
 
 def compare(engine, bounds, operands):

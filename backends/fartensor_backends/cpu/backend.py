@@ -1,16 +1,17 @@
 """The CPU's memory, and the way from an op to its kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import FusingBackend, Instruction, Program
+from fartensor_backends._fused import FusingBackend, Instruction, Launch, Program
 from fartensor_backends.cpu import blas, costs, elementwise, folding, heap, host, kernels, parallel
 from fartensor_backends.cpu.fused import Engine
 from fartensor_backends.cpu.jit import open_compiler
 from fartensor_backends.cpu.pages import Pages
+from fartensor_backends.cpu.replay import Replay
 from fartensor_backends.cpu.workers import Workers
 from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.chunks import chunks, put_bytes
@@ -34,7 +35,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(OPS)
     fuse_from = 1 << 17  # Below this the temporaries fit in the cache anyway.
-    reuses_buffers = True
+    reuses_buffers = records = True
 
     def __init__(self, threads: int | None = None, jit: bool = False) -> None:
         threads = threads or host.cores()
@@ -89,6 +90,9 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
         return self._engine.prepare(program, cancelled)
+
+    def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
+        return Replay(launches, self._engine)
 
     def can_reduce(self, bound: Bound) -> bool:
         return folding.can_fold(bound)

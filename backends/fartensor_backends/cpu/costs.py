@@ -8,7 +8,7 @@ PER_THREAD = 100_000
 PER_CALL = 10_000
 _MAX_THREADS = 1024
 
-PER_BYTE = 0.04
+PER_BYTE = 0.08
 _SLOW = frozenset(
     name
     for names in (
@@ -18,7 +18,7 @@ _SLOW = frozenset(
     )
     for name in names.split()
 )
-_SLOW_FACTOR = 12
+_SLOW_FACTOR = 6
 
 
 def per_element(bound: Bound) -> float:

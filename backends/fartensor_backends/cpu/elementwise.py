@@ -29,6 +29,8 @@ def prepare(bound: Bound) -> Run:
         if bound.inputs[0].dtype == BFLOAT16 and kind(bound.result) in "iu":
             # ml_dtypes has its own answer for a value out of range. Ours is that of a float32.
             return _in_pieces(lambda x: x.astype(bound.result), (FLOAT32,))
+        if bound.inputs[0].dtype == bound.result == bound.outputs[0].dtype:
+            return _copy
         if bound.result == bound.outputs[0].dtype:
             return lambda x, out: np.copyto(out, castable(x, out.dtype), casting="unsafe")
         return _in_pieces(lambda x: x, bound.loop)
@@ -72,6 +74,10 @@ def castable(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
 def cast(x: NDArray[Any], dtype: DType) -> NDArray[Any]:
     """`x` as `dtype`, which is a copy unless it already is that."""
     return castable(x, dtype).astype(dtype, copy=False)
+
+
+def _copy(x: NDArray[Any], out: NDArray[Any]) -> None:
+    out[...] = x
 
 
 def _ufunc(bound: Bound) -> Run:

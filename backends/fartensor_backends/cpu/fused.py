@@ -33,16 +33,16 @@ class Engine:
     def __init__(self, workers: Workers, compiler: Compiler | None) -> None:
         self.workers = workers
         self.compiler = compiler
-        self.plan = lru_cache(maxsize=1024)(self._plan)
+        self._plans = lru_cache(maxsize=1024)(self._plan)
 
     def prepare(self, program: Program, cancelled: Callable[[], bool] = bool) -> Kernel:
-        def plan(arguments: Sequence[Array]) -> Plan:
-            return self.plan(program, tuple([(x.shape, x.strides) for x in arguments]))
-
         return Kernel(
-            lambda *arguments: plan(arguments).run(arguments, cancelled),
-            lambda *arguments: plan(arguments).workspace,
+            lambda *arguments: self.plan_for(program, arguments).run(arguments, cancelled),
+            lambda *arguments: self.plan_for(program, arguments).workspace,
         )
+
+    def plan_for(self, program: Program, arguments: Sequence[Array]) -> "Plan":
+        return self._plans(program, tuple([(x.shape, x.strides) for x in arguments]))
 
     def _plan(self, program: Program, layouts: tuple[tuple[Shape, Strides], ...]) -> "Plan":
         return Plan(self, program, layouts)
@@ -75,8 +75,8 @@ class Plan:
         else:
             self._coarse = tiling.cut(shape, strides, lead, min(length * _COMPILED_TILES, shared))
         self._program = program
-        self._blocked = Blocked(program)
-        scratch = prod(self.tiling.extents) * self._blocked.bytes_per_element
+        self.blocked = Blocked(program)
+        scratch = prod(self.tiling.extents) * self.blocked.bytes_per_element
         threads = min(self._threads, engine.workers.threads)
         self.workspace = threads * scratch
         if self._fold:
@@ -84,6 +84,11 @@ class Plan:
         self._best = [inf, inf]
         """The least seconds that a run has taken, by NumPy's loops and compiled."""
         self._trials = 0
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it is one tile with no reduction, and so can be one call."""
+        return self.tiling.tiles == 1 and not self._fold
 
     @cached_property
     def compiled(self) -> Compiled | None:
@@ -100,7 +105,7 @@ class Plan:
             self._run(start, self._coarse, arguments, cancelled)
             self._trials += 1
         else:
-            self._run(self._blocked.bind(arguments, self.tiling), self.tiling, arguments, cancelled)
+            self._run(self.blocked.bind(arguments, self.tiling), self.tiling, arguments, cancelled)
         seconds = time.perf_counter() - began
         self._best[native] = min(self._best[native], seconds)
         if compiled and not native:

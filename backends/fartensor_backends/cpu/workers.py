@@ -1,12 +1,12 @@
 """The threads that share a large piece of work."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import pairwise
 from queue import SimpleQueue
 
-# Enough spans to even out a slow thread, and few enough that neighbouring tiles, which share
-# huge pages, go to one thread.
+# Enough to even out a slow thread.
 _SPANS_PER_THREAD = 8
 
 
@@ -15,16 +15,16 @@ class _Offer:
 
     __slots__ = ("error", "taken", "work")
 
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.work: Callable[[], None] | None = work
+    def __init__(self, work: Callable[[int], None]) -> None:
+        self.work: Callable[[int], None] | None = work
         self.taken = threading.Lock()
         self.error: BaseException | None = None
 
-    def take(self) -> None:
+    def take(self, home: int) -> None:
         with self.taken:
             try:
                 if self.work:
-                    self.work()
+                    self.work(home)
             except BaseException as error:
                 self.error = error
             self.work = None
@@ -44,22 +44,26 @@ class Workers:
     def __init__(self, threads: int, initializer: Callable[[], None]) -> None:
         self.threads = threads
         self._offers: SimpleQueue[_Offer | None] = SimpleQueue()
-        for _ in range(threads - 1):
-            threading.Thread(None, self._serve, "fartensor-cpu", [initializer], daemon=True).start()
+        for home in range(1, threads):
+            given = home, initializer
+            threading.Thread(None, self._serve, "fartensor-cpu", given, daemon=True).start()
 
     def share(self, work: Callable[[Iterator[int]], None], tasks: int, threads: int) -> None:
         """Call `work` on up to `threads` threads, so that each task is seen by exactly one."""
         threads = min(threads, self.threads, tasks)
         if threads <= 1:
             return work(iter(range(tasks)))
+        bounds = [tasks * home // threads for home in range(threads + 1)]
         length = max(tasks // (threads * _SPANS_PER_THREAD), 1)
-        # A list's iterator can be shared between threads; a generator cannot.
-        spans = iter([range(tasks)[at : at + length] for at in range(0, tasks, length)])
-        offers = [_Offer(lambda: work(chain.from_iterable(spans))) for _ in range(threads - 1)]
+        homes = [
+            deque([range(at, min(at + length, stop)) for at in range(start, stop, length)])
+            for start, stop in pairwise(bounds)
+        ]
+        offers = [_Offer(lambda home: work(_tasks(homes, home))) for _ in range(threads - 1)]
         for offer in offers:
             self._offers.put(offer)
         try:
-            work(chain.from_iterable(spans))
+            work(_tasks(homes, 0))
         finally:
             errors = [offer.withdraw() for offer in offers]
         for error in filter(None, errors):
@@ -70,7 +74,19 @@ class Workers:
         for _ in range(self.threads - 1):
             self._offers.put(None)
 
-    def _serve(self, initializer: Callable[[], None]) -> None:
+    def _serve(self, home: int, initializer: Callable[[], None]) -> None:
         initializer()
         for offer in iter(self._offers.get, None):
-            offer.take()
+            offer.take(home)
+
+
+def _tasks(homes: list[deque[range]], home: int) -> Iterator[int]:
+    """A thread's own stretch, which its cache may hold from the last op; then the others' ends."""
+    for away in range(len(homes)):
+        spans = homes[(home + away) % len(homes)]
+        while spans:
+            try:
+                span = spans.pop() if away else spans.popleft()
+            except IndexError:
+                break
+            yield from span

@@ -1,14 +1,15 @@
 """One GPU as a backend, and the way from an op to its kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import cupy
 
-from fartensor_backends._fused import FusingBackend, Program
+from fartensor_backends._fused import FusingBackend, Launch, Program
 from fartensor_backends.cuda import (
     creation,
+    graphs,
     libraries,
     maps,
     memory,
@@ -49,6 +50,7 @@ class CudaBackend(FusingBackend[GpuArray]):
     ops = frozenset(_FACTORIES).union(n for n, op in OPS.items() if op.kind is Kind.ELEMENTWISE)
     # Below this an op takes about as long as its launch, and a new kernel is not worth compiling.
     fuse_from = 1 << 20
+    reuses_buffers = records = True
 
     def __init__(self, gpu: Gpu) -> None:
         properties = cupy.cuda.runtime.getDeviceProperties(gpu.index)
@@ -106,8 +108,17 @@ class CudaBackend(FusingBackend[GpuArray]):
         return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
+        if program.reduction:
+            kernel = reductions.prepare_fused(self._gpu, program)
+            return kernel and Kernel(translating(kernel.run), kernel.workspace)
         body, _ = programs.translate(program)
         return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
+
+    def can_reduce(self, bound: Bound) -> bool:
+        return bound.op.name in reductions.ONE_PASS
+
+    def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
+        return graphs.Replay(self._gpu, launches)
 
     def open_stream(self) -> Stream:
         return GpuStream(self._gpu)

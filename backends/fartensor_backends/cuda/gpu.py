@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 from weakref import WeakSet
@@ -49,6 +50,12 @@ def translating(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
+@dataclass(eq=False)
+class _Graph:
+    graph: object
+    needs: list[object]
+
+
 class GpuStream(Stream):
     """A session's CUDA stream. It does not wait for any other session's.
 
@@ -61,6 +68,8 @@ class GpuStream(Stream):
         self._cuda: Any = None
         self._uploads: deque[tuple[Any, object]] = deque()
         self._kernels: set[object] = set()
+        self.captured: list[object] | None = None
+        """During a capture: the kernels and the memory that its graph will need."""
 
     def activate(self) -> None:
         self._gpu.active.stream = self
@@ -93,6 +102,9 @@ class GpuStream(Stream):
 
     def keep_loaded(self, kernel: object) -> None:
         """Keep a kernel that is about to be queued, though the cache may drop it."""
+        if self.captured is not None:
+            self.captured.append(kernel)
+            return
         if len(self._kernels) >= _KERNELS_IN_FLIGHT:
             self.synchronize()
         self._kernels.add(kernel)
@@ -129,7 +141,34 @@ class Gpu:
 
     def allocate(self, spec: Spec) -> GpuArray:
         self.stream.enter()
-        return GpuArray(memory.allocate(spec.nbytes), spec, contiguous(spec).strides)
+        array = GpuArray(memory.allocate(spec.nbytes), spec, contiguous(spec).strides)
+        if self.stream.captured is not None:
+            self.stream.captured.append(array)
+        return array
+
+    def capture(self, queue: Callable[[], None]) -> Callable[[], None] | None:
+        """A function that queues, as one graph, what `queue` would; None if CUDA refuses."""
+        stream, needed = self.stream, list[object]()
+        cuda = stream.enter()
+        with self._streams_lock:  # To ask whether a stream is idle would end its capture.
+            stream.captured = needed
+            try:
+                cuda.begin_capture()
+                try:
+                    queue()
+                finally:
+                    graph = cuda.end_capture()
+            except (*_CUDA_ERRORS, InternalError, MemoryError):
+                return None
+            finally:
+                stream.captured = None
+        kept = _Graph(graph, needed)
+
+        def launch() -> None:
+            self.stream.keep_loaded(kept)
+            graph.launch(self.stream.enter())
+
+        return launch
 
     def launch(self, source: str, threads: int, arguments: Sequence[Operand]) -> None:
         """Queue the kernel in `source`, on at least this many threads."""

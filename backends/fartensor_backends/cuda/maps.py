@@ -32,7 +32,7 @@ _PACK_FROM = 1 << 14
 _MAX_PARAMETER_BYTES = 4096
 
 # How a kernel gets each argument.
-_ARRAY, _UNIFORM, _SCALAR = "a", "u", "s"
+ARRAY, UNIFORM, SCALAR = "a", "u", "s"
 
 
 class Body(NamedTuple):
@@ -71,9 +71,9 @@ class Body(NamedTuple):
         return cls.of(f"a{out} = cast<{name_of(dtypes[out])}>({expression});", dtypes, writes=[out])
 
 
-def fits(body: Body, rank: int) -> bool:
+def fits(body: Body, rank: int, besides: int = 1) -> bool:
     """Whether the arguments are sure to fit in a launch, whatever their strides."""
-    return (len(body.dtypes) + 1) * (16 + 8 * max(rank, 1)) <= _MAX_PARAMETER_BYTES
+    return (len(body.dtypes) + besides) * (16 + 8 * max(rank, 1)) <= _MAX_PARAMETER_BYTES
 
 
 def run(gpu: Gpu, body: Body, arguments: Sequence[Operand]) -> None:
@@ -103,11 +103,11 @@ def _plan(
     dense = len(lengths) == 1 and all(s in (0, body.dtypes[at].itemsize) for at, s in steps.items())
     if dense and aligned and size >= _PACK_FROM and not body.addresses:
         access = "".join(
-            _SCALAR if at not in steps else _ARRAY if steps[at] else _UNIFORM
+            SCALAR if at not in steps else ARRAY if steps[at] else UNIFORM
             for at in range(len(layouts))
         )
         return packed_source(body, access), -(-size // _lanes(body, access)), struct_of(size)
-    access = "".join(_SCALAR if layout is None else _ARRAY for layout in layouts)
+    access = "".join(SCALAR if layout is None else ARRAY for layout in layouts)
     source = strided_source(body, access, len(lengths), index_type(size))
     return source, size, struct_of(size, lengths, *strides)
 
@@ -115,20 +115,20 @@ def _plan(
 @lru_cache(maxsize=1024)
 def strided_source(body: Body, access: str, rank: int, index: str) -> str:
     """A kernel for any strides, with one element to a thread."""
-    arrays = [at for at, how in enumerate(access) if how == _ARRAY]
+    arrays = [at for at, how in enumerate(access) if how == ARRAY]
     places = {
         at: f"*({name_of(body.dtypes[at])}*)((char*)p{at} + at.offset(g.strides[{row}]))"
         for row, at in enumerate(arrays)
     }
     return f"""
-{_element(body)}
+{element_function(body)}
 struct Geometry {{ int64 size, shape[{rank}], strides[{len(arrays)}][{rank}]; }};
 
-extern "C" __global__ void kernel(const Geometry g, {_parameters(body, access)}) {{
+extern "C" __global__ void kernel(const Geometry g, {parameters(body, access)}) {{
   const int64 i = thread_index();
   if (i >= g.size) return;
   const Position<{rank}, {index}> at(g.shape, i);
-  {_visit(body, places)}
+  {visit(body, places)}
 }}
 """
 
@@ -137,11 +137,11 @@ extern "C" __global__ void kernel(const Geometry g, {_parameters(body, access)})
 def packed_source(body: Body, access: str) -> str:
     """A kernel for aligned, contiguous arrays, with a pack of elements to a thread."""
     lanes = _lanes(body, access)
-    uniform = {at: f"*p{at}" for at, how in enumerate(access) if how == _UNIFORM}
+    uniform = {at: f"*p{at}" for at, how in enumerate(access) if how == UNIFORM}
     packs = {
         at: f"Pack<{name_of(dtype)}, {lanes}>"
         for at, dtype in enumerate(body.dtypes)
-        if access[at] == _ARRAY
+        if access[at] == ARRAY
     }
     loads = [
         f"{pack} v{at}" + (f" = *({pack}*)(p{at} + first);" if at in body.reads else ";")
@@ -149,13 +149,13 @@ def packed_source(body: Body, access: str) -> str:
     ]
     stores = [f"*({packs[at]}*)(p{at} + first) = v{at};" for at in sorted(body.writes)]
     return f"""
-{_element(body)}
-extern "C" __global__ void kernel(const int64 size, {_parameters(body, access)}) {{
+{element_function(body)}
+extern "C" __global__ void kernel(const int64 size, {parameters(body, access)}) {{
   const int64 first = thread_index() * {lanes};
   if (first + {lanes} > size) {{
 #pragma unroll 1
     for (int64 i = first; i < size; ++i) {{
-      {_visit(body, uniform | {at: f"p{at}[i]" for at in packs})}
+      {visit(body, uniform | {at: f"p{at}[i]" for at in packs})}
     }}
     return;
   }}
@@ -163,7 +163,7 @@ extern "C" __global__ void kernel(const int64 size, {_parameters(body, access)})
 #pragma unroll
   for (int lane = 0; lane < {lanes}; ++lane) {{
     const int64 i = first + lane;
-    {_visit(body, uniform | {at: f"v{at}.lanes[lane]" for at in packs})}
+    {visit(body, uniform | {at: f"v{at}.lanes[lane]" for at in packs})}
   }}
   {" ".join(stores)}
 }}
@@ -171,11 +171,11 @@ extern "C" __global__ void kernel(const int64 size, {_parameters(body, access)})
 
 
 def _lanes(body: Body, access: str) -> int:
-    widest = max(x.itemsize for x, how in zip(body.dtypes, access, strict=True) if how == _ARRAY)
+    widest = max(x.itemsize for x, how in zip(body.dtypes, access, strict=True) if how == ARRAY)
     return min(_PACK_BYTES // widest, _MAX_LANES)
 
 
-def _element(body: Body) -> str:
+def element_function(body: Body) -> str:
     variables = ", ".join(
         f"{name_of(dtype)}{'*' if at in body.addresses else '&'} a{at}"
         for at, dtype in enumerate(body.dtypes)
@@ -184,14 +184,14 @@ def _element(body: Body) -> str:
     return f"{body.header}{signature} {{\n  {body.code}\n}}\n"
 
 
-def _parameters(body: Body, access: str) -> str:
+def parameters(body: Body, access: str) -> str:
     return ", ".join(
-        f"{name_of(dtype)}{'' if how == _SCALAR else '*'} p{at}"
+        f"{name_of(dtype)}{'' if how == SCALAR else '*'} p{at}"
         for at, (dtype, how) in enumerate(zip(body.dtypes, access, strict=True))
     )
 
 
-def _visit(body: Body, places: dict[int, str]) -> str:
+def visit(body: Body, places: dict[int, str]) -> str:
     """Load one element of each argument, run the body, and store. Scalars have no place."""
     loads = [
         f"{name_of(dtype)} a{at}" + (f" = {places.get(at, f'p{at}')};" if at in body.reads else ";")

@@ -5,21 +5,32 @@ No thread waits for another, so the result is the same on every run, and a sum's
 with the logarithm of its length.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fartensor_backends.cuda.arrays import GpuArray, Operand, index_type, merge_axes, struct_of
+from fartensor_backends._fused import Instruction, Program
+from fartensor_backends.cuda import maps
+from fartensor_backends.cuda.arrays import (
+    GpuArray,
+    Operand,
+    broadcast_strides,
+    index_type,
+    merge_axes,
+    struct_of,
+)
 from fartensor_backends.cuda.gpu import Gpu
-from fartensor_backends.cuda.programs import converted
+from fartensor_backends.cuda.maps import Body
+from fartensor_backends.cuda.programs import converted, translate
 from fartensor_backends.cuda.transfers import value_of
 from fartensor_backends.interface import Kernel
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import INT8, INT64, DType, name_of
-from fartensor_protos.ops import Bound
-from fartensor_protos.spec import Spec
+from fartensor_protos.ops import OPS as ALL_OPS
+from fartensor_protos.ops import Bound, bind
+from fartensor_protos.spec import Shape, Spec
 
 _RUN = 64
 
@@ -32,7 +43,10 @@ _FOLDS = {
     "all": ("logical_and", 1),
     "any": ("logical_or", 0),
 }
-OPS = frozenset({*_FOLDS, "mean", "var", "std", "argmin", "argmax", "count_nonzero"})
+ONE_PASS = frozenset({*_FOLDS, "mean", "argmin", "argmax", "count_nonzero"})
+OPS = ONE_PASS | {"var", "std"}
+# A reduction's own parameters take as much room as those of this many operands.
+_OWN_PARAMETERS = 3
 
 
 class _Fold(NamedTuple):
@@ -48,6 +62,46 @@ class _Fold(NamedTuple):
     empty: str = "State{}"
     leave: str = "total"
     """The result, from the state `total` and the argument `divisor`."""
+
+
+class _Elements(NamedTuple):
+    """What is reduced: the values that a body gives to one of its slots, which is not in memory."""
+
+    shape: Shape
+    body: Body
+    operands: tuple[Operand, ...]
+    slot: int
+
+
+def prepare_fused(gpu: Gpu, program: Program) -> Kernel | None:
+    """The first launch runs the program for each element that it folds."""
+    assert program.reduction is not None
+    bound, folded, slot = program.reduction
+    (spec,), axes = bound.inputs, bound.params["axis"]
+    handing_over = Instruction(_copy_of(spec), (folded,), slot)
+    instructions = (*program.instructions, handing_over)
+    body, extras = translate(program._replace(instructions=instructions, reduction=None))
+    if not maps.fits(body, len(spec.shape) + 1, _OWN_PARAMETERS):
+        return None
+    fold = _fold(bound.op.name, dtypes.widened(bound.loop[0]))
+    count = prod(spec.shape[axis] for axis in axes)
+
+    def run(*arrays: Any) -> None:
+        operands = (*arrays[:slot], np.zeros((), spec.dtype), *arrays[slot + 1 :], *extras)
+        elements = _Elements(spec.shape, body, operands, slot)
+        _reduce_elements(gpu, fold, elements, axes, arrays[slot], count)
+
+    return Kernel(run, lambda *_: 2 * _partial_bytes(bound, fold, count))
+
+
+@lru_cache(maxsize=1024)
+def _copy_of(spec: Spec) -> Bound:
+    return bind(ALL_OPS["copy"], (spec,), ())
+
+
+def _partial_bytes(bound: Bound, fold: _Fold, count: int) -> int:
+    each = max(fold.state_bytes, dtypes.widened(bound.loop[0]).itemsize)
+    return bound.outputs[0].size * _parts(count) * each * (count > _RUN)
 
 
 def prepare(gpu: Gpu, bound: Bound) -> Kernel:
@@ -66,8 +120,7 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
         _reduce(gpu, _fold("mean", loop), x, axes, means, count)
         _reduce(gpu, fold, x, axes, out, max(count - bound.params["correction"], 0), means)
 
-    partials = centers.size * _parts(count) * max(fold.state_bytes, loop.itemsize) * (count > _RUN)
-    workspace = 2 * partials + centers.nbytes * (name in ("var", "std"))
+    workspace = 2 * _partial_bytes(bound, fold, count) + centers.nbytes * (name in ("var", "std"))
     return Kernel(run, lambda x: workspace)
 
 
@@ -142,17 +195,40 @@ def _reduce(
     divisor: float = 1,
     centers: GpuArray | None = None,
 ) -> None:
-    others = [axis for axis in range(len(x.shape)) if axis not in axes]
-    kept, (kept_strides,) = merge_axes(x.shape, [x.strides], others)
-    folded, (folded_strides,) = merge_axes(x.shape, [x.strides], sorted(axes))
+    elements = _Elements(x.shape, _reading(x.dtype), (x, np.zeros((), x.dtype)), 1)
+    _reduce_elements(gpu, fold, elements, axes, out, divisor, centers)
+
+
+@cache
+def _reading(dtype: DType) -> Body:
+    return Body.assigning("a0", dtype, dtype)
+
+
+def _reduce_elements(
+    gpu: Gpu,
+    fold: _Fold,
+    elements: _Elements,
+    axes: tuple[int, ...],
+    out: GpuArray,
+    divisor: float,
+    centers: GpuArray | None = None,
+) -> None:
+    shape, body, operands, slot = elements
+    arrays = [x for x in operands if isinstance(x, GpuArray)]
+    strides = [broadcast_strides(x.shape, x.strides, shape) for x in arrays] or [(0,) * len(shape)]
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    kept, kept_strides = merge_axes(shape, strides, others)
+    folded, folded_strides = merge_axes(shape, strides, sorted(axes))
     outputs, count = prod(kept), prod(folded)
     index = index_type(outputs * max(count, 1))
-    source = _source(fold, x.dtype, out.dtype, len(kept), len(folded), index)
-    layout = [kept, kept_strides, folded, folded_strides]
+    access = "".join(maps.ARRAY if isinstance(x, GpuArray) else maps.SCALAR for x in operands)
+    source = _source(fold, body, access, slot, out.dtype, len(kept), len(folded), index)
+    layout = [kept, *kept_strides, folded, *folded_strides]
     # Neighbouring threads take the parts of one result, or one part of neighbouring results:
     # whichever lie closer in memory.
-    parts_adjoin = outputs == 1 or abs(folded_strides[-1]) < abs(kept_strides[-1])
-    centers, values, first = centers or out, x, True
+    along, across = (max(abs(row[-1]) for row in x) for x in (folded_strides, kept_strides))
+    parts_adjoin = outputs == 1 or along < across
+    centers, states, first = centers or out, out, True
     while True:
         parts = _parts(count)
         nbytes = outputs * parts * fold.state_bytes
@@ -160,23 +236,41 @@ def _reduce(
         geometry = struct_of(
             outputs, count, parts, parts_adjoin, first, centers.dtype.itemsize, *layout
         )
-        arguments = (geometry, values, centers, partials, np.array(divisor, np.float64))
+        arguments = (geometry, states, centers, partials, np.array(divisor, np.float64), *operands)
         gpu.launch(source, outputs * parts, arguments)
         if parts == 1:
             return
-        values, count, first = partials, parts, False
+        states, count, first = partials, parts, False
 
 
 @lru_cache(maxsize=1024)
-def _source(fold: _Fold, given: DType, result: DType, kept: int, folded: int, index: str) -> str:
+def _source(
+    fold: _Fold,
+    body: Body,
+    access: str,
+    slot: int,
+    result: DType,
+    kept: int,
+    folded: int,
+    index: str,
+) -> str:
+    arrays = [at for at, how in enumerate(access) if how == maps.ARRAY]
+    places = {
+        at: f"*({name_of(body.dtypes[at])}*)((char*)p{at} + row.offset(g.kept_strides[{n}])"
+        f" + at.offset(g.folded_strides[{n}]))"
+        for n, at in enumerate(arrays)
+    }
+    rows = max(len(arrays), 1)
     return f"""
+{maps.element_function(body)}
 using State = {fold.state};
 using Index = {index};
 static_assert(sizeof(State) == {fold.state_bytes});
 
 struct Geometry {{
   int64 outputs, count, parts, parts_adjoin, first, center_bytes;
-  int64 kept[{kept}], kept_strides[{kept}], folded[{folded}], folded_strides[{folded}];
+  int64 kept[{kept}], kept_strides[{rows}][{kept}];
+  int64 folded[{folded}], folded_strides[{rows}][{folded}];
 }};
 
 template <class Read> State fold(const Geometry& g, Index part, Read read) {{
@@ -189,7 +283,8 @@ template <class Read> State fold(const Geometry& g, Index part, Read read) {{
 }}
 
 extern "C" __global__ void kernel(
-    const Geometry g, const char* values, const char* centers, void* out, const double divisor) {{
+    const Geometry g, const State* states, const char* centers, void* out, const double divisor,
+    {maps.parameters(body, access)}) {{
   if (thread_index() >= g.outputs * g.parts) return;
   const Index thread = thread_index(), outputs = g.outputs, parts = g.parts;
   const Index output = g.parts_adjoin ? thread / parts : thread % outputs;
@@ -199,14 +294,16 @@ extern "C" __global__ void kernel(
   if (!g.first) {{
     total = fold(g, part, [&](int64 index) {{
       const int64 at = g.parts_adjoin ? output * g.count + index : index * outputs + output;
-      return ((const State*)values)[at];
+      return states[at];
     }});
   }} else if (g.count) {{
-    const char* row = values + Position<{kept}, Index>(g.kept, output).offset(g.kept_strides);
+    const Position<{kept}, Index> row(g.kept, output);
     [[maybe_unused]] const char* center = centers + output * g.center_bytes;
     total = fold(g, part, [&](int64 index) -> State {{
       const Position<{folded}, Index> at(g.folded, index);
-      const auto x = *(const {name_of(given)}*)(row + at.offset(g.folded_strides));
+      const int64 i = 0;
+      {name_of(body.dtypes[slot])} x;
+      {maps.visit(body, places | {slot: "x"})}
       return {fold.enter};
     }});
   }}

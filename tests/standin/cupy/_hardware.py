@@ -81,11 +81,23 @@ class Event:
         self._stream._run_until(self._position)
 
 
+class Graph:
+    def __init__(self, work):
+        self._work = work
+
+    def launch(self, stream=None):
+        with (CONTROL / "graphs").open("a") as log:
+            print(len(self._work), file=log)
+        for work in self._work:
+            stream._queue(work)
+
+
 class Stream:
     def __init__(self, null=False, non_blocking=False):
         assert non_blocking, "a blocking stream waits for the default stream"
         self._device = current.device
         self._work = deque()
+        self._captured = None
         self._queued = self._done = self._last_work = 0
         self._running = threading.RLock()
         self._queueing = threading.RLock()  # Freeing memory queues work, from any thread.
@@ -108,12 +120,24 @@ class Stream:
     @property
     def done(self):
         """Asking runs nothing, and memory that was only freed is no work."""
+        assert self._captured is None, "a stream that is being captured cannot be asked"
         return self._done >= self._last_work
 
     def synchronize(self):
+        assert self._captured is None, "a stream that is being captured cannot be waited for"
         self._run_until(self._queued)
 
+    def begin_capture(self, mode=None):
+        self._captured = []
+
+    def end_capture(self):
+        captured, self._captured = self._captured, None
+        return Graph(captured)
+
     def _queue(self, work, *, bookkeeping=False):
+        if self._captured is not None and not bookkeeping:
+            self._captured.append(work)
+            return
         with self._queueing:
             self._work.append(work)
             self._queued += 1

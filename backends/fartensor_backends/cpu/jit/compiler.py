@@ -81,10 +81,12 @@ class Compiled:
 
         return start
 
-    def whole(self, arguments: Sequence[Array], tiling: Tiling) -> Callable[[], object]:
+    def whole(
+        self, arguments: Sequence[Array], tiling: Tiling
+    ) -> tuple[Callable[..., object], Sequence[object]]:
         """One call for all of a small program. The caller keeps this and the arguments alive."""
         bounds = _bounds(tuple([slice(0, length) for length in tiling.lengths]))
-        return partial(self._brief, *_tables(arguments, tiling), bounds, None)
+        return self._brief, (*_tables(arguments, tiling), bounds, None)
 
     def _compile(self) -> None:
         try:
