@@ -22,10 +22,11 @@ COPY pyproject.toml docker/requirements.py ./
 
 # Dependencies have layers of their own, so that a change of code does not rebuild gigabytes.
 FROM build AS cpu-dependencies
-RUN python3 requirements.py > requirements.txt && pip install --requirement requirements.txt
+RUN python3 requirements.py jit > requirements.txt && pip install --requirement requirements.txt
 
 FROM build AS cuda12-dependencies
-RUN python3 requirements.py cuda12 > requirements.txt && pip install --requirement requirements.txt
+RUN python3 requirements.py cuda12 jit > requirements.txt \
+    && pip install --requirement requirements.txt
 
 FROM build AS project
 COPY . .

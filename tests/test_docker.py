@@ -83,7 +83,7 @@ def test_the_build_context_holds_every_package():
 
 
 def test_the_cuda_image_requires_cupy_with_its_libraries():
-    extra = re.search(r"python3 requirements\.py (\w+) >", DOCKERFILE)[1]
+    extra = re.search(r"python3 requirements\.py (\w+) jit >", DOCKERFILE)[1]
     command = [sys.executable, "docker/requirements.py", extra]
     listed = subprocess.check_output(command, cwd=ROOT, text=True)
     assert {"grpcio", "numpy", "cupy-cuda12x[ctk]"} <= set(re.findall(r"^[^>=<]+", listed, re.M))

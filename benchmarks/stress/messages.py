@@ -17,7 +17,7 @@ from fartensor_server.grpc.answers import replies
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Key, Store
 from fartensor_server.users import OWNER, Credential, Users
-from tests.support.wire import FILL, FIRST_CALL, FREE, LIST, call
+from tests.support.wire import DEFINE, FILL, FIRST_CALL, FREE, LIST, REPLAY, call
 
 PER_SESSION = 200
 
@@ -59,6 +59,13 @@ def _setup():
     return pb.Batch(calls=calls, code=[*code, LIST, 4, 0, 4, 1, 2], data=np.arange(6.0).tobytes())
 
 
+def _routine(rng):
+    """It takes two tensors, writes to the first, and gives its handle 3."""
+    calls = [call(rng.choice(list(OPS)), 1), call("negative", 1, 0, writes=True), call("add", 2)]
+    code = [FIRST_CALL, 0, 1, 2, FIRST_CALL + 1, 0, 0, 0, FIRST_CALL + 2, 0, 2, 2, 3, FREE, 2]
+    return pb.Batch(calls=calls, code=code).SerializeToString()
+
+
 def _made_up(rng):
     def handle():
         return rng.randrange(1, 9) if rng.random() < 0.97 else rng.choice(NUMBERS)
@@ -93,6 +100,13 @@ def _made_up(rng):
             data = rng.randbytes(rng.randrange(30))
             batch.code.extend([FILL, handle(), number(), len(data)])
             batch.data += data
+        elif choice < 0.82:
+            body = _routine(rng) if rng.random() < 0.5 else _mutated(rng, _routine(rng))
+            batch.code.extend([DEFINE, 12, 2, len(body), 1, rng.choice([3, 3, number()])])
+            batch.data += body
+        elif choice < 0.88:
+            handles = [handle() % 4, handle() % 4, rng.randrange(5, 12)]
+            batch.code.extend([REPLAY, 12, 0, rng.choice([2, 2, number()]), 3, 1, *handles, 0])
         else:
             batch.code.extend([FREE, rng.randrange(5, 14)])
     named, grant = {"name": rng.choice(NAMES), "handle": handle()}, {"name": "a", "user": "b"}

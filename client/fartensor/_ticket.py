@@ -73,6 +73,8 @@ class Ticket:
 
     def request_to_send(self) -> pb.Request:
         """What is left to ask for: the rest of the data, or of an abandoned request, nothing."""
+        if not (self.abandoned or self.received):
+            return self.request
         kind = self.request.WhichOneof("kind")
         if self.abandoned and kind != "end_cancel":
             return pb.Request(id=self.request.id)

@@ -176,11 +176,16 @@ class _Download:
     def __init__(self, tensor: Tensor, out: NDArray[Any] | None, peek: bool) -> None:
         if not tensor._handle:
             raise _dispatch.freed("numpy")
-        self.request = pb.Request(read={"handle": tensor._handle, "peek": peek})
+        self.request = pb.Request()
+        read = self.request.read  # Quicker than building it from keywords.
+        read.handle, read.peek = tensor._handle, peek
         self._spec, self._array, self.received = tensor._spec, out, 0
 
     def receive(self, data: memoryview) -> None:
-        put_bytes(self.result(), self.received, data)
+        if self._array is None and len(data) == self._spec.nbytes:
+            self._array = np.ndarray(self._spec.shape, self._spec.dtype, data).copy()
+        else:
+            put_bytes(self.result(), self.received, data)
         self.received += len(data)
 
     def result(self) -> NDArray[Any]:

@@ -4,6 +4,7 @@ Nothing that arrives is trusted. A command that fails its checks fails alone, ex
 fails in its kernel does.
 """
 
+import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -42,6 +43,7 @@ from fartensor_server.store import Key, Store, Value
 from fartensor_server.timings import Timings
 
 _UNKNOWN = Spec((), BOOL)
+_reporting = threading.Lock()
 
 
 class Usage(NamedTuple):
@@ -114,6 +116,15 @@ class Executor:
             return failure
         return self._failures.report(failure)
 
+    def read_small(self, handle: int, most: int) -> list[memoryview] | None:
+        """Quickly: settled values of at most `most` bytes, to be used before the next call."""
+        view = self._handles[handle]
+        if view.storage.failure or not 0 < view.spec.nbytes <= most:
+            return None
+        arena = view.storage.arena
+        arena.stream.activate()
+        return list(arena.backend.copy_out(view.array()))
+
     def read(self, handle: int, *, peek: bool = False) -> Snapshot | Failure:
         return self.check(handle, peek=peek) or Snapshot(self._handles[handle])
 
@@ -143,13 +154,13 @@ class Executor:
         return taken
 
     def report(self) -> None:
-        """Add what has been done since the last call to the server's metrics."""
+        """From any thread: add what has been done since the last call to the server's metrics."""
         runner = self._runner
-        counts = self._runner.ops, runner.kernels, runner.fused_programs, runner.fused_ops
-        for counter, count, reported in zip(self._counters, counts, self._reported, strict=True):
-            if count != reported:
-                counter.inc(count - reported)
-        self._reported = counts
+        with _reporting:
+            counts = runner.ops, runner.kernels, runner.fused_programs, runner.fused_ops
+            for counter, count, before in zip(self._counters, counts, self._reported, strict=True):
+                counter.inc(count - before)
+            self._reported = counts
 
     def usage(self) -> Usage:
         """From any thread."""

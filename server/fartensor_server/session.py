@@ -37,7 +37,7 @@ class Session:
         self.credential = credential
         self.owner = credential.user
         self.peer = peer
-        self.usage = executor.usage
+        self.usage, self.report = executor.usage, executor.report
         self.opened_at = time.monotonic()
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
@@ -68,7 +68,6 @@ class Session:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
-            self._executor.report()
             if not self._executor.idle:
                 self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS
                 if not self._flush_due:
@@ -129,5 +128,4 @@ class Session:
                 if self._executor.idle or time.monotonic() >= self._flush_at:
                     self._flush_due = False
                     self._executor.flush()
-                    self._executor.report()
                     return

@@ -1,6 +1,7 @@
 """The CPU's memory, and the way from an op to its kernel."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,17 @@ from fartensor_protos.spec import Layout, Spec
 
 # Pages that are kept for reuse are in no account, so they are a small part of the limit.
 _SPARE_SHARE = 8
+# To copy this much is quicker than to make a view of its bytes.
+_COPIED_OUT_BYTES = 16 << 10
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class _Quiet(Stream):
     def activate(self) -> None:
-        np.seterr(all="ignore")  # Each thread has a setting of its own.
+        if not _is_quiet.get():
+            np.seterr(all="ignore")  # Each context, and so each thread, has a setting of its own.
+            _is_quiet.set(True)
 
 
 class CpuBackend(FusingBackend[NDArray[Any]]):
@@ -79,6 +86,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         put_bytes(array, offset, data)
 
     def copy_out(self, array: NDArray[Any]) -> Iterator[memoryview]:
+        if 0 < array.nbytes <= _COPIED_OUT_BYTES:
+            return iter([memoryview(array.tobytes())])
         return chunks(array, array.dtype)
 
     def prepare(self, bound: Bound) -> Kernel:

@@ -19,19 +19,21 @@ from fartensor_server.status import status
 # Values up to this size are kept as bytes, so that the next write need not copy their tensor.
 _SMALL_BYTES = 16 * limits.KIB
 
+_NO_REQUEST = pb.Request()
+_NO_WRITE = nullcontext()
 _LATENCY = metrics.LATENCY.labels("grpc")
 
 
 def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes]:
     """It raises only what ends the stream."""
-    began, request = time.perf_counter(), pb.Request()
+    began, request = time.perf_counter(), _NO_REQUEST
     try:
         batch, data = codec.unframe(pb.Batch, wire)
         request = batch.request
         commands = codec.decode_commands(batch, data)
-        writes = request.WhichOneof("kind") in store_requests.WRITES
+        kind = request.WhichOneof("kind")
         sessions.draining.check()
-        with sessions.draining.write() if writes else nullcontext():
+        with sessions.draining.write() if kind in store_requests.WRITES else _NO_WRITE:
             with session as executor:
                 kept = session.answers
                 if kept:
@@ -39,9 +41,9 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
                 is_new = session.run_batch(batch.sequence, commands)
                 if not request.id:
                     return
-                if is_new or not kept or not request.WhichOneof("kind"):
-                    answer = _answer(sessions, session, executor, request)
-                    if kept and is_new and request.WhichOneof("kind"):
+                if is_new or not kept or not kind:
+                    answer = _answer(sessions, session, executor, request, kind)
+                    if kept and is_new and kind:
                         kept.keep(batch.sequence, answer)
                 else:
                     answer = kept.again(batch.sequence)
@@ -55,18 +57,18 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
 
 
 def _answer(
-    sessions: Sessions, session: Session, executor: Executor, request: pb.Request
+    sessions: Sessions, session: Session, executor: Executor, request: pb.Request, kind: str | None
 ) -> Answer:
     reply = pb.Reply(request=request.id, acknowledged=session.acknowledged)
     try:
-        _settle(executor, request)
+        _settle(executor, request, kind)
         session.check_open()  # Or the answer would be that of work which was dropped.
         if request.id in session.abandoned and not request.end_cancel:
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
+        whole = kind == "read" and not (read := request.read).offset
+        if whole and (values := executor.read_small(read.handle, _SMALL_BYTES)):
+            return codec.frame(reply, values)
         outcome = _carry_out(sessions, session, executor, request, reply)
-        if isinstance(outcome, Snapshot) and outcome.nbytes <= _SMALL_BYTES:
-            with closing(outcome):
-                return codec.frame(reply, list(outcome.chunks(request.read.offset)))
     except Exception as error:
         session.check_open()
         outcome = _counted(error)
@@ -75,9 +77,9 @@ def _answer(
     return outcome or codec.frame(reply)
 
 
-def _settle(executor: Executor, request: pb.Request) -> None:
+def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
     """Do the computing that a request needs, during which it may come to be cancelled."""
-    match request.WhichOneof("kind"):
+    match kind:
         case "read":
             executor.settle(request.read.handle)
         case "check":
