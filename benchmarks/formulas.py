@@ -84,7 +84,7 @@ def reductions():
     for formula, operands, target in ((squared_distances, 2, 2.5), (softmax, 1, 1.5)):
         for dtype in ("float32", "float64"):
             arrays = _operands(operands, dtype, (SIZE // 1024, 1024))
-            with _running(formula, arrays) as (remote, found, rise, needed):
+            with _running(formula, arrays, count_uploads=False) as (remote, found, rise, needed):
                 local = partial(formula, np, *arrays)
                 np.testing.assert_allclose(found, local(), rtol=4 * np.finfo(dtype).eps)
                 ours, numpy = medians(remote, local, rounds=9)
@@ -105,7 +105,7 @@ def _operands(count, dtype, shape):
 
 
 @contextmanager
-def _running(formula, arrays):
+def _running(formula, arrays, count_uploads=True):
     """Gives the timed function, its values, and the server's memory beside what it must have."""
     with Server() as server, server.connect() as session:
         session.sync()
@@ -117,8 +117,11 @@ def _running(formula, arrays):
             session.sync()
             return result
 
+        needed = sum(t.nbytes for t in tensors)
+        if not count_uploads:
+            peak, needed = Peak(server.process.pid), 0
         result = remote()
-        rise, needed = peak.rise(), sum(t.nbytes for t in [*tensors, result])
+        rise, needed = peak.rise(), needed + result.nbytes
         found = result.numpy()
         del result
         yield remote, found, rise, needed

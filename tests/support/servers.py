@@ -19,7 +19,7 @@ SERVE = (sys.executable, "-m", "fartensor", "serve")
 EAGER = """
 from fartensor_backends.cpu import CpuBackend, costs, folding, fused
 CpuBackend.fuse_from, fused.TILE_BYTES, folding._PARTIAL_BYTES = 1, 40, 100
-costs.PER_THREAD, costs.PER_CALL = 1, 0
+costs.PER_THREAD = 0.01
 """
 """A patch by which small tensors take the paths of large ones."""
 COMPILING = """

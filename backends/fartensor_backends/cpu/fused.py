@@ -62,22 +62,21 @@ class Plan:
         widest = max(dtype.itemsize for bound in bounds for dtype in (*bound.loop, bound.result))
         size, length = prod(shape), max(TILE_BYTES // widest, 1)
         cost = sum(map(costs.per_element, bounds))
-        self._threads = costs.threads_for(size * cost)
+        threads = self._threads = min(costs.threads_for(size * cost), engine.workers.threads)
         # Not by the threads that this host has, so that sums come out the same on every host.
-        shared = -(-size // (self._threads * _TILES_PER_THREAD)) if self._threads > 1 else size
-        shared = max(shared, int(costs.PER_CALL * len(bounds) / cost))
+        fine = min(length, max(int(costs.PER_CALL * len(bounds) / cost), 1))
         lead, total = _lead(program, strides), reduction and reduction.output
-        self.tiling = tiling.cut(shape, strides, lead, min(length, shared), total)
+        self.tiling = tiling.cut(shape, strides, lead, fine, total)
         self._coarse, self._fold = self.tiling, None
         if reduction:
             self._fold = Fold(reduction.bound, self.tiling, reduction.output)
             program = _gathered(program, self.tiling)
         else:
+            shared = -(-size // (threads * _TILES_PER_THREAD)) if threads > 1 else size
             self._coarse = tiling.cut(shape, strides, lead, min(length * _COMPILED_TILES, shared))
         self._program = program
         self.blocked = Blocked(program)
         scratch = prod(self.tiling.extents) * self.blocked.bytes_per_element
-        threads = min(self._threads, engine.workers.threads)
         self.workspace = threads * scratch
         if self._fold:
             self.workspace += self._fold.workspace + threads * self._fold.tile_workspace

@@ -37,8 +37,9 @@ class Tiling(NamedTuple):
         tile = [slice(0)] * len(self.lengths)
         for axis, count in self.digits:
             number, place = divmod(number, count)
-            start = place * self.extents[axis]
-            tile[axis] = slice(start, min(start + self.extents[axis], self.lengths[axis]))
+            extent, length = self.extents[axis], self.lengths[axis]
+            stop = (place + 1) * extent
+            tile[axis] = slice(stop - extent, stop if stop < length else length)
         return tuple(tile)
 
 
