@@ -1,41 +1,69 @@
-"""Keeps a user with many busy sessions from taking more of the interpreter than a user with one."""
+"""Keeps a user with many sessions or requests from taking more of the interpreter than others."""
 
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
+_Piece = TypeVar("_Piece", bound=Sized)
 
 _FEW = 16
 _SLICE = 512
+_SHORT_TEXT_BYTES = 16 << 10
 # A slice of small ops takes a few milliseconds. One that takes longer is in a kernel, which does
 # not need the interpreter, so the next may start beside it.
 _LAPSE_SECONDS = 0.02
 
 
 class Turnstile:
-    """Lets one thread at a time run a slice of its commands, in order of arrival."""
+    """Lets one thread at a time do a slice of its work, in order of arrival."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._line: deque[threading.Event] = deque()
         """The first has the turn."""
         self._since = 0.0
+        self._parsing = threading.Lock()
 
-    def run(self, work: Callable[[Sequence[_Item]], None], items: Sequence[_Item]) -> None:
+    def run(
+        self, work: Callable[[Sequence[_Item]], None], items: Sequence[_Item], cost: int = 1
+    ) -> None:
+        """Work through items, each of which takes about as long as `cost` small ops."""
         if len(items) <= _FEW:
             return work(items)
-        for start in range(0, len(items), _SLICE):
-            turn = self._await_turn()
-            try:
-                work(items[start : start + _SLICE])
-            finally:
-                with self._lock:
-                    if self._line and self._line[0] is turn:
-                        self._pass_on()
+        size = _SLICE // cost
+        for start in range(0, len(items), size):
+            with self._turn():
+                work(items[start : start + size])
         return None
+
+    def printing(self, pieces: Iterable[_Piece]) -> Iterator[_Piece]:
+        """The pieces of a text. Once it has proved long, each is made in a turn."""
+        rest, nbytes = iter(pieces), 0
+        while True:
+            with self._turn() if nbytes > _SHORT_TEXT_BYTES else nullcontext():
+                piece = next(rest, None)
+            if piece is None:
+                return
+            nbytes += len(piece)
+            yield piece
+
+    def parsing(self, text: bytes) -> AbstractContextManager[object]:
+        """Around the parsing of a text, which cannot be sliced, and gains nothing from threads."""
+        return self._parsing if len(text) > _SHORT_TEXT_BYTES else nullcontext()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        turn = self._await_turn()
+        try:
+            yield
+        finally:
+            with self._lock:
+                if self._line and self._line[0] is turn:
+                    self._pass_on()
 
     def _await_turn(self) -> threading.Event:
         turn = threading.Event()

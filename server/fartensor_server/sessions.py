@@ -58,6 +58,10 @@ class Sessions:
     def new_executor(self, user: str) -> Executor:
         return Executor(self.devices.present, self.store, user, fusion=self._fusion)
 
+    def turnstile_of(self, user: str) -> Turnstile:
+        with self._lock:
+            return self._turnstiles[user]
+
     def visible_to(self, user: str | None) -> list[Session]:
         """A user's own; to an admin, or for None, everyone's."""
         everyone = user is None or self.users.is_admin(user)

@@ -1,10 +1,21 @@
-"""The turnstile, with no server."""
+"""The turnstile, with no socket."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import httpx
+
+from fartensor_backends.cpu import CpuBackend
 from fartensor_server import fairness
+from fartensor_server.devices import Device, Devices
 from fartensor_server.fairness import Turnstile
+from fartensor_server.jobs.named_lists import NamedLists
+from fartensor_server.rest.app import create_app
+from fartensor_server.sessions import Sessions
+from fartensor_server.store import Store
+from fartensor_server.users import OWNER, Users
 
 
 def test_one_thread_works_at_a_time_and_they_take_turns(monkeypatch):
@@ -28,3 +39,44 @@ def test_a_long_kernel_does_not_keep_the_turn():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: turnstile.run(lambda items: together.wait(), range(100)), "abc"))
     assert not turnstile._line
+
+
+def test_a_long_text_is_printed_in_turns_and_sent_between_them():
+    turnstile, made_in_turn = Turnstile(), []
+
+    def pieces():
+        for size in (10, fairness._SHORT_TEXT_BYTES, 0, 10):
+            made_in_turn.append(bool(turnstile._line))
+            yield bytes(size)
+
+    sent_in_turn = [bool(turnstile._line) for _ in turnstile.printing(pieces())]
+    assert (made_in_turn, sent_in_turn) == ([False, False, True, True], [False] * 4)
+
+
+def test_a_users_long_requests_wait_for_that_user_alone():
+    devices, users = Devices([Device.of(CpuBackend(1), 16 << 20)]), Users("token")
+    sessions = Sessions(devices, Store(devices, users, lease=60), users, lease=60, fusion=True)
+    turnstile, app = sessions.turnstile_of(OWNER), create_app(sessions, NamedLists(60))
+    assert turnstile is not sessions.turnstile_of("another")
+
+    def waits(method, path, **body):
+        async def request():
+            options = {"base_url": "http://test", "headers": {"authorization": "Bearer token"}}
+            async with httpx.AsyncClient(transport=httpx.ASGITransport(app), **options) as client:
+                return await client.request(method, path, **body)
+
+        with (
+            mock.patch.object(turnstile, "_turn", wraps=turnstile._turn) as turns,
+            mock.patch.object(turnstile, "_parsing") as parsing,
+        ):
+            assert asyncio.run(request()).status_code == 200
+        return turns.call_count, parsing.__enter__.call_count
+
+    steps = [{"op": "add", "args": [[1], 2]}]
+    assert waits("POST", "/v1/run", json={"steps": steps}) == (0, 0)
+    turns, parses = waits("POST", "/v1/run", json={"steps": steps * 640})
+    assert (turns > 20, parses) == (True, 1)
+    assert waits("PUT", "/v1/tensors/a", json=[1.5] * 50_000) == (0, 1)
+    assert waits("PUT", "/v1/tensors/a", content="1.5,2\n" * 25_000) == (0, 1)
+    assert waits("GET", "/v1/tensors/a/data?format=csv")[0] > 10
+    assert waits("GET", "/v1/tensors/a/data?format=npy") == (0, 0)

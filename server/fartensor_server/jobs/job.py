@@ -16,6 +16,7 @@ from fartensor_protos.spec import Layout, Spec, contiguous
 from fartensor_server.devices import Device, Devices
 from fartensor_server.executor import Executor
 from fartensor_server.failures import Failure
+from fartensor_server.fairness import Turnstile
 from fartensor_server.store import Value
 
 _T = TypeVar("_T")
@@ -36,8 +37,9 @@ Operand: TypeAlias = Ref | bool | int | float
 class Job:
     """Ops are checked as they are recorded, so a mistake in the last is found before any runs."""
 
-    def __init__(self, executor: Executor, devices: Devices) -> None:
+    def __init__(self, executor: Executor, devices: Devices, turnstile: Turnstile) -> None:
         self.devices = devices
+        self.turnstile = turnstile
         self._executor = executor
         self._handles = count(1)
         self._recorded: list[Apply | Fill] = []
@@ -130,13 +132,17 @@ class Job:
         """
         needed = {x.handle for x in wanted}
         backwards: list[Command] = []
-        while self._recorded:
-            command = self._recorded.pop()
-            handles = [command.handle] if isinstance(command, Fill) else command[2]
-            backwards += set(handles) - needed
-            backwards.append(command)
-            needed.update(handles)
-        self._executor.run(reversed(backwards))
+
+        def add_frees(commands: Sequence[Apply | Fill]) -> None:
+            for command in commands:
+                handles = [command.handle] if isinstance(command, Fill) else command[2]
+                backwards.extend(set(handles) - needed)
+                backwards.append(command)
+                needed.update(handles)
+
+        recorded, self._recorded = self._recorded, []
+        self.turnstile.run(add_frees, recorded[::-1])
+        self.turnstile.run(self._executor.run, backwards[::-1])
         self._checked(self._executor.sync())
 
     def read(self, tensor: Ref) -> Payload:

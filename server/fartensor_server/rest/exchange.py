@@ -57,11 +57,12 @@ class Exchange:
         self.sessions: Sessions = request.app.state.sessions
         self.store: Store = self.sessions.store
         self.lists: NamedLists = request.app.state.lists
+        self.turnstile = self.sessions.turnstile_of(user)
         self.body = Body(request)
 
     @cached_property
     def job(self) -> Job:
-        return Job(self.sessions.new_executor(self.user), self.sessions.devices)
+        return Job(self.sessions.new_executor(self.user), self.sessions.devices, self.turnstile)
 
     def key(self, name: str) -> Key:
         return Key(self.user, name)
@@ -73,11 +74,13 @@ class Exchange:
         """The body as JSON, whatever type it claims: curl's default says that it is a form."""
         with about("the body"):
             text = read_text(self.body.open(limits.MAX_TEXT_BYTES))
-            document = json.parse(text) if text else {}
-        try:
-            return model.model_validate(document)
-        except ValidationError as error:
-            raise invalid(error.errors(include_input=False)) from None
+        with self.turnstile.parsing(text):
+            with about("the body"):
+                document = json.parse(text) if text else {}
+            try:
+                return model.model_validate(document)
+            except ValidationError as error:
+                raise invalid(error.errors(include_input=False)) from None
 
     def close(self) -> None:
         self.body.close()
@@ -149,7 +152,9 @@ class _Answer(Response):
         try:
             reply = self._work()
             messages, size, sending = [_start(reply, reply.length)], 0, None
-            for chunk in filter(len, reply.chunks):
+            is_text = reply.length is None
+            chunks = self._exchange.turnstile.printing(reply.chunks) if is_text else reply.chunks
+            for chunk in filter(len, chunks):
                 if size >= TRIP_BYTES:
                     if sending and not sending.result():
                         return []

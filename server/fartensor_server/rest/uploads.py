@@ -54,7 +54,8 @@ def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
                 check_line_ends(body, content, kind)
             if kind == "json":
                 return Upload(_upload_json(content, query, dtype, shape, job), {})
-            table = _read_csv(content, query, dtype, job.room_on(device))
+            with job.turnstile.parsing(content):
+                table = _read_csv(content, query, dtype, job.room_on(device))
             return Upload(job.upload(_shaped(table.payload, shape), device), table.report())
         tensor = _upload_binary(kind, reader, query.key, dtype, shape, job, device)
         if reader.peek(1):  # Reading to the end is also what checks gzip's checksum.
@@ -81,10 +82,12 @@ def _has_length(reader: Reader, length: int) -> bool:
 def _upload_json(
     text: bytes, query: UploadQuery, dtype: DType | None, shape: Shape | None, job: Job
 ) -> Ref:
-    document = json.parse(text)
-    stated = document.get("device") if isinstance(document, dict) else None
-    device = job.devices.named(query.device or stated)
-    return job.upload(_shaped(Payload.of(json.read(document, dtype, device.dtypes)), shape), device)
+    with job.turnstile.parsing(text):
+        document = json.parse(text)
+        stated = document.get("device") if isinstance(document, dict) else None
+        device = job.devices.named(query.device or stated)
+        array = json.read(document, dtype, device.dtypes)
+    return job.upload(_shaped(Payload.of(array), shape), device)
 
 
 def _read_csv(text: bytes, query: UploadQuery, dtype: DType | None, room: int) -> csv.Table:

@@ -1,5 +1,6 @@
 """`/v1/ops` and `/v1/run`: every op of the table, with no code for any one of them."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import chain
 from typing import Annotated
@@ -19,6 +20,8 @@ router = APIRouter(prefix="/v1", tags=["ops"], responses=openapi.ANY_ROUTE)
 
 OpName = Annotated[str, Path(description="A name from `GET /v1/ops`.", examples=["add"])]
 ValuesQuery = Annotated[models.ValuesQuery, Query()]
+
+_STEP_COST = 16  # To check and record a step takes as long as to run this many small ops.
 
 _CALLS = {
     "Inline data": {"args": [[1, 2, 3], 10], "name": "c"},
@@ -85,16 +88,21 @@ def run_steps(exchange: Caller, query: ValuesQuery) -> Reply:
     ids = [f"#{at}" if x.id is None else x.id for at, x in enumerate(program.steps)]
     wanted = {ids[-1]: None} if program.outputs is None else program.outputs
     names = {step: [x] if isinstance(x, str) else x for step, x in wanted.items()}
-    changed = chain(
-        *[x or () for x in names.values()],
-        *[written_names(x.op, x.args, x.kwargs) for x in program.steps],
-    )
-    script, outputs = Script(exchange.job), Outputs(exchange)
-    with outputs.reserving(changed):
-        for step_id, step in zip(ids, program.steps, strict=True):
-            exchange.job.label(label := f"step {quote(step_id)}")
+    changed = [name for given in names.values() for name in given or ()]
+    job, script, outputs = exchange.job, Script(exchange.job), Outputs(exchange)
+
+    def note_writes(steps: Sequence[models.Step]) -> None:
+        changed.extend(name for x in steps for name in written_names(x.op, x.args, x.kwargs))
+
+    def record(steps: Sequence[tuple[str, models.Step]]) -> None:
+        for step_id, step in steps:
+            job.label(label := f"step {quote(step_id)}")
             with about(label):
                 script.add(step_id, step.op, step.args, step.kwargs)
+
+    job.turnstile.run(note_writes, program.steps)
+    with outputs.reserving(changed):
+        job.turnstile.run(record, list(zip(ids, program.steps, strict=True)), _STEP_COST)
         for step_id, given in names.items():
             with about(f"outputs[{quote(step_id)}]"):
                 outputs.add(script.results_of(step_id), given)
