@@ -59,6 +59,17 @@ def test_tokens_come_and_go_without_a_restart_on_open_streams_too(team):
     assert team.session_of("carol").store["w"].tolist() == [1]
 
 
+def test_saving_the_file_in_place_ends_no_session(team):
+    session, text = team.session_of("bob"), team.file.read_text()
+    x = ft.ones(2)
+    with team.file.open("w") as file:
+        noticed()
+        assert x.tolist() == [1, 1]
+        file.write(text)
+    noticed()
+    assert ((x + 1).tolist(), session.closed) == ([2, 2], False)
+
+
 def test_a_file_that_is_broken_leaves_the_users_as_they_were(team):
     good = team.file.read_text()
     team.file.write_text(good[:-20])

@@ -83,7 +83,8 @@ class Users:
             self._stamp = stamp
             try:
                 if stamp != last:
-                    self._users = users_file.read(file)
+                    # An editor that saves in place empties the file first.
+                    self._users = users_file.read(file, may_be_empty=False)
                     _log.info("read %d user(s) from %s", len(self._users), file)
             except Error as error:
                 _log.error("%s; keeping the users as they were", error)

@@ -36,7 +36,7 @@ def digest(token: str) -> str:
     return "sha256:" + hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def read(path: Path) -> dict[str, User]:
+def read(path: Path, *, may_be_empty: bool = True) -> dict[str, User]:
     """Raises `FormatError` for a file that is missing, too."""
     with about(f"cannot read users from {str(path)!r}"):
         try:
@@ -44,6 +44,8 @@ def read(path: Path) -> dict[str, User]:
                 data = file.read(_MAX_BYTES + 1)
             if len(data) > _MAX_BYTES:
                 raise ValueError(f"it is longer than {_MAX_BYTES} bytes")
+            if not (data.strip() or may_be_empty):
+                raise ValueError("it is empty")
             document = json.loads(data) if data.strip() else {"version": VERSION, "users": {}}
         except (OSError, ValueError, RecursionError) as error:
             raise FormatError(getattr(error, "strerror", None) or str(error)) from None
