@@ -12,6 +12,7 @@ from fartensor_protos import errors, rpc
 from fartensor_protos.version import VERSION
 
 CaCert: TypeAlias = str | bytes | os.PathLike[str]
+Metadata: TypeAlias = tuple[tuple[str, str], ...]
 
 _PEM = b"-----BEGIN CERTIFICATE-----"
 
@@ -48,11 +49,13 @@ def parse_url(url: str) -> Address:
 class Endpoint:
     """Makes channels to one server."""
 
-    def __init__(self, url: str, token: str | None, ca_cert: CaCert | None) -> None:
+    def __init__(
+        self, url: str, token: str | None, ca_cert: CaCert | None, metadata: Metadata = ()
+    ) -> None:
         self.address = parse_url(url)
-        self.metadata: tuple[tuple[str, str], ...] = (
-            ((rpc.AUTHORIZATION, f"Bearer {rpc.clean_token(token)}"),) if token else ()
-        )
+        self.metadata = metadata
+        if token:
+            self.metadata += ((rpc.AUTHORIZATION, f"Bearer {rpc.clean_token(token)}"),)
         self._credentials = None
         if self.address.scheme == "grpcs":
             trusted = ca_cert or os.environ.get("FARTENSOR_CA_CERT")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _sites, _tracing
 from fartensor._device import Device
-from fartensor._endpoint import CaCert, Endpoint
+from fartensor._endpoint import CaCert, Endpoint, Metadata
 from fartensor._outbox import Outbox
 from fartensor._pins import pins
 from fartensor._stats import Stats
@@ -28,6 +28,8 @@ class Session:
     one before, and closes this one if the block's `connect` opened it.
     """
 
+    _metadata: Metadata = ()
+
     def __init__(
         self,
         url: str,
@@ -47,7 +49,8 @@ class Session:
             )
         self._promotion = promotion
         self._outbox = Outbox()
-        self._transport = Transport(Endpoint(url, token, ca_cert), self._outbox, reconnect)
+        endpoint = Endpoint(url, token, ca_cert, self._metadata)
+        self._transport = Transport(endpoint, self._outbox, reconnect)
         self._handles = count(1)
         self._round_trips = 0
         self._released = False

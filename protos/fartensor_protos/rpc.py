@@ -11,6 +11,7 @@ DEFAULT_PORT = 7460
 # Metadata keys.
 AUTHORIZATION = "authorization"
 SESSION = "fartensor-session"
+SPARE = "fartensor-spare"  # On Open: the session may take one of the places past the limits.
 ERROR_CLASS = "fartensor-error"
 
 SILENCE_SECONDS = 25.0

@@ -68,13 +68,15 @@ class Sessions:
         with self._lock:
             return [x for x in self._sessions.values() if everyone or x.owner == user]
 
-    def open(self, credential: Credential, peer: str = "", resumable: bool = False) -> Session:
+    def open(
+        self, credential: Credential, peer: str = "", resumable: bool = False, spare: bool = False
+    ) -> Session:
         user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
         with self._lock:
             self.draining.check()
-            if self._counts.total() >= limits.MAX_SESSIONS:
+            if self._counts.total() >= limits.MAX_SESSIONS + spare * limits.SPARE_SESSIONS:
                 raise LimitError(f"the server is at its limit of {limits.MAX_SESSIONS} sessions")
-            if self._counts[user] >= self.most_per_user:
+            if self._counts[user] >= self.most_per_user + spare * limits.SPARE_USER_SESSIONS:
                 raise LimitError(
                     f"{user} is at the limit of {self.most_per_user} sessions for one user; "
                     "close some, or end them with `fartensor status --end`"

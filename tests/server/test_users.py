@@ -263,13 +263,15 @@ def test_one_user_cannot_take_every_session(tmp_path):
         "from fartensor_protos import limits\nlimits.MAX_SESSIONS, limits.MAX_USER_SESSIONS = 3, 2"
     )
     with Server("--users", str(tmp_path / "u"), token=None, patch=patch) as server:
-        first, _ = (server.connect(token=tokens[0]) for _ in range(2))
+        for _ in range(2):
+            server.connect(token=tokens[0])
         with pytest.raises(ft.LimitError, match="a is at the limit of 2 sessions"):
             server.connect(token=tokens[0])
         server.connect(token=tokens[1])
         with pytest.raises(ft.LimitError, match="the server is at its limit of 3 sessions"):
             server.connect(token=tokens[2])
-        first.close()
+        words = ["status", "--end", "1", "--url", server.url, "--token", tokens[0]]
+        assert "a has 0 stored" in CliRunner().invoke(application(), words).output
         assert server.connect(token=tokens[2]).user == "c"
 
 

@@ -28,12 +28,17 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for a program 
 
 @contextmanager
 def connected(
-    command: str, url: str, token: str | None, ca_cert: str | None, as_json: bool
+    command: str,
+    url: str,
+    token: str | None,
+    ca_cert: str | None,
+    as_json: bool,
+    kind: type[Session] = Session,
 ) -> Iterator[Session]:
     """A session. Any error ends the command with one line on standard error."""
     status = NO_SERVER
     try:
-        with closing(Session(url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS)) as session:
+        with closing(kind(url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS)) as session:
             status = REFUSED
             yield session
     except BrokenPipeError:

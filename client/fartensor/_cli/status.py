@@ -15,9 +15,17 @@ from fartensor._cli.remote import (
     show_json,
     show_table,
 )
+from fartensor._session import Session
+from fartensor_protos import rpc
 from fartensor_protos.messages import plain
 from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
+
+
+class _SpareSession(Session):
+    """It opens even at the limit of sessions, which is when one has to be ended."""
+
+    _metadata = ((rpc.SPARE, "1"),)
 
 
 def status(
@@ -30,7 +38,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a server's devices, and what you hold there. An admin sees what everyone does."""
-    with connected("status", url, token, ca_cert, as_json) as session:
+    with connected("status", url, token, ca_cert, as_json, _SpareSession) as session:
         if end is not None:
             session._ask(pb.Request(end_session=end))
         now = session._ask(pb.Request(status=pb.Request.Empty())).status
@@ -57,7 +65,8 @@ def status(
     where = "in memory only"
     if store.durable:
         where = f"on disk, with {format_size(store.nbytes_loaded)} loaded"
-    return typer.echo(f"\n{store.tensors} stored: {format_size(store.nbytes)} {where}.")
+    size = format_size(store.nbytes)
+    return typer.echo(f"\n{now.user} has {store.tensors} stored: {size} {where}.")
 
 
 def _session_row(x: pb.Status.Session) -> tuple[object, ...]:

@@ -64,7 +64,8 @@ class TensorsService:
                 session = sessions.find(request.session, credential.user)
             else:
                 peer = unquote(context.peer()).partition(":")[2]
-                session = sessions.open(credential, peer, request.resumable)
+                spare = _metadata(context, rpc.SPARE) is not None
+                session = sessions.open(credential, peer, request.resumable, spare)
         return pb.OpenReply(
             session=session.id,
             version=VERSION,
