@@ -5,6 +5,7 @@ import stat
 import time
 
 import grpc
+import httpx
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -57,6 +58,26 @@ def test_tokens_come_and_go_without_a_restart_on_open_streams_too(team):
     team.add("carol")
     noticed()
     assert team.session_of("carol").store["w"].tolist() == [1]
+
+
+def test_revoking_stops_http_transfers_too(team):
+    def body():
+        yield bytes(12 * MIB)
+        eventually(lambda: team.memory_used() > 64 * MIB)
+        team.revoke("bob")
+        noticed()
+        yield bytes(MIB)
+
+    store = team.session_of("bob").store
+    store["large"] = ft.ones(64 * MIB, dtype="uint8")
+    headers = {"authorization": f"Bearer {team.tokens['bob']}"}
+    with team.http.stream("GET", "/v1/tensors/large/data?format=raw", headers=headers) as download:
+        path = f"/v1/tensors/w?format=raw&dtype=uint8&shape={13 * MIB}"
+        upload = team.request("bob", "PUT", path, content=body())
+        assert refusal(upload).startswith("401 AuthError")
+        with pytest.raises(httpx.RemoteProtocolError):
+            download.read()
+    eventually(lambda: team.memory_used() == 64 * MIB)
 
 
 def test_saving_the_file_in_place_ends_no_session(team):

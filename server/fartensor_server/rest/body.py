@@ -27,7 +27,7 @@ _GZIP_TYPES = ("application/gzip", "application/x-gzip")
 class Body:
     """What the headers say of a body, and the way to its bytes."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, check_caller: Callable[[], None]) -> None:
         headers = request.headers
         self.media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         self.from_curl = headers.get("user-agent", "").startswith("curl/")
@@ -36,7 +36,7 @@ class Body:
         self.length = None if chunked else int(stated or 0)
         """As it is sent, which may be compressed."""
         self._encoding = headers.get("content-encoding", "identity").strip().lower()
-        self._received = _Received(request)
+        self._received = _Received(request, check_caller)
 
     def open(self, limit: int, *, may_look_compressed: bool = False) -> Reader:
         """The content, decompressed. It is refused as soon as it is seen to pass `limit`."""
@@ -74,8 +74,9 @@ def too_large(limit: int) -> Error:
 class _Received:
     """The bytes on the connection. The event loop gathers the next while these are being read."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, check_caller: Callable[[], None]) -> None:
         self._receive = request.receive
+        self._check_caller = check_caller
         self._loop = asyncio.get_running_loop()
         self._pieces: deque[bytes] = deque()
         self._coming: Future[list[bytes]] | None = None
@@ -84,6 +85,7 @@ class _Received:
     def read(self, size: int) -> bytes:
         if not self._pieces and (self._coming or self._more):
             self._pieces += (self._coming or self._ask()).result()
+            self._check_caller()
             self._coming = self._ask() if self._more else None
         if not self._pieces:
             return b""

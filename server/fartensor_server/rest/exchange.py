@@ -26,6 +26,7 @@ from fartensor_server.rest.body import TRIP_BYTES, Body, read_text
 from fartensor_server.rest.problems import invalid, with_status
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Key, Store
+from fartensor_server.users import Credential
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -51,18 +52,24 @@ def json_reply(document: object, status: HTTPStatus = HTTPStatus.OK) -> Reply:
 class Exchange:
     """Who is asking, what they sent, and a job that lasts until the answer has gone."""
 
-    def __init__(self, request: Request, user: str) -> None:
+    def __init__(self, request: Request, credential: Credential) -> None:
         self.request = request
-        self.user = user
+        self.user = credential.user
+        self._credential = credential
         self.sessions: Sessions = request.app.state.sessions
         self.store: Store = self.sessions.store
         self.lists: NamedLists = request.app.state.lists
-        self.turnstile = self.sessions.turnstile_of(user)
-        self.body = Body(request)
+        self.turnstile = self.sessions.turnstile_of(self.user)
+        self.body = Body(request, self._check_caller)
 
     @cached_property
     def job(self) -> Job:
         return Job(self.sessions.new_executor(self.user), self.sessions.devices, self.turnstile)
+
+    @property
+    def revoked(self) -> bool:
+        """Whether the token has been revoked since the request began."""
+        return not self.sessions.users.is_valid(self._credential)
 
     def key(self, name: str) -> Key:
         return Key(self.user, name)
@@ -87,6 +94,10 @@ class Exchange:
         if "job" in vars(self):
             self.job.close()
 
+    def _check_caller(self) -> None:
+        if self.revoked:
+            raise with_status(HTTPStatus.UNAUTHORIZED, AuthError("the token has been revoked"))
+
 
 async def _authenticated(
     request: Request,
@@ -94,7 +105,7 @@ async def _authenticated(
 ) -> Exchange:
     sessions: Sessions = request.app.state.sessions
     try:
-        user = sessions.users.authenticate(f"Bearer {given.credentials}" if given else None).user
+        credential = sessions.users.authenticate(f"Bearer {given.credentials}" if given else None)
     except AuthError as error:
         raise with_status(HTTPStatus.UNAUTHORIZED, error) from None
     sessions.draining.check()
@@ -104,7 +115,7 @@ async def _authenticated(
         if not takes_query or len(request.query_params.getlist(name)) > 1:
             fault = "is given twice" if takes_query else "is unknown: this route takes none"
             raise ArgumentError(f"the query parameter {quote(name)} {fault}")
-    return Exchange(request, user)
+    return Exchange(request, credential)
 
 
 Caller = Annotated[Exchange, Depends(_authenticated)]
@@ -156,7 +167,7 @@ class _Answer(Response):
             chunks = self._exchange.turnstile.printing(reply.chunks) if is_text else reply.chunks
             for chunk in filter(len, chunks):
                 if size >= TRIP_BYTES:
-                    if sending and not sending.result():
+                    if sending and (not sending.result() or self._exchange.revoked):
                         return []
                     messages, size, sending = [], 0, begin_sending(messages)
                 messages.append({"type": _BODY, "body": chunk, "more_body": True})
