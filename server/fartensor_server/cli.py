@@ -29,7 +29,14 @@ def _names(given: list[str] | None) -> list[str]:
     return " ".join(given or ()).replace(",", " ").lower().split()
 
 
+def _overrides(context: typer.Context, *names: str) -> bool:
+    """Whether any of these options is on the command line."""
+    sources = map(context.get_parameter_source, names)
+    return any(source and source.name == "COMMANDLINE" for source in sources)
+
+
 def serve(
+    context: typer.Context,
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[
         int, _option("port", "The gRPC port; 0 picks a free one.", min=0, max=65535)
@@ -81,8 +88,14 @@ def serve(
     embedded: Annotated[bool, typer.Option("--embedded", hidden=True)] = False,
 ) -> None:
     """Run a server, until SIGTERM or Ctrl-C."""
+    # The variable may be there for the client commands, or from before the switch to --users.
+    if _overrides(context, "users", "token_file") and not _overrides(context, "token"):
+        token = None
     if no_auth + (token is not None) + (token_file is not None) + (users is not None) > 1:
-        raise typer.BadParameter("give only one of --token, --token-file, --users and --no-auth")
+        raise typer.BadParameter(
+            "give only one of --token, --token-file, --users and --no-auth, "
+            "as a flag or as a variable such as FARTENSOR_TOKEN"
+        )
     if (tls_cert is None) != (tls_key is None):
         raise typer.BadParameter("give both --tls-cert and --tls-key, or neither")
     if no_auth and not rpc.is_loopback(host):

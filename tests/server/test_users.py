@@ -349,3 +349,9 @@ def test_metrics(team):
 
 def test_a_users_file_goes_with_no_other_kind_of_token():
     assert "only one of" in refused("--users", "u", "--token", "t")[1]
+
+
+def test_the_flag_wins_over_a_token_that_is_set_for_the_client_commands(tmp_path):
+    token = token_command("add", "a", "--users", tmp_path / "u")
+    with Server("--users", str(tmp_path / "u"), token=None, env={"FARTENSOR_TOKEN": "t"}) as server:
+        assert [server.get("/v1/devices", x)[0] for x in (token, "t")] == [200, 401]
