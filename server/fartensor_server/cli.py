@@ -113,7 +113,7 @@ def serve(
     if limit == 0:
         raise typer.BadParameter("--memory must be more than 0")
     if made:
-        typer.echo(f"No token was set, so clients need this one: {made}", err=True)
+        logs.tell(log_format, logging.INFO, f"No token was set, so clients need this one: {made}")
 
     logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
     from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
@@ -137,5 +137,5 @@ def serve(
     try:
         run(settings)
     except OSError as error:
-        typer.echo(f"fartensor serve: {error}", err=True)
+        logs.tell(log_format, logging.ERROR, f"fartensor serve: {error}")
         raise typer.Exit(1) from None

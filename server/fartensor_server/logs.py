@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -17,6 +19,16 @@ def configure(format: LogFormat, level: int) -> None:
     handler.setFormatter(_JsonFormatter() if format is LogFormat.json else plain)
     logging.basicConfig(level=level, handlers=[handler])
     logging.captureWarnings(True)
+    if format is LogFormat.json:
+        # gRPC's core writes lines of its own, such as one for each failed TLS handshake.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+
+def tell(format: LogFormat, level: int, message: str) -> None:
+    """Write to whoever started the server: plainly, unless a program is reading."""
+    record = logging.LogRecord("fartensor_server", level, "", 0, message, None, None)
+    text = _JsonFormatter().format(record) if format is LogFormat.json else message
+    print(text, file=sys.stderr, flush=True)
 
 
 class _JsonFormatter(logging.Formatter):

@@ -1,5 +1,6 @@
 """TLS on both doors."""
 
+import json
 import ssl
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import trustme
 import fartensor as ft
 from fartensor_server.tls import Tls
 from tests.support.forking import ForkedServer
-from tests.support.servers import Server, clean_environment
+from tests.support.servers import Server, clean_environment, refused
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,16 @@ def test_a_clients_mistakes_are_named(secure, server, files):
     ]:
         with pytest.raises(kind, match=message):
             target.connect(**options)
+
+
+def test_a_json_log_holds_nothing_but_json(files):
+    flags = "--log-format", "json", "--tls-cert", str(files / "cert"), "--tls-key"
+    with Server(*flags, str(files / "key"), token=None) as server:
+        with pytest.raises(ft.UnavailableError):
+            server.connect(url=server.address)
+        entries = [json.loads(line) for line in server.log().splitlines()]
+    assert entries[0]["message"].startswith("No token was set")
+    assert json.loads(refused(*flags, str(files / "other"))[1].splitlines()[-1])["level"] == "error"
 
 
 @pytest.mark.parametrize(
