@@ -93,6 +93,8 @@ class Endpoint:
             )
         elif "CERTIFICATE_VERIFY_FAILED" in details:
             details = "its certificate is not trusted; pass ca_cert= or set FARTENSOR_CA_CERT"
+        elif "Hostname Verification" in details or "not in peer certificate" in details:
+            details = f"its certificate is not for {self.address.host}; use a name that it lists"
         elif "WRONG_VERSION_NUMBER" in details:
             details = "it does not speak TLS; use grpc://"
         elif not self._credentials and "Socket closed" in details:

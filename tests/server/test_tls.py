@@ -57,8 +57,10 @@ def test_the_images_health_check_follows_tls(secure, files):
 
 
 def test_a_clients_mistakes_are_named(secure, server, files):
+    misnamed = {"url": f"grpcs://localhost:{secure.port}", "ca_cert": files / "ca"}
     for target, options, kind, message in [
         (secure, {}, ft.UnavailableError, "certificate is not trusted; pass ca_cert="),
+        (secure, misnamed, ft.UnavailableError, "certificate is not for localhost"),
         (secure, {"url": secure.address}, ft.UnavailableError, "use grpcs://"),
         (server, {"url": f"grpcs://{server.address}"}, ft.UnavailableError, "use grpc://"),
         (server, {"ca_cert": files / "ca"}, ft.ArgumentError, "is not encrypted"),
