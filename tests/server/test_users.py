@@ -340,7 +340,11 @@ def test_metrics(team):
         ("user_memory_used_bytes", "alice", "cpu"): 0,
         ("user_stored_bytes", "bob"): x.nbytes,
         ("user_sessions", "bob"): 1,
+        ("user_memory_quota_bytes", "alice"): 8 * MIB,
+        ("user_disk_quota_bytes", "alice"): 20 * MIB,
     }.items()  # fmt: skip
+    assert ("user_memory_quota_bytes", "bob") not in samples
+    assert "_created" not in answer.text
     assert samples["fused_ops_total", "bob"] > samples["fused_programs_total", "bob"] > 0
     for door in ("grpc", "http"):
         assert x.nbytes <= samples["sent_bytes_total", door] < 1.01 * x.nbytes

@@ -47,6 +47,12 @@ class _Gauges(NamedTuple):
             {(x.name, device): used for x in users for device, used in x.memory_used.items()},
         )
         yield _gauge("user_stored_bytes", ["user"], {(x.name,): x.disk_used for x in users})
+        for quota in ("memory_quota", "disk_quota"):
+            yield _gauge(
+                f"user_{quota}_bytes",
+                ["user"],
+                {(x.name,): getattr(x, quota) for x in users if x.HasField(quota)},
+            )
         yield _gauge("user_sessions", ["user"], {(x.name,): sessions[x.name] for x in users})
 
 
