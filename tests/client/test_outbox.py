@@ -1,9 +1,12 @@
 """Batching and backpressure, with no socket."""
 
+import gc
 import threading
+import weakref
 
 import pytest
 
+from fartensor import _outbox
 from fartensor._outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
 from fartensor_protos import codec
 from fartensor_protos.commands import Call
@@ -43,6 +46,25 @@ def test_batches_are_bounded_in_commands_and_bytes():
         outbox.put_data(1, 0, bytes(CHUNK_BYTES // 2))
     batches = outbox.batches()
     assert [len(opened(next(batches))[1]) for _ in range(3)] == [MAX_BATCH_CALLS, 3, 1]
+
+
+def test_the_collector_may_free_while_the_sender_holds_its_lock(monkeypatch):
+    outbox, cycle = Outbox(), lambda: None
+    cycle.itself = cycle
+    weakref.finalize(cycle, outbox.free, 2)
+    kept, take = [cycle], _outbox._take
+    del cycle
+
+    def collecting(*arguments):
+        assert outbox._taking.locked()
+        kept.clear()
+        gc.collect()
+        return take(*arguments)
+
+    monkeypatch.setattr(_outbox, "_take", collecting)
+    outbox.free(1)
+    batches = outbox.batches()
+    assert [opened(next(batches))[1] for _ in range(2)] == [[1], [2]]
 
 
 def test_recording_waits_for_acknowledgements():

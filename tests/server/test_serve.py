@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import datetime
 
+import httpx
 import psutil
 import pytest
 
@@ -165,6 +167,29 @@ os.fsync = fsync
         assert (stored.result(), put.result().status_code, server.process.wait()) == (None, 200, 0)
     with ForkedServer("--data-dir", data) as server:
         assert [x.tolist() for x in server.connect().store.values()] == [[1], [2]]
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_sigterm_during_an_http_upload_takes_it_whole_or_not_at_all(tmp_path, ends):
+    flags = "--data-dir", str(tmp_path)
+    patch = f"from fartensor_protos import limits; limits.MAX_DRAIN_SECONDS = {60 if ends else 0.5}"
+    with Server(*flags, patch=patch) as server:
+
+        def body():
+            yield bytes(12 << 20)
+            eventually(server.memory_used)
+            server.process.terminate()
+            eventually(
+                lambda: server.get("/readyz")[0] == 503 if ends else server.process.poll() == 0
+            )
+            yield b"\1"
+
+        path = f"/v1/tensors/a?format=raw&dtype=uint8&shape={(12 << 20) + 1}"
+        with nullcontext() if ends else pytest.raises(httpx.TransportError):
+            assert server.http.put(path, content=body()).status_code == 200
+        assert (server.process.wait(), "Traceback" in server.log()) == (0, False)
+    with ForkedServer(*flags) as server:
+        assert [x[-1].item() for x in server.connect().store.values()] == [1] * ends
 
 
 def test_logs_can_be_json():
