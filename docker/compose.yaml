@@ -1,18 +1,23 @@
 # `docker compose up` serves on the GPUs, and `docker compose up cpu` without them.
-# Both need secrets/token: see docs/docker.md.
+# `--profile metrics` adds Prometheus. All need secrets/token: see docs/docker.md.
 name: fartensor
 
 x-server: &server
   environment:
     FARTENSOR_TOKEN_FILE: /run/secrets/token
   secrets: [token]
-  # Traffic is not encrypted, and a published port bypasses the host's firewall.
+  # Without a certificate traffic is not encrypted, and a published port bypasses the firewall.
   ports:
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7460:7460
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7461:7461
   volumes:
     - store:/var/lib/fartensor
     - kernel-cache:/var/cache/fartensor
+  networks:
+    default:
+      aliases: [fartensor]
+  # Longer than the server's own 20 s for writes to the store, and 5 s for a running op.
+  stop_grace_period: 30s
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -40,6 +45,20 @@ services:
     pull_policy: build
     build: {context: .., dockerfile: docker/Dockerfile, target: cpu}
 
+  prometheus:
+    profiles: [metrics]
+    image: prom/prometheus:v3.5.0
+    secrets: [token]
+    # It asks for no password, so it is never published beyond loopback.
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - metrics:/prometheus
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
 secrets:
   token:
     file: secrets/token
@@ -47,3 +66,4 @@ secrets:
 volumes:
   store:
   kernel-cache:
+  metrics:

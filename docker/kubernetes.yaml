@@ -22,6 +22,8 @@ spec:
       # Otherwise the Service below sets FARTENSOR_PORT=tcp://..., which the server refuses.
       enableServiceLinks: false
       automountServiceAccountToken: false
+      # Longer than the server's own 20 s for writes to the store, and 5 s for a running op.
+      terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001

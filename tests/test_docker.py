@@ -1,5 +1,6 @@
 """What can be checked of the files in docker/ without a container engine."""
 
+import inspect
 import json
 import re
 import subprocess
@@ -12,7 +13,9 @@ from pathlib import Path
 import pytest
 import typer
 
+from fartensor_protos.limits import MAX_DRAIN_SECONDS
 from fartensor_server.cli import serve
+from fartensor_server.serve import _SHUTDOWN_SECONDS
 from tests.support.servers import Server, clean_environment
 
 ROOT = Path(__file__).parent.parent
@@ -94,3 +97,20 @@ def test_the_store_is_on_a_volume_wherever_the_image_runs():
     assert f"VOLUME {folder}\n" in DOCKERFILE
     assert f"- store:{folder}\n" in (ROOT / "docker/compose.yaml").read_text()
     assert f"name: store, mountPath: {folder}}}" in (ROOT / "docker/kubernetes.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("compose.yaml", "stop_grace_period"), ("kubernetes.yaml", "terminationGracePeriodSeconds")],
+)
+def test_a_container_is_given_longer_to_stop_than_the_server_takes(name, key):
+    seconds = re.search(rf"{key}: (\d+)s?$", (ROOT / "docker" / name).read_text(), re.M)[1]
+    assert int(seconds) > MAX_DRAIN_SECONDS + _SHUTDOWN_SECONDS
+
+
+def test_prometheus_is_pointed_at_the_servers_name_port_and_token():
+    compose, scrape = ((ROOT / f"docker/{x}.yaml").read_text() for x in ("compose", "prometheus"))
+    host, port = re.search(r'targets: \["(\w+):(\d+)"\]', scrape).groups()
+    assert f"aliases: [{host}]\n" in compose
+    assert int(port) == inspect.signature(serve).parameters["http_port"].default
+    assert f"FARTENSOR_TOKEN_FILE: {re.search(r'credentials_file: (.*)', scrape)[1]}\n" in compose
