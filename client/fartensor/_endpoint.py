@@ -15,6 +15,7 @@ CaCert: TypeAlias = str | bytes | os.PathLike[str]
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
 
 _PEM = b"-----BEGIN CERTIFICATE-----"
+_CONNECT_SECONDS = 6
 
 
 class Address(NamedTuple):
@@ -71,6 +72,7 @@ class Endpoint:
             *rpc.channel_options(rpc.SILENCE_SECONDS),
             ("grpc.enable_http_proxy", int(not rpc.is_loopback(host))),
             ("grpc.use_local_subchannel_pool", 1),  # Share no connection, and no back-off.
+            ("grpc.min_reconnect_backoff_ms", 1000 * _CONNECT_SECONDS),  # It times out connecting.
             ("grpc.enable_retries", 0),  # They would keep a copy of what is sent.
         ]
         if self._credentials:
@@ -87,6 +89,8 @@ class Endpoint:
                 return kind(f"{self.address}: {details}{hint}")
         if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
             details = f"no answer in {seconds:g} s"
+        elif "connection attempt timed out" in details:
+            details = f"no answer in {_CONNECT_SECONDS} s"
         elif error.code() is grpc.StatusCode.UNIMPLEMENTED:
             details = (
                 f"what answers there does not have {rpc.SERVICE} (this is fartensor {VERSION})"

@@ -14,7 +14,7 @@ from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 
-_OPEN_SECONDS = 6.0
+_OPEN_SECONDS, _LONGEST_OPEN_SECONDS = 6.0, 3600.0
 _BRIEF_SECONDS = 2.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 # After giving up, it still tries this often, so that an idle session outlasts a long outage.
@@ -34,7 +34,9 @@ class Transport:
         self._cancels = count(1)
         self._last_cancel = 0
         self._delivering = threading.Lock()
-        self._channel, self.opened = self._open("", _OPEN_SECONDS)
+        # A server that takes the connection and does not answer is in an op that holds the GIL.
+        seconds = min(max(reconnect, _OPEN_SECONDS), _LONGEST_OPEN_SECONDS)
+        self._channel, self.opened = self._open("", seconds)
         outbox.on_interrupt = self.cancel
         # Ctrl-C in a thread that is reading a stream breaks the stream, so no user's thread does.
         threading.Thread(target=self._run, name="fartensor-replies", daemon=True).start()

@@ -9,7 +9,7 @@ import fartensor as ft
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.forking import ForkedServer
 from tests.support.relay import Relay
-from tests.support.servers import eventually
+from tests.support.servers import Server, eventually
 
 
 @pytest.fixture
@@ -106,3 +106,15 @@ def test_closing_ends_a_wait_for_the_connection(server, relay):
         threading.Timer(0.1, session.close).start()
         with pytest.raises(ft.HandleError, match="session is closed"):
             session.sync()
+
+
+def test_connecting_waits_for_a_busy_server(monkeypatch):
+    monkeypatch.setattr("fartensor._transport._OPEN_SECONDS", 0.1)
+    patch = """
+import time
+from fartensor_server.sessions import Sessions
+open = Sessions.open
+Sessions.open = lambda *arguments: time.sleep(0.3) or open(*arguments)
+"""
+    with Server(patch=patch) as busy:
+        assert busy.connect(reconnect=float("inf")).user == "owner"
