@@ -68,7 +68,8 @@ MAX_TRACES = 64
 MAX_CACHED_KERNELS = 1024
 
 # One CSV file. `docs/csv.md` states these. A row is parsed in one call, which holds the GIL.
-CSV_BLOCK_BYTES = 128 * KIB
+CSV_BLOCK_BYTES = 32 * KIB
+CSV_ENCODING_BYTES = 128 * KIB
 MAX_CSV_ROW_CHARS = 2 * MIB
 MAX_CSV_COLUMNS = 1 << 16
 MAX_CSV_PREAMBLE_ROWS = 1000

@@ -8,7 +8,7 @@ from fartensor_protos.errors import FormatError, LimitError
 from fartensor_protos.formats.csv.encoding import encoding_of
 from fartensor_protos.formats.csv.options import Spell
 from fartensor_protos.formats.reader import Reader
-from fartensor_protos.limits import CSV_BLOCK_BYTES, MAX_CSV_ROW_CHARS
+from fartensor_protos.limits import CSV_BLOCK_BYTES, CSV_ENCODING_BYTES, MAX_CSV_ROW_CHARS
 
 # Byte-order marks, which joined files have in their middle too; the zero-width space and marks of
 # direction that come with pasted text; and DOS's end of file.
@@ -56,7 +56,7 @@ class Lines:
 
 def _blocks(reader: Reader, encoding: str | None, spell: Spell) -> Iterator[list[str]]:
     """Lists of whole lines, none empty."""
-    encoding = encoding_of(reader.peek(CSV_BLOCK_BYTES), encoding)
+    encoding = encoding_of(reader.peek(CSV_ENCODING_BYTES), encoding)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
     row, unfinished, ended = 1, "", False
     while not ended:
