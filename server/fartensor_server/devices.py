@@ -83,10 +83,13 @@ class Device:
         """Called every second: give back what has been freed, unless it is still being reused."""
         freed, self._checks = self.account.freed, self._checks + 1
         quiet, self._freed_at_check = freed == self._freed_at_check, freed
-        if freed - self._freed_at_trim >= _TRIM_BYTES and (quiet or self._checks >= _TRIM_CHECKS):
-            self.trim()
+        if quiet or self._checks >= _TRIM_CHECKS:
+            self.trim_if_worthwhile()
 
-    def trim(self) -> None:
+    def trim_if_worthwhile(self) -> None:
+        """A trim holds up everyone's allocations, and on a GPU waits for everyone's kernels."""
+        if self.account.freed - self._freed_at_trim < _TRIM_BYTES:
+            return
         self._freed_at_trim, self._checks = self.account.freed, 0
         try:
             self.backend.trim()

@@ -1,5 +1,6 @@
 """Keeps a user with many sessions or requests from taking more of the interpreter than others."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -86,3 +87,18 @@ class Turnstile:
         self._since = time.monotonic()
         if self._line:
             self._line[0].set()
+
+
+class Pace:
+    """Spaces events out to a rate, once a second's worth has come at once."""
+
+    def __init__(self, per_second: float) -> None:
+        self._interval = 1 / per_second
+        self._next = -math.inf
+        self._lock = threading.Lock()
+
+    def delay(self, now: float) -> float:
+        """How long an event that comes now should wait."""
+        with self._lock:
+            self._next = max(self._next, now - 1) + self._interval
+            return max(self._next - now, 0)

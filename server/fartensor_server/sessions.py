@@ -21,7 +21,7 @@ from fartensor_protos.errors import (
 from fartensor_server.devices import Devices
 from fartensor_server.draining import Draining
 from fartensor_server.executor import Executor
-from fartensor_server.fairness import Turnstile
+from fartensor_server.fairness import Pace, Turnstile
 from fartensor_server.session import Session
 from fartensor_server.store import Store
 from fartensor_server.users import Credential, Users
@@ -53,6 +53,7 @@ class Sessions:
         """By user, with those that have ended and are still in a kernel."""
         self._ends: OrderedDict[tuple[str, str], Error] = OrderedDict()
         self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
+        self._paces = defaultdict[str, Pace](lambda: Pace(limits.MAX_USER_OPENS_PER_SECOND))
         self._lock = threading.Lock()
 
     def new_executor(self, user: str) -> Executor:
@@ -72,6 +73,10 @@ class Sessions:
         self, credential: Credential, peer: str = "", resumable: bool = False, spare: bool = False
     ) -> Session:
         user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
+        if self.users.several:
+            with self._lock:
+                pace = self._paces[user]
+            time.sleep(pace.delay(time.monotonic()))
         with self._lock:
             self.draining.check()
             if self._counts.total() >= limits.MAX_SESSIONS + spare * limits.SPARE_SESSIONS:
@@ -169,4 +174,4 @@ class Sessions:
         with self._lock:
             self._counts[session.owner] -= 1
         for device in self.devices.present:
-            device.trim()
+            device.trim_if_worthwhile()

@@ -72,7 +72,9 @@ def test_a_bad_plugin_says_why_and_stops_no_other(tmp_path):
 def test_a_plugin_that_raises_in_the_background_is_reported(tmp_path):
     env = toy_environment(tmp_path, "ToyBackend.fault = ToyBackend.trim = lambda self: 1 / 0")
     with Server(env=env) as server:
-        server.connect().close()
+        with server.connect(device="toy") as session:
+            ft.zeros(8 << 20, dtype="float32")
+            session.sync()
         eventually(lambda: "toy could not give memory back" in server.log())
         eventually(lambda: server.get("/healthz")[0] == 503)
         assert "toy has failed" in server.get("/healthz")[1]["detail"]

@@ -10,7 +10,7 @@ import httpx
 from fartensor_backends.cpu import CpuBackend
 from fartensor_server import fairness
 from fartensor_server.devices import Device, Devices
-from fartensor_server.fairness import Turnstile
+from fartensor_server.fairness import Pace, Turnstile
 from fartensor_server.jobs.named_lists import NamedLists
 from fartensor_server.rest.app import create_app
 from fartensor_server.sessions import Sessions
@@ -80,3 +80,19 @@ def test_a_users_long_requests_wait_for_that_user_alone():
     assert waits("PUT", "/v1/tensors/a", content="1.5,2\n" * 25_000) == (0, 1)
     assert waits("GET", "/v1/tensors/a/data?format=csv")[0] > 10
     assert waits("GET", "/v1/tensors/a/data?format=npy") == (0, 0)
+
+
+def test_a_pace_lets_a_burst_through_and_spaces_out_the_rest():
+    pace = Pace(4)
+    assert [pace.delay(100) for _ in range(7)] == [0, 0, 0, 0, 0.25, 0.5, 0.75]
+    assert [pace.delay(200) for _ in range(5)] == [0, 0, 0, 0, 0.25]
+
+
+def test_giving_memory_back_waits_until_there_is_some():
+    device = Device.of(CpuBackend(1), 16 << 20)
+    with mock.patch.object(device.backend, "trim") as trim:
+        for nbytes, trims in [(100, 0), (8 << 20, 1), (100, 1)]:
+            device.account.charge(nbytes)
+            device.account.refund(nbytes)
+            device.trim_if_worthwhile()
+            assert trim.call_count == trims
