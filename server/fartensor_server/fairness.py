@@ -22,7 +22,8 @@ _LAPSE_SECONDS = 0.02
 class Turnstile:
     """Lets one thread at a time do a slice of its work, in order of arrival."""
 
-    def __init__(self) -> None:
+    def __init__(self, lapse: float = _LAPSE_SECONDS) -> None:
+        self._lapse = lapse
         self._lock = threading.Lock()
         self._line: deque[threading.Event] = deque()
         """The first has the turn."""
@@ -37,7 +38,7 @@ class Turnstile:
             return work(items)
         size = _SLICE // cost
         for start in range(0, len(items), size):
-            with self._turn():
+            with self.turn():
                 work(items[start : start + size])
         return None
 
@@ -45,7 +46,7 @@ class Turnstile:
         """The pieces of a text. Once it has proved long, each is made in a turn."""
         rest, nbytes = iter(pieces), 0
         while True:
-            with self._turn() if nbytes > _SHORT_TEXT_BYTES else nullcontext():
+            with self.turn() if nbytes > _SHORT_TEXT_BYTES else nullcontext():
                 piece = next(rest, None)
             if piece is None:
                 return
@@ -57,7 +58,7 @@ class Turnstile:
         return self._parsing if len(text) > _SHORT_TEXT_BYTES else nullcontext()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         turn = self._await_turn()
         try:
             yield
@@ -69,15 +70,17 @@ class Turnstile:
     def _await_turn(self) -> threading.Event:
         turn = threading.Event()
         with self._lock:
+            if self._line and time.monotonic() - self._since > self._lapse:
+                self._pass_on()
             self._line.append(turn)
             place = len(self._line) - 1
             if not place:
                 self._since = time.monotonic()
                 return turn
         # The further back, the longer it sleeps, or a long line would itself keep the GIL busy.
-        while not turn.wait(_LAPSE_SECONDS * place):
+        while not turn.wait(self._lapse * place):
             with self._lock:
-                if time.monotonic() - self._since > _LAPSE_SECONDS and not turn.is_set():
+                if time.monotonic() - self._since > self._lapse and not turn.is_set():
                     self._pass_on()
                 place = self._line.index(turn) if not turn.is_set() else 0
         return turn

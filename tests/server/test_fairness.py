@@ -18,9 +18,8 @@ from fartensor_server.store import Store
 from fartensor_server.users import OWNER, Users
 
 
-def test_one_thread_works_at_a_time_and_they_take_turns(monkeypatch):
-    monkeypatch.setattr(fairness, "_LAPSE_SECONDS", 1000)
-    turnstile, inside, order = Turnstile(), threading.Lock(), []
+def test_one_thread_works_at_a_time_and_they_take_turns():
+    turnstile, inside, order = Turnstile(lapse=1000), threading.Lock(), []
 
     def work(items):
         assert inside.acquire(blocking=False)
@@ -66,7 +65,7 @@ def test_a_users_long_requests_wait_for_that_user_alone():
                 return await client.request(method, path, **body)
 
         with (
-            mock.patch.object(turnstile, "_turn", wraps=turnstile._turn) as turns,
+            mock.patch.object(turnstile, "turn", wraps=turnstile.turn) as turns,
             mock.patch.object(turnstile, "_parsing") as parsing,
         ):
             assert asyncio.run(request()).status_code == 200

@@ -3,6 +3,7 @@
 import json
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import httpx
@@ -294,6 +295,27 @@ def test_one_user_cannot_take_every_session(tmp_path):
         words = ["status", "--end", "1", "--url", server.url, "--token", tokens[0]]
         assert "a has 0 stored" in CliRunner().invoke(application(), words).output
         assert server.connect(token=tokens[2]).user == "c"
+
+
+ONE_BATCH_AT_A_TIME = """
+import threading, time
+from fartensor_server.grpc import service
+service._BATCH_SECONDS, replies, inside = 1000, service.replies, threading.Lock()
+def alone(*arguments):
+    assert inside.acquire(blocking=False)
+    time.sleep(0.002)
+    yield from replies(*arguments)
+    inside.release()
+service.replies = alone
+"""
+
+
+def test_a_users_streams_bring_their_batches_in_turns(tmp_path):
+    token = token_command("add", "a", "--users", tmp_path / "u")
+    with Server("--users", str(tmp_path / "u"), token=None, patch=ONE_BATCH_AT_A_TIME) as server:
+        sessions = [server.connect(token=token) for _ in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            assert {x.reconnects for x in pool.map(ft.Session.stats, sessions * 10)} == {0}
 
 
 def test_an_admin_sees_who_holds_what_and_can_end_a_session(team):

@@ -1,9 +1,9 @@
 """The `fartensor.v1.Tensors` service: who is calling, and which session they mean."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,12 +14,16 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server import metrics
 from fartensor_server.devices import Device
+from fartensor_server.fairness import Turnstile
 from fartensor_server.grpc.answers import replies
 from fartensor_server.sessions import Sessions
 from fartensor_server.users import Credential
 
 SPARE_CALLS = 64
 """How many calls a user may have in progress, besides a stream for each session."""
+
+# A batch that takes longer than this is waiting for a kernel, the disk or the network.
+_BATCH_SECONDS = 0.005
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -38,6 +42,8 @@ class TensorsService:
         self._sessions = sessions
         self._calls: Counter[str] = Counter()
         self._calls_lock = threading.Lock()
+        # One thread of gRPC's moves every stream's messages, so a user's many would fill its queue.
+        self._gates = defaultdict[str, Turnstile](lambda: Turnstile(_BATCH_SECONDS))
 
     def handler(self) -> grpc.GenericRpcHandler:
         # For a unary handler, gRPC would hold a thread for a stranger who never sends the message.
@@ -103,13 +109,16 @@ class TensorsService:
 
             if not context.add_callback(detach):
                 detach()
+            with self._calls_lock:
+                turn = self._gates[credential.user].turn if sessions.users.several else nullcontext
             for wire in batches:
                 if not sessions.users.is_valid(credential):
                     raise errors.AuthError("the token has been revoked")
                 _RECEIVED.inc(len(wire))
-                for reply in replies(sessions, session, wire):
-                    _SENT.inc(len(reply))
-                    yield reply
+                with turn():
+                    for reply in replies(sessions, session, wire):
+                        _SENT.inc(len(reply))
+                        yield reply
 
     @contextmanager
     def _caller(self, context: grpc.ServicerContext) -> Iterator[Credential]:
