@@ -155,7 +155,7 @@ def neighbours(loads=LOADS):
             idle = np.median(_pings(x))
             times, cores = _beside(server, x, load, threads)
             median, p99 = np.percentile(times, [50, 99])
-            # Most pings fall between two such ops, so the median would hide the wait.
+            # Many pings may fall between two such ops, and the median would then hide the wait.
             reported = load is _determinants
             yield Row(
                 f"A small op and its read, while another user {work}",
