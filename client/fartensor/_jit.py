@@ -5,9 +5,8 @@ from __future__ import annotations
 import gc
 import warnings
 from collections.abc import Callable, Hashable
-from enum import Enum, auto
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from fartensor._autograd.mode import mode
 from fartensor._autograd.recording import place_of
 from fartensor._autograd.trees import leaves_of, map_leaves
 from fartensor._routine import Routine
+from fartensor._surroundings import Surroundings
 from fartensor._tensor import Tensor, twin
 from fartensor._tracing import JitError, Trace
 from fartensor_protos.errors import ArgumentError
@@ -26,13 +26,15 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-class _Outcome(Enum):
-    """Why a trace gave no routine."""
+class _OnTape:
+    """A trace's results require grad, so each call has to run, and be recorded."""
 
-    ON_TAPE = auto()
-    """Its results require grad, so each call has to run, and be recorded."""
-    KEPT_STATE = auto()
-    """It left a tensor behind. That is forgiven once, since a first call may set things up."""
+
+class _KeptState(NamedTuple):
+    """A trace left something behind. That is forgiven once, as a first call may set things up."""
+
+    deed: str
+    advice: str
 
 
 def jit(function: Callable[_P, _R], /) -> Callable[_P, _R]:
@@ -41,15 +43,22 @@ def jit(function: Callable[_P, _R], /) -> Callable[_P, _R]:
     The first call with certain shapes and dtypes runs `function`, and the server keeps its ops.
     Later calls replay them. Arguments and results may be nested in lists, tuples and dicts. Any
     argument but a tensor or an array is a constant, and each new value of it means a new trace.
-    The results are new tensors. Reading a value inside raises `JitError`.
+    So does a change to a global, a closure's variable or an attribute that its code names, or to an
+    item of one; but not within a container of over 256 items or an array of over 64 KiB.
+
+    The results are new tensors. It may write into tensors. Reading a value inside raises
+    `JitError`, as does changing a variable or drawing NumPy's random numbers. Other effects, such
+    as `print`, happen only in a trace.
     """
     if not callable(function):
         raise ArgumentError(f"jit: takes a function, not a {type(function).__name__}")
     name = getattr(function, "__name__", type(function).__name__)
-    known: dict[Hashable, Routine | _Outcome] = {}
+    known: dict[Hashable, Routine | _OnTape | _KeptState] = {}
+    outdated = 0  # How many calls in a row have found their trace out of date.
 
     @wraps(function, updated=())
     def replaying(*args: Any, **kwargs: Any) -> Any:
+        nonlocal outdated
         if mode.differentiating_since is not None or (_tracing.traces and _tracing.current()):
             return function(*args, **kwargs)
         found: list[Any] = []
@@ -69,16 +78,23 @@ def jit(function: Callable[_P, _R], /) -> Callable[_P, _R]:
             raise ArgumentError(
                 f"jit: an argument of {name} is neither a tensor nor a constant ({error})"
             ) from None
-        if type(entry) is Routine and entry.is_current():
-            return entry.replay(tensors)
-        if entry is _Outcome.ON_TAPE:
+        if type(entry) is Routine:
+            if not (changed := entry.changed()):
+                outdated = 0
+                return entry.replay(tensors)
+            if (outdated := outdated + 1) == MAX_TRACES:
+                warnings.warn(
+                    f"jit: {name} is traced anew at each call, because {changed} changes; "
+                    "pass that as an argument, in a tensor or a 0-d array",
+                    stacklevel=2,
+                )
+        elif type(entry) is _OnTape:
             return function(*args, **kwargs)
 
         results, outcome = _trace(name, function, args, kwargs, tensors)
-        if outcome is entry is _Outcome.KEPT_STATE:
+        if type(outcome) is _KeptState and type(entry) is _KeptState:
             raise JitError(
-                f"jit: {name} keeps a tensor that it makes, as in an attribute or a `grad`, which "
-                "a replay could not do; return it, or write into a tensor that exists"
+                f"jit: {name} {outcome.deed}, which a replay could not do; {outcome.advice}"
             )
         if entry is None and len(known) >= MAX_TRACES:
             known.pop(next(iter(known)), None)
@@ -118,28 +134,61 @@ def _device_of(tensors: list[Tensor]) -> Hashable:
 
 def _trace(
     name: str, function: Callable[..., Any], args: Any, kwargs: Any, tensors: list[Tensor]
-) -> tuple[Any, Routine | _Outcome | None]:
+) -> tuple[Any, Routine | _OnTape | _KeptState | None]:
     """Call the function. Gives its results, and how later calls are to be made."""
-    stand_ins = [_stand_in(x) for x in tensors]
-    arguments = [(x._handle, x._storage) for x in stand_ins]
-    trace, following = Trace(name, stand_ins), iter(stand_ins)
-    args, kwargs = map_leaves(
-        lambda x: next(following) if isinstance(x, Tensor | np.ndarray) else x, (args, kwargs)
-    )
+    constants = [x for x in leaves_of((args, kwargs)) if not isinstance(x, Tensor | np.ndarray)]
+    surroundings = Surroundings([function, *constants])
+    trace = Trace(name)
+    results = _run(trace, function, (args, kwargs), tensors)
+    outputs = [x for x in leaves_of(results) if type(x) is Tensor]
+    if trace.on_tape or any(map(place_of, outputs)):
+        return results, _OnTape()
+    if trace.keeps_more_than(len(outputs)):
+        gc.collect()
+    moved = any(x._handle != handle for handle, x in trace.captured.items())
+    if moved or trace.keeps_more_than(len(outputs)):
+        return results, _KeptState(
+            "keeps a tensor that it makes or is given, as in an attribute or a `grad`",
+            "return it, alone or in a list, tuple or dict, or write into a tensor that exists",
+        )
+    if changed := surroundings.settle():
+        return results, _KeptState(
+            f"changes {changed}", "keep what changes in a tensor, and draw from fartensor.random"
+        )
+    return results, Routine(trace, results, surroundings) if trace.ops else None
+
+
+def _run(trace: Trace, function: Callable[..., Any], given: Any, tensors: list[Tensor]) -> Any:
+    """The function gets copies of the containers and arrays, so a change to one would be lost."""
+    following, uploaded = iter(tensors), set()
+
+    def substitute(x: Any) -> Any:
+        if not isinstance(x, Tensor | np.ndarray):
+            return x
+        stand_in = _stand_in(next(following))
+        trace.add_argument(stand_in)
+        if type(x) is not Tensor:
+            uploaded.add(stand_in._storage)
+        return stand_in
+
+    args, kwargs = passed = map_leaves(substitute, given)
+    before = leaves_of(passed)
     with _tracing.tracing(trace):
         # Copies, so that a replay never has to say what else a result shares its storage with.
         results = map_leaves(
             lambda x: x.copy() if type(x) is Tensor else x, function(*args, **kwargs)
         )
-    outputs = [x for x in leaves_of(results) if type(x) is Tensor]
-    if trace.on_tape or any(map(place_of, outputs)):
-        return results, _Outcome.ON_TAPE
-    if len(trace.made) > len(outputs):
-        gc.collect()
-    moved = any(x._handle != handle for handle, x in trace.captured.items())
-    if moved or len(trace.made) > len(outputs):
-        return results, _Outcome.KEPT_STATE
-    return results, Routine(trace, arguments, results) if trace.ops else None
+    if list(map(id, before)) != list(map(id, leaves_of(passed))):
+        raise JitError(
+            f"jit: {trace.name} changes a list or dict that it is given; return a new one"
+        )
+    if [x._handle for x in before if type(x) is Tensor] != [x for x, _ in trace.arguments]:
+        raise JitError(
+            f"jit: {trace.name} frees, moves or replaces an argument; do that outside it"
+        )
+    if uploaded & trace.written:
+        raise JitError(f"jit: {trace.name} writes to a NumPy array that it is given; pass a tensor")
+    return results
 
 
 def _stand_in(x: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from fartensor import _dispatch
 from fartensor._autograd.trees import leaves_of, map_leaves
 from fartensor._device import Device
 from fartensor._sites import current_site
+from fartensor._surroundings import Surroundings
 from fartensor._tensor import Storage, Tensor, twin
 from fartensor._tracing import Trace
 from fartensor_protos import codec
@@ -39,11 +40,10 @@ class _Captured(NamedTuple):
 class Routine:
     """Its inputs are the function's tensor arguments, and then what it captured."""
 
-    def __init__(
-        self, trace: Trace, arguments: Sequence[tuple[int, Storage]], results: Any
-    ) -> None:
-        """The arguments are as the trace knows them. The results are whole, new storages."""
+    def __init__(self, trace: Trace, results: Any, surroundings: Surroundings) -> None:
+        """The results are whole, new storages."""
         assert trace.session is not None
+        arguments, self._surroundings = trace.arguments, surroundings
         self._handle, self._outbox = 0, trace.session._outbox
         inputs = [*arguments, *[(handle, x._storage) for handle, x in trace.captured.items()]]
         self._written = [at for at, (_, storage) in enumerate(inputs) if storage in trace.written]
@@ -80,15 +80,15 @@ class Routine:
         if self._handle:
             self._outbox.free(self._handle)
 
-    def is_current(self) -> bool:
-        """Whether each tensor that it captured is still there, and still that tensor."""
+    def changed(self) -> str | None:
+        """What, of all that the function used besides its arguments, is not as it was."""
         for reference, handle, requires_grad in self._watched:
             x = reference()
             if x is None or x._handle != handle:
-                return False
+                return "a tensor that it uses"
             if (x._history is not None and x._history.place is not None) != requires_grad:
-                return False
-        return True
+                return "whether a tensor requires grad"
+        return self._surroundings.changed()
 
     def replay(self, arguments: Sequence[Tensor]) -> Any:
         handles = [x._handle for x in arguments] + self._fixed

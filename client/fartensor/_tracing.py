@@ -29,10 +29,13 @@ class JitError(Error, RuntimeError):
 class Trace:
     """The ops of one call, which also run as they always do."""
 
-    def __init__(self, name: str, arguments: Sequence[Tensor]) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         self.session: Session | None = None
         self.ops: list[Apply] = []
+        self.arguments: list[tuple[int, Storage]] = []
+        self.uploaded: set[int] = set()
+        """The handles of the arrays that it used, whose uploads are not among its ops."""
         self.captured: dict[int, Tensor] = {}
         """By handle: tensors that the function used, but was not given and did not make."""
         self.made: weakref.WeakSet[Storage] = weakref.WeakSet()
@@ -40,7 +43,19 @@ class Trace:
         """Storages from outside."""
         self.on_tape = False
         """It has left something on the tape of gradients, which a replay would not."""
-        self._known = {x._handle for x in arguments}
+        self._known: set[int] = set()
+        self._lent: list[weakref.ref[Tensor]] = []
+        """The arguments and their views."""
+
+    def add_argument(self, x: Tensor) -> None:
+        """Its handle must be new, so that any tensor made from now on has a greater one."""
+        self.arguments.append((x._handle, x._storage))
+        self._known.add(x._handle)
+        self._lent.append(weakref.ref(x))
+
+    def keeps_more_than(self, results: int) -> bool:
+        """Whether an argument, or a tensor that it made besides its results, is still held."""
+        return len(self.made) > results or any(x() is not None for x in self._lent)
 
     def note(
         self, op: Apply, operands: Sequence[Any], results: Sequence[Tensor], tracked: bool
@@ -59,14 +74,24 @@ class Trace:
         used = [x for x in (*operands, *results[: call.writes]) if hasattr(x, "_handle")]
         for x in used:
             if x._handle not in self._known:
-                self.captured.setdefault(x._handle, x)
+                self._capture(x)
         if call.writes and (target := results[0]._storage) not in self.made:
             self.written.add(target)
             self.on_tape |= tracked
         for x in results[call.writes :]:
             if not any(x._storage is operand._storage for operand in used):
                 self.made.add(x._storage)
+            elif any(x._storage is storage for _, storage in self.arguments):
+                self._lent.append(weakref.ref(x))
         self._known.update(handles[call.tensors + call.writes :])
+
+    def _capture(self, x: Tensor) -> None:
+        if self.arguments and x._handle > self.arguments[0][0] and x._handle not in self.uploaded:
+            raise JitError(
+                f"jit: {self.name} uses a tensor that another thread made during the call, whose "
+                "ops a replay would leave out; compute it in the calling thread"
+            )
+        self.captured.setdefault(x._handle, x)
 
 
 def current() -> Trace | None:

@@ -87,9 +87,10 @@ def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
 
 
 def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
-    if _tracing.traces and _tracing.current():
+    if _tracing.traces and (trace := _tracing.current()):
         with _tracing.tracing(None):
             constant = _upload(array, dtype, device)
+        trace.uploaded.add(constant._handle)
         return constant.copy()  # Each replay starts from these values, whatever it writes.
     params = (("shape", array.shape), ("dtype", dtypes.name_of(dtype)))
     tensor = _dispatch.apply("zeros", (), params, device)

@@ -1,6 +1,9 @@
 """`ft.jit`: a replay gives what running the function would, or else there is a clear error."""
 
+import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -106,6 +109,86 @@ def test_captured_tensors_are_followed(session):
     held["w"].free()
     with pytest.raises(ft.HandleError):
         function(ft.zeros(2))
+
+
+SCALE = 1.0
+
+
+def scaled(x):
+    return x * SCALE
+
+
+def test_a_change_to_what_the_code_names_makes_a_new_trace(session, monkeypatch):
+    class Model:
+        shift = 0
+
+        def apply(self, x):
+            return scaled(x) * rate + self.shift + table[0] + ft.grad(ft.square)(held["w"])
+
+    model, rate, table, held = Model(), 1, np.zeros(1), {"w": ft.asarray(0.0)}
+    (function, runs), x, old = counted(Model.apply), ft.ones(1), held["w"]
+    found = [function(model, x)]
+    rate = 2
+    found.append(function(model, x))
+    for change in [
+        lambda: monkeypatch.setitem(globals(), "SCALE", 2.0),
+        lambda: setattr(Model, "shift", 1),
+        lambda: setattr(model, "shift", 2),
+        lambda: table.fill(1),
+        lambda: held.update(w=old + 1),
+        lambda: setattr(model, "unread", 1),
+        lambda: monkeypatch.setitem(globals(), "SCALE", float("2")),
+    ]:
+        change()
+        found.append(function(model, x))
+    assert (ft.concat(found).tolist(), len(runs)) == ([1, 2, 4, 5, 6, 7, 9, 9, 9], 7)
+    with pytest.warns(UserWarning, match="anew at each call, because rate changes"):  # noqa: PT031
+        for rate in range(3, 70):  # noqa: B007
+            function(model, x)
+
+
+def test_eval_ends_dropout(session):
+    model, x = ft.nn.Sequential(ft.nn.Dropout(0.5)), ft.ones(99)
+    function = ft.jit(model)
+    assert [function(x).min().item() for _ in range(3)] == [0, 0, 0]
+    model.eval()
+    assert function(x).min().item() == 1
+
+
+def test_a_grad_that_was_cleared_is_made_again(session):
+    w = ft.ones(1).requires_grad_()
+    function = ft.jit(lambda x: (w * x).sum().backward())
+    for _ in range(3):
+        function(ft.ones(1))
+    old, w.grad = w.grad, None
+    function(ft.ones(1))
+    assert (old.item(), w.grad.item()) == (3, 1)
+
+
+def test_effects_that_a_replay_would_lose_are_refused(session):
+    x, kept, state, rng = ft.ones(1), [], {"step": 0}, np.random.default_rng(0)
+
+    def in_a_thread(x):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(ft.sin, x).result() + 1
+
+    for function, argument, calls, message in [
+        (lambda p: p.update(w=p["w"] * 2), {"w": x}, 1, "changes a list or dict"),
+        (lambda a: a.fill(1), np.zeros(1), 1, "writes to a NumPy array"),
+        (lambda x: x.replace(x + 1), x, 1, "replaces an argument"),
+        (in_a_thread, x, 1, "another thread"),
+        (lambda x: state.update(step=state["step"] + 1) or x + 1, x, 2, "an item of state"),
+        (lambda x: x + rng.random(1), x, 2, "changes the state of rng"),
+        (lambda x: x + random.random(), x, 2, "changes the state of random"),
+        (lambda x: x + np.random.rand(), x, 2, "changes the state of numpy.random"),
+        (lambda x: kept.append(x[:1]) or x + 1, x, 2, "keeps a tensor"),
+        (lambda x: (SimpleNamespace(x=x), x + 1), x, 2, "keeps a tensor"),
+    ]:
+        replaying = ft.jit(function)
+        for _ in range(calls - 1):
+            replaying(argument)
+        with pytest.raises(ft.JitError, match=message):
+            replaying(argument)
 
 
 def test_arguments_that_overlap_and_results_that_are_values(session):
