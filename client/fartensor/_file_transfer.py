@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
-from fartensor import _creation, _dispatch, _progress, _tracing, _transfer
+from fartensor import _creation, _dispatch, _progress, _tracing, _traffic, _transfer
 from fartensor._device import Device
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
@@ -26,6 +26,7 @@ def upload(payloads: Iterable[Payload], device: Device) -> list[Tensor]:
     total = sum(payload.spec.nbytes for payload in payloads)
     with (
         _progress.Meter("loading", total, lambda: device.session._transport.bytes_sent),
+        _traffic.as_one("load", device.session),
         ExitStack() as undo,  # Or an error's traceback would keep them alive.
     ):
         for spec, chunks in payloads:
@@ -52,14 +53,19 @@ def upload(payloads: Iterable[Payload], device: Device) -> list[Tensor]:
     return tensors
 
 
-def saving(values: Iterable[object]) -> _progress.Meter:
+@contextmanager
+def saving(values: Iterable[object]) -> Iterator[None]:
     """The block in which the tensors among `values` are downloaded to a file."""
     tensors = [x for x in values if isinstance(x, Tensor)]
     sessions = {x.device.session for x in tensors}
     total = sum(x.nbytes for x in tensors)
-    return _progress.Meter(
-        "saving", total, lambda: sum(s._transport.bytes_received for s in sessions)
-    )
+    with (
+        _progress.Meter(
+            "saving", total, lambda: sum(s._transport.bytes_received for s in sessions)
+        ),
+        _traffic.as_one("save", *sessions),
+    ):
+        yield
 
 
 def download(tensor: Tensor) -> Iterator[memoryview]:

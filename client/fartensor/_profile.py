@@ -7,12 +7,18 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from fartensor import _connect, _sites
+from fartensor import _connect, _sites, _traffic
 from fartensor._session import Session, raise_failure
 from fartensor_protos.errors import ArgumentError, Error, quote
 from fartensor_protos.v1 import service_pb2 as pb
 
-_REASONS = {None: "queue full", "put": "store", "get": "store"}
+_REASONS: dict[str | None, str] = {
+    None: "server to catch up",
+    "check": "op to succeed",
+    **dict.fromkeys(["put", "get", "describe", "delete", "list"], "store"),
+    **dict.fromkeys(["share", "unshare", "readers"], "store"),
+}
+"""By the kind of request, where its name would mean nothing to a user."""
 
 
 class Profile:
@@ -71,6 +77,7 @@ class Profile:
             for (site, reason), (calls, seconds, nbytes) in list(self._tally.items())
         ]
         self.waits = sorted(waits, key=lambda wait: -wait.seconds)
+        self.seconds = time.perf_counter() - self._began  # In case the server cannot be asked.
         with suppress(*([Error] if kind else [])):  # The block's own error matters more.
             kernels = [
                 Profile.Kernel(tuple(t.ops), tuple(map(_line, t.sites)), t.calls, t.seconds)
@@ -103,7 +110,9 @@ class Profile:
         return self._session._round_trips, transport.bytes_sent, transport.bytes_received
 
     def _note(self, reason: str | None, seconds: float, nbytes: int, calls: int) -> None:
-        row = self._tally[_sites.current_site(), _REASONS.get(reason, reason or "")]
+        if _traffic.purpose.reason:
+            reason, seconds, calls = _traffic.purpose.reason, 0, 0
+        row = self._tally[_sites.users_site(), _REASONS.get(reason, reason or "")]
         row[0] += calls
         row[1] += seconds
         row[2] += nbytes

@@ -2,10 +2,16 @@
 
 import os
 import sys
+import sysconfig
+from functools import cache
 from itertools import count
 from types import FrameType
 
+import fartensor_protos
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_OURS = (_PACKAGE, os.path.dirname(fartensor_protos.__file__) + os.sep)
+_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _LINE_BITS = 24
 
 # Each file's number, shifted clear of the line; 0 for the files of this package.
@@ -26,6 +32,38 @@ def current_site() -> int:
             return base + (frame.f_lineno or 0)
         frame = frame.f_back
     return 0
+
+
+def users_site() -> int:
+    """Like `current_site`, but slower, and it looks past other libraries too."""
+    _, frame = users_frame()
+    file = frame.f_code.co_filename
+    if file.startswith(_OURS):
+        return 0
+    base = _bases.get(file) or _bases.setdefault(file, next(_numbers) << _LINE_BITS)
+    return base + (frame.f_lineno or 0)
+
+
+def users_frame() -> tuple[int, FrameType]:
+    """The innermost frame of the user's own code, and its `stacklevel` from the caller.
+
+    If all the code is installed, the user's is taken to be the first outside this project.
+    """
+    level, outside = 1, None
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not (file := frame.f_code.co_filename).startswith(_OURS):
+            if not _is_installed(file):
+                return level, frame
+            outside = outside or (level, frame)
+        level, frame = level + 1, frame.f_back
+    return outside or (1, sys._getframe(1))
+
+
+@cache
+def _is_installed(file: str) -> bool:
+    standard = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+    return file.startswith(standard) or not _INSTALLED.isdisjoint(file.split(os.sep))
 
 
 def describe(site: int) -> str | None:

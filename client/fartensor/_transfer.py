@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _dlpack, _progress, _tracing
+from fartensor import _dispatch, _dlpack, _progress, _tracing, _traffic
 from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
@@ -103,7 +103,8 @@ def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
 
     allocated = session._outbox.request(pb.Request(check=handle))
     offset = 0
-    with _progress.Meter("uploading", tensor.nbytes, lambda: session._transport.bytes_sent):
+    meter = _progress.Meter("uploading", tensor.nbytes, lambda: session._transport.bytes_sent)
+    with meter, _traffic.as_one("upload", session):
         for chunk in chunks(array, dtype):
             if allocated.outcome is not None:  # Stop at a refusal, but do not wait for one.
                 raise_failure(allocated.wait())
@@ -150,9 +151,11 @@ def _read_all(tensors: Sequence[Tensor], *, report: bool) -> tuple[NDArray[Any],
     try:
         for x, download in zip(tensors, downloads, strict=True):
             tickets.append(x._device.session._outbox.request(download.request, download.receive))
-        for session in {x._device.session for x in tensors}:
+        sessions = {x._device.session for x in tensors}
+        for session in sessions:
             session._round_trips += 1
-        with _metered(downloads, sum([x.nbytes for x in tensors])):
+        meter = _metered(downloads, sum([x.nbytes for x in tensors]))
+        with meter, _traffic.as_one("read", *sessions):
             for x, ticket in zip(tensors, tickets, strict=True):
                 reply = ticket.wait()
                 if report and reply.HasField("error"):

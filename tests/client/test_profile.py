@@ -1,6 +1,7 @@
 """`ft.profile`: what it counts, and the lines that it blames."""
 
 import inspect
+import statistics
 
 import numpy as np
 import pytest
@@ -41,6 +42,35 @@ def test_it_shows_what_was_fused_and_the_bytes_that_moved(session):
     assert x.nbytes < p.bytes_sent < x.nbytes + 1000 > p.bytes_received > y.nbytes
     assert "2 fused: multiply, exp" in str(p)
     assert "2 fused: multiply, exp" in p._repr_html_()
+
+
+def test_a_call_that_waits_many_times_is_one_row(session, tmp_path):
+    with ft.profile() as p:
+        x = ft.asarray(np.ones(5 << 20))
+        ft.save(tmp_path / "x.npy", x)
+        ft.load(tmp_path / "x.npy")
+        ft.fetch(x[:1], x[:2])
+        x[:99]._repr_html_()
+        ft.linalg.inv(ft.eye(2))
+        assert "absent" not in session.store
+    reasons = ["upload", "save", "load", "read", "display", "op to succeed", "store"]
+    rows = sorted(p.waits)
+    assert [row[:3] for row in rows] == [(here(n - 9), x, 1) for n, x in enumerate(reasons)]
+    assert [row.nbytes for row in rows[:4]] == [x.nbytes] * 3 + [24]
+    assert all(row.seconds > 0 for row in rows)
+
+
+def test_a_wait_within_a_library_is_put_down_to_the_users_line(session):
+    with ft.profile() as p:
+        statistics.fmean(ft.ones(3))
+    assert [(wait.line, wait.calls) for wait in p.waits] == [(here(-1), 3)]
+
+
+def test_a_session_that_ends_in_the_block_leaves_the_waits(server):
+    with server.connect() as session, pytest.raises(ft.HandleError), ft.profile() as p:  # noqa: PT012
+        ft.ones(1).item()
+        session.close()
+    assert "1 round trip" in repr(p)
 
 
 def test_it_covers_its_block_alone_and_raises_no_ops_failure(session):

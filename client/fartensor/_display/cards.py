@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from fartensor import _traffic
 from fartensor._display import charts
 from fartensor._display.markup import card, code, counted, element, muted, number, table
 from fartensor._display.summary import Summary, summarise
@@ -31,6 +32,11 @@ SUMMARISED_FROM = 16
 
 
 def of_tensor(x: Tensor) -> str:
+    with _traffic.as_one("display", x.device.session):
+        return _of_tensor(x)
+
+
+def _of_tensor(x: Tensor) -> str:
     facts = [x.shape, x.dtype, x.device, format_size(x.nbytes)]
     facts += ["requires grad"] if x.requires_grad else []
     try:
