@@ -46,6 +46,7 @@ def test_the_tour_runs_and_a_restarted_kernel_finds_its_tensors(kernel):
     for expected in ["Heat map", "OutOfRangeError", "97 parameters", "(default)", "tour.losses"]:
         assert expected in html
     assert re.search(r"called at In\[\d+\]:1\)", html)
+    assert re.search(r">In\[\d+\]:3<.*>read<.*fused: sin, multiply", html)
     assert any("'round_trips': 1}" in data["text/plain"] for data in shown)
     assert kernel.result("bool(losses[-1] < losses[0] / 10)") == "True"
     total = kernel.result("abs(waves).sum().item()")
