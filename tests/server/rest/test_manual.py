@@ -3,16 +3,16 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.forking import ForkedServer
+from tests.support.manual import ROOT
 from tests.support.servers import clean_environment
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl")
 
-MANUAL = (Path(__file__).parents[3] / "docs/rest.md").read_text()
+MANUAL = (ROOT / "docs/rest.md").read_text()
 PRELUDE = re.search(r"```sh\n(api.*)\n```", MANUAL)[1]
 
 
@@ -30,6 +30,13 @@ def test_the_examples_print_what_the_manual_shows(tmp_path):
         for command, shown in examples:
             unwrapped = re.sub(r"\n +", "", shown)
             assert shell(command, server, tmp_path).strip() == unwrapped.strip(), command
+
+
+def test_the_readmes_commands(tmp_path):
+    commands = re.search(r"```sh\n(auth=.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    with ForkedServer() as server:
+        printed = shell(commands.replace("localhost:7461", server.http_url), server, tmp_path)
+    assert printed.endswith('"data":2.5}1,2\n3,4\n')
 
 
 def test_a_tensor_goes_from_curl_to_python_and_back_across_a_restart(tmp_path):
