@@ -51,7 +51,7 @@ def test_a_huge_empty_result_takes_no_time():
 @pytest.mark.parametrize(
     "op",
     [
-        lambda x: x.var(),  # Its workspace does not fit.
+        lambda x: ft.argmax(x.reshape(1, -1)[:, ::-1]),  # Its workspace does not fit.
         lambda x: ft.linalg.eigh(x.reshape(-1, 64, 64))[0],  # Its second result does not.
         lambda x: x.reshape(2, -1).T.reshape(-1),
     ],

@@ -76,7 +76,7 @@ def test_flags_are_variables_too():
     with Server(token=None, env=env) as server, server.connect() as session:
         (device,) = session.devices()
         assert device.memory_limit == 1024
-        assert device.description.endswith("1 thread")
+        assert ", 1 thread" in device.description
 
 
 @pytest.mark.parametrize(

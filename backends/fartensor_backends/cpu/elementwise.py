@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,8 +63,9 @@ def ufunc_of(bound: Bound) -> Any:
         from scipy import special  # Slow to load, and seldom needed.
 
         return getattr(special, name)
-    found = getattr(np._core.umath if name == "clip" else np, name, None)  # type: ignore[attr-defined]
-    return found if isinstance(found, np.ufunc) else None
+    if name in _CONVERSIONS or name in ("round", "trunc_divide", "where"):
+        return None
+    return getattr(import_module("numpy._core.umath") if name == "clip" else np, name, None)
 
 
 def castable(x: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -146,7 +146,8 @@ def test_a_session_that_waits_for_its_gpu_holds_up_no_other(standin):
             # With no timeout: a session's own `close` would give up waiting, and hide that.
             transport = other.session._transport
             close = pb.CloseRequest(session=transport.opened.session)
-            transport._call(transport._channel, "Close", close, None)
+            with transport._endpoint.channel() as channel:
+                transport._call(channel, "Close", close, None)
             assert server.get("/healthz")[0] == 200
             assert not slow.done()
         finally:
