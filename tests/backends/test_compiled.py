@@ -1,6 +1,5 @@
 """Compiled code gives the bits that NumPy's loops give, and is used only where it wins."""
 
-import itertools
 import threading
 from types import SimpleNamespace
 
@@ -102,14 +101,20 @@ def test_what_is_not_exact_stays_with_numpy(engine):
 def test_code_that_is_slower_is_dropped(engine, monkeypatch, compiled_takes):
     x = np.ones(compiled_takes)
     plan, arguments = plan_of(engine, [bound_to("negative", [x])], [x])
-    ticks = itertools.chain([0, 2], itertools.cycle([0, compiled_takes]))
-    monkeypatch.setattr(fused, "time", SimpleNamespace(perf_counter=ticks.__next__))
+    spent, run = [], plan._run
+
+    def timed(start, *others):
+        spent.append(2 if "Blocked" in start.__qualname__ else compiled_takes)
+        run(start, *others)
+
+    monkeypatch.setattr(plan, "_run", timed)
+    monkeypatch.setattr(fused, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
     monkeypatch.setattr(plan.compiled, "ready", False)
     plan.run(arguments, bool)
     eventually(lambda: plan.compiled.ready or plan.compiled._compile())
-    for _ in range(10):
+    for _ in range(20):
         plan.run(arguments, bool)
-    assert plan._trials == (10 if compiled_takes < 2 else fused._TRIALS)
+    assert spent[:3] + spent[-10:] == [2, compiled_takes, compiled_takes] + [min(spent)] * 10
 
 
 def test_no_call_waits_for_the_compiler(engine, monkeypatch):

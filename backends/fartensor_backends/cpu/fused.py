@@ -8,6 +8,7 @@ from math import inf, prod
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends.cpu import costs, tiling
 from fartensor_backends.cpu.blocked import Blocked, Compute
+from fartensor_backends.cpu.choice import Choice
 from fartensor_backends.cpu.folding import Fold
 from fartensor_backends.cpu.jit import Compiled, Compiler
 from fartensor_backends.cpu.kernels import Array
@@ -24,7 +25,8 @@ TILE_BYTES = 512 << 10
 # Compiled code has no temporaries, so its tiles need only share out the work and let a cancel in.
 _COMPILED_TILES = 8
 _TILES_PER_THREAD = 2
-_TRIALS = 4
+# What takes less than this on several threads may take less still on one.
+_BRIEF_SECONDS = 0.002
 
 
 class Engine:
@@ -49,7 +51,7 @@ class Engine:
 
 
 class Plan:
-    """A program for arguments with certain strides. It learns which of the two ways is quicker."""
+    """A program for arguments with certain strides. It learns which way of running is quickest."""
 
     def __init__(
         self, engine: Engine, program: Program, layouts: Sequence[tuple[Shape, Strides]]
@@ -80,9 +82,7 @@ class Plan:
         self.workspace = threads * scratch
         if self._fold:
             self.workspace += self._fold.workspace + threads * self._fold.tile_workspace
-        self._best = [inf, inf]
-        """The least seconds that a run has taken, by NumPy's loops and compiled."""
-        self._trials = 0
+        self._choice: Choice[tuple[bool, int]] = Choice()
 
     @property
     def is_brief(self) -> bool:
@@ -96,24 +96,33 @@ class Plan:
 
     def run(self, arguments: Sequence[Array], cancelled: Callable[[], bool]) -> None:
         began, compiled = time.perf_counter(), self.compiled
-        lost = self._trials >= _TRIALS and self._best[1] > self._best[0]
-        if native := bool(compiled and compiled.ready and not lost):
-            assert compiled is not None
+        way = native, threads = self._choice.among(self._ways())
+        if compiled and native:
             reduction = self._program.reduction
             start = compiled.bind(arguments, self._coarse, reduction and reduction.input)
-            self._run(start, self._coarse, arguments, cancelled)
-            self._trials += 1
         else:
-            self._run(self.blocked.bind(arguments, self.tiling), self.tiling, arguments, cancelled)
+            start = self.blocked.bind(arguments, self.tiling)
+        self._run(start, self._coarse if native else self.tiling, threads, arguments, cancelled)
         seconds = time.perf_counter() - began
-        self._best[native] = min(self._best[native], seconds)
+        self._choice.took(way, seconds)
         if compiled and not native:
             compiled.heat(seconds)
+
+    def _ways(self) -> list[tuple[bool, int]]:
+        """Those worth trying: whether compiled, and on how many threads."""
+        best, ready = self._choice.best, bool(self.compiled and self.compiled.ready)
+        ways = [(ready, self._threads)]
+        if self._threads > 1 and best.get(ways[0], inf) < _BRIEF_SECONDS:
+            ways.append((ready, 1))
+        if ready and (False, self._threads) in best:
+            ways.append((False, self._threads))
+        return ways
 
     def _run(
         self,
         start: Callable[[], Compute],
         tiles: Tiling,
+        threads: int,
         arguments: Sequence[Array],
         cancelled: Callable[[], bool],
     ) -> None:
@@ -132,7 +141,7 @@ class Plan:
                     if fold and values is not None:
                         fold.add(partials, task, tile, values, number == numbers[0])
 
-        self._engine.workers.share(work, fold.tasks if fold else tiles.tiles, self._threads)
+        self._engine.workers.share(work, fold.tasks if fold else tiles.tiles, threads)
         if fold and reduction:
             fold.finish(partials, arguments[reduction.output])
 

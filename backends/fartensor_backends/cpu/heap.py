@@ -22,7 +22,7 @@ def tune() -> None:
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
         _glibc.mallopt(_M_MMAP_THRESHOLD, MAPPED_BYTES)
-        _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * MAPPED_BYTES)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 8 * MAPPED_BYTES)
 
 
 def trim() -> None:

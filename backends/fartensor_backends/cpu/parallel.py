@@ -115,7 +115,7 @@ def _cut(bound: Bound) -> _Cut | None:
             out.shape, [at for at in range(len(out.shape)) if at != bound.params["axis"]]
         )
         few = len(bound.inputs) <= 16
-        return _Cut((axis,) * (len(bound.inputs) + 1), 2 * cost) if few and axis == 0 else None
+        return _Cut((axis,) * (len(bound.inputs) + 1), cost / 2) if few and axis == 0 else None
     if name == "take" and len(bound.inputs) == 2 and bound.params["axis"] == 0:
         return (
             _Cut((None, 0, 0), 4 * out.nbytes * costs.PER_BYTE) if bound.inputs[1].shape else None
