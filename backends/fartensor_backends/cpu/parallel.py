@@ -27,6 +27,8 @@ from fartensor_protos.spec import Shape, Spec
 _PER_MULTIPLIED_BYTE = 0.005
 _PER_MATRIX = 100
 _WITHOUT_BLAS = 20
+# NumPy keeps the GIL through a product of up to 500 elements, so its parts must be larger.
+_HOLDS_THE_GIL = 2048
 _SORTS = frozenset({"sort", "argsort", "partition", "argpartition"})
 
 
@@ -127,6 +129,8 @@ def _cut_product(bound: Bound) -> _Cut | None:
     """Along the batch, or else along the rows or the columns of the result."""
     a, b = (x.shape for x in bound.inputs)
     out = bound.outputs[0].shape
+    if prod(out) < _HOLDS_THE_GIL:
+        return None
     batch = len(out) - (len(a) > 1) - (len(b) > 1)
     multiplications = prod(out) * a[-1] * (1 if bound.result.kind in "fcV" else _WITHOUT_BLAS)
     cost = multiplications * bound.result.itemsize * _PER_MULTIPLIED_BYTE
