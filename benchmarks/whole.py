@@ -1,7 +1,9 @@
 """Times the whole programs, uploads and the final read included, beside NumPy and Dask."""
 
 import os
+import signal
 import time
+from contextlib import suppress
 from functools import partial
 from statistics import geometric_mean, median
 from types import SimpleNamespace
@@ -14,8 +16,12 @@ from benchmarks.programs import PROGRAMS
 from fartensor_backends.cpu import host
 from tests.support.servers import Server
 
+DASK_SECONDS = 10
+"""Then it is stopped."""
+
 
 def _chosen():
+    """All the programs, or those that the variable PROGRAMS names."""
     names = os.environ.get("PROGRAMS", "").split() or PROGRAMS
     for name in names:
         yield PROGRAMS[name], PROGRAMS[name].inputs(np.random.default_rng(0))
@@ -40,18 +46,31 @@ def _dask(pieces):
         rows = -(-len(x) // pieces)
         return dask.array.from_array(x, (rows, *x.shape[1:]), name=False)
 
-    return SimpleNamespace(**{**vars(standard), "random": dask.array.random, "asarray": asarray})
+    def roll(x, shift, axis):
+        """Without this, a loop's chunks get smaller with every turn."""
+        return dask.array.roll(x, shift, axis).rechunk(x.chunks)
+
+    own = {"random": dask.array.random, "asarray": asarray, "roll": roll}
+    return SimpleNamespace(**vars(standard) | own)
 
 
 def _dask_seconds(program, inputs, expected):
-    """The best of two runs whole and two with a chunk for each core."""
-    times = []
-    for pieces in (1, host.cores()) * 2:
+    """The better of a run on whole arrays and one with a chunk for each core."""
+    times = [DASK_SECONDS]
+    for pieces in (1, host.cores()):
         xp, began = _dask(pieces), time.perf_counter()
-        found = _answer(xp, program, inputs)
-        times.append(time.perf_counter() - began)
-        _check(program, found, expected)
+        with suppress(TimeoutError):
+            signal.signal(signal.SIGALRM, _give_up)
+            signal.alarm(DASK_SECONDS)
+            found = _answer(xp, program, inputs)
+            signal.alarm(0)
+            times.append(time.perf_counter() - began)
+            _check(program, found, expected)
     return min(times)
+
+
+def _give_up(*_):
+    raise TimeoutError
 
 
 def whole_programs():
@@ -64,11 +83,12 @@ def whole_programs():
             _check(program, remote(), expected)
             dask = _dask_seconds(program, inputs, expected)
             speeds.append(numpy / ours)
+            over = "over " * (dask == DASK_SECONDS)
             yield Row(
                 program.title,
                 ms(ours),
-                f"NumPy {ms(numpy)}, Dask {ms(dask)}",
-                f"{numpy / ours:.2f}x NumPy, {dask / ours:.1f}x Dask",
+                f"NumPy {ms(numpy)}, Dask {over}{ms(dask)}",
+                f"{numpy / ours:.2f}x NumPy, {over}{dask / ours:.1f}x Dask",
                 "0.5x NumPy, 1x Dask",
                 numpy >= 0.5 * ours and dask > ours,
             )
