@@ -126,3 +126,13 @@ def test_a_result_takes_over_the_memory_of_an_operand_that_dies():
         assert (x.min().item(), session.stats().live_bytes) == (3, 8 * size)
         with pytest.raises(ft.OutOfMemoryError):
             (x * 2 + 1).numpy()
+
+
+def test_a_reduction_with_a_large_result_needs_room_for_little_else():
+    with Server("--memory", "60MiB", "--threads", "2") as server, server.connect():
+        x = ft.ones((2, 4 << 20), ft.float32)
+        x[1] = 4
+        for name, expected in {"sum": 5, "mean": 2.5, "max": 4}.items():
+            found = getattr(ft, name)(x, axis=0)
+            assert (found.min().item(), found.max().item()) == (expected, expected)
+            found.free()

@@ -58,9 +58,9 @@ class Fold:
         nbytes = bound.outputs[0].size * self._wide.itemsize
         self._parts = min(self._depth, max(_PARTIAL_BYTES // nbytes, 1))
         self.tasks = tiling.tiles // self._depth * self._parts
-        self.workspace = (self._parts + 1) * nbytes * (self._depth > 1)
+        self.workspace = (self._parts + 1) * nbytes * (self._parts > 1)
         kept = prod([n for n, s in zip(tiling.extents, self._strides, strict=True) if s])
-        self.tile_workspace = kept * self._wide.itemsize
+        self.tile_workspace = kept * self._wide.itemsize * min(self._depth, 2)
 
     def tiles(self, task: int) -> range:
         region, part = divmod(task, self._parts)
@@ -68,31 +68,42 @@ class Fold:
         return range(region * self._depth + start, region * self._depth + stop)
 
     def begin(self, out: Array) -> Array:
-        """Where the tasks put their results."""
-        if self._depth == 1:
+        """Where the tasks put their results: in `out` itself, if each has all of its region."""
+        if self._parts == 1:
             return self._view(out)[None]
         return np.empty((self._parts, *self._shape), self._wide)
 
-    def add(self, partials: Array, task: int, tile: Tile, values: Array, first: bool) -> None:
-        region = [piece if s else _WHOLE for piece, s in zip(tile, self._strides, strict=True)]
-        target = partials[task % self._parts][tuple(region)]
+    def add(self, total: Array | None, values: Array) -> Array:
+        """A task's total, after one more tile."""
+        folded: Array
         if self._counts:
-            folded = np.count_nonzero(values)
+            folded = np.array(np.count_nonzero(values), INT64)
         else:
             folded = self._ufunc.reduce(values, self._axes, self._dtype, None, True)
-        if first:
-            target[...] = folded
+        if total is None:
+            return folded
+        total = total.astype(self._wide, copy=False)
+        self._ufunc(total, folded, out=total)
+        return total
+
+    def put(self, partials: Array, task: int, tile: Tile, total: Array) -> None:
+        """`tile` is any of the task's."""
+        region = [piece if s else _WHOLE for piece, s in zip(tile, self._strides, strict=True)]
+        target = partials[task % self._parts][tuple(region)]
+        if self._parts == 1:
+            self._settle(total, target)
         else:
-            self._ufunc(target, folded, out=target)
+            target[...] = total
 
     def finish(self, partials: Array, out: Array) -> None:
-        total = view = self._view(out)
-        if self._depth > 1:
-            total = self._ufunc.reduce(partials, 0, self._wide)
-        if self._divisor is not None:
-            np.true_divide(total, self._divisor, out=view, casting="unsafe")
-        elif total is not view:
-            view[...] = total
+        if self._parts > 1:
+            self._settle(self._ufunc.reduce(partials, 0, self._wide), self._view(out))
+
+    def _settle(self, total: Array, out: Array) -> None:
+        if self._divisor is None:
+            out[...] = total
+        else:
+            np.true_divide(total, self._divisor, out=out, casting="unsafe")
 
     def _view(self, out: Array) -> Array:
         if sum(map(bool, self._strides)) <= 1:

@@ -133,13 +133,15 @@ class Plan:
         def work(tasks: Iterator[int]) -> None:
             compute = start()
             for task in tasks:
-                numbers = fold.tiles(task) if fold else (task,)
-                for number in numbers:
+                total = None
+                for number in fold.tiles(task) if fold else (task,):
                     if cancelled():
                         raise CancelledError("it was cancelled")
                     values = compute(tile := tiles.tile(number))
                     if fold and values is not None:
-                        fold.add(partials, task, tile, values, number == numbers[0])
+                        total = fold.add(total, values)
+                if fold and total is not None:
+                    fold.put(partials, task, tile, total)
 
         self._engine.workers.share(work, fold.tasks if fold else tiles.tiles, threads)
         if fold and reduction:
