@@ -136,3 +136,9 @@ def test_a_reduction_with_a_large_result_needs_room_for_little_else():
             found = getattr(ft, name)(x, axis=0)
             assert (found.min().item(), found.max().item()) == (expected, expected)
             found.free()
+
+
+def test_threads_that_get_no_part_are_not_charged_for():
+    with Server("--memory", "80MiB", "--threads", "16") as server, server.connect():
+        x = ft.arange(2 << 20)[::-1].reshape(2, -1).copy()
+        assert ft.sort(x)[:, 0].tolist() == [1 << 20, 0]

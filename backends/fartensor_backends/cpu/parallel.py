@@ -169,6 +169,7 @@ def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
     length = specs[-1].shape[last]
     step = -(-length // (threads * cut.parts_per_thread))
     parts = -(-length // step)
+    threads = min(threads, parts)
 
     def kernel_for(count: int) -> Kernel:
         cut_specs = tuple(
