@@ -38,6 +38,15 @@ class Stream:
     def activate(self) -> None:
         """Make this thread's calls to the backend belong to this stream, until another's do."""
 
+    def watch(self, cancelled: Callable[[], bool]) -> None:
+        """Learn how to tell that the session is cancelling, so that a long wait can end.
+
+        Such a wait raises `CancelledError`, and the work goes on. An upload must not be ended.
+        """
+
+    def launch(self) -> None:
+        """The session has no more to queue for now: start any work that is being held back."""
+
     def synchronize(self) -> None:
         """Wait until the work that has been queued is done."""
 
@@ -54,6 +63,11 @@ class Backend(ABC, Generic[Array]):
     description: str
     memory: int
     """The bytes that the device has."""
+    remote: bool = False
+    """Its memory is on other hosts: `--memory` does not apply, and `memory` may change.
+
+    While `memory` is 0 the server sets no limit, and leaves it to the backend to say what is wrong.
+    """
     dtypes: Set[DType]
     """Where a 64-bit dtype is missing, scalars and defaults narrow to its 32-bit twin."""
     ops: Set[str]
@@ -103,6 +117,10 @@ class Backend(ABC, Generic[Array]):
             self.copy_in(out, offset, piece)
             offset += len(piece)
 
+    def is_intact(self, array: Array) -> bool:
+        """False if an allocation's contents are known to be lost. The store then reads its file."""
+        return True
+
     def open_stream(self) -> Stream:
         """A stream for a session that is about to use the device for the first time."""
         return Stream()
@@ -129,6 +147,10 @@ class Options:
     """CPU threads for one op; None for as many as there are cores."""
     jit: bool = True
     """Whether the CPU may compile hot programs."""
+    dask: str | None = None
+    """A Dask scheduler's address, or `local`."""
+    dask_chunk: int | None = None
+    """The most bytes in a chunk on the cluster; None for the default."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -141,15 +141,17 @@ class Arena:
 class Arenas(dict[str, Arena]):
     """A session's arenas, each made on first use. Backends are used only in its `with` block."""
 
-    def __init__(self, devices: Sequence[Device], user: str) -> None:
+    def __init__(self, devices: Sequence[Device], user: str, cancelled: Callable[[], bool]) -> None:
         self.devices = {device.name: device for device in devices}
         self._user = user
+        self._cancelled = cancelled
 
     def __missing__(self, name: str) -> Arena:
         if name not in self.devices:
             there = ", ".join(self.devices)
             raise DeviceError(f"there is no device {quote(name)}; there is {there}")
         arena = self[name] = Arena(self.devices[name], self._user)
+        arena.stream.watch(self._cancelled)
         arena.stream.activate()
         return arena
 
@@ -160,6 +162,7 @@ class Arenas(dict[str, Arena]):
     def __exit__(self, *exception: object) -> None:
         for arena in self.values():
             arena.drain()
+            arena.stream.launch()
 
     def close(self) -> None:
         """Give back the streams, on which no work may be left."""

@@ -50,7 +50,8 @@ class Device:
     def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
         limit = _limit_for(backend, limit)
         name, offered = backend.device, _UNIVERSAL_OPS.union(backend.ops)
-        return cls(name, backend, limit, Account(name, limit), offered, frozenset(backend.dtypes))
+        account = Account(name, limit or None)
+        return cls(name, backend, limit, account, offered, frozenset(backend.dtypes))
 
     def account_of(self, user: str) -> Account:
         if user not in self._users:
@@ -70,6 +71,9 @@ class Device:
     def probe(self) -> None:
         if self.fault is not None:
             return
+        if self.backend.remote:
+            self.limit = _limit_for(self.backend, None)
+            self.account.limit = self.limit or None
         try:
             reason = self.backend.fault()
         except Exception:
@@ -98,7 +102,7 @@ class Device:
 
 
 def _limit_for(backend: Backend[Any], limit: int | None) -> int:
-    return int(backend.memory * DEFAULT_MEMORY_SHARE) if limit is None else limit
+    return int(backend.memory * DEFAULT_MEMORY_SHARE) if limit is None or backend.remote else limit
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class Executor:
     ) -> None:
         self.store = store
         self.user = user
-        self._arenas = Arenas(devices, user)
+        self._arenas = Arenas(devices, user, lambda: self._runner.cancelling)
         self._uses_store = False
         self._handles = Handles()
         self._failures = FailureLog()

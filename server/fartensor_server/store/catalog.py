@@ -137,6 +137,9 @@ class Store:
             key, entry = self._find(asked)
             with entry.loading:
                 with self._lock:
+                    cached = entry.buffer if self._cached.get(key) is entry else None
+                    if cached and not entry.device.backend.is_intact(cached.array):
+                        self._unload(key, entry)
                     if entry.buffer:
                         return Value(entry.spec, entry.device, entry.buffer.share())
                 if buffer := self._load(key, entry, load, keep=key.user == asked.user):
