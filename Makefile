@@ -4,7 +4,7 @@ PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
 
-.PHONY: demo test test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
+.PHONY: demo test test-cluster test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
@@ -13,6 +13,10 @@ demo: $(VENVS)/demo+jit/ready
 
 test: $(VENVS)/test+test-notebook+test-nvrtc+test-web/ready
 	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# The tests on a Dask cluster that are too long for `make test`, the conformance suite among them.
+test-cluster: $(VENVS)/test/ready
+	$(<D)/bin/python -m pytest tests/cluster $(ARGS)
 
 # Comparisons with PyTorch and with distilgpt2, which are too large a download for `make test`.
 test-torch: $(VENVS)/test-torch/ready

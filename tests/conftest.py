@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("fartensor_conformance", "tests.support")
 
+from tests.support.clusters import Cluster  # noqa: E402
 from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
 from tests.support.plugins import toy_environment  # noqa: E402
 from tests.support.servers import COMPILING, EAGER, Server  # noqa: E402
@@ -26,7 +27,8 @@ for name in [name for name in os.environ if name.startswith("FARTENSOR_")]:
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads this once, when it is first imported.
 
-collect_ignore = ["pytorch"]  # `make test-torch` names it, and then it is collected.
+# `make test-cluster` and `make test-torch` name these, and then they are collected.
+collect_ignore = ["cluster", "pytorch"]
 
 
 def pytest_addoption(parser):
@@ -129,6 +131,30 @@ def eager_server():
 def compiling_server():
     """The same, but it compiles each program before its first run."""
     yield from _serving(Server("--threads", "3", patch=EAGER + COMPILING))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A Dask scheduler and two workers. A test that stops any of them must start them again."""
+    with Cluster() as started:
+        yield started.start()
+
+
+@pytest.fixture(scope="session")
+def cluster_server(cluster, tmp_path_factory):
+    """Its chunks are small, and so is its own memory."""
+    folder = str(tmp_path_factory.mktemp("store"))
+    flags = "--dask-chunk", "1MiB", "--memory", "16MiB", "--data-dir", folder
+    yield from _serving(cluster.serve(*flags))
+
+
+@pytest.fixture
+def cluster_session(cluster_server):
+    """Like `session`, with `cluster` as its default device."""
+    with cluster_server.connect("cluster") as opened:
+        yield opened
+        if not opened.closed:
+            opened.sync()
 
 
 def _serving(server):

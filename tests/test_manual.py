@@ -16,7 +16,10 @@ def server():
         yield started
 
 
-@pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
+# The tests of the cluster run its page, since they have one.
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if examples_in(x) and x.stem != "cluster"], ids=lambda page: page.name
+)
 def test_the_examples_run_and_print_what_they_say(page, server, tmp_path):
     examples = [example for example in examples_in(page) if not needs_torch(example[0])]
     run_examples(page, examples, server, tmp_path)

@@ -68,6 +68,15 @@ MAX_TRACES = 64
 # One GPU, or the CPU's compiler.
 MAX_CACHED_KERNELS = 1024
 
+# The cluster. `docs/cluster.md` states these.
+CLUSTER_CHUNK_BYTES = 128 * MIB
+MIN_CLUSTER_CHUNK_BYTES = MIB
+MAX_CLUSTER_TASK_BYTES = 512 * MIB
+CLUSTER_PARCEL_BYTES = 8 * MIB
+CLUSTER_DRAW_ELEMENTS = 1 << 20
+MAX_CLUSTER_LINEAGE = 64
+MAX_DASK_SILENCE_SECONDS = 20
+
 # One CSV file. `docs/csv.md` states these. A row is parsed in one call, which holds the GIL.
 CSV_BLOCK_BYTES = 32 * KIB
 CSV_ENCODING_BYTES = 128 * KIB

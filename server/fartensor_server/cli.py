@@ -85,6 +85,13 @@ def serve(
         list[str] | None,
         _option("backends", "Use only these, such as cpu. Default: all installed."),
     ] = None,
+    dask: Annotated[
+        str | None,
+        _option("dask", "Add the cluster device: a Dask scheduler's address, local or local:N."),
+    ] = None,
+    dask_chunk: Annotated[
+        str | None, _option("dask-chunk", "The largest chunk on the cluster. Default: 128MiB.")
+    ] = None,
     embedded: Annotated[bool, typer.Option("--embedded", hidden=True)] = False,
 ) -> None:
     """Run a server, until SIGTERM or Ctrl-C."""
@@ -104,6 +111,7 @@ def serve(
         raise typer.BadParameter("--lease must be more than 0")
     try:
         limit = None if memory is None else parse_size(memory)
+        chunk = None if dask_chunk is None else parse_size(dask_chunk)
         token = None if token is None else rpc.clean_token(token)
         token = token if token_file is None else read_token(token_file)
         made = secrets.token_hex(24) if token is None and not (no_auth or users) else None
@@ -112,12 +120,15 @@ def serve(
         raise typer.BadParameter(str(error)) from None
     if limit == 0:
         raise typer.BadParameter("--memory must be more than 0")
+    if chunk is not None and not (chunk and dask):
+        raise typer.BadParameter("--dask-chunk needs --dask, and must be more than 0")
     if made:
         logs.tell(log_format, logging.INFO, f"No token was set, so clients need this one: {made}")
 
     logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
     from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
 
+    cluster = ["cluster"] if dask else []
     settings = Settings(
         host=host,
         port=port,
@@ -130,8 +141,10 @@ def serve(
         threads=threads,
         fusion=fusion,
         jit=jit,
-        backends=_names(backends),
-        required=_names(require),
+        backends=_names(backends) and _names(backends) + cluster,
+        required=_names(require) + cluster,
+        dask=dask or None,
+        dask_chunk=chunk,
         stop_with_stdin=embedded,
     )
     try:

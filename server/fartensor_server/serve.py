@@ -53,6 +53,8 @@ class Settings:
     jit: bool
     backends: list[str]
     required: list[str]
+    dask: str | None
+    dask_chunk: int | None
     stop_with_stdin: bool
 
 
@@ -78,7 +80,12 @@ def run(settings: Settings) -> None:
             settings.host,
         )
     directory = Directory(settings.data_dir) if settings.data_dir else None
-    options = Options(threads=settings.threads, jit=settings.jit)
+    options = Options(
+        threads=settings.threads,
+        jit=settings.jit,
+        dask=settings.dask,
+        dask_chunk=settings.dask_chunk,
+    )
     devices = open_devices(options, settings.memory, settings.backends, settings.required)
     users.on_change = partial(_apply_quotas, users, devices)
     users.on_change()

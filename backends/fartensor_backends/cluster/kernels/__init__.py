@@ -1,0 +1,25 @@
+"""Each op, said as work on tiles. The modules enter themselves in the table."""
+
+from fartensor_backends.cluster.kernels import (
+    creation,
+    elementwise,
+    factorisations,
+    lanes,
+    products,
+    random,
+    reductions,
+    selection,
+)
+from fartensor_backends.cluster.kernels.table import KERNELS
+
+__all__ = [
+    "KERNELS",
+    "creation",
+    "elementwise",
+    "factorisations",
+    "lanes",
+    "products",
+    "random",
+    "reductions",
+    "selection",
+]

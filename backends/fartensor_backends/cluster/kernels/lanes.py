@@ -1,0 +1,81 @@
+"""The ops that work along one axis: sorts, FFTs, scans, convolution and search."""
+
+from fartensor_backends.cluster import grids
+from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
+from fartensor_backends.cluster.grids import Box
+from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
+from fartensor_backends.cluster.stream import ClusterStream
+from fartensor_backends.cluster.tiles import Tile, apply
+from fartensor_protos.dtypes import BFLOAT16, FLOAT32, name_of
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+
+
+@serves("sort", "argsort", "partition", "argpartition", *TRANSFORMS)
+def _whole_lanes(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
+    axis = bound.params["axis"]
+    lane = max([array.shape[axis] * array.dtype.itemsize for array in (x, out)])
+    x.chunking.check_task(f"the whole of axis {axis}", lane)
+    results = []
+    for box in grids.boxes(max(x, out, key=lambda array: array.spec.size).grid(whole=[axis])):
+        given, place = (grids.replaced(box, axis, range(y.shape[axis])) for y in (x, out))
+        results.append((place, on_tiles(bound, [x[given].read()], grids.shape_of(place))[0]))
+    out.write(results)
+
+
+@serves(*SCANS)
+def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
+    """Each box is scanned by itself, and then joined to the total of those before it."""
+    name, axis, grid = bound.op.name, bound.params["axis"], x.grid()
+    dtype = FLOAT32 if out.dtype == BFLOAT16 else out.dtype
+    totals: dict[Box, Tile] = {}
+    results = []
+    for box in grids.boxes(grid):
+        tile = x[box].read()
+        if name in ("cumulative_sum", "cumulative_prod"):
+            tile = apply(name, tile, axis=axis, dtype=name_of(dtype))
+        else:
+            tile = apply(name, tile.astype(dtype), axis=axis)
+        lane, length = grids.replaced(box, axis, range(0)), len(box[axis])
+        total = tile.along(axis, range(length - 1, length)).portable()
+        if before := totals.get(lane):
+            tile, total = apply(SCANS[name], before, tile), apply(SCANS[name], before, total)
+        totals[lane] = total
+        results.append((box, tile.astype(out.dtype)))
+    out.write(results)
+
+
+@serves("convolve")
+def _convolve(
+    stream: ClusterStream, bound: Bound, a: ClusterArray, b: ClusterArray, out: ClusterArray
+) -> None:
+    """Each part of the result comes from the shorter operand and a stretch of the longer."""
+    if grids.count(out.grid()) == grids.count(a.grid()) == grids.count(b.grid()) == 1:
+        (tile,) = on_tiles(bound, [a.read(), b.read()], out.shape)
+        out.write([(grids.whole_box(out.shape), tile)])
+        return
+    short, long = sorted((a, b), key=lambda x: x.shape)
+    out.chunking.check_task("the shorter operand", short.spec.nbytes)
+    taps, results = short.read(), []
+    for box in grids.boxes(out.grid()):
+        start = box[0].start + bound.params["start"]  # In the full convolution.
+        stop = start + len(box[0])
+        stretch = range(max(start - short.shape[0] + 1, 0), min(stop, long.shape[0]))
+        full = apply("convolve", long[(stretch,)].read(), taps, mode="full")
+        results.append((box, full[(range(start - stretch.start, stop - stretch.start),)]))
+    out.write(results)
+
+
+@serves("searchsorted")
+def _searchsorted(
+    stream: ClusterStream, bound: Bound, x: ClusterArray, sought: Operand, out: ClusterArray
+) -> None:
+    """A value's place in the whole is the sum of its places in the parts."""
+    values = as_array(sought, out.chunking)
+    parts = [x[box].read() for box in grids.boxes(x.grid())]
+    results = []
+    for box in grids.boxes(values.grid()):
+        tile = values[box].read()
+        places = [on_tiles(bound, [part, tile], tile.shape)[0] for part in parts]
+        results.append((box, combined("sum", places, out.chunking)))
+    out.write(results)

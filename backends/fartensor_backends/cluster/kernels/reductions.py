@@ -1,0 +1,129 @@
+"""Reductions: each chunk is reduced where it is, and the partial results are combined."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from fartensor_backends.cluster import grids
+from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
+from fartensor_backends.cluster.grids import Box, Chunking
+from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
+from fartensor_backends.cluster.stream import ClusterStream
+from fartensor_backends.cluster.tiles import Tile, apply, integer
+from fartensor_protos.dtypes import FLOAT64, name_of, real_part, widened
+from fartensor_protos.ops import Bound
+from fartensor_protos.spec import contiguous
+
+
+class _Line(NamedTuple):
+    """The boxes of an operand that go into one box of the result. Tiles keep their axes."""
+
+    bound: Bound
+    x: ClusterArray
+    boxes: Sequence[Box]
+    parts: Sequence[Tile]
+
+    @property
+    def length(self) -> int:
+        """The elements that go into each of the result's."""
+        return prod([self.x.shape[axis] for axis in self.bound.params["axis"]])
+
+    @property
+    def chunking(self) -> Chunking:
+        return self.x.chunking
+
+    def reduced(self, name: str, tile: Tile, **params: str) -> Tile:
+        return apply(name, tile, axis=self.bound.params["axis"], keepdims=True, **params)
+
+    def total(self, name: str, parts: Sequence[Tile], **params: str) -> Tile:
+        return combined(name, [self.reduced(name, x, **params) for x in parts], self.chunking)
+
+
+def _fold(line: _Line) -> Tile:
+    name = line.bound.op.name
+    params = {"dtype": name_of(widened(line.bound.result))} if name in ("sum", "prod") else {}
+    return line.total(name, line.parts, **params)
+
+
+def _count_nonzero(line: _Line) -> Tile:
+    return combined("sum", [line.reduced("count_nonzero", x) for x in line.parts], line.chunking)
+
+
+def _mean(line: _Line) -> Tile:
+    total = line.total("sum", line.parts, dtype=name_of(widened(line.bound.loop[0])))
+    return apply("divide", total, np.array(line.length, FLOAT64))
+
+
+def _spread(line: _Line) -> Tile:
+    """Two passes, as in NumPy, so that a large mean does not swamp the deviations."""
+    dtype = widened(line.bound.loop[0])
+    mean, squares = _mean(line).astype(dtype), []
+    for x in line.parts:
+        deviations = apply("subtract", x, mean, dtype=name_of(dtype))
+        squares.append(
+            apply("square", apply("abs", deviations) if dtype.kind == "c" else deviations)
+        )
+    total = line.total("sum", squares, dtype=name_of(real_part(dtype)))
+    freedom = max(line.length - line.bound.params["correction"], 0)
+    variance = apply("divide", total, np.array(freedom, FLOAT64))
+    return apply("sqrt", variance) if line.bound.op.name == "std" else variance
+
+
+def _position(line: _Line) -> Tile:
+    """The first of the positions that have the extreme, which is NaN if there is one."""
+    name, axes = line.bound.op.name, line.bound.params["axis"]
+    extremes = [line.reduced(name.removeprefix("arg"), x) for x in line.parts]
+    best = combined(name.removeprefix("arg"), extremes, line.chunking)
+    strides = contiguous(line.x.spec).strides
+    candidates = []
+    for box, x, own in zip(line.boxes, line.parts, extremes, strict=True):
+        if len(axes) == 1:
+            found, start = apply(name, x, axis=axes[0], keepdims=True), box[axes[0]].start
+        else:
+            found = apply(name, x, keepdims=True)
+            start = sum([span.start * step for span, step in zip(box, strides, strict=True)])
+            start //= x.dtype.itemsize
+        wins = apply("logical_or", apply("equal", own, best), apply("isnan", own))
+        found = apply("add", found, integer(start))
+        candidates.append(apply("where", wins, found, integer(line.length)))
+    return combined("min", candidates, line.chunking)
+
+
+def _reduce(
+    method: Callable[[_Line], Tile],
+    stream: ClusterStream,
+    bound: Bound,
+    operand: Operand,
+    out: ClusterArray,
+) -> None:
+    x, axes = as_array(operand, out.chunking), bound.params["axis"]
+    flat = method is _position and len(axes) > 1  # Then a box's positions follow from its first.
+    grid = x.runs() if flat else x.grid(whole=() if x.spec.size else axes)
+    lines: defaultdict[Box, list[Box]] = defaultdict(list)
+    for box in grids.boxes(grid):
+        lines[tuple([range(1) if i in axes else span for i, span in enumerate(box)])].append(box)
+
+    kept = out.spec._replace(shape=tuple([1 if i in axes else n for i, n in enumerate(x.shape)]))
+    target = ClusterArray.over(out.base, kept)
+
+    def result(place: Box, boxes: list[Box]) -> Tile:
+        parts = [x[box].read() for box in boxes]
+        if len(parts) > 1:
+            return method(_Line(bound, x, boxes, parts)).astype(out.dtype)
+        return on_tiles(bound, parts, target[place].shape)[0]
+
+    target.write((place, result(place, boxes)) for place, boxes in lines.items())
+
+
+for _method, _names in {
+    _fold: "sum prod min max all any",
+    _count_nonzero: "count_nonzero",
+    _mean: "mean",
+    _spread: "var std",
+    _position: "argmin argmax",
+}.items():
+    serves(*_names.split())(partial(_reduce, _method))
