@@ -4,6 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
+from benchmarks.cluster import cluster
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas, reductions
 from benchmarks.latency import jit, long_chain, ping, relay, small_chain
@@ -34,6 +35,7 @@ BENCHMARKS = {
         training,
         appending,
         generation,
+        cluster,
     )
 }
 
