@@ -28,6 +28,10 @@ FROM build AS cuda12-dependencies
 RUN python3 requirements.py cuda12 jit > requirements.txt \
     && pip install --requirement requirements.txt
 
+FROM build AS dask-dependencies
+RUN python3 requirements.py dask jit > requirements.txt \
+    && pip install --requirement requirements.txt
+
 FROM build AS project
 COPY . .
 RUN pip install --no-deps --no-warn-script-location --root /staged .
@@ -62,6 +66,12 @@ ENV FARTENSOR_REQUIRE=cuda \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # This needs no GPU. It fails the build unless CuPy imports and NVRTC compiles a kernel.
 RUN python -m fartensor_backends.cuda
+
+
+# The server, Dask's scheduler and its workers all run from this one.
+FROM runtime AS dask
+COPY --from=dask-dependencies /opt/fartensor /opt/fartensor
+COPY --from=project /staged/opt/fartensor /opt/fartensor
 
 
 # The last stage is the default target.

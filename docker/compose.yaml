@@ -24,6 +24,24 @@ x-server: &server
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+x-cluster: &cluster
+  profiles: [cluster]
+  pull_policy: build
+  build: {context: .., dockerfile: docker/Dockerfile, target: dask}
+
+x-dask: &dask
+  <<: *cluster
+  entrypoint: [tini, --, dask]
+  environment:
+    DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL: 60s
+  networks: [dask]
+  healthcheck: {disable: true}
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
 services:
   cuda12:
     <<: *server
@@ -58,6 +76,31 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
+
+  # `docker compose up cluster`: see docs/cluster.md.
+  cluster:
+    <<: [*cluster, *server]
+    image: fartensor:dask
+    command: [serve, --dask, "tcp://scheduler:8786"]
+    networks: {default: {aliases: [fartensor]}, dask: {}}
+    depends_on: [scheduler, worker]
+
+  scheduler:
+    <<: *dask
+    command: [scheduler, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+
+  worker:
+    <<: *dask
+    command: >-
+      worker tcp://scheduler:8786 --no-dashboard --dashboard-address 127.0.0.1:0
+      --nthreads ${WORKER_THREADS:-2} --memory-limit ${WORKER_MEMORY:-4GiB}
+      --local-directory /var/cache/fartensor
+    volumes: [/var/cache/fartensor]
+    deploy: {replicas: 2}
+
+networks:
+  # Dask runs whatever code reaches it, so only the server shares its network.
+  dask: {internal: true}
 
 secrets:
   token:
