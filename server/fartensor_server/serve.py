@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 _SHUTDOWN_SECONDS = 5.0
 _LAST_ANSWERS_SECONDS = 1.0
 _SIGNAL_SECONDS = 0.2
+# A batch is thousands of objects with no cycles. By default each would be searched several times.
+_YOUNG_OBJECTS = 50_000
 _PROBE_SECONDS = 1.0
 
 # With Python's default of 5 ms, one session's loop of small ops holds up every other session.
@@ -101,6 +103,7 @@ def run(settings: Settings) -> None:
     threading.Thread(target=_expire_leases, args=(sessions, rest, stopped), daemon=True).start()
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
+    gc.set_threshold(_YOUNG_OBJECTS)
     grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
     s = "s" if tls else ""
     print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)

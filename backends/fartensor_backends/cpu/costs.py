@@ -5,7 +5,7 @@ from fartensor_protos.ops import Bound
 # Waking a thread, and passing the GIL to and fro, must be a small part of what it is given.
 PER_THREAD = 200_000
 # So must the Python around each call to NumPy.
-PER_CALL = 40_000
+PER_CALL = 80_000
 _MAX_THREADS = 1024
 
 PER_BYTE = 0.08
