@@ -6,7 +6,7 @@ from math import log2
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROW = re.compile(r"^\| (.+?) \|.*\| ([\d.]+)x NumPy, (?:over )?([\d.]+)x Dask \|", re.MULTILINE)
+ROW = re.compile(r"^\| (.+?) \|.*?\| ([\d.]+)x NumPy, (?:over )?([\d.]+)x Dask \|", re.MULTILINE)
 
 LEFT, PER_DOUBLING, PER_ROW, TOP = 290, 50, 26, 58
 LOWEST, HIGHEST = -6, 3  # Powers of two.
