@@ -22,7 +22,7 @@ from fartensor_protos.spec import Shape
 # Of the widest dtype. With smaller tiles the threads queue for the GIL, which each takes between
 # two NumPy calls; with larger ones the temporaries leave the cache.
 TILE_BYTES = 1 << 20
-# A tile that is folded needs twice as much Python.
+# A tile that is folded needs twice as much Python. But its totals need room, if they are many.
 _FOLDED_TILES = 2
 # Compiled code has no temporaries, so its tiles need only share out the work and let a cancel in.
 _COMPILED_TILES = 4
@@ -69,7 +69,8 @@ class Plan:
         threads = self._threads = min(costs.threads_for(size * cost), engine.workers.threads)
         # Not by the threads that this host has, so that sums come out the same on every host.
         fine = min(length, max(int(costs.PER_CALL * len(bounds) / cost), 1))
-        fine *= _FOLDED_TILES if reduction else 1
+        if reduction and reduction.bound.outputs[0].size <= fine:
+            fine *= _FOLDED_TILES
         lead, total = _lead(program, strides), reduction and reduction.output
         self.tiling = tiling.cut(shape, strides, lead, fine, total)
         self._coarse, self._fold = self.tiling, None
