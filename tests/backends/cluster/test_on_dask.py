@@ -86,7 +86,8 @@ def test_a_tensor_larger_than_the_servers_memory_lives_on_the_workers(cluster_se
         z = (x - x.mean(axis=0)) / x.std(axis=0)
         assert np.allclose(ft.fetch(z.mean(), (z * z).mean()), [0, 1])
         assert session.stats().live_bytes == described(cluster_server)["memory_used"] == 96 * MIB
-        assert min(held(dask)) > 40 * MIB
+        assert sum(held(dask)) >= 96 * MIB
+        assert min(held(dask)) >= MIB  # How evenly they share it is up to the scheduler.
         with pytest.raises(ft.OutOfMemoryError, match="limit of 16 MiB"):
             x.to("cpu").numpy()
         x.free()
