@@ -3,6 +3,8 @@
 PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
+# The tests start hundreds of processes, and without bytecode each would compile the project anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-cluster test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:

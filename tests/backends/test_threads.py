@@ -10,8 +10,8 @@ from fartensor_conformance.oracle import assert_close
 from fartensor_conformance.samples import SAMPLES
 from fartensor_protos.ops import OPS, Kind
 from tests.client.test_samples import calls
+from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE, assert_same, sample
-from tests.support.servers import Server
 
 REDUCTIONS = "sum sum mean min max all any count_nonzero var std argmax prod".split()  # noqa: SIM905
 CHAINS = [
@@ -107,7 +107,7 @@ def test_float32_sums_are_as_accurate_as_numpys_best(shape, axis, session):
 
 def test_a_sum_has_the_same_bits_on_any_threads_and_once_compiled(server):
     data, found = sample((LARGE // 100, 1000), "float64"), set()
-    with Server("--threads", "5", "--no-jit") as other:
+    with ForkedServer("--threads", "5", "--no-jit") as other:
         for host, runs in ((server, 20), (other, 1)):
             with host.connect():
                 x = ft.asarray(data)
@@ -119,7 +119,7 @@ def test_a_sum_has_the_same_bits_on_any_threads_and_once_compiled(server):
 
 def test_a_result_takes_over_the_memory_of_an_operand_that_dies():
     size = 8 << 20
-    with Server("--memory", "80MiB") as server, server.connect() as session:
+    with ForkedServer("--memory", "80MiB") as server, server.connect() as session:
         x = ft.ones(size)
         session.sync()
         x = x * 2 + 1
@@ -129,7 +129,7 @@ def test_a_result_takes_over_the_memory_of_an_operand_that_dies():
 
 
 def test_a_reduction_with_a_large_result_needs_room_for_little_else():
-    with Server("--memory", "60MiB", "--threads", "2") as server, server.connect():
+    with ForkedServer("--memory", "60MiB", "--threads", "2") as server, server.connect():
         x = ft.ones((2, 4 << 20), ft.float32)
         x[1] = 4
         for name, expected in {"sum": 5, "mean": 2.5, "max": 4}.items():
@@ -139,6 +139,6 @@ def test_a_reduction_with_a_large_result_needs_room_for_little_else():
 
 
 def test_threads_that_get_no_part_are_not_charged_for():
-    with Server("--memory", "80MiB", "--threads", "16") as server, server.connect():
+    with ForkedServer("--memory", "80MiB", "--threads", "16") as server, server.connect():
         x = ft.arange(2 << 20)[::-1].reshape(2, -1).copy()
         assert ft.sort(x)[:, 0].tolist() == [1 << 20, 0]

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fartensor as ft
 from fartensor import TensorList
+from tests.support.forking import ForkedServer
 from tests.support.rest_lists import RestList
 from tests.support.servers import Server, eventually
 
@@ -213,7 +214,7 @@ def test_so_it_does_over_http(small_server):
 
 
 def test_a_named_list_expires_when_unused():
-    with Server("--lease", "0.3") as server:
+    with ForkedServer("--lease", "0.3") as server:
         server.http.put("/v1/lists/l", json={"tensors": [{"data": [1.0]}]}).raise_for_status()
         assert server.memory_used() == 8
         eventually(lambda: server.memory_used() == 0)

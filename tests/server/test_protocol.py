@@ -12,7 +12,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import fartensor as ft
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
-from tests.support.servers import Server, eventually
+from tests.support.forking import ForkedServer
+from tests.support.servers import eventually
 from tests.support.wire import FILL, FIRST_CALL, FREE, call
 
 SYNC = {"sync": {}}
@@ -235,7 +236,7 @@ def refusal(client):
 
 
 def test_a_lease_runs_out_only_without_a_stream_and_is_told_from_a_restart(small_server):
-    with Server("--lease", "0.5") as server, server.connect(), raw_client(server) as client:
+    with ForkedServer("--lease", "0.5") as server, server.connect(), raw_client(server) as client:
         idle = ft.ones(1)
         idle.numpy()
         token, client.auth = client.auth, [("authorization", "Bearer wrong")]

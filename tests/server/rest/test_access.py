@@ -3,8 +3,8 @@
 import pytest
 
 import fartensor as ft
+from tests.support.forking import ForkedServer
 from tests.support.rest import refusal, strict
-from tests.support.servers import Server
 
 
 def test_every_route_of_the_api_needs_the_token(server):
@@ -20,7 +20,7 @@ def test_every_route_of_the_api_needs_the_token(server):
 
 @pytest.fixture(scope="module")
 def open_server():
-    with Server("--no-auth", token=None) as server:
+    with ForkedServer("--no-auth", token=None) as server:
         yield server
 
 
@@ -49,7 +49,7 @@ def test_with_no_auth_the_servers_own_page_and_a_tunnel_are_served(open_server, 
 
 
 def test_the_status_shows_sessions_and_the_store():
-    with Server() as server, server.connect() as session:
+    with ForkedServer() as server, server.connect() as session:
         x = ft.ones(10)
         session.store["a"] = ft.ones(3)
         status = strict(server.http.get("/v1/status"))

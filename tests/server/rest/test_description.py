@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from tests.support.forking import ForkedServer
 from tests.support.rest import strict
-from tests.support.servers import Server, clean_environment
+from tests.support.servers import clean_environment
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
@@ -32,7 +33,7 @@ def test_every_example_of_a_body_is_accepted(http):
 
 def test_schemathesis_finds_no_fault_or_mismatch(tmp_path):
     pytest.importorskip("schemathesis")
-    with Server("--memory", "64MiB") as server:
+    with ForkedServer("--memory", "64MiB") as server:
         done = subprocess.run(
             [
                 *(sys.executable, "-c", "from schemathesis.cli import schemathesis as s; s()"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from tests.support.servers import Server
+from tests.support.forking import ForkedServer
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -30,7 +30,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def served():
-    with Server() as server, server.connect() as session:
+    with ForkedServer() as server, server.connect() as session:
         session.store["ramp"] = ft.arange(300 * 200.0).reshape(300, 200)
         session.store["重み"] = [0, 1, 1, 1, np.nan]
         session.store["nothing"] = ft.zeros((2, 0))

@@ -18,8 +18,9 @@ from numpy.testing import assert_array_equal
 
 import fartensor as ft
 from fartensor_protos.dtypes import DTYPES
+from tests.support.forking import ForkedServer
 from tests.support.rest import npy_bytes, refusal, stored, strict
-from tests.support.servers import Server, eventually
+from tests.support.servers import eventually
 
 MATRIX = np.array([[1.5, -2.0, 3.0], [4.0, 5.25, 6.0]])
 CURL = {"content-type": "application/x-www-form-urlencoded", "user-agent": "curl/8.5.0"}
@@ -319,7 +320,7 @@ def test_a_tensor_moves_between_devices(toy_server):
 
 
 def test_a_generated_name_is_in_memory_only_and_expires_when_unused(tmp_path):
-    with Server("--lease", "0.6", "--data-dir", str(tmp_path)) as server:
+    with ForkedServer("--lease", "0.6", "--data-dir", str(tmp_path)) as server:
         http = server.http
         made = [http.post("/v1/tensors", json=[1]) for _ in range(3)]
         used, unused, renewed = (answer.headers["location"] for answer in made)

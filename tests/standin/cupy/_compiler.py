@@ -30,8 +30,8 @@ def build(source):
     if not library.exists():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             built = Path(scratch, "kernel.so")
-            command = ["g++", *_FLAGS, "-shared", "-nostdlib", "-o", built]
-            command += ["-xc++", "-", "-lm"]
+            command = ["g++", *_FLAGS, "-shared", "-nostdlib", "-fno-use-linker-plugin"]
+            command += ["-o", built, "-xc++", "-", "-lm"]
             subprocess.run(command, input=text, text=True, capture_output=True, check=True)
             library.with_suffix(".cu").write_text(source)
             built.replace(library)
