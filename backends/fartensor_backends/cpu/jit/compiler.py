@@ -107,8 +107,12 @@ class Compiler:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         llvm.check_jit_execution()
-        self._target = llvm.Target.from_triple(llvm.get_process_triple())
-        self._cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        target = llvm.Target.from_triple(llvm.get_process_triple())
+        cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        self._machine = partial(target.create_target_machine, *cpu, opt=2, jit=True)
+        # A machine that has generated code holds most of a MiB of tables. So one generates it all,
+        # and those that the engines own only load it.
+        self._emitter = self._machine()
         self.description = f"LLVM {llvm.llvm_version_info[0]}"
         self._entry = lru_cache(maxsize=MAX_CACHED_KERNELS)(partial(Compiled, self))
         self._thread = ThreadPoolExecutor(1, "fartensor-jit")
@@ -136,13 +140,14 @@ class Compiler:
     def load(self, source: str) -> tuple[object, int]:
         """The address of the source's function, and what must live for as long as that is used."""
         llvm = self._llvm
-        context = llvm.create_context()  # The global one never frees its types and constants.
-        module = llvm.parse_assembly(source, context)
-        module.verify()
-        machine = self._target.create_target_machine(*self._cpu, opt=2, jit=True)
-        engine = llvm.create_mcjit_compiler(module, machine)
+        # The global context never frees its types and constants.
+        with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+            module.verify()
+            image = self._emitter.emit_object(module)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self._machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(image))
         engine.finalize_object()
-        return _Code(engine, context), engine.get_function_address("tile")
+        return engine, engine.get_function_address("tile")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -153,17 +158,6 @@ class Compiler:
         except Exception:
             _log.exception("a program could not be compiled, and stays on NumPy's loops")
         self._queued.discard(job)
-
-
-class _Code:
-    """Frees an engine before its context."""
-
-    def __init__(self, engine: Any, context: Any) -> None:
-        self._engine, self._context = engine, context
-
-    def __del__(self) -> None:
-        self._engine.close()
-        self._context.close()
 
 
 def open_compiler() -> Compiler | None:
