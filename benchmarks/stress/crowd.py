@@ -73,7 +73,7 @@ def crowd(clients=64, seconds=120):
             with server.session_of(name) as session:
                 session.store.clear()
         eventually(lambda: not server.http.get("/v1/status").json()["sessions"], 20 * LEASE)
-        time.sleep(1)
+        time.sleep(max(seconds / 4, 1))  # What has been given back must stay so.
         left, after = server.memory_used(), resident(server.process.pid)
         faults = server.log().count("Traceback")
     faults += sum(process.exitcode not in (0, -9) for process, _ in started)

@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from datetime import datetime
+from pathlib import Path
 
 import httpx
 import psutil
@@ -208,3 +209,19 @@ def test_freed_memory_goes_back_to_the_system_while_the_session_lives():
         full = process.memory_info().rss
         del tensors[::2]  # The small ones between them keep the heap from shrinking by itself.
         eventually(lambda: process.memory_info().rss < full - 200_000_000)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is trimmed")
+def test_the_kernel_is_not_asked_to_refill_freed_memory_with_huge_pages():
+    def asks_for_huge_pages():
+        maps = Path(f"/proc/{server.process.pid}/smaps").read_text()
+        return any("hg" in x.split() for x in re.findall(r"\[heap].*?VmFlags:(.*?)\n", maps, re.S))
+
+    with ForkedServer() as server, server.connect() as session:
+        tensors = [ft.ones(1 << 20) for _ in range(8)]
+        session.sync()
+        if not asks_for_huge_pages():
+            pytest.skip("this system has no transparent huge pages")
+        del tensors[:-1]  # The last keeps the heap from simply shrinking.
+        session.sync()
+        eventually(lambda: not asks_for_huge_pages())
