@@ -1,11 +1,13 @@
-"""Ten times the usual number of handles, and of names."""
+"""Ten times the usual number of handles and of names, and more programs than are kept."""
 
+import random
 import tempfile
 import time
 
 import fartensor as ft
 from benchmarks.measure import Row, mib, ms, resident
-from tests.support.servers import Server
+from fartensor_protos.limits import MAX_CACHED_KERNELS, MIB
+from tests.support.servers import COMPILING, Server
 
 
 def _handles(count):
@@ -37,6 +39,21 @@ def _names(count):
             return seconds + time.perf_counter() - start, resident(server.process.pid) - before
 
 
+def _compiled(count):
+    """The memory that remains of that many random chains, each compiled before its one run."""
+    rng, ops = random.Random(0), (ft.add, ft.subtract, ft.multiply, ft.maximum)
+    with Server(patch=COMPILING) as server, server.connect() as session:
+        x = ft.ones(1 << 18)
+        session.sync()
+        before = resident(server.process.pid)
+        for _ in range(count):
+            y = x
+            for op in rng.choices(ops, k=14):
+                y = op(y, x)
+            session.sync()
+        return resident(server.process.pid) - before
+
+
 def scale():
     for what, trial, usual in (("handles", _handles, 100_000), ("stored names", _names, 1000)):
         (few_seconds, few_bytes), (seconds, nbytes) = trial(usual), trial(10 * usual)
@@ -48,3 +65,12 @@ def scale():
             "linear",
             seconds < 15 * few_seconds and nbytes < 15 * few_bytes,
         )
+    full, beyond = _compiled(MAX_CACHED_KERNELS), _compiled(3 * MAX_CACHED_KERNELS)
+    yield Row(
+        f"{3 * MAX_CACHED_KERNELS:,} compiled programs",
+        mib(beyond),
+        f"{MAX_CACHED_KERNELS:,}, which fill the cache: {mib(full)}",
+        f"{beyond / full:.1f}x the memory",
+        "bounded, under 128 MiB",
+        beyond < min(1.5 * full, 128 * MIB),
+    )
