@@ -68,8 +68,11 @@ class FusingBackend(Backend[Array]):
         """Whether a program may end with this op, which then must not be able to fail."""
         return False
 
-    def gains_alone(self, bound: Bound) -> bool:
-        """Whether a program of this one op is quicker than the op's own kernel."""
+    def gains_alone(self, bound: Bound, row_major: bool) -> bool:
+        """Whether a program of this one op is quicker than the op's own kernel.
+
+        `row_major` says that each of its arrays lies in that order, with no gaps.
+        """
         return bound.outputs[0].size >= 8 * self.fuse_from
 
     @abstractmethod

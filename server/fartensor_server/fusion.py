@@ -104,10 +104,13 @@ class Group:
         return sum(storage.spec.nbytes for storage in self.results() + shared)
 
     def worth_compiling(self) -> bool:
-        """A lone step saves no pass over memory, but it may gain by threads."""
-        bound = self.steps[0].plan.fusable
-        assert bound is not None
-        return len(self.steps) > 1 or self._backend().gains_alone(bound)
+        """A lone step saves no pass over memory, but it may gain by threads or a better loop."""
+        if len(self.steps) > 1:
+            return True
+        (step,) = self.steps
+        assert step.plan.fusable is not None
+        row_major = all(view.is_row_major for view in step.views)
+        return self._backend().gains_alone(step.plan.fusable, row_major)
 
     def compile(self) -> Fused | None:
         """The program for these steps, or None if nothing will ever see what they compute."""

@@ -181,7 +181,7 @@ class _Notes(FusingBackend[Any]):
         kernel = self._real.prepare_fused(program, bool)
         return kernel and self._noting(program, kernel, program.arguments)
 
-    def gains_alone(self, bound: ops.Bound) -> bool:
+    def gains_alone(self, bound: ops.Bound, row_major: bool) -> bool:
         return False
 
     def copy_in(self, array: Any, offset: int, data: bytes | memoryview) -> NoReturn:

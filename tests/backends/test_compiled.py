@@ -135,3 +135,12 @@ def test_a_server_without_llvm_says_so_and_fuses_all_the_same():
         assert_same(x * 2 + 1, np.full(LARGE, 3.0))
         assert "LLVM" not in x.device.description
         assert "no compiled tier; the extra 'jit' installs it" in server.log()
+
+
+def test_a_program_on_slices_leaves_numpys_buffer_size_alone(engine):
+    x, size = np.ones((400, 401))[:, 1:], np.getbufsize()
+    bound = ops.bind(ops.lookup("negative"), (Spec(x.shape, x.dtype),), ())
+    plan, arguments = plan_of(engine, [bound], [x])
+    plan.run(arguments, bool)
+    assert (arguments[-1] == -1).all()
+    assert np.getbufsize() == size

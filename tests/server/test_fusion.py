@@ -76,6 +76,18 @@ def test_kernel_counts(session, program, kernels):
     assert any(kernels_for(session, program) == kernels for _ in range(3))
 
 
+def test_lone_ops_on_slices_give_numpys_bits_before_and_after_they_are_compiled(session):
+    def program(x, y):
+        for _ in range(100):
+            x[:, 1:] -= y[:, :-1]
+            y[::-1, 2:] += x[:, :-2] > 0
+            x[:400] *= 0.5
+        return x
+
+    arrays = [sample(SHAPE, "float64", seed) for seed in (0, 1)]
+    assert_same(program(*map(ft.asarray, arrays)), program(*arrays))
+
+
 @pytest.mark.parametrize("switch", [{"env": {"FARTENSOR_FUSION": "0"}}, "--no-fusion"])
 def test_the_switch_turns_it_off(switch):
     server = Server(switch) if isinstance(switch, str) else Server(**switch)

@@ -106,8 +106,11 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def can_reduce(self, bound: Bound) -> bool:
         return folding.can_fold(bound)
 
-    def gains_alone(self, bound: Bound) -> bool:
-        return costs.threads_for(bound.outputs[0].size * costs.per_element(bound)) > 1
+    def gains_alone(self, bound: Bound, row_major: bool) -> bool:
+        cost = bound.outputs[0].size * costs.per_element(bound)
+        if self._engine.compiler and not row_major:
+            cost *= costs.BUFFERED
+        return costs.threads_for(cost) > 1
 
     def set_limit(self, nbytes: int) -> None:
         self._pages.limit = nbytes // _SPARE_SHARE

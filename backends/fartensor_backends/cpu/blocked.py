@@ -18,6 +18,10 @@ from fartensor_protos.spec import Shape
 Compute: TypeAlias = Callable[[Tile], Array | None]
 """For one thread. It gives the tile's values that the program's reduction is to fold."""
 
+# In elements. NumPy copies rows into its buffer if several fit. With rows of more than about half
+# this length, that takes up to three times as long as looping over them where they lie.
+_SMALL_BUFFER = 512
+
 
 class Blocked:
     """A program whose temporaries have been fitted into a few buffers of a tile each."""
@@ -51,6 +55,7 @@ class Blocked:
         ]
         pairs = list(zip(arrays, arguments, strict=True))
         steps, folded = self._steps, self._folded
+        long_rows = len(tiling.extents) > 1 and 2 * tiling.extents[-1] >= _SMALL_BUFFER
 
         def start() -> Compute:
             buffers = [np.empty(prod(tiling.extents), dtype) for dtype in self._registers]
@@ -64,7 +69,12 @@ class Blocked:
                     kernel(*[values[slot] for slot in operands])
                 return None if folded is None else values[folded]
 
-            return compute
+            def unbuffered(tile: Tile) -> Array | None:
+                with np.errstate():  # It restores the size, on which the rounding of sums depends.
+                    np.setbufsize(_SMALL_BUFFER)
+                    return compute(tile)
+
+            return unbuffered if long_rows else compute
 
         return start
 

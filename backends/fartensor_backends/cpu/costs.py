@@ -1,4 +1,4 @@
-"""Rough costs of work on one core, in nanoseconds. They decide only how many threads share it."""
+"""Rough costs of work on one core, in nanoseconds. They decide only how it is run."""
 
 from fartensor_protos.ops import Bound
 
@@ -19,6 +19,8 @@ _SLOW = frozenset(
     for name in names.split()
 )
 _SLOW_FACTOR = 6
+# How many times as long NumPy takes as compiled code over slices, which it copies through buffers.
+BUFFERED = 3
 
 
 def per_element(bound: Bound) -> float:
