@@ -129,6 +129,19 @@ def test_no_call_waits_for_the_compiler(engine, monkeypatch):
     eventually(lambda: plan.compiled.ready)
 
 
+def test_code_in_use_survives_being_asked_for_again(engine, monkeypatch):
+    x, loaded, load = np.arange(5, dtype="int8"), [], engine.compiler.load
+    plan, arguments = plan_of(engine, [bound_to("bitwise_invert", [x])], [x])
+    monkeypatch.setattr(engine.compiler, "load", lambda text: loaded.append(text) or load(text))
+    plan.compiled.heat(float("inf"))
+    plan.compiled._compile()
+    function, tables = plan.compiled.whole(arguments, plan.tiling)
+    plan.compiled._compile()
+    assert len(loaded) == 1
+    function(*tables)
+    np.testing.assert_array_equal(arguments[-1], ~x)
+
+
 def test_a_server_without_llvm_says_so_and_fuses_all_the_same():
     with Server(patch="import sys; sys.modules['llvmlite'] = None") as server, server.connect():
         x = ft.ones(LARGE)

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -43,6 +44,7 @@ class Compiled:
         )
         self._seconds: float | None = 0.0
         """None once it has been queued."""
+        self._compiling = threading.Lock()
 
     def heat(self, seconds: float) -> None:
         """Count time that the code would have shortened. This never waits."""
@@ -89,14 +91,18 @@ class Compiled:
         return self._brief, (*_tables(arguments, tiling), bounds, None)
 
     def _compile(self) -> None:
-        try:
-            source = source_of(self._structure, self._access, self._rank)
-        except NotCompilableError:
-            return
-        self._code, address = self._compiler.load(source)
-        self._function = ctypes.CFUNCTYPE(*_SIGNATURE)(address)  # It lets go of the GIL.
-        self._brief = ctypes.PYFUNCTYPE(*_SIGNATURE)(address)
-        self.ready = True
+        # Two sessions can both find it hot. New code would free the old while that is in use.
+        with self._compiling:
+            if self.ready:
+                return
+            try:
+                source = source_of(self._structure, self._access, self._rank)
+            except NotCompilableError:
+                return
+            self._code, address = self._compiler.load(source)
+            self._function = ctypes.CFUNCTYPE(*_SIGNATURE)(address)  # It lets go of the GIL.
+            self._brief = ctypes.PYFUNCTYPE(*_SIGNATURE)(address)
+            self.ready = True
 
 
 class Compiler:
