@@ -14,7 +14,7 @@ from fartensor._prepare import params_of, prepare_view
 from fartensor._tensor import Axis, Operand, ShapeLike, Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 from fartensor_protos.ops import arguments
-from fartensor_protos.spec import contiguous
+from fartensor_protos.spec import is_row_major
 
 Order: TypeAlias = Literal["C", "F", "A", "K"]
 
@@ -60,7 +60,7 @@ def asfortranarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
 
 
 def _is_row_major(x: Tensor) -> bool:
-    return x._layout is None or x._layout.strides == contiguous(x._spec).strides
+    return is_row_major(x._spec, x._layout)
 
 
 def reinterpret(x: Tensor, /, dtype: DTypeLike | None = None) -> Tensor:

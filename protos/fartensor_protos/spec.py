@@ -55,6 +55,11 @@ def contiguous(spec: Spec) -> Layout:
     return layout_of(spec.shape, tuple(reversed(strides)), 0)
 
 
+def is_row_major(spec: Spec, layout: Layout | None) -> bool:
+    """Whether a view's elements lie in that order, with no gaps. None is a whole storage."""
+    return layout is None or layout.strides == contiguous(spec).strides
+
+
 def extent(spec: Spec, layout: Layout) -> range:
     """The span of bytes from a view's lowest element to its highest."""
     if 0 in spec.shape:

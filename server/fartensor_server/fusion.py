@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fartensor_backends._fused import FusingBackend, Instruction, Program, Reduction
 from fartensor_protos.limits import MAX_FUSED_OPS
+from fartensor_protos.spec import is_row_major
 from fartensor_server.buffers import Buffer
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
@@ -109,7 +110,7 @@ class Group:
             return True
         (step,) = self.steps
         assert step.plan.fusable is not None
-        row_major = all(view.is_row_major for view in step.views)
+        row_major = all(is_row_major(view.spec, view.layout) for view in step.views)
         return self._backend().gains_alone(step.plan.fusable, row_major)
 
     def compile(self) -> Fused | None:

@@ -18,7 +18,7 @@ from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES
-from fartensor_protos.spec import Layout, Spec, contiguous
+from fartensor_protos.spec import Layout, Spec, is_row_major
 from fartensor_server.buffers import Arena
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure
@@ -80,7 +80,7 @@ class Recording:
             if view.spec != spec or storage.arena is not arena or storage.failure:
                 return None
             # With other strides, a reshape could be a view here and a copy there.
-            if view.layout and view.layout.strides != contiguous(spec).strides:
+            if not is_row_major(spec, view.layout):
                 return None
         for at in written:
             if sum([view.storage is views[at].storage for view in views]) > 1:

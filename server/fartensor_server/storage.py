@@ -95,10 +95,6 @@ class View:
     def covers_storage(self) -> bool:
         return self.spec.nbytes == self.storage.spec.nbytes
 
-    @property
-    def is_row_major(self) -> bool:
-        return self.layout is None or self.layout.strides == contiguous(self.spec).strides
-
     def collides(self, other: "View") -> bool:
         """Whether the two may hold one element at different indices.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fartensor_backends.cluster.grids import Box, replaced, shape_of, whole_box
 from fartensor_protos.dtypes import DType
-from fartensor_protos.spec import Layout, Shape, Spec, contiguous, extent, layout_of
+from fartensor_protos.spec import Layout, Shape, Spec, contiguous, extent, is_row_major, layout_of
 
 Base = TypeVar("Base")
 
@@ -39,7 +39,7 @@ class Strided(Generic[Base]):
 
     @property
     def is_contiguous(self) -> bool:
-        return self.layout.strides == contiguous(self.spec).strides
+        return is_row_major(self.spec, self.layout)
 
     def __getitem__(self, box: Box) -> Self:
         strides, offset = self.layout
