@@ -74,7 +74,8 @@ def test_it_does_not_get_its_parents_ctrl_c():
         x = ft.ones(2)
         try:
             print("waiting")
-            time.sleep(60)
+            for _ in range(600):  # A signal just before a sleep is seen only after it.
+                time.sleep(0.1)
         except KeyboardInterrupt:
             time.sleep(0.5)
             print(x.sum().item())
