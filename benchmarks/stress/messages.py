@@ -151,7 +151,7 @@ def messages(wanted=100_000):
         for at in range(wanted):
             if at % PER_SESSION == 0:
                 sessions.close_all()
-                session = sessions.open(Credential(OWNER), resumable=rng.random() < 0.5)
+                session = sessions.open(Credential(OWNER))
             batch = _made_up(rng) if at % PER_SESSION else _setup()
             batch.sequence = session.acknowledged + 1
             wire = batch.SerializeToString()

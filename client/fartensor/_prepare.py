@@ -13,7 +13,6 @@ from fartensor_protos.call_codec import encode_call
 from fartensor_protos.commands import Call, Params, Value
 from fartensor_protos.errors import ArgumentError, LimitError, UnsupportedError, quote
 from fartensor_protos.spec import Layout, Spec, contiguous
-from fartensor_protos.version import VERSION
 
 OperandKey: TypeAlias = Spec | type
 """What a rule needs of an operand: a tensor's spec, or a scalar's type."""
@@ -117,12 +116,10 @@ def _scalar_spec(kind: type, device: Device) -> Spec:
 
 def _check_support(device: Device, name: str, specs: Iterable[Spec]) -> None:
     if name not in device.ops:
-        server = device.session._transport.opened.version
         able = next((other for other in device.session.devices() if name in other.ops), None)
         raise UnsupportedError(
             f"{name}: device {device} does not have this op"
             + (f'; move the tensors with to("{able}")' if able else "")
-            + ("" if able else f" (the server is fartensor {server}, this client {VERSION})")
         )
     for spec in specs:
         check_dtype(device, name, spec.dtype)

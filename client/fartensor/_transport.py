@@ -72,7 +72,7 @@ class Transport:
 
     def _open(self, session: str, seconds: float) -> tuple[grpc.Channel, pb.OpenReply]:
         channel = self._endpoint.channel()
-        hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION, resumable=True, session=session)
+        hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION, session=session)
         try:
             return channel, codec.parse(pb.OpenReply, self._call(channel, "Open", hello, seconds))
         except BaseException:

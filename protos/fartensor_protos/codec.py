@@ -16,8 +16,7 @@ from fartensor_protos.commands import Call, Command, Define, Fill, ListAction, L
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _LIST, _DEFINE, _REPLAY = range(5)
-_FIRST_CALL = 8  # Those between are kept for later use.
+_FREE, _FILL, _LIST, _DEFINE, _REPLAY, _FIRST_CALL = range(6)
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)

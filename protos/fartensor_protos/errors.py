@@ -118,7 +118,7 @@ _BY_NAME = {
 
 
 def error_class(name: str) -> type[Error]:
-    """The class with this name on the wire. One that only a newer peer knows is a plain `Error`."""
+    """The class with this name on the wire. Any other name gives a plain `Error`."""
     return _BY_NAME.get(name, Error)
 
 

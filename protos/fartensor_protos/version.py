@@ -1,7 +1,6 @@
 """The versions that client and server exchange when a session opens."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
-# The revision of `fartensor.v1`. It grows when the protocol gains something that an older server
-# would misread. A server accepts every revision up to its own.
-PROTOCOL = 1
+# It grows with any change to what crosses the wire. A client and its server must have the same.
+PROTOCOL = 2

@@ -29,7 +29,6 @@ class Session:
         turnstile: Turnstile,
         credential: Credential,
         peer: str,
-        resumable: bool,
     ) -> None:
         self.id = session_id
         self.number = number
@@ -41,7 +40,7 @@ class Session:
         self.opened_at = time.monotonic()
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
-        self.answers = KeptAnswers() if resumable else None
+        self.answers = KeptAnswers()
         self.abandoned: Collection[int] = ()
         """The requests whose answers the client no longer wants."""
         self.cancels_ended = 0
@@ -116,8 +115,7 @@ class Session:
     def close(self) -> None:
         """Free everything, as soon as the kernel that is running has finished."""
         with self._lock:
-            if self.answers:
-                self.answers.confirm(self.acknowledged)
+            self.answers.confirm(self.acknowledged)
             self._executor.close()
 
     def _flush_after_pause(self) -> None:

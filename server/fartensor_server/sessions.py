@@ -69,9 +69,7 @@ class Sessions:
         with self._lock:
             return [x for x in self._sessions.values() if everyone or x.owner == user]
 
-    def open(
-        self, credential: Credential, peer: str = "", resumable: bool = False, spare: bool = False
-    ) -> Session:
+    def open(self, credential: Credential, peer: str = "", spare: bool = False) -> Session:
         user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
         if self.users.several:
             with self._lock:
@@ -87,7 +85,7 @@ class Sessions:
                     "close some, or end them with `fartensor status --end`"
                 )
             self._counts[user] += 1
-            parts = self.new_executor(user), self._turnstiles[user], credential, peer, resumable
+            parts = self.new_executor(user), self._turnstiles[user], credential, peer
             self._sessions[session_id] = Session(session_id, next(self._numbers), *parts)
             return self._sessions[session_id]
 

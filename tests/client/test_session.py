@@ -148,17 +148,21 @@ def test_loopback_ignores_a_proxy(server, monkeypatch):
             assert ft.ones(1).item() == 1
 
 
-def test_a_newer_client_is_told_both_versions(server, monkeypatch):
-    monkeypatch.setattr("fartensor._transport.PROTOCOL", 99)
+@pytest.mark.parametrize(("protocol", "behind"), [(1, "client"), (99, "server")])
+def test_another_protocol_is_told_both_versions_and_which_to_upgrade(
+    protocol, behind, server, monkeypatch
+):
+    monkeypatch.setattr("fartensor._transport.PROTOCOL", protocol)
     monkeypatch.setattr("fartensor._transport.VERSION", "9.9")
-    with pytest.raises(ft.ProtocolError, match=rf"'9\.9'.*server \(fartensor {ft.__version__}\)"):
+    told = rf"'9\.9'.*server \(fartensor {ft.__version__}\).*; upgrade the {behind}$"
+    with pytest.raises(ft.ProtocolError, match=told):
         server.connect()
 
 
-def test_an_op_that_the_server_lacks_raises_at_the_call():
-    older = "from fartensor_backends.cpu import CpuBackend; CpuBackend.ops -= {'tanh'}"
-    with Server(patch=older) as server, server.connect():
-        with pytest.raises(ft.UnsupportedError, match=r"tanh: device cpu .* is fartensor"):
+def test_an_op_that_the_device_lacks_raises_at_the_call():
+    lacking = "from fartensor_backends.cpu import CpuBackend; CpuBackend.ops -= {'tanh'}"
+    with Server(patch=lacking) as server, server.connect():
+        with pytest.raises(ft.UnsupportedError, match=r"tanh: device cpu does not have"):
             ft.tanh(ft.ones(2))
         assert ft.sqrt(ft.ones(1)).item() == 1
 

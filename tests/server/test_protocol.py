@@ -12,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import fartensor as ft
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_protos.version import PROTOCOL
 from tests.support.forking import ForkedServer
 from tests.support.servers import eventually
 from tests.support.wire import FILL, FIRST_CALL, FREE, call
@@ -23,7 +24,7 @@ class RawClient:
     def __init__(self, server, channel):
         self.channel = channel
         self.auth = [("authorization", f"Bearer {server.token}")]
-        hello = pb.OpenRequest(protocol=1).SerializeToString()
+        hello = pb.OpenRequest(protocol=PROTOCOL).SerializeToString()
         opened = channel.unary_unary("/fartensor.v1.Tensors/Open")(hello, metadata=self.auth)
         self.session = pb.OpenReply.FromString(opened).session
         self.acknowledged = 0

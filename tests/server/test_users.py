@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import fartensor as ft
 from fartensor._cli import application
 from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_protos.version import PROTOCOL
 from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE
 from tests.support.rest import refusal, strict
@@ -162,7 +163,7 @@ def test_a_user_cannot_reach_anothers_sessions_names_or_lists(team):
     metadata = [("authorization", f"Bearer {team.tokens['bob']}"), ("fartensor-session", stolen)]
     with grpc.insecure_channel(team.address, [("grpc.enable_http_proxy", 0)]) as channel:
         for method, message in {
-            "Open": pb.OpenRequest(protocol=1, session=stolen),
+            "Open": pb.OpenRequest(protocol=PROTOCOL, session=stolen),
             "Run": pb.Batch(),
             "Cancel": pb.CancelRequest(session=stolen, number=1),
             "Close": pb.CloseRequest(session=stolen),

@@ -2,7 +2,7 @@
 
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, LIST, DEFINE, REPLAY, FIRST_CALL = 0, 1, 2, 3, 4, 8
+FREE, FILL, LIST, DEFINE, REPLAY, FIRST_CALL = range(6)
 
 
 def value(x):

@@ -36,14 +36,13 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
         with sessions.draining.write() if kind in store_requests.WRITES else _NO_WRITE:
             with session as executor:
                 kept = session.answers
-                if kept:
-                    kept.confirm(batch.confirmed)
+                kept.confirm(batch.confirmed)
                 is_new = session.run_batch(batch.sequence, commands)
                 if not request.id:
                     return
-                if is_new or not kept or not kind:
+                if is_new or not kind:
                     answer = _answer(sessions, session, executor, request, kind)
-                    if kept and is_new and kind:
+                    if is_new and kind:
                         kept.keep(batch.sequence, answer)
                 else:
                     answer = kept.again(batch.sequence)

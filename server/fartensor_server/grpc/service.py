@@ -59,11 +59,11 @@ class TensorsService:
         sessions = self._sessions
         with self._caller(context) as credential:
             request = codec.parse(pb.OpenRequest, next(messages, b""))
-            if not 1 <= request.protocol <= PROTOCOL:
+            if request.protocol != PROTOCOL:
                 raise errors.ProtocolError(
                     f"the client (fartensor {errors.quote(request.version)}) speaks protocol "
-                    f"{request.protocol}, but the server (fartensor {VERSION}) speaks up to "
-                    f"{PROTOCOL}; upgrade the server"
+                    f"{request.protocol}, but the server (fartensor {VERSION}) speaks {PROTOCOL}; "
+                    f"upgrade the {'client' if request.protocol < PROTOCOL else 'server'}"
                 )
             sessions.draining.check()
             if request.session:
@@ -71,7 +71,7 @@ class TensorsService:
             else:
                 peer = unquote(context.peer()).partition(":")[2]
                 spare = _metadata(context, rpc.SPARE) is not None
-                session = sessions.open(credential, peer, request.resumable, spare)
+                session = sessions.open(credential, peer, spare)
         return pb.OpenReply(
             session=session.id,
             version=VERSION,
