@@ -17,7 +17,7 @@ from fartensor_server.grpc.answers import replies
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Key, Store
 from fartensor_server.users import OWNER, Credential, Users
-from tests.support.wire import DEFINE, FILL, FIRST_CALL, FREE, LIST, REPLAY, call
+from tests.support.wire import FILL, FIRST_CALL, FREE, LIST, STRETCH, call
 
 PER_SESSION = 200
 
@@ -59,11 +59,14 @@ def _setup():
     return pb.Batch(calls=calls, code=[*code, LIST, 4, 0, 4, 1, 2], data=np.arange(6.0).tobytes())
 
 
-def _routine(rng):
-    """It takes two tensors, writes to the first, and gives its handle 3."""
-    calls = [call(rng.choice(list(OPS)), 1), call("negative", 1, 0, writes=True), call("add", 2)]
-    code = [FIRST_CALL, 0, 1, 2, FIRST_CALL + 1, 0, 0, 0, FIRST_CALL + 2, 0, 2, 2, 3, FREE, 2]
-    return pb.Batch(calls=calls, code=code).SerializeToString()
+def _add_stretches(rng, batch, operands, count):
+    """Ops that repeat often enough to be replayed. They write to a tensor, and leave a view."""
+    first = FIRST_CALL + len(batch.calls)
+    batch.calls.extend([call(rng.choice(list(OPS)), 1), call("negative", 1, 0, writes=True)])
+    batch.calls.append(call("permute_dims", 1))
+    a, b, kept = operands
+    body = [first, 0, b, 20, first + 1, 0, a, a, first + 2, 0, rng.choice([a, 20]), kept, FREE, 20]
+    batch.code.extend([FREE, kept, STRETCH, 12, count, *body] * 4)
 
 
 def _made_up(rng):
@@ -100,13 +103,9 @@ def _made_up(rng):
             data = rng.randbytes(rng.randrange(30))
             batch.code.extend([FILL, handle(), number(), len(data)])
             batch.data += data
-        elif choice < 0.82:
-            body = _routine(rng) if rng.random() < 0.5 else _mutated(rng, _routine(rng))
-            batch.code.extend([DEFINE, 12, 2, len(body), 1, rng.choice([3, 3, number()])])
-            batch.data += body
         elif choice < 0.88:
-            handles = [handle() % 4, handle() % 4, rng.randrange(5, 12)]
-            batch.code.extend([REPLAY, 12, 0, rng.choice([2, 2, number()]), 3, 1, *handles, 0])
+            operands = handle() % 4, handle() % 4, rng.randrange(5, 12)
+            _add_stretches(rng, batch, operands, rng.choice([4, 4, 4, number()]))
         else:
             batch.code.extend([FREE, rng.randrange(5, 14)])
     named, grant = {"name": rng.choice(NAMES), "handle": handle()}, {"name": "a", "user": "b"}

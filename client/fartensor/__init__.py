@@ -419,7 +419,6 @@ from fartensor._stats import Stats
 from fartensor._store import Store, StoredTensor
 from fartensor._tensor import Tensor
 from fartensor._tensor_list import TensorList
-from fartensor._tracing import JitError
 from fartensor._transfer import fetch
 from fartensor_protos.errors import (
     ArgumentError,
@@ -470,7 +469,6 @@ __all__ = [
     "GradientError",
     "HandleError",
     "InternalError",
-    "JitError",
     "LimitError",
     "LinAlgError",
     "NotFoundError",

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _connect, _tracing, _transfer
+from fartensor import _connect, _transfer
 from fartensor._autograd import recording
 from fartensor._autograd.mode import mode
 from fartensor._device import Device
 from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
 from fartensor._tensor import Storage, Tensor, history_of
-from fartensor._tracing import traces
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import FLOAT64, INT64, DType, floating_or_double, narrowed, promote
 from fartensor_protos.errors import (
@@ -96,10 +95,7 @@ def apply(
     if more is not None:
         more += [_new_tensor(device, spec, Storage(), None) for spec in outputs[1:]]
         handles += [tensor._handle for tensor in more]
-    command = call, current_site(), handles, scalars
-    if traces and (trace := _tracing.current()):
-        trace.note(command, operands, (out, *(more or ())), tracked)
-    device.session._outbox.put(command)
+    device.session._outbox.put((call, current_site(), handles, scalars))
     if tracked:
         recording.record(op, operands, params, (out, *(more or ())), target is not None)
     return out
@@ -123,10 +119,7 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
     result = _new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
     result._scalar = False
-    command = call, current_site(), [x._handle, result._handle], b""
-    if traces and (trace := _tracing.current()):
-        trace.note(command, (x,), (result,), False)
-    device.session._outbox.put(command)
+    device.session._outbox.put((call, current_site(), [x._handle, result._handle], b""))
     history = x._history or history_of(x)
     if layout is not None:
         result._history = history
@@ -165,12 +158,8 @@ def index_dtype(x: Tensor) -> DType:
 
 
 def check(x: Tensor) -> None:
-    """Wait until the server has come to `x`, and raise its failure, if it has one.
-
-    Under `jit` the failure is left for a later read.
-    """
-    if not (traces and _tracing.current()):
-        x._device.session._ask(pb.Request(check=x._handle))
+    """Wait until the server has come to `x`, and raise its failure, if it has one."""
+    x._device.session._ask(pb.Request(check=x._handle))
 
 
 def mixed(op: str, one: Device, other: Device) -> DeviceError:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from fartensor import _creation, _dispatch, _progress, _tracing, _traffic, _transfer
+from fartensor import _creation, _dispatch, _progress, _traffic, _transfer
 from fartensor._device import Device
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
@@ -17,7 +17,6 @@ from fartensor_protos.v1 import service_pb2 as pb
 
 def upload(payloads: Iterable[Payload], device: Device) -> list[Tensor]:
     """A tensor for each payload, once the server has them all; or an error, and none."""
-    _tracing.refuse("load a file")
     outbox = device.session._outbox
     tensors = []
     unconfirmed: deque[tuple[Ticket, int]] = deque()
@@ -78,7 +77,6 @@ def download(tensor: Tensor) -> Iterator[memoryview]:
         yield as_bytes(_transfer.to_host(tensor))
         _progress.refresh()
         return
-    _tracing.refuse_wait()
     _dispatch.check(tensor)  # If it failed, its shape may have too many blocks to list.
     outbox = tensor.device.session._outbox
     asked: deque[tuple[Ticket, list[memoryview]]] = deque()

@@ -12,11 +12,12 @@ from itertools import count
 from queue import Empty, SimpleQueue
 
 from fartensor._backlog import Backlog, Sent
+from fartensor._batching import Begin, Item, take
 from fartensor._ticket import OnTraffic, Sink, Ticket
 from fartensor_protos import codec
-from fartensor_protos.commands import Command, Define, Fill, ListCommand, Replay
+from fartensor_protos.commands import Apply, Fill, ListCommand
 from fartensor_protos.errors import Error
-from fartensor_protos.limits import CHUNK_BYTES, KIB, MAX_BATCH_CALLS
+from fartensor_protos.limits import KIB
 from fartensor_protos.v1 import service_pb2 as pb
 
 # Queued commands leave within one tick. After many empty ticks the sender sleeps until woken.
@@ -28,8 +29,6 @@ _TICKS_BEFORE_SLEEP = 50
 STRIDE = 4096
 STRIDES_IN_FLIGHT = 8
 
-_BATCH_HANDLES = 1 << 14
-
 
 class Outbox:
     """Commands in program order, cut into numbered batches, and the requests awaiting replies."""
@@ -40,7 +39,7 @@ class Outbox:
         self.on_interrupt: Callable[[], object] = lambda: None
         """Called when Ctrl-C ends a wait."""
         self.on_traffic: OnTraffic | None = None
-        self._queue: deque[Command | Ticket] = deque()
+        self._queue: deque[Item] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
         self._asleep = False
         self._credit = STRIDE
@@ -51,7 +50,7 @@ class Outbox:
         self._stream = 0
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
 
-    def put(self, command: Command, cost: int = 1) -> None:
+    def put(self, command: Apply | Fill | ListCommand, cost: int = 1) -> None:
         """Queue a command. This waits only if the server is far behind."""
         self._queue.append(command)
         self._credit -= cost
@@ -69,6 +68,10 @@ class Outbox:
         if self._asleep:
             self._asleep = False
             self._wake.put(None)
+
+    def mark(self, item: Begin | None) -> None:
+        """Queue the beginning or the end of a call under `jit`. This never waits or raises."""
+        self._queue.append(item)
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         """Queue a request, and have everything sent now."""
@@ -157,16 +160,21 @@ class Outbox:
                 quiet = 0
             self._asleep = False
             # What is recorded meanwhile waits for its own tick, or batches would shrink to one op.
-            left = len(queue)
+            left, urgent = len(queue), not quiet
             while left > 0 and self.error is None:
                 with self._taking:
                     if stream != self._stream:
                         break
-                    sent = self._backlog.add(*_take(queue, left))
-                left -= len(sent.commands) + (sent.ticket is not None)
+                    commands, ticket, items = take(queue, left, urgent)
+                    if not items:
+                        break
+                    left -= items
+                    if not (commands or ticket):
+                        continue
+                    sent = self._backlog.add(commands, ticket)
                 quiet = 0
                 yield self._encoded(sent)
-                del sent  # Or it would keep an upload's source alive.
+                del sent, commands  # Or it would keep an upload's source alive.
         self._wake.put(None)  # The last wake-up may have been meant for another.
 
     def _encoded(self, sent: Sent) -> bytes:
@@ -199,30 +207,3 @@ class Outbox:
 def _fresh(error: Error) -> Error:
     # One instance, raised again and again, would collect every traceback.
     return type(error)(*error.args)
-
-
-def _take(queue: deque[Command | Ticket], most: int) -> tuple[list[Command], Ticket | None]:
-    """One batch's worth from the front of the queue."""
-    commands: list[Command] = []
-    handles = nbytes = 0
-    for _ in range(min(most, MAX_BATCH_CALLS)):
-        full = nbytes >= CHUNK_BYTES or handles >= _BATCH_HANDLES
-        if full and not isinstance(queue[0], Ticket):
-            break
-        item = queue.popleft()
-        if type(item) is int:
-            pass
-        elif isinstance(item, tuple):
-            handles += len(item[2])
-        elif isinstance(item, Ticket):
-            return commands, item
-        elif isinstance(item, Replay):
-            handles += len(item.handles)
-        elif isinstance(item, Define):
-            nbytes += len(item.body)
-        elif isinstance(item, ListCommand):
-            handles += len(item.words)
-        elif isinstance(item, Fill):
-            nbytes += len(item.data)
-        commands.append(item)
-    return commands, None

@@ -16,7 +16,6 @@ from fartensor import (
     _manipulation,
     _reductions,
     _selection,
-    _tracing,
 )
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
@@ -28,7 +27,6 @@ def flatnonzero(x: Operand, /) -> Tensor:
     x = _dispatch.as_tensor(x)
     # `x[mask] += 1` asks twice about one mask.
     asked, storage = (x._storage.version, x._spec, x._layout), x._storage
-    _tracing.refuse("make a tensor whose shape depends on values", "choose with where()")
     known, count = storage.nonzero
     if known != asked:
         count = int(_reductions.count_nonzero(x))

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
-from fartensor import _sites, _tracing
+from fartensor import _sites
 from fartensor._device import Device
 from fartensor._endpoint import CaCert, Endpoint, Metadata
 from fartensor._outbox import Outbox
@@ -168,7 +168,6 @@ class Session:
         self, request: pb.Request, sink: Callable[[memoryview], None] | None = None
     ) -> pb.Reply:
         """Make a round trip, and raise the failure that it brings back, if any."""
-        _tracing.refuse_wait()
         self._round_trips += 1
         reply = self._outbox.request(request, sink).wait()
         raise_failure(reply)

@@ -53,13 +53,13 @@ class History:
         self.place = place
 
 
-class _SharedHandle:
-    """Frees a handle when the last of several tensors has let go of it."""
+class SharedHandle:
+    """Frees a handle when the last of its holders has let go of it."""
 
     __slots__ = ("handle", "outbox")
 
-    def __init__(self, outbox: Outbox) -> None:
-        self.outbox, self.handle = outbox, 0
+    def __init__(self, outbox: Outbox, handle: int = 0) -> None:
+        self.outbox, self.handle = outbox, handle
 
     def __del__(self) -> None:
         if self.handle:
@@ -166,7 +166,7 @@ class Tensor:
     _storage: Storage
     _layout: Layout | None  # None for a whole storage.
     _scalar: bool  # A computed 0-d result. As with a NumPy scalar, `+=` rebinds it.
-    _shared: _SharedHandle | None  # If there is one, it frees the handle.
+    _shared: SharedHandle | None  # If there is one, it frees the handle.
     _history: History | None  # None until the tensor has a view or requires grad.
     _place: tuple[Place, Place | None] | None  # A place of its history, and its own at that time.
     _grad: Tensor | None
@@ -645,7 +645,7 @@ def history_of(x: Tensor) -> History:
 def twin(x: Tensor) -> Tensor:
     """Another object for the same handle, with no past. It costs the server nothing."""
     if x._shared is None:
-        fresh = _SharedHandle(x._device.session._outbox)
+        fresh = SharedHandle(x._device.session._outbox)
         if x._shared is None:  # Another thread may have come between.
             fresh.handle, x._shared = x._handle, fresh
     other = object.__new__(Tensor)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _creation, _dispatch, _tracing
+from fartensor import _connect, _creation, _dispatch
 from fartensor._autograd import lists as gradients
 from fartensor._autograd.graph import Place
 from fartensor._autograd.recording import place_of
@@ -268,7 +268,6 @@ class TensorList:
     @contextmanager
     def _using(self, op: str) -> Iterator[Slots[_Element]]:
         """Within this, slots change before the command is queued, which Ctrl-C cannot undo."""
-        _tracing.refuse("use a TensorList", "use a Python list")
         with self._lock:
             try:
                 if not self._handle:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _dlpack, _progress, _tracing, _traffic
+from fartensor import _dispatch, _dlpack, _progress, _traffic
 from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
@@ -87,11 +87,6 @@ def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
 
 
 def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
-    if _tracing.traces and (trace := _tracing.current()):
-        with _tracing.tracing(None):
-            constant = _upload(array, dtype, device)
-        trace.uploaded.add(constant._handle)
-        return constant.copy()  # Each replay starts from these values, whatever it writes.
     params = (("shape", array.shape), ("dtype", dtypes.name_of(dtype)))
     tensor = _dispatch.apply("zeros", (), params, device)
     tensor._scalar = False
@@ -144,7 +139,6 @@ def peek(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
 
 
 def _read_all(tensors: Sequence[Tensor], *, report: bool) -> tuple[NDArray[Any], ...]:
-    _tracing.refuse_wait()
     # They only peek, so that the one failure which is raised is the only one to count as reported.
     downloads = [_Download(x, None, peek=True) for x in tensors]
     tickets = []

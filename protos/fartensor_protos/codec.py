@@ -4,7 +4,7 @@ Bulk data is field 1 of both messages. It is written and found by hand, because 
 protobuf `bytes` field costs two more copies of every chunk.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError, Message
 
 from fartensor_protos import limits
 from fartensor_protos.call_codec import decode_call, encode_call
-from fartensor_protos.commands import Call, Command, Define, Fill, ListAction, ListCommand, Replay
+from fartensor_protos.commands import Call, Command, Fill, ListAction, ListCommand, Stretch
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _LIST, _DEFINE, _REPLAY, _FIRST_CALL = range(6)
+_FREE, _FILL, _LIST, _STRETCH, _FIRST_CALL = range(5)
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)
@@ -68,7 +68,7 @@ def encode_batch(
     code: list[int] = []
     scalars: list[bytes] = []
     data: list[bytes | memoryview] = []
-    for command in commands:
+    for command in _flattened(commands):
         if isinstance(command, tuple):
             call, site, handles, values = command
             code += (opcodes.setdefault(call, _FIRST_CALL + len(opcodes)), site)
@@ -76,15 +76,8 @@ def encode_batch(
             scalars.append(values)
         elif isinstance(command, int):
             code += (_FREE, command)
-        elif isinstance(command, Replay):
-            counts = command.inputs, len(command.handles), len(command.written)
-            code += (_REPLAY, command.routine, command.site, *counts)
-            code += command.handles
-            code += command.written
-        elif isinstance(command, Define):
-            counts = command.inputs, len(command.body), len(command.outputs)
-            code += (_DEFINE, command.handle, *counts, *command.outputs)
-            data.append(command.body)
+        elif isinstance(command, Stretch):
+            code += (_STRETCH, command.function, len(command.commands))
         elif isinstance(command, ListCommand):
             code += (_LIST, command.action, command.site, command.handle, len(command.words))
             code += command.words
@@ -111,6 +104,7 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
     calls = [_measured(encoded) for encoded in batch.calls]
     code, scalars = batch.code[:], batch.scalars
     commands: list[Command] = []
+    stretches: list[tuple[int, int, int]] = []
     at = scalars_at = data_at = 0
     end = len(code)
     try:
@@ -125,27 +119,15 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
             elif opcode == _FREE:
                 commands.append(code[at + 1])
                 at += 2
-            elif opcode == _REPLAY:
-                routine, site, inputs, count, writes = code[at + 1 : at + 6]
-                at += 6 + count + writes
-                handles, written = code[at - writes - count : at - writes], code[at - writes : at]
-                if inputs > count or (written and max(written) >= inputs):
-                    raise IndexError
-                commands.append(Replay(routine, site, inputs, handles, written))
-            elif opcode == _DEFINE:
-                handle, inputs, length, count = code[at + 1 : at + 5]
-                at += 5 + count
-                data_at += length
-                body = data[data_at - length : data_at]
-                commands.append(Define(handle, inputs, code[at - count : at], body))
+            elif opcode == _STRETCH:
+                stretches.append((len(commands), code[at + 1], code[at + 2]))
+                at += 3
             elif opcode == _LIST:
                 action, site, handle, count = code[at + 1 : at + 5]
                 at += 5 + count
                 commands.append(
                     ListCommand(ListAction(action), site, handle, code[at - count : at])
                 )
-            elif opcode != _FILL:
-                raise IndexError
             else:
                 length = code[at + 3]
                 commands.append(Fill(code[at + 1], code[at + 2], data[data_at : data_at + length]))
@@ -162,7 +144,28 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
     ):
         if used != given:
             raise ProtocolError(f"the commands need `{field}` of length {used}, not {given}")
-    return commands
+    return _nested(commands, stretches) if stretches else commands
+
+
+def _flattened(commands: Sequence[Command]) -> Iterator[Command]:
+    for command in commands:
+        yield command
+        if type(command) is Stretch:
+            yield from command.commands
+
+
+def _nested(flat: list[Command], stretches: list[tuple[int, int, int]]) -> list[Command]:
+    """Each stretch is given as its start in `flat`, its function and its length."""
+    commands: list[Command] = []
+    end = 0
+    for start, function, count in stretches:
+        inner = [x for x in flat[start : start + count] if isinstance(x, tuple | int)]
+        if start < end or len(inner) != count:
+            raise ProtocolError(f"a stretch is not followed by {count} ops and frees of its own")
+        commands += flat[end:start]
+        commands.append(Stretch(function, inner))
+        end = start + count
+    return commands + flat[end:]
 
 
 def interned(call: Call) -> Call:

@@ -71,31 +71,15 @@ class ListCommand:
 
 
 @dataclass(frozen=True, slots=True)
-class Define:
-    """Keep a routine under this handle."""
+class Stretch:
+    """Commands that are likely to come again, with other handles. They mean what they always do."""
 
-    handle: int
-    inputs: int
-    outputs: Sequence[int]
-    """The routine's own handles for its results."""
-    body: bytes | memoryview
-    """A batch of ops and frees, whose handles count up from those of the inputs."""
+    function: int
+    """A handle, with which the server drops what it has kept in order to replay them."""
+    commands: Sequence[Apply | Free]
 
 
-@dataclass(slots=True)
-class Replay:
-    """Run a routine."""
-
-    routine: int
-    site: int
-    inputs: int
-    handles: list[int]
-    """The inputs, then the results."""
-    written: Sequence[int]
-    """The places, among the inputs, of those that it writes to."""
-
-
-Command: TypeAlias = Apply | Free | Fill | ListCommand | Define | Replay
+Command: TypeAlias = Apply | Free | Fill | ListCommand | Stretch
 
 
 class Counts(NamedTuple):

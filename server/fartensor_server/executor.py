@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fartensor_protos import ops
-from fartensor_protos.commands import Call, Command, Counts, Define, Fill, ListCommand, Replay
+from fartensor_protos.commands import Call, Command, Counts, Fill, ListCommand, Stretch
 from fartensor_protos.dtypes import BOOL
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_protos.names import Stored
@@ -75,7 +75,6 @@ class Executor:
             self._arenas,
             self._scheduler,
             self._runner,
-            self._run,
             lambda device: Executor([device], store, user, fusion=fusion),
         )
         counted = metrics.OPS, metrics.KERNELS, metrics.FUSED_PROGRAMS, metrics.FUSED_OPS
@@ -216,8 +215,9 @@ class Executor:
         self.flush()
         self._wait_for_devices()
         with self._arenas:
-            for handle in [*self._handles, *self._handles.lists, *self._handles.routines]:
+            for handle in [*self._handles, *self._handles.lists]:
                 self._handles.free(handle)
+            self._handles.drop_recordings()
         self._arenas.close()
         self.report()
 
@@ -234,14 +234,13 @@ class Executor:
                 call, site, handles, scalars = command
                 if call.op in ops.VIEWS or window or not at_once(call, site, handles, scalars):
                     self._apply(call, site, handles, scalars)
-            elif isinstance(command, Replay):
-                self._replay(command)
+            elif isinstance(command, Stretch):
+                if not self._replays.run(command):
+                    self._run(command.commands)
             elif isinstance(command, Fill):
                 self._fill(command)
-            elif isinstance(command, ListCommand):
-                self._run_list(command)
             else:
-                self._define(command)
+                self._run_list(command)
 
     def _take_in(self, handle: int, view: View) -> None:
         self._uses_store = True
@@ -348,24 +347,6 @@ class Executor:
             self._failures.add(failure)
         if failure:
             self._fail_results(self._lists.refuse(command, failure), failure)
-
-    def _define(self, command: Define) -> None:
-        try:
-            self._replays.define(command)
-        except Exception as error:
-            self._failures.add(Failure.of(error, "jit", order=self._runner.ops))
-
-    def _replay(self, command: Replay) -> None:
-        try:
-            self._replays.replay(command)
-        except Exception as error:
-            self._scheduler.flush()
-            failure = Failure.of(error, "jit", command.site, self._runner.ops)
-            self._failures.add(failure)
-            for at in command.written:
-                if (target := self._handles.get(command.handles[at])) is not None:
-                    self._runner.spoil([target], True, failure)
-            self._fail_results(command.handles[command.inputs :], failure)
 
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""

@@ -1,11 +1,11 @@
 """A session's handle table: its tensors and its lists."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from fartensor_protos.errors import HandleError, LimitError, ProtocolError
 from fartensor_protos.limits import MAX_HANDLES
 from fartensor_server.failures import Failure
-from fartensor_server.routines import Routine
+from fartensor_server.recording import Recording
 from fartensor_server.storage import View
 
 
@@ -24,9 +24,10 @@ class Handles(dict[int, View]):
 
     def __init__(self) -> None:
         self.lists: dict[int, Slots] = {}
-        self.routines: dict[int, Routine] = {}
+        self.recordings: dict[int, dict[Hashable, Recording]] = {}
+        """By function. They are charged as memory, so they take no room here."""
         self._room = MAX_HANDLES
-        """For tensors, after the routines, the lists and their elements."""
+        """For tensors, after the lists and their elements."""
         self._overflowed = False
         self._last_refused = -1
 
@@ -39,18 +40,9 @@ class Handles(dict[int, View]):
             self._overflowed = True
             raise _too_many()
 
-    def check_new(self, handles: Sequence[int], besides: int) -> None:
-        """Raise unless these handles can be added, and some more besides."""
-        self.check_room(len(handles) + besides)
-        if len(set(handles)) < len(handles) or not all(map(self.can_add, handles)):
-            raise ProtocolError("a handle for a result is already in use")
-
-    def add_routine(self, handle: int, routine: Routine) -> None:
-        if handle in self.routines:
-            raise ProtocolError(f"handle {handle} is already in use")
-        self.check_new([handle], routine.weight)
-        self.routines[handle] = routine
-        self._room -= routine.weight
+    def can_add_all(self, handles: Sequence[int]) -> bool:
+        fits = len(self) + len(handles) <= self._room
+        return fits and self.keys().isdisjoint(handles) and self.lists.keys().isdisjoint(handles)
 
     def can_add(self, handle: int) -> bool:
         return len(self) < self._room and handle not in self and handle not in self.lists
@@ -91,18 +83,22 @@ class Handles(dict[int, View]):
         return _let_go(view)
 
     def free(self, handle: int) -> int:
-        """Release a tensor, a list or a routine. An unknown handle is ignored."""
+        """Release a tensor, a list or a function. An unknown handle is ignored."""
         view = self.pop(handle, None)
         if view is not None:
             return _let_go(view)
-        if (routine := self.routines.pop(handle, None)) is not None:
-            self._room += routine.weight
-            routine.forget_recording()
+        for recording in self.recordings.pop(handle, {}).values():
+            recording.close()
         slots = self.lists.pop(handle, None)
         if slots is None:
             return 0
         self._room += 1 + len(slots)
         return sum(map(_let_go, slots.values()))
+
+    def drop_recordings(self) -> None:
+        while self.recordings:
+            for recording in self.recordings.popitem()[1].values():
+                recording.close()
 
     def views(self) -> list[View]:
         return [view for table in (self, *self.lists.values()) for view in table.values()]

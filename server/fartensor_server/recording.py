@@ -5,10 +5,10 @@ A replay copies its inputs in, launches, and copies the results out. Until then 
 nothing, so after any error the routine can still run in the ordinary way, which reports it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command
 from fartensor_protos.dtypes import name_of
+from fartensor_protos.errors import ShapeError
 from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES
-from fartensor_protos.spec import Layout, Spec, is_row_major
+from fartensor_protos.spec import Layout, Spec, contiguous, is_row_major, layout_of
 from fartensor_server.buffers import Arena
 from fartensor_server.devices import Device
 from fartensor_server.failures import Failure
@@ -27,6 +28,7 @@ from fartensor_server.storage import Storage, View
 
 # Copying this much in takes about as long as a recording saves on one op.
 _INPUT_BYTES_PER_OP = 32 * KIB
+_BYTES_PER_COMMAND = 256  # The Python objects of a routine, its key and its launches.
 
 
 class Rehearsal(Protocol):
@@ -37,6 +39,15 @@ class Rehearsal(Protocol):
     def view_of(self, handle: int) -> View: ...
 
 
+class _Output(NamedTuple):
+    """A view that the routine leaves behind."""
+
+    source: int
+    """Of its storage: a place among the inputs, followed by the storages that the routine makes."""
+    spec: Spec
+    layout: Layout
+
+
 class Recording:
     """It is good for inputs of the specs that it was made for."""
 
@@ -45,21 +56,31 @@ class Recording:
     ) -> None:
         """Raises any error if the routine cannot be recorded."""
         assert isinstance(arena.backend, FusingBackend)
-        self._arena, self._specs = arena, specs
+        self.routine, self._arena = routine, arena
         notes = self._notes = _Notes(arena.backend, arena)
         try:
             executor = make(Device.of(notes, MAX_RECORDING_BYTES))
             for handle, spec in zip(routine.inputs, specs, strict=True):
                 params = ("shape", spec.shape), ("dtype", name_of(spec.dtype))
                 executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
-            self._inputs = [notes.end(executor.view_of(x)) for x in routine.inputs]
+            given = [executor.view_of(x).storage for x in routine.inputs]
+            self._inputs = list(map(notes.end, given))
             notes.launches.clear()
             executor.run(routine.commands)
             if executor.sync():
                 raise MemoryError
-            self._finals = [notes.end(executor.view_of(x)) for x in routine.inputs]
-            self._outputs = [notes.end(executor.view_of(x)) for x in routine.outputs]
-            notes.charge(notes.workspace)
+            self._finals = list(map(notes.end, given))
+            outputs = list(map(executor.view_of, routine.outputs))
+            storages = list(dict.fromkeys([*given, *[view.storage for view in outputs]]))
+            self._made = list(map(notes.end, storages[len(given) :]))
+            places = {storage: at for at, storage in enumerate(storages)}
+            self._outputs = [
+                _Output(places[x.storage], x.spec, x.layout or contiguous(x.spec)) for x in outputs
+            ]
+            for at, spec, _ in self._outputs:
+                if at < len(specs) and spec.dtype.itemsize > specs[at].dtype.itemsize:
+                    raise ShapeError("at another offset, this view might not be aligned")
+            notes.charge(notes.workspace + _BYTES_PER_COMMAND * len(routine.commands))
             self.kernels = len(notes.launches)
             self._launch = arena.backend.record(notes.launches)
         except BaseException:
@@ -67,50 +88,58 @@ class Recording:
             raise
 
     @staticmethod
-    def may_pay(routine: Routine, views: Sequence[View], arena: Arena) -> bool:
-        backend, nbytes = arena.backend, sum([view.spec.nbytes for view in views])
+    def may_pay(routine: Routine, specs: Sequence[Spec], arena: Arena) -> bool:
+        backend, nbytes = arena.backend, sum([spec.nbytes for spec in specs])
         small = nbytes <= min(routine.ops * _INPUT_BYTES_PER_OP, MAX_RECORDING_BYTES)
         return small and isinstance(backend, FusingBackend) and backend.records
 
-    def replay(self, views: Sequence[View], written: Sequence[int]) -> list[View] | None:
-        """The results; or None, with nothing changed, if the routine has to run as usual."""
-        arena = self._arena
-        for view, spec in zip(views, self._specs, strict=True):
-            storage = view.storage
-            if view.spec != spec or storage.arena is not arena or storage.failure:
+    def replay(self, views: Sequence[View]) -> list[View] | None:
+        """The outputs; or None, with nothing changed, if the routine has to run as usual."""
+        arena, written = self._arena, self.routine.written
+        for view in views:
+            if view.storage.arena is not arena or view.storage.failure:
                 return None
             # With other strides, a reshape could be a view here and a copy there.
-            if not is_row_major(spec, view.layout):
+            if not is_row_major(view.spec, view.layout):
                 return None
-        for at in written:
-            if sum([view.storage is views[at].storage for view in views]) > 1:
+        if written:
+            uses = Counter([view.storage for view in views])
+            if any(uses[views[at].storage] > 1 for at in written):
                 return None
-        results = []
+        made = []
         try:
             for at in written:
                 views[at].storage.unshare()
-            for spec, _, _ in self._outputs:
-                results.append(View(Storage(spec, arena, arena.allocate(spec)), spec))
+            for spec, _, _ in self._made:
+                made.append(View(Storage(spec, arena, arena.allocate(spec)), spec))
             if not self._notes.nbytes:  # It has given way to those allocations.
                 raise MemoryError
             for view, (_, copy, array) in zip(views, self._inputs, strict=True):
                 copy(view.array(), array)
             self._launch()
-            for view, (_, copy, array) in zip(results, self._outputs, strict=True):
+            for view, (_, copy, array) in zip(made, self._made, strict=True):
                 copy(array, view.array())
         except Exception:
-            for view in results:
+            for view in made:
                 view.storage.drop_buffer()
             return None
         for at in written:
             _, copy, array = self._finals[at]
             copy(array, views[at].array())
-        return results
+        sources = [*views, *made]
+        return [_within(sources[at], spec, layout) for at, spec, layout in self._outputs]
 
     def close(self) -> None:
         self._notes.release()
         self._inputs = self._finals = []
         self._launch = bool
+
+
+def _within(source: View, spec: Spec, layout: Layout) -> View:
+    """The view that has this layout, counted from the first element of a row-major `source`."""
+    if source.layout:
+        layout = layout_of(spec.shape, layout.strides, layout.offset + source.layout.offset)
+    return source.derive(spec, layout)
 
 
 class _Notes(FusingBackend[Any]):
@@ -126,10 +155,11 @@ class _Notes(FusingBackend[Any]):
         self._arrays: list[Any] = []
         self._spares: defaultdict[Spec, list[Any]] = defaultdict(list)
 
-    def end(self, view: View) -> tuple[Spec, Callable[..., object], Any]:
+    def end(self, storage: Storage) -> tuple[Spec, Callable[..., object], Any]:
         """For an input or a result: its spec, the kernel that copies it, and its array."""
-        copy = self._real.prepare(_copy_of(view.spec)).run if view.spec.size else lambda *_: None
-        return view.spec, copy, view.array()
+        spec = storage.spec
+        copy = self._real.prepare(_copy_of(spec)).run if spec.size else lambda *_: None
+        return spec, copy, View(storage, spec).array()
 
     def charge(self, nbytes: int) -> None:
         """Without the arena's search for room: a recording is never worth an eviction."""

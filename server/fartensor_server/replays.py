@@ -1,22 +1,26 @@
-"""Defines and replays a session's routines."""
+"""Notices the stretches of a session's ops that repeat, and replays them from recordings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 
-from fartensor_protos.commands import Command, Define, Replay
-from fartensor_protos.errors import HandleError, ProtocolError
+from fartensor_protos.commands import Stretch
+from fartensor_protos.limits import MAX_BATCH_CALLS, MAX_BATCH_HANDLES, MAX_RECORDINGS
 from fartensor_server.buffers import Arenas
 from fartensor_server.devices import Device
 from fartensor_server.handles import Handles
 from fartensor_server.recording import Recording, Rehearsal
-from fartensor_server.routines import Routine
+from fartensor_server.routines import Routine, outline
 from fartensor_server.runner import Runner
 from fartensor_server.scheduler import Scheduler
-from fartensor_server.storage import View
+
+# A recording costs as much to make as several ordinary runs, and saves nothing on a few ops.
+_RECORD_AT_SIGHTING = 3
+_MIN_COMMANDS = 4
+_MAX_SIGHTINGS = 1024
 
 
 class Replays:
-    """A routine runs as its ops would have, one by one; or, if it is small, as a recording."""
+    """A replay leaves what the stretch's commands would have left, or else does nothing."""
 
     def __init__(
         self,
@@ -24,66 +28,63 @@ class Replays:
         arenas: Arenas,
         scheduler: Scheduler,
         runner: Runner,
-        run: Callable[[Sequence[Command]], None],
         rehearsal: Callable[[Device], Rehearsal],
     ) -> None:
         self._handles, self._arenas = handles, arenas
         self._scheduler, self._runner = scheduler, runner
-        self._run, self._rehearsal = run, rehearsal
+        self._rehearsal = rehearsal
+        self._sightings: dict[int, int] = {}
+        """By the hash of a key. Each is recorded once at most, so that none can thrash."""
 
-    def define(self, command: Define) -> None:
-        self._handles.add_routine(command.handle, Routine(command))
+    def run(self, stretch: Stretch) -> bool:
+        """Gives False if the commands have to run one by one."""
+        table, runner = self._handles, self._runner
+        if self._scheduler.window or runner.cancelling or runner.timings:
+            return False
+        if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_BATCH_CALLS:
+            return False
+        parts, numbers = outline(stretch.commands)
+        specs = [view and view.spec for view in map(table.get, numbers)]
+        key = stretch.function, parts, *specs
+        recording = table.recordings.get(stretch.function, {}).get(key)
+        if recording is None and len(parts) <= 4 * MAX_BATCH_HANDLES and self._is_due(key):
+            with suppress(Exception):  # Whatever it was, the ordinary run will meet it too.
+                recording = self._record(stretch, key, numbers)
+        if recording is None:
+            return False
 
-    def replay(self, command: Replay) -> None:
-        """If it raises, none of the routine has run."""
-        table, runner, inputs = self._handles, self._runner, command.inputs
-        routine = table.routines.get(command.routine)
-        if routine is None:
-            raise HandleError("the function is not on the server, which was at a limit")
-        if (inputs, len(command.handles) - inputs) != (len(routine.inputs), len(routine.outputs)):
-            raise ProtocolError("the routine has other numbers of inputs and results")
-        views = [table[handle] for handle in command.handles[:inputs]]
-        table.check_new(command.handles[inputs:], inputs)
-        results = None
-        if not (self._scheduler.window or runner.cancelling or runner.timings):
-            if not routine.tried_recording:
-                self._record(routine, views)
-            if recording := routine.recording:
-                results = recording.replay(views, command.written)
+        routine, handles = recording.routine, list(numbers)
+        if not table.can_add_all([handles[number] for number in routine.made]):
+            return False
+        results = recording.replay([table[handles[number]] for number in routine.inputs])
         if results is None:
-            self._run_op_by_op(routine, views, command.handles[inputs:])
-            return
-        assert recording is not None
+            return False
         runner.ops += routine.ops
         runner.kernels += recording.kernels
-        for handle, view in zip(command.handles[inputs:], results, strict=True):
-            table.add(handle, view)
+        for number, view in zip(routine.outputs, results, strict=True):
+            table.add(handles[number], view)
+        for number in routine.dropped:
+            table.free(handles[number])
+        return True
 
-    def _record(self, routine: Routine, views: list[View]) -> None:
-        routine.tried_recording = True
-        devices = {command[0].device for command in routine.commands if isinstance(command, tuple)}
-        with suppress(Exception):  # Whatever it was, the ordinary run will meet it too.
-            (device,) = devices
-            arena = self._arenas[device]
-            if Recording.may_pay(routine, views, arena):
-                specs = [view.spec for view in views]
-                routine.recording = Recording(routine, specs, arena, self._rehearsal)
-                arena.on_shortage = self._forget_recordings
+    def _is_due(self, key: Hashable) -> bool:
+        if len(self._sightings) >= _MAX_SIGHTINGS:
+            self._sightings.clear()
+        digest = hash(key)
+        self._sightings[digest] = self._sightings.get(digest, 0) + 1
+        return self._sightings[digest] == _RECORD_AT_SIGHTING
 
-    def _forget_recordings(self) -> None:
-        for routine in self._handles.routines.values():
-            routine.forget_recording()
-
-    def _run_op_by_op(self, routine: Routine, views: list[View], results: Sequence[int]) -> None:
-        table = self._handles
-        for handle, view in zip(routine.inputs, views, strict=True):
-            table.add(handle, view)
-        try:
-            self._run(routine.commands)
-            for handle, own in zip(results, routine.outputs, strict=True):
-                if (made := table.get(own)) is not None:
-                    table[handle] = made
-                    made.storage.handles += 1
-        finally:
-            for handle in (*routine.inputs, *routine.leftovers):
-                table.free(handle)
+    def _record(self, stretch: Stretch, key: Hashable, numbers: dict[int, int]) -> Recording | None:
+        routine, handles = Routine(stretch.commands, numbers), list(numbers)
+        (device,) = {x[0].device for x in routine.commands if isinstance(x, tuple)}
+        arena = self._arenas[device]
+        specs = [self._handles[handles[number]].spec for number in routine.inputs]
+        if not Recording.may_pay(routine, specs, arena):
+            return None
+        recording = Recording(routine, specs, arena, self._rehearsal)
+        kept = self._handles.recordings.setdefault(stretch.function, {})
+        if len(kept) >= MAX_RECORDINGS:
+            kept.pop(next(iter(kept))).close()
+        kept[key] = recording
+        arena.on_shortage = self._handles.drop_recordings
+        return recording

@@ -1,59 +1,65 @@
-"""A routine: the ops of a function, which a client has defined so that it can replay them."""
+"""A routine: a stretch of ops and frees, apart from which tensors it is given."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Hashable, Mapping, Sequence
 
-from fartensor_protos import codec
-from fartensor_protos.commands import Command, Define
-from fartensor_protos.errors import LimitError, ProtocolError
-from fartensor_protos.limits import MAX_ROUTINE_BYTES, MAX_ROUTINE_OPS
-from fartensor_protos.v1 import service_pb2 as pb
-from fartensor_server.storage import View
-
-_BYTES_PER_HANDLE = 16
+from fartensor_protos import ops
+from fartensor_protos.commands import Apply, Free
+from fartensor_protos.errors import HandleError
 
 
-class Recorded(Protocol):
-    """A quicker way to run a routine."""
-
-    kernels: int
-
-    def replay(self, views: Sequence[View], written: Sequence[int]) -> list[View] | None: ...
-    def close(self) -> None: ...
+def outline(commands: Sequence[Apply | Free]) -> tuple[tuple[Hashable, ...], dict[int, int]]:
+    """What two stretches share if they do the same, and a number for each handle of this one."""
+    parts: list[Hashable] = []
+    mentioned: list[int] = []
+    for command in commands:
+        if isinstance(command, int):
+            parts.append(None)
+            mentioned.append(command)
+        else:
+            parts += command[0], command[3]
+            mentioned += command[2]
+    numbers = {handle: at for at, handle in enumerate(dict.fromkeys(mentioned))}
+    return (*parts, *map(numbers.__getitem__, mentioned)), numbers
 
 
 class Routine:
-    """Its handles are negative, which no client's can be, so it runs in its session's own table."""
+    """Its handles are the numbers of `outline`."""
 
-    def __init__(self, define: Define) -> None:
-        if len(define.body) > MAX_ROUTINE_BYTES:
-            raise LimitError(f"a routine can take at most {MAX_ROUTINE_BYTES} bytes")
-        self.commands: list[Command] = []
+    def __init__(self, commands: Sequence[Apply | Free], numbers: Mapping[int, int]) -> None:
+        self.commands: list[Apply | Free] = []
+        """Without the frees of what it did not make."""
         self.ops = 0
-        used = {~at for at in define.outputs}
-        for command in codec.decode_commands(*codec.unframe(pb.Batch, bytes(define.body))):
+        self.inputs: list[int] = []
+        self.made: list[int] = []
+        written, dropped = set(), set()
+        # For each live handle, the input of which it may be a view.
+        origins: dict[int, int | None] = {}
+        for command in commands:
             if isinstance(command, int):
-                self.commands.append(~command)
-                used.discard(~command)
-            elif isinstance(command, tuple):
-                call, site, handles, scalars = command
-                self.commands.append((call, site, [~at for at in handles], scalars))
-                used.update([~at for at in handles])
-                self.ops += 1
-            else:
-                raise ProtocolError("a routine can hold only ops and frees")
-        if self.ops > MAX_ROUTINE_OPS or define.inputs > MAX_ROUTINE_BYTES:
-            raise LimitError(f"a routine can have at most {MAX_ROUTINE_OPS} ops")
-        self.inputs: Sequence[int] = range(-1, ~define.inputs, -1)
-        self.outputs = [~at for at in define.outputs]
-        self.leftovers = list(used)
-        """The handles that may be in use when it has run, besides its inputs'."""
-        self.weight = 1 + len(define.outputs) + len(define.body) // _BYTES_PER_HANDLE
-        """How many handles it counts as."""
-        self.recording: Recorded | None = None
-        self.tried_recording = False
-
-    def forget_recording(self) -> None:
-        if self.recording:
-            self.recording.close()
-        self.recording = None
+                number = numbers[command]
+                if origins.pop(number, number) == number:
+                    dropped.add(number)
+                else:
+                    self.commands.append(number)
+                continue
+            call, site, handles, scalars = command
+            own, given = [numbers[handle] for handle in handles], call.tensors + call.writes
+            if not dropped.isdisjoint(own):
+                raise HandleError("a handle is used after it was freed")
+            for number in own[:given]:
+                if number not in origins:
+                    origins[number] = number
+                    self.inputs.append(number)
+            if call.writes:
+                written.add(origins[own[call.tensors]])
+            for number in own[given:]:
+                origins[number] = origins[own[0]] if call.op in ops.VIEWS else None
+                self.made.append(number)
+            self.commands.append((call, site, own, scalars))
+            self.ops += 1
+        self.written = [at for at, number in enumerate(self.inputs) if number in written]
+        """The places, among the inputs, of those that it may write to."""
+        self.outputs = [number for number, origin in origins.items() if origin != number]
+        """What it makes and does not free."""
+        self.dropped = list(dropped)
+        """What it frees and did not make."""

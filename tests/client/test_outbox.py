@@ -1,15 +1,18 @@
 """Batching and backpressure, with no socket."""
 
 import gc
+import math
 import threading
 import weakref
+from collections import deque
 
 import pytest
 
 from fartensor import _outbox
+from fartensor._batching import END, Begin, take
 from fartensor._outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
 from fartensor_protos import codec
-from fartensor_protos.commands import Call
+from fartensor_protos.commands import Call, Fill, Stretch
 from fartensor_protos.errors import UnavailableError
 from fartensor_protos.limits import CHUNK_BYTES, MAX_BATCH_CALLS
 from fartensor_protos.v1 import service_pb2 as pb
@@ -48,11 +51,26 @@ def test_batches_are_bounded_in_commands_and_bytes():
     assert [len(opened(next(batches))[1]) for _ in range(3)] == [MAX_BATCH_CALLS, 3, 1]
 
 
+def test_a_call_under_jit_leaves_whole_unless_somebody_waits():
+    def op(handle):
+        return NEGATE, 0, [1, handle], b""
+
+    running, upload, ticket = Begin(9), Fill(1, 0, b"x"), Outbox().request(pb.Request())
+    running.hold_until = math.inf
+    queue = deque([op(2), running, op(3), Begin(8), 3, END, upload, op(4)])
+    assert take(queue, len(queue), urgent=False) == ([op(2)], None, 1)
+    first, last = Stretch(9, [op(3), 3]), Stretch(9, [op(4)])
+    assert take(queue + deque([ticket]), 8, urgent=True) == ([first, upload, last], ticket, 8)
+    queue.extend([END, op(5)])
+    running.hold_until = 0
+    assert take(queue, 1, urgent=False) == ([first, upload, last], None, 8)
+
+
 def test_the_collector_may_free_while_the_sender_holds_its_lock(monkeypatch):
     outbox, cycle = Outbox(), lambda: None
     cycle.itself = cycle
     weakref.finalize(cycle, outbox.free, 2)
-    kept, take = [cycle], _outbox._take
+    kept, take = [cycle], _outbox.take
     del cycle
 
     def collecting(*arguments):
@@ -61,7 +79,7 @@ def test_the_collector_may_free_while_the_sender_holds_its_lock(monkeypatch):
         gc.collect()
         return take(*arguments)
 
-    monkeypatch.setattr(_outbox, "_take", collecting)
+    monkeypatch.setattr(_outbox, "take", collecting)
     outbox.free(1)
     batches = outbox.batches()
     assert [opened(next(batches))[1] for _ in range(2)] == [[1], [2]]

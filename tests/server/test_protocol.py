@@ -15,7 +15,7 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL
 from tests.support.forking import ForkedServer
 from tests.support.servers import eventually
-from tests.support.wire import FILL, FIRST_CALL, FREE, call
+from tests.support.wire import FILL, FIRST_CALL, FREE, STRETCH, call
 
 SYNC = {"sync": {}}
 
@@ -159,6 +159,8 @@ def test_a_fill_stays_within_its_tensor(raw):
         ({"code": [FREE, 1, FIRST_CALL, 0, 1], "calls": [call("sin", 1)]}, "`code` of length 6"),
         ({"code": [FREE, 1, FILL, 1, 0, 8]}, "`data` of length 8, not 0"),
         ({"code": [FREE, 1], "scalars": b"x"}, "`scalars` of length 0, not 1"),
+        ({"code": [STRETCH, 9, 2, FREE, 1]}, "not followed by 2 ops and frees"),
+        ({"code": [STRETCH, 9, 1, STRETCH, 9, 1, FREE, 1]}, "not followed by 1 ops and frees"),
         ({"calls": [b"\xff"]}, "not a Call message"),
         ({"calls": [call("add", 1, scalars=[(2, "int8")])]}, "positions [2]"),
         ({"calls": [call("concat", 2**31)]}, "the limit is 262144"),

@@ -2,7 +2,7 @@
 
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, LIST, DEFINE, REPLAY, FIRST_CALL = range(6)
+FREE, FILL, LIST, STRETCH, FIRST_CALL = range(5)
 
 
 def value(x):

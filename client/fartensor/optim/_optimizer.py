@@ -9,7 +9,6 @@ import fartensor as ft
 from fartensor._autograd.leaves import clear_gradients, is_leaf
 from fartensor._autograd.mode import no_grad, recording
 from fartensor._tensor import Tensor
-from fartensor._tracing import refuse
 from fartensor.nn import Module
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
 
@@ -97,7 +96,6 @@ class Optimizer:
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. Any `closure` runs first; gives its result."""
-        refuse("step an optimiser, which counts and keeps its settings in Python")
         with recording(True):
             loss = None if closure is None else closure()
         with no_grad():
