@@ -15,6 +15,7 @@ from fartensor_protos.v1 import service_pb2 as pb
 _REASONS: dict[str | None, str] = {
     None: "server to catch up",
     "check": "op to succeed",
+    "untold": "sync",
     **dict.fromkeys(["put", "get", "describe", "delete", "list"], "store"),
     **dict.fromkeys(["share", "unshare", "readers"], "store"),
 }

@@ -1,11 +1,15 @@
 """A session: one ordered stream of work to one server, and the tensors that it holds there."""
 
+import atexit
+import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
-from fartensor import _sites
+from fartensor import _untold
 from fartensor._device import Device
 from fartensor._endpoint import CaCert, Endpoint, Metadata
 from fartensor._outbox import Outbox
@@ -20,12 +24,15 @@ if TYPE_CHECKING:
 
 Promotion: TypeAlias = Literal["numpy", "compact"]
 
+_CLOSING_SECONDS = 1.0
+
 
 class Session:
     """A connection to a server. Get one from `fartensor.connect`.
 
-    A `with` block makes it the current session of its own thread. On exit the block restores the
-    one before, and closes this one if the block's `connect` opened it.
+    A `with` block makes it the current session of its own thread. On exit the block waits for the
+    work, raises any failure that has not been raised, restores the session before, and closes this
+    one if the block's `connect` opened it.
     """
 
     _metadata: Metadata = ()
@@ -61,6 +68,8 @@ class Session:
         except errors.DeviceError:
             self.close()
             raise
+        self._process = os.getpid()
+        atexit.register(self._at_exit)
 
     @property
     def url(self) -> str:
@@ -121,11 +130,20 @@ class Session:
         )
 
     def close(self) -> None:
-        """Drop any queued work and free every tensor of the session. A second call does nothing."""
-        self._outbox.end(errors.HandleError("the session is closed, and its tensors are gone"))
-        if not self._released:
-            self._released = True
-            self._transport.close()
+        """Free every tensor of the session. A second call does nothing.
+
+        Queued work gets a second to finish, and is then dropped. Failures that were never raised
+        are shown on standard error.
+        """
+        try:
+            if not self.closed:
+                self._show_untold(_CLOSING_SECONDS)
+        finally:
+            atexit.unregister(self._at_exit)
+            self._outbox.end(errors.HandleError("the session is closed, and its tensors are gone"))
+            if not self._released:
+                self._released = True
+                self._transport.close()
 
     def __enter__(self) -> Self:
         # One that has made tensors was not opened for the block, and they must outlive it.
@@ -133,10 +151,14 @@ class Session:
         self._opened_for_block = False
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         _, opened_here = pins.stack.pop()
-        if opened_here:
-            self.close()
+        try:
+            if kind is None and not self.closed:
+                _untold.raise_first(self._ask(pb.Request(untold=pb.Request.Empty())))
+        finally:
+            if opened_here:
+                self.close()
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else f"default device {self._default_device}"
@@ -173,6 +195,25 @@ class Session:
         raise_failure(reply)
         return reply
 
+    def _at_exit(self) -> None:
+        """A program that has ended well has its last ops run, as they would have been in NumPy."""
+        if not self.closed and self._process == os.getpid():
+            ended_well = not hasattr(sys, "last_value") and self._transport.connected
+            with suppress(KeyboardInterrupt):
+                self._show_untold(None if ended_well else _CLOSING_SECONDS)
+
+    def _show_untold(self, seconds: float | None) -> None:
+        """Work that takes longer than `seconds` is cancelled, so as to hear of that before it."""
+        with suppress(errors.Error):
+            ticket = self._outbox.request(pb.Request(untold=pb.Request.Empty()))
+            if seconds and not ticket.is_answered_within(seconds):
+                if not self._transport.connected:
+                    return
+                self.cancel()
+                if not ticket.is_answered_within(seconds):
+                    return
+            _untold.show(ticket.wait())
+
     def _disown(self) -> None:
         """In a forked child: refuse all use, and never touch the parent's connection."""
         self._released = True
@@ -187,6 +228,4 @@ class Session:
 def raise_failure(reply: pb.Reply) -> None:
     """Raise the error in a reply, with the place in the user's code of the op that failed."""
     if reply.HasField("error"):
-        place = _sites.describe(reply.error.site)
-        message = reply.error.message + (f" (called at {place})" if place else "")
-        raise errors.error_class(reply.error.kind)(message)
+        raise _untold.as_exception(reply.error)

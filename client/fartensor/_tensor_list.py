@@ -161,7 +161,7 @@ class TensorList:
 
     def __getitem__(self, index: SupportsIndex) -> Tensor:
         with self._using("TensorList[]") as slots:
-            return self._take(ListAction.GET, *slots.get(_index(index)))
+            return self._take(*slots.get(_index(index)))
 
     def __setitem__(self, index: SupportsIndex, value: Operand) -> None:
         """Set a slot. One past the end grows the list, and any slots between are unset."""
@@ -180,7 +180,16 @@ class TensorList:
     def pop(self) -> Tensor:
         """Remove the last element, and give it."""
         with self._using("TensorList.pop") as slots:
-            return self._take(ListAction.POP, *slots.pop())
+            position, element = slots.last()
+            result = self._take(position, element)
+
+            def remove() -> None:
+                slots.size = position
+                slots.elements.pop(position, None)
+                self._send(ListAction.UNSET, position)
+
+            _whole(remove)
+            return result
 
     def resize(self, size: int) -> TensorList:
         """A new list of `size` slots: these, cut short or followed by unset ones."""
@@ -267,7 +276,6 @@ class TensorList:
 
     @contextmanager
     def _using(self, op: str) -> Iterator[Slots[_Element]]:
-        """Within this, slots change before the command is queued, which Ctrl-C cannot undo."""
         with self._lock:
             try:
                 if not self._handle:
@@ -290,8 +298,14 @@ class TensorList:
             x = _live(value if isinstance(value, Tensor) else self._uploaded(value, device))
             if x._device.session is not self._session:
                 raise DeviceError("the list and the tensor belong to different sessions")
-            position = slots.put(at, _Element(x._spec, place_of(x)), x._device.name)
-            self._send(ListAction.PUT, x._handle, position)
+            position = slots.admit(at, x._spec, x._device.name)
+            element = _Element(x._spec, place_of(x))
+
+            def put() -> None:
+                slots.put(position, element, x._device.name)
+                self._send(ListAction.PUT, x._handle, position)
+
+            _whole(put)
 
     def _uploaded(self, value: Operand, device: Device) -> Tensor:
         """As in arithmetic, Python's numbers have no dtype of their own."""
@@ -308,9 +322,9 @@ class TensorList:
         result._scalar = False
         return result
 
-    def _take(self, action: ListAction, position: int, element: _Element) -> Tensor:
+    def _take(self, position: int, element: _Element) -> Tensor:
         result = self._new(element.spec)
-        self._send(action, result._handle, position)
+        self._send(ListAction.GET, result._handle, position)
         gradients.record_get(result, element.place)
         return result
 
@@ -350,6 +364,20 @@ class TensorList:
         made._open(x._device.session, slots)
         made._send(action, x._handle, *words(cut))
         return made
+
+
+def _whole(change: Callable[[], None]) -> None:
+    """Change both the slots here and those on the server, in a way that is safe to repeat.
+
+    Ctrl-C could otherwise come between the two.
+    """
+    try:
+        change()
+    except Error:
+        raise  # It is from the connection, and the command is queued.
+    except BaseException:
+        change()
+        raise
 
 
 def _live(x: Tensor) -> Tensor:

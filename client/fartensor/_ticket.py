@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from fartensor import _progress
+from fartensor_protos.commands import UNSKIPPABLE
 from fartensor_protos.v1 import service_pb2 as pb
 
 Sink: TypeAlias = Callable[[memoryview], None]
@@ -65,6 +66,9 @@ class Ticket:
             raise self.outcome
         return self.outcome
 
+    def is_answered_within(self, seconds: float) -> bool:
+        return self.outcome is not None or self._done.acquire(timeout=seconds)
+
     def _wait_with_bar(self) -> None:
         with _progress.Meter(_progress.WAITING):
             while self.outcome is None:
@@ -76,7 +80,7 @@ class Ticket:
         if not (self.abandoned or self.received):
             return self.request
         kind = self.request.WhichOneof("kind")
-        if self.abandoned and kind != "end_cancel":
+        if self.abandoned and kind not in UNSKIPPABLE:
             return pb.Request(id=self.request.id)
         if kind == "read":
             self.request.read.offset = self.received

@@ -52,7 +52,7 @@ class ListAction(IntEnum):
 
     PUT = 0
     GET = 1
-    POP = 2
+    UNSET = 2
     COPY = 3
     SCATTER = 4
     SPLIT = 5
@@ -80,6 +80,9 @@ class Stretch:
 
 
 Command: TypeAlias = Apply | Free | Fill | ListCommand | Stretch
+
+UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes"})
+"""The requests that are carried out even if nobody wants their answer."""
 
 
 class Counts(NamedTuple):

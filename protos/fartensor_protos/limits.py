@@ -43,6 +43,8 @@ MAX_REQUESTS_AT_WORK = 64
 # One session, one server.
 MAX_HANDLES = 1 << 22
 MAX_UNREPORTED_FAILURES = 1024
+MAX_LISTED_FAILURES = 8
+MAX_TRACKED_MARKS = 4096  # For one failure.
 MAX_SESSIONS = 1024
 MAX_USER_SESSIONS = 256
 SPARE_SESSIONS, SPARE_USER_SESSIONS = 16, 2  # For `fartensor status`, which can end the others.

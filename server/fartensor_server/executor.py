@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command, Counts, Fill, ListCommand, Stretch
-from fartensor_protos.dtypes import BOOL
-from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
+from fartensor_protos.errors import ArgumentError, CancelledError, DeviceError, Error, ProtocolError
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Layout, Spec, contiguous
 from fartensor_server import metrics, store_access
 from fartensor_server.buffers import Arenas
 from fartensor_server.devices import Device
-from fartensor_server.failures import Failure, FailureLog
+from fartensor_server.failures import Failure, FailureLog, inherited
 from fartensor_server.handles import Handles
 from fartensor_server.lists import Lists
 from fartensor_server.plans import (
@@ -38,11 +37,10 @@ from fartensor_server.scheduler import Scheduler
 from fartensor_server.shortcut import Shortcut
 from fartensor_server.snapshots import Snapshot
 from fartensor_server.steps import Step
-from fartensor_server.storage import Storage, View
+from fartensor_server.storage import UNKNOWN, Storage, View
 from fartensor_server.store import Key, Store, Value
 from fartensor_server.timings import Timings
 
-_UNKNOWN = Spec((), BOOL)
 _reporting = threading.Lock()
 
 
@@ -110,10 +108,11 @@ class Executor:
     def check(self, handle: int, *, peek: bool = False) -> Failure | None:
         """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""
         self.settle(handle)
-        failure = self._handles[handle].storage.fault()
-        if failure is None or peek:
-            return failure
-        return self._failures.report(failure)
+        storage = self._handles[handle].storage
+        failure = storage.failure
+        if failure and not peek:
+            self._failures.report_read(storage, failure)
+        return failure
 
     def read_small(self, handle: int, most: int) -> list[memoryview] | None:
         """Quickly: settled values of at most `most` bytes, to be used before the next call."""
@@ -132,8 +131,35 @@ class Executor:
         self.flush()
         if fault := self._wait_for_devices():
             return fault
-        failure = self._failures.earliest()
-        return failure and self._failures.report(failure)
+        if failure := self._failures.earliest():
+            self._failures.report_all(failure)
+        return failure
+
+    def untold(self) -> list[Failure]:
+        """Finish all work, and report every failure that has not been. A cancel is no news."""
+        self.flush()
+        if fault := self._wait_for_devices():
+            return [fault]
+        failures = [x for x in self._failures.untold() if x.kind is not CancelledError]
+        for failure in failures:
+            self._failures.report_all(failure)
+        return failures
+
+    def guard(self, operands: Sequence[int], targets: Sequence[int]) -> Failure | None:
+        """Before writes that belong together: if any of them would be lost, mark every target.
+
+        No work may have been put off.
+        """
+        storages = [self._handles[handle].storage for handle in (*targets, *operands)]
+        failure = inherited(storages)
+        if failure is None and self._runner.cancelling:
+            failure = self._failures.add(
+                CancelledError("it was cancelled"), "step", 0, self._runner.ops
+            )
+        for storage in storages[: len(targets)]:
+            if failure and storage.buffer:
+                self._failures.mark(storage, failure, together=True)
+        return failure
 
     def counts(self) -> Counts:
         self.flush()
@@ -203,6 +229,8 @@ class Executor:
 
     def set_cancelling(self, cancelling: bool) -> None:
         """From any thread: while this is set, computation that has not begun fails."""
+        if cancelling and not self._runner.cancelling:
+            self._failures.begin_cancel()
         self._runner.cancelling = cancelling
 
     def stop(self) -> None:
@@ -327,7 +355,7 @@ class Executor:
                     f"tensor (handle {fill.handle} has {view.spec.nbytes} bytes)"
                 )
         except Error as error:
-            self._failures.add(Failure.of(error, "upload", order=self._runner.ops))
+            self._failures.add(error, "upload", order=self._runner.ops)
             return
         arena = view.storage.arena
         waits = not self.idle and self._scheduler.hold(arena.account, len(fill.data))
@@ -343,8 +371,7 @@ class Executor:
             failure = self._lists.run(command, self._runner.ops)
         except Exception as error:
             name = f"TensorList.{command.action.name.lower()}"
-            failure = Failure.of(error, name, command.site, self._runner.ops)
-            self._failures.add(failure)
+            failure = self._failures.add(error, name, command.site, self._runner.ops)
         if failure:
             self._fail_results(self._lists.refuse(command, failure), failure)
 
@@ -355,12 +382,10 @@ class Executor:
         given = call.tensors + call.writes
         # The result of a refused op has no real spec, so what follows from it is refused too.
         # It is the first failure that the client should hear of.
-        causes = (table[h].storage.fault() for h in handles[: call.tensors] if h in table)
-        failure = next(filter(None, causes), None)
+        failure = inherited([table[h].storage for h in handles[: call.tensors] if h in table])
         if failure is None:
             name = call.op if call.op in ops.OPS else "unknown op"
-            failure = Failure.of(error, name, site, self._runner.ops)
-            self._failures.add(failure)
+            failure = self._failures.add(error, name, site, self._runner.ops)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)
         self._fail_results(handles[given:], failure)
@@ -369,10 +394,10 @@ class Executor:
         table, arena = self._handles, self._arenas[next(iter(self._arenas.devices))]
         for handle in handles:
             with suppress(Error):
-                table.add(handle, View(Storage(_UNKNOWN, arena), _UNKNOWN))
+                table.add(handle, View(Storage(UNKNOWN, arena), UNKNOWN))
             view = table.get(handle)
             if view and not (view.storage.buffer or view.storage.failure):
-                view.storage.fail(failure)
+                view.storage.failure = failure
 
 
 @lru_cache(maxsize=4096)

@@ -35,7 +35,7 @@ def can_fuse(step: Step) -> bool:
     """Whether `step` could be in any group."""
     if not step.plan.fusable or step.aliases:
         return False
-    if any(view.storage.fault() for view in step.views):
+    if any(view.storage.failure for view in step.views):
         return False
     return not (step.writes and any(map(step.outputs[0].collides, step.inputs)))
 

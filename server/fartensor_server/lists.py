@@ -18,7 +18,7 @@ from fartensor_server.scheduler import Scheduler
 from fartensor_server.steps import Step
 from fartensor_server.storage import Storage, View
 
-_GIVING = (ListAction.GET, ListAction.POP, ListAction.STACK, ListAction.CONCAT)
+_GIVING = (ListAction.GET, ListAction.STACK, ListAction.CONCAT)
 
 
 class Lists:
@@ -42,10 +42,10 @@ class Lists:
             case ListAction.PUT, [source, position]:
                 handles.check_room(1)
                 self._put(slots, position, self._copy(handles[source]))
-            case ListAction.GET | ListAction.POP, [result, position]:
+            case ListAction.GET, [result, position]:
                 self._give(result, self._copy(_element(slots, position)))
-                if command.action is ListAction.POP:
-                    self._scheduler.note_pinned(handles.unset(slots, position))
+            case ListAction.UNSET, [position]:
+                self._scheduler.note_pinned(handles.unset(slots, position))
             case ListAction.COPY, [target, size]:
                 kept = [item for item in slots.items() if item[0] < size]
                 handles.check_room(len(kept))

@@ -43,7 +43,8 @@ class Plan:
 
 def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
     """The plan of a write that copies bytes from the host into its target."""
-    return Plan("upload", (), Kernel(lambda out: device.backend.copy_in(out, offset, data)))
+    kernel = Kernel(lambda out: device.backend.copy_in(out, offset, data))
+    return Plan("upload", (), kernel, updates=True)
 
 
 @lru_cache

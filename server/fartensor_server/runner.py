@@ -36,29 +36,28 @@ class Runner:
             if self.cancelling and step.cancellable:
                 raise CancelledError("it was cancelled")
             began = time.perf_counter() if self.timings else 0
-            if step.writes:
+            if not step.writes:
+                self._create(step)
+            elif step.outputs[0].storage.buffer:
                 self._write(step)
             else:
-                self._create(step)
+                self._mend(step)
             if self.timings:
                 self.timings.add([step], began)
         except Exception as error:
             self.fail(step, error)
 
     def fail(self, step: Step, error: Exception) -> None:
-        failure = Failure.of(error, step.plan.name, step.site, step.order)
-        self._failures.add(failure)
+        failure = self._failures.add(error, step.plan.name, step.site, step.order)
         self.spoil(step.outputs, step.writes, failure)
 
     def spoil(self, outputs: Sequence[View], writes: bool, failure: Failure) -> None:
         """Pass a failure to the outputs of an op that did not run."""
+        if writes and outputs[0].storage.buffer:
+            failure = self._failures.mark(outputs[0].storage, failure)
         for view in outputs[writes:]:
             view.storage.drop_buffer()
-            view.storage.fail(failure)
-        if writes and outputs[0].storage.buffer:
-            outputs[0].storage.fail(failure)
-            # The write is lost, and that is news even if its cause has been reported.
-            self._failures.add(failure)
+            view.storage.failure = failure
 
     def run_fused(self, fused: Fused, steps: Sequence[Step]) -> bool:
         """Run the program for `steps`. If it is refused or cancelled, do nothing: give False."""
@@ -94,8 +93,7 @@ class Runner:
                     storage.drop_buffer()
                 return False
             last = steps[-1]
-            failure = Failure.of(error, last.plan.name, last.site, last.order)
-            self._failures.add(failure)
+            failure = self._failures.add(error, last.plan.name, last.site, last.order)
             for step in steps:
                 self.spoil(step.outputs, step.writes, failure)
         finally:
@@ -123,6 +121,16 @@ class Runner:
                 buffer = view.storage.buffer = arena.allocate(view.spec)
                 outputs.append(buffer.array)
             self._launch(plan.kernel, arena, step.operands(map(View.array, step.inputs)), outputs)
+
+    def _mend(self, step: Step) -> None:
+        """Overwrite the whole of a result that could not be made."""
+        storage = step.outputs[0].storage
+        storage.buffer = storage.arena.allocate(storage.spec)
+        try:
+            self._write(step)
+        except Exception:
+            storage.drop_buffer()
+            raise
 
     def _write(self, step: Step) -> None:
         kernel, target = step.plan.kernel, step.outputs[0]

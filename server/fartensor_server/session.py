@@ -10,6 +10,7 @@ from fartensor_protos import limits
 from fartensor_protos.commands import Command
 from fartensor_protos.errors import Error, ProtocolError
 from fartensor_server.executor import Executor
+from fartensor_server.failures import Failure
 from fartensor_server.fairness import Turnstile
 from fartensor_server.kept_answers import KeptAnswers
 from fartensor_server.users import Credential
@@ -51,6 +52,7 @@ class Session:
         self._lock = threading.Lock()
         self._cancel_lock = threading.Lock()
         self._cancels_begun = 0
+        self._in_writes = False
         self._end: Error | None = None
         self._flush_at = 0.0
         self._flush_due = False
@@ -95,16 +97,31 @@ class Session:
             if number > self.cancels_ended:
                 self.abandoned = abandoned
                 self._cancels_begun = max(self._cancels_begun, number)
-                self._executor.set_cancelling(True)
+                self._pass_on_cancel()
 
     def end_cancel(self, number: int) -> None:
         """Within the `with` block: the client has queued nothing else before its cancel."""
         self._executor.flush()
         with self._cancel_lock:
             self.cancels_ended = max(self.cancels_ended, number)
-            if self.cancels_ended >= self._cancels_begun and not self._end:
+            if self.cancels_ended >= self._cancels_begun:
                 self.abandoned = ()
-                self._executor.set_cancelling(False)
+            self._pass_on_cancel()
+
+    def begin_writes(self, operands: Sequence[int], targets: Sequence[int]) -> Failure | None:
+        """Within the `with` block: the writes that follow all happen, or for this reason none."""
+        self._executor.flush()
+        with self._cancel_lock:
+            failure = self._executor.guard(operands, targets)
+            self._in_writes = failure is None
+        return failure
+
+    def end_writes(self) -> None:
+        """Within the `with` block: a cancel that came meanwhile now takes effect."""
+        self._executor.flush()
+        with self._cancel_lock:
+            self._in_writes = False
+            self._pass_on_cancel()
 
     def stop(self, reason: Error) -> None:
         """Start no more work, and raise `reason` in any use. `close` must follow."""
@@ -117,6 +134,10 @@ class Session:
         with self._lock:
             self.answers.confirm(self.acknowledged)
             self._executor.close()
+
+    def _pass_on_cancel(self) -> None:
+        if not (self._end or self._in_writes):
+            self._executor.set_cancelling(self._cancels_begun > self.cancels_ended)
 
     def _flush_after_pause(self) -> None:
         """Start the work that was put off, once no more batches are following."""

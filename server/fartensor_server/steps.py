@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fartensor_server.failures import Failure
+from fartensor_server.failures import Failure, inherited
 from fartensor_server.plans import Plan, Scalars
 from fartensor_server.storage import View
 
@@ -40,14 +40,10 @@ class Step:
 
     def fault(self) -> Failure | None:
         """The earlier failure that keeps it from running."""
-        for view in self.inputs:
-            if view.storage.failure and (failure := view.storage.fault()):
-                return failure
-        if self.writes:
-            target = self.outputs[0]
-            if self.plan.updates or not (target.storage.buffer and target.covers_storage):
-                return target.storage.fault()
-        return None
+        needed = [view.storage for view in self.inputs]
+        if self.writes and (self.plan.updates or not self.outputs[0].covers_storage):
+            needed.append(self.outputs[0].storage)
+        return inherited(needed)
 
     def operands(self, inputs: Iterable[Any]) -> list[Any]:
         """Something for each input, with the scalars put in their places."""

@@ -3,9 +3,13 @@
 from functools import lru_cache
 from typing import Any
 
+from fartensor_protos.dtypes import BOOL
 from fartensor_protos.spec import Layout, Spec, contiguous, extent
 from fartensor_server.buffers import Arena, Buffer
 from fartensor_server.failures import Failure
+
+UNKNOWN = Spec((), BOOL)
+"""Stands for the spec of a result whose op did not pass its checks."""
 
 
 class Storage:
@@ -14,7 +18,7 @@ class Storage:
     It has no buffer while the op that makes it waits its turn, or if that op failed.
     """
 
-    __slots__ = ("_marked_at", "arena", "buffer", "failure", "handles", "pins", "spec")
+    __slots__ = ("__weakref__", "arena", "buffer", "failure", "handles", "pins", "spec")
 
     def __init__(
         self, spec: Spec, arena: Arena, buffer: Buffer | None = None, handles: int = 0
@@ -26,7 +30,7 @@ class Storage:
         self.pins = 0
         """Uses by steps that have yet to run."""
         self.failure: Failure | None = None
-        """Perhaps a cleared mark: ask `fault`."""
+        """What any use of it shares. With a buffer, this is a mark, which can be cleared."""
 
     @property
     def shared(self) -> bool:
@@ -49,17 +53,6 @@ class Storage:
         if self.buffer is not None:
             self.arena.release(self.spec, self.buffer)
             self.buffer = None
-
-    def fail(self, failure: Failure) -> None:
-        """With a buffer, mark the storage until `failure` is next reported; without, for good."""
-        self.failure = failure
-        self._marked_at = failure.reports
-
-    def fault(self) -> Failure | None:
-        """The failure that any use of this storage shares."""
-        if self.failure and self.buffer and self.failure.reports != self._marked_at:
-            self.failure = None
-        return self.failure
 
     def unpin(self) -> None:
         self.pins -= 1
@@ -93,7 +86,7 @@ class View:
 
     @property
     def covers_storage(self) -> bool:
-        return self.spec.nbytes == self.storage.spec.nbytes
+        return self.spec.nbytes == self.storage.spec.nbytes and self.storage.spec is not UNKNOWN
 
     def collides(self, other: "View") -> bool:
         """Whether the two may hold one element at different indices.

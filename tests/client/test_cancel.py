@@ -100,6 +100,68 @@ def test_sync_tells_of_a_cancel_once(session, gate):
     assert (gate.calls(), (results[0] + 1).tolist()) == (1, [2, 2])
 
 
+def test_one_sync_clears_every_write_that_a_cancel_dropped(session, gate):
+    weights = [ft.ones(2) for _ in range(5)]
+    ft.cbrt(weights[0])
+    for w in weights:
+        w += 1
+    gate.cancel_within(session)
+    with pytest.raises(ft.CancelledError):
+        session.sync()
+    assert [w.tolist() for w in weights] == [[1, 1]] * 5
+
+
+def test_training_goes_on_once_a_cancel_has_been_raised(session, gate):
+    def train(optimiser, steps):
+        for _ in range(steps):
+            optimiser.zero_grad()
+            loss = sum((x * x).sum() for x in optimiser.param_groups[0]["params"])
+            loss.backward()
+            optimiser.step()
+        return loss
+
+    ours, undisturbed = (
+        ft.optim.AdamW([ft.nn.Parameter([1.0, n]) for n in range(3)], 0.1) for _ in range(2)
+    )
+    train(ours, 2)
+    ft.cbrt(ft.ones(1))
+    train(ours, 3)
+    gate.cancel_within(session)
+    with pytest.raises(ft.CancelledError):
+        train(ours, 1).item()
+    assert train(ours, 2).item() == train(undisturbed, 4).item()
+    session.store["checkpoint"] = ours.state_dict()["state"][2]["exp_avg"]
+    del session.store["checkpoint"]
+    session.sync()
+
+
+def test_a_step_that_has_begun_is_finished(session, gate):
+    class Slow(ft.optim.SGD):
+        def _update(self, x, g, state, group):
+            super()._update(x, ft.cbrt(g), state, group)
+
+    weights = [ft.nn.Parameter([1.0]) for _ in range(3)]
+    sum(weights).sum().backward()
+    Slow(weights, lr=1).step()
+    later = weights[0].detach() + 1
+    gate.cancel_within(session)
+    assert [w.item() for w in weights] == [0, 0, 0]
+    with pytest.raises(ft.CancelledError):
+        later.item()
+
+
+def test_closing_drops_long_work_and_shows_what_failed_before_it(session, gate, capsys):
+    x = ft.ones(2)
+    x[ft.asarray([9])]
+    for _ in range(3):
+        ft.cbrt(x)
+    cancel = session.cancel
+    session.cancel = lambda: (eventually(gate.calls), cancel(), gate.path.unlink())
+    session.close()
+    shown = capsys.readouterr().err
+    assert (gate.calls(), "OutOfRangeError" in shown, "Cancelled" in shown) == (1, True, False)
+
+
 @pytest.mark.parametrize("writes", [False, True])
 def test_a_fused_program_stops_at_a_block_unless_it_has_begun_a_write(session, gate, writes):
     x = ft.full(8 * LARGE, 7.0)

@@ -2,12 +2,16 @@
 
 import inspect
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import fartensor as ft
+from fartensor_protos.limits import MAX_TRACKED_MARKS
 from tests.support.oracle import LARGE
+from tests.support.servers import clean_environment
 
 pytestmark = pytest.mark.usefixtures("session")
 either_size = pytest.mark.parametrize("size", [4, LARGE])
@@ -82,6 +86,111 @@ def test_a_full_overwrite_clears_the_mark(size, session):
     assert x.min().item() == 7
     with pytest.raises(ft.ArgumentError):
         session.sync()
+
+
+@either_size
+@pytest.mark.parametrize(
+    "tell", [lambda a, bad: a.numpy(), lambda a, bad: a.sum().item(), lambda a, bad: bad.numpy()]
+)
+def test_each_tensor_that_lost_a_write_raises(size, tell):
+    a, b, bad = ft.zeros(size, int), ft.zeros(size, int), failing(size)
+    for _ in range(2):
+        a += bad
+        b += bad
+    b.sum()
+    with pytest.raises(ft.ArgumentError):
+        tell(a, bad)
+    with pytest.raises(ft.ArgumentError):
+        b.numpy()
+    assert not b.any()
+    a.zero_()
+
+
+def test_a_read_clears_the_marks_that_it_came_by_and_sync_the_rest(session):
+    marked, bad = [ft.zeros(2, int) for _ in range(4)], failing(2)
+    for x in marked:
+        x += bad
+    with pytest.raises(ft.ArgumentError):
+        (marked[0] * 2 + marked[1]).numpy()
+    assert (marked[0] + marked[1]).tolist() == [0, 0]
+    with pytest.raises(ft.ArgumentError):
+        session.sync()
+    assert (marked[2] + marked[3]).tolist() == [0, 0]
+
+
+def test_a_loop_that_updates_by_hand_recovers():
+    w, v, b, raised = ft.zeros(3), ft.zeros(3), ft.zeros(()), []
+    for step in range(8):
+        loss = w[ft.asarray([9 if step == 1 else 0])].sum() + b
+        v += loss + 1
+        w -= v
+        b -= loss
+        try:
+            loss.item()
+        except IndexError:
+            raised.append(step)
+    assert raised == [1, 2]  # The cause, and then the writes that it cost.
+
+
+def test_marks_past_the_limit_are_still_raised(session):
+    bad = failing(1)
+    marked = [ft.zeros(1, int).__iadd__(bad) for _ in range(MAX_TRACKED_MARKS + 2)]
+    for x in marked[-2:]:
+        with pytest.raises(ft.ArgumentError):
+            x.numpy()
+        assert x.item() == 0
+
+
+@either_size
+def test_a_full_overwrite_mends_a_result_that_could_not_be_made(size):
+    x = failing(size)
+    x[0] = 1
+    with pytest.raises(ft.ArgumentError):
+        x.numpy()
+    x[...] = 7
+    assert x.min().item() == 7
+
+
+BAD_WRITE = "x = ft.zeros(3)\nx[ft.asarray([9])] = 1\n"
+
+
+def test_a_failure_that_nobody_read_is_shown_at_exit(server, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"import fartensor as ft\n{BAD_WRITE}"
+        "try:\n    ft.ones(1)[ft.asarray([5])].numpy()\nexcept IndexError:\n    pass\n"
+        "for _ in range(3):\n    ft.zeros(3)[ft.asarray([7])]\n"
+    )
+    env = clean_environment(FARTENSOR_URL=server.url, FARTENSOR_TOKEN=server.token)
+    shown = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True).stderr
+    first, second, rest = shown.splitlines()[-3:]
+    assert re.fullmatch(r"  OutOfRangeError: put: .*\b9\b.*script.py:3\)", first)
+    assert (second.endswith("script.py:9)"), rest, "script.py:5" in shown) == (
+        True,
+        "  2 more",
+        False,
+    )
+
+
+def test_closing_shows_it(server, capsys):
+    other = server.connect()
+    ft.zeros(3, device=other.devices()[0])[ft.asarray([9], device=other.devices()[0])] = 1
+    other.close()
+    assert "OutOfRangeError: put" in capsys.readouterr().err
+
+
+def test_leaving_a_block_raises_it(server, session, capsys):
+    for block in (session, server.connect()):
+        with pytest.raises(IndexError, match=r"put: .*<string>:2") as raised, block:
+            exec(BAD_WRITE + "failing(1)")
+        assert raised.value.__notes__[0].startswith("Also: ArgumentError: pow")
+    assert (session.closed, block.closed, capsys.readouterr().err) == (False, True, "")
+
+
+def test_a_block_that_raises_keeps_its_own_exception(server, capsys):
+    with pytest.raises(KeyError), server.connect():
+        exec(BAD_WRITE + "{}[0]")
+    assert "OutOfRangeError: put" in capsys.readouterr().err
 
 
 def test_a_write_by_index_is_never_a_full_overwrite(session):

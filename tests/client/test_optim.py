@@ -76,6 +76,46 @@ def test_the_state_follows_a_parameter_to_another_dtype(make, session):
     assert {x.dtype.name for name, x in state.items() if name != "step"} == {"float64"}
 
 
+@each_optimiser
+@pytest.mark.parametrize("set_to_none", [True, False])
+@pytest.mark.parametrize(("before", "unread"), [(0, 0), (0, 2), (2, 0), (2, 3)])
+def test_a_step_with_a_bad_label_changes_nothing(make, set_to_none, before, unread, session):
+    """`unread` further steps are queued before the error is raised."""
+
+    def train(model, optimiser, labels):
+        for label in labels:
+            optimiser.zero_grad(set_to_none)
+            loss = nn.functional.cross_entropy(model[:2](ft.arange(2)), ft.asarray([0, label]))
+            (loss + model[2].weight.sum()).backward()  # That gradient does not fail.
+            optimiser.step()
+        return labels and loss.item()
+
+    def everything(model, optimiser):
+        states = optimiser.state_dict()["state"].values()
+        held = [*model.parameters(), *[x for state in states for x in state.values()]]
+        return [x.tolist() if isinstance(x, ft.Tensor) else x for x in held]
+
+    model = nn.Sequential(nn.Embedding(2, 3), nn.Linear(3, 2), nn.Linear(1, 1, bias=False))
+    ours, undisturbed = ((m, make(m.parameters())) for m in (model, copy.deepcopy(model)))
+    for run in (ours, undisturbed):
+        train(*run, [1] * before)
+    with pytest.raises(IndexError):
+        train(*ours, [7] + [1] * unread)
+    assert everything(*ours) == everything(*undisturbed)
+    assert train(*ours, [0, 1]) == train(*undisturbed, [0, 1])
+    assert everything(*ours) == everything(*undisturbed)
+
+
+def test_adam_takes_the_kind_of_decay_from_a_state(session):
+    saved = optim.AdamW([nn.Parameter(2.0)], 0.1, eps=0, weight_decay=1).state_dict()
+    saved["param_groups"][0]["decoupled_weight_decay"] = True
+    adam, adamw = optim.Adam([nn.Parameter(2.0)]), optim.AdamW([nn.Parameter(2.0)])
+    adam.load_state_dict(saved)
+    saved["param_groups"][0]["decoupled_weight_decay"] = False
+    adamw.load_state_dict(saved)
+    assert [descend(x, 1).item() for x in (adam, adamw)] == pytest.approx([1.7, 1.7])
+
+
 def test_a_step_between_forward_and_backward_is_an_error(session):
     optimiser = optim.SGD([nn.Parameter([1.0, 2.0])])
     loss = (descend(optimiser, 1) ** 2).sum()

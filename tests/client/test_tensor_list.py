@@ -2,7 +2,10 @@
 
 import copy
 import gc
+import itertools
 import pickle
+import sys
+import traceback
 
 import numpy as np
 import pytest
@@ -343,3 +346,41 @@ def test_an_element_keeps_the_past_that_it_had_when_it_was_put_in(session):
     taken *= 3  # It is no leaf, so it may be written.
     (items.stack().sum() + taken.sum()).backward()
     assert w.grad.tolist() == [6, 6]
+
+
+@pytest.mark.parametrize(
+    ("change", "after"),
+    [
+        (lambda items, x: items.append(x), [[1], [2], [7, 7]]),
+        (lambda items, x: items.__setitem__(0, x), [[7, 7], [2]]),
+        (lambda items, x: items.pop(), [[1]]),
+    ],
+    ids=["append", "set", "pop"],
+)
+def test_ctrl_c_at_any_line_leaves_a_change_made_or_not(change, after, session):
+    def interrupted(items, x, lines):
+        def trace(frame, event, argument):
+            ours = event == "line" and "fartensor" in frame.f_globals["__name__"]
+            finalizing = any(x.f_code.co_name == "__del__" for x, _ in traceback.walk_stack(frame))
+            if ours and not finalizing and not next(lines, False):
+                raise KeyboardInterrupt
+            return trace
+
+        sys.settrace(trace)
+        try:
+            change(items, x)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.settrace(None)
+        return False
+
+    outcomes = set()
+    for line in itertools.count():
+        items = ft.TensorList([ft.asarray([1]), ft.asarray([2])])
+        if not interrupted(items, ft.asarray([7, 7]), iter([True] * line)):
+            break
+        found = [x.tolist() for x in items]
+        assert found in ([[1], [2]], after)
+        outcomes.add(found == after)
+    assert outcomes == {False, True}

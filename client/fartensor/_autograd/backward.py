@@ -23,6 +23,14 @@ def ancestry(roots: Iterable[Place], since: int = 0) -> list[Node]:
     return sorted(found, key=lambda node: node.order)
 
 
+def seed_for(root: Tensor, gradient: Tensor | None = None) -> Tensor:
+    """`gradient`, or else ones, made to depend on `root`.
+
+    So if the root has failed, the gradients share that failure, and do not each meet it anew.
+    """
+    return ft.where(True, 1.0 if gradient is None else gradient, root.detach())
+
+
 def propagate(
     root: Place,
     gradient: Tensor,

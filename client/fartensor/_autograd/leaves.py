@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import fartensor as ft
 from fartensor import _dispatch
-from fartensor._autograd.backward import propagate
+from fartensor._autograd.backward import propagate, seed_for
 from fartensor._autograd.graph import GradientError, Leaf, Node, Place, attach
 from fartensor._autograd.mode import recording
 from fartensor._autograd.recording import current_place, place_of
@@ -156,13 +156,13 @@ def _seed(x: Tensor, gradient: Operand | None) -> Tensor:
                 f"backward: a tensor of shape {x.shape} is not one value; "
                 "reduce it first, or pass its gradient"
             )
-        return ft.ones(x.shape, x.dtype, device=x.device)
+        return seed_for(x)
     seed = _dispatch.as_tensor(gradient, beside=x)
     if seed.shape != x.shape:
         raise ShapeError(f"backward: a gradient of shape {seed.shape} does not suit {x.shape}")
     if seed.device is not x.device:
         raise _dispatch.mixed("backward", x.device, seed.device)
-    return seed
+    return seed_for(x, seed)
 
 
 def _owner(node: Node) -> Tensor | None:

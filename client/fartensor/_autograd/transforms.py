@@ -13,7 +13,7 @@ from typing import Any
 
 import fartensor as ft
 from fartensor import _axes, _dispatch
-from fartensor._autograd.backward import ancestry, propagate
+from fartensor._autograd.backward import ancestry, propagate, seed_for
 from fartensor._autograd.graph import Leaf, Node, Place, attach, ticks
 from fartensor._autograd.leaves import check_real
 from fartensor._autograd.mode import mode, recording
@@ -102,7 +102,7 @@ def _variable(given: Any, beside: Tensor | None) -> Tensor:
     x = _dispatch.as_tensor(given, beside)
     check_real("grad", x)
     node = Node("grad", (place_of(x),), lambda gradients, wanted: [gradients[0]])
-    variable = x.detach().copy() if x is given else x
+    variable = x.detach().copy()
     variable._scalar = x._scalar or isinstance(given, float)
     return attach(variable, Place(node, 0, x._spec, x._device))
 
@@ -151,7 +151,7 @@ def _gradients(value: Tensor, starts: Any, since: int, nested: bool) -> Any:
     found: dict[Node, Tensor] = {}
     if root := current_place(value):
         goals = {start.place.node for start in leaves_of(starts)}
-        seed = ft.ones((), value.dtype, device=value.device)
+        seed = seed_for(value)
         found = propagate(
             root, seed, goals.__contains__, since=since, retain_graph=nested, create_graph=nested
         )

@@ -6,17 +6,18 @@ from math import sqrt
 
 import fartensor as ft
 from fartensor._tensor import Tensor
-from fartensor.optim._optimizer import Group, Optimizer, Parameters, State
+from fartensor.optim._optimizer import Optimizer, Parameters
+from fartensor.optim._steps import Group, State
 from fartensor_protos.errors import ArgumentError
 
 
 class Adam(Optimizer):
     """Steps by the running mean of the gradient, over the root of that of its square.
 
-    `weight_decay` adds to the gradient. With `amsgrad`, the divisor is the largest so far.
+    `weight_decay` adds to the gradient, unless `decoupled_weight_decay` makes this `AdamW`. With
+    `amsgrad`, the divisor is the largest so far.
     """
 
-    _decoupled = False
     _state_names = frozenset({"step", "exp_avg", "exp_avg_sq"})
 
     def __init__(
@@ -29,6 +30,7 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        decoupled_weight_decay: bool = False,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -37,6 +39,7 @@ class Adam(Optimizer):
             "weight_decay": weight_decay,
             "amsgrad": amsgrad,
             "maximize": maximize,
+            "decoupled_weight_decay": decoupled_weight_decay,
         }
         super().__init__(params, defaults)
 
@@ -47,32 +50,31 @@ class Adam(Optimizer):
                 f"{self._name}: betas must be two numbers from 0 up to 1, not {group['betas']}"
             )
 
+    def _start(self, x: Tensor, state: State, group: Group) -> None:
+        if not state:
+            state.update(step=0, exp_avg=ft.zeros_like(x), exp_avg_sq=ft.zeros_like(x))
+        if group["amsgrad"] and "max_exp_avg_sq" not in state:
+            state["max_exp_avg_sq"] = ft.zeros_like(x)
+
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
         lr, decay = float(group["lr"]), float(group["weight_decay"])
         beta1, beta2 = map(float, group["betas"])
-        if decay and self._decoupled:
+        if decay and group["decoupled_weight_decay"]:
             ft.multiply(x, 1 - lr * decay, out=x)
         elif decay:
             g = g + x * decay
-        if not state:
-            state.update(step=0, exp_avg=ft.zeros_like(x), exp_avg_sq=ft.zeros_like(x))
         state["step"] += 1  # It is counted here, so the corrections below need no round trip.
         mean, square = state["exp_avg"], state["exp_avg_sq"]
         ft.add(mean, (g - mean) * (1 - beta1), out=mean)
         ft.add(square * beta2, g * (1 - beta2) * g, out=square)
         if group["amsgrad"]:
-            largest = state.get("max_exp_avg_sq")
-            square = state["max_exp_avg_sq"] = (
-                square.copy() if largest is None else ft.maximum(largest, square, out=largest)
-            )
+            square = ft.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
         divisor = ft.sqrt(square) / sqrt(1 - beta2 ** state["step"]) + float(group["eps"])
         ft.subtract(x, mean / divisor * (lr / (1 - beta1 ** state["step"])), out=x)
 
 
 class AdamW(Adam):
     """`Adam`, whose `weight_decay` shrinks the parameters directly."""
-
-    _decoupled = True
 
     def __init__(
         self,
@@ -85,4 +87,17 @@ class AdamW(Adam):
         *,
         maximize: bool = False,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            maximize=maximize,
+            decoupled_weight_decay=True,
+        )
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        group["decoupled_weight_decay"] = True  # As in PyTorch, even in a state that Adam saved.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -10,11 +11,10 @@ from fartensor._autograd.leaves import clear_gradients, is_leaf
 from fartensor._autograd.mode import no_grad, recording
 from fartensor._tensor import Tensor
 from fartensor.nn import Module
+from fartensor.optim._steps import Group, State, Steps, Update
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
 
 Parameters: TypeAlias = Iterable[Tensor | tuple[str, Tensor]] | Iterable[dict[str, Any]]
-Group: TypeAlias = dict[str, Any]
-State: TypeAlias = dict[str, Any]
 
 
 class _States(Mapping[Tensor, State]):
@@ -31,6 +31,7 @@ class _States(Mapping[Tensor, State]):
         return any(x is known for known in self)
 
     def __iter__(self) -> Iterator[Tensor]:
+        self._optimiser._steps.settle()
         return iter([x for x, state in self._optimiser._states.values() if state])
 
     def __len__(self) -> int:
@@ -52,6 +53,7 @@ class Optimizer:
         self.param_groups: list[Group] = []
         """Each has "params" and every setting. A change, as to "lr", holds from the next step."""
         self._states: dict[int, tuple[Tensor, State]] = {}  # By `id`: tensors cannot be hashed.
+        self._steps = Steps()
         if isinstance(params, Tensor):
             raise ArgumentError(f"{self._name}: give a list of tensors, not one tensor")
         if isinstance(params, Module):
@@ -95,16 +97,26 @@ class Optimizer:
         clear_gradients(self._parameters(), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. Any `closure` runs first; gives its result."""
+        """Update each parameter that has a gradient. Any `closure` runs first; gives its result.
+
+        If a gradient has failed, or the step is cancelled, it changes nothing at all.
+        """
         with recording(True):
             loss = None if closure is None else closure()
+        by_session: defaultdict[object, list[Update]] = defaultdict(list)
         with no_grad():
             for group in self.param_groups:
                 for x in group["params"]:
                     if (g := x.grad) is not None:
-                        self._update(
-                            x, -g if group.get("maximize") else g, self._state_of(x), group
+                        state = self._state_of(x)
+                        by_session[x.device.session].append(
+                            Update(x, g, group, state, frozenset(state))
                         )
+                        self._start(x, state, group)
+            for updates in by_session.values():
+                with self._steps.taking(updates):
+                    for x, g, group, state, _ in updates:
+                        self._update(x, -g if group.get("maximize") else g, state, group)
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -156,6 +168,10 @@ class Optimizer:
         ]
         return f"{self._name}({'; '.join(groups)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._steps.settle()
+        return vars(self)
+
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         """In a deep copy, the parameters have other ids."""
         vars(self).update(attributes)
@@ -170,6 +186,7 @@ class Optimizer:
 
     def _state_of(self, x: Tensor) -> State:
         """A parameter's state, which follows it to another device or dtype."""
+        self._steps.settle()
         _, state = self._states.setdefault(id(x), (x, {}))
         for name, held in state.items():
             if isinstance(held, Tensor) and (held.device is not x.device or held.dtype != x.dtype):
@@ -184,8 +201,11 @@ class Optimizer:
     def _check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
 
+    def _start(self, x: Tensor, state: State, group: Group) -> None:
+        """Before each step, give the state any tensor that it lacks and that begins as zeros."""
+
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
-        """Write to `x` and its state, but not to `g`. The first time, the state is empty."""
+        """Write to `x` and its state, but not to `g`."""
         raise UnsupportedError(f"{self._name} has no step of its own; define one")
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import fartensor as ft
 from fartensor._tensor import Tensor
-from fartensor.optim._optimizer import Group, Optimizer, Parameters, State
+from fartensor.optim._optimizer import Optimizer, Parameters
+from fartensor.optim._steps import Group, State
 from fartensor_protos.errors import ArgumentError
 
 

@@ -150,7 +150,14 @@ class Value(_message.Message):
     def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "read", "check", "sync", "stats", "status", "end_cancel", "end_session", "profile", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
+    __slots__ = ("id", "read", "check", "sync", "stats", "status", "untold", "begin_writes", "end_writes", "end_cancel", "end_session", "profile", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
+    class Writes(_message.Message):
+        __slots__ = ("operands", "targets")
+        OPERANDS_FIELD_NUMBER: _ClassVar[int]
+        TARGETS_FIELD_NUMBER: _ClassVar[int]
+        operands: _containers.RepeatedScalarFieldContainer[int]
+        targets: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, operands: _Optional[_Iterable[int]] = ..., targets: _Optional[_Iterable[int]] = ...) -> None: ...
     class Grant(_message.Message):
         __slots__ = ("name", "user")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +201,9 @@ class Request(_message.Message):
     SYNC_FIELD_NUMBER: _ClassVar[int]
     STATS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    UNTOLD_FIELD_NUMBER: _ClassVar[int]
+    BEGIN_WRITES_FIELD_NUMBER: _ClassVar[int]
+    END_WRITES_FIELD_NUMBER: _ClassVar[int]
     END_CANCEL_FIELD_NUMBER: _ClassVar[int]
     END_SESSION_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
@@ -211,6 +221,9 @@ class Request(_message.Message):
     sync: Request.Empty
     stats: Request.Empty
     status: Request.Empty
+    untold: Request.Empty
+    begin_writes: Request.Writes
+    end_writes: Request.Empty
     end_cancel: int
     end_session: int
     profile: bool
@@ -222,10 +235,10 @@ class Request(_message.Message):
     share: Request.Grant
     unshare: Request.Grant
     readers: str
-    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., untold: _Optional[_Union[Request.Empty, _Mapping]] = ..., begin_writes: _Optional[_Union[Request.Writes, _Mapping]] = ..., end_writes: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings", "untold")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
@@ -237,6 +250,7 @@ class Reply(_message.Message):
     REMAINING_FIELD_NUMBER: _ClassVar[int]
     READERS_FIELD_NUMBER: _ClassVar[int]
     TIMINGS_FIELD_NUMBER: _ClassVar[int]
+    UNTOLD_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
@@ -248,7 +262,8 @@ class Reply(_message.Message):
     remaining: int
     readers: _containers.RepeatedScalarFieldContainer[str]
     timings: _containers.RepeatedCompositeFieldContainer[Timing]
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ...) -> None: ...
+    untold: _containers.RepeatedCompositeFieldContainer[Error]
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ..., untold: _Optional[_Iterable[_Union[Error, _Mapping]]] = ...) -> None: ...
 
 class Timing(_message.Message):
     __slots__ = ("ops", "sites", "calls", "seconds")

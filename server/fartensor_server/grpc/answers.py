@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, nullcontext
 
 from fartensor_protos import codec, errors, limits
+from fartensor_protos.commands import UNSKIPPABLE
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
 from fartensor_server.executor import Executor
@@ -62,7 +63,7 @@ def _answer(
     try:
         _settle(executor, request, kind)
         session.check_open()  # Or the answer would be that of work which was dropped.
-        if request.id in session.abandoned and not request.end_cancel:
+        if request.id in session.abandoned and kind not in UNSKIPPABLE:
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
         whole = kind == "read" and not (read := request.read).offset
         if whole and (values := executor.read_small(read.handle, _SMALL_BYTES)):
@@ -83,7 +84,7 @@ def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
             executor.settle(request.read.handle)
         case "check":
             executor.settle(request.check)
-        case "sync" | "put":
+        case "sync" | "untold" | "put":
             executor.flush()
 
 
@@ -97,6 +98,17 @@ def _carry_out(
             return executor.check(request.check)
         case "sync":
             return executor.sync()
+        case "untold":
+            # A loop fails in the same way many times.
+            failures = executor.untold()
+            distinct = {(x.site, x.kind): x for x in reversed(failures)}.values()
+            listed = sorted(distinct, key=lambda x: x.order)[: limits.MAX_LISTED_FAILURES]
+            reply.untold.extend(map(_encoded, listed))
+            reply.remaining = len(failures) - len(listed)
+        case "begin_writes":
+            return session.begin_writes(request.begin_writes.operands, request.begin_writes.targets)
+        case "end_writes":
+            session.end_writes()
         case "stats":
             reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
         case "profile":
@@ -140,6 +152,10 @@ def _counted(error: Exception) -> Failure:
     return Failure(type(error), str(error))
 
 
+def _encoded(failure: Failure) -> pb.Error:
+    return pb.Error(kind=failure.kind.__name__, message=failure.message, site=failure.site)
+
+
 def _refusal(session: Session, request: pb.Request, failure: Failure) -> bytes:
-    error = pb.Error(kind=failure.kind.__name__, message=failure.message, site=failure.site)
+    error = _encoded(failure)
     return codec.frame(pb.Reply(request=request.id, acknowledged=session.acknowledged, error=error))
