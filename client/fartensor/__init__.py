@@ -73,7 +73,6 @@ from fartensor._aliases import (
     arctan2,
     arctanh,
     around,
-    asanyarray,
     bitwise_not,
     concatenate,
     conjugate,
@@ -105,6 +104,7 @@ from fartensor._connect import connect
 from fartensor._creation import (
     arange,
     array,
+    asanyarray,
     asarray,
     astype,
     copy,

@@ -1,6 +1,6 @@
 """NumPy's names for functions that the standard calls otherwise."""
 
-from fartensor import _creation, _elementwise, _formulas, _joining, _manipulation, _reductions
+from fartensor import _elementwise, _formulas, _joining, _manipulation, _reductions
 
 absolute = _elementwise.abs
 amax = _reductions.max
@@ -13,7 +13,6 @@ arctan = _elementwise.atan
 arctan2 = _elementwise.atan2
 arctanh = _elementwise.atanh
 around = _elementwise.round
-asanyarray = _creation.asarray
 bitwise_not = invert = _elementwise.bitwise_invert
 concatenate = _joining.concat
 conjugate = _elementwise.conj

@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _dispatch, _dlpack, _placement, _transfer
+from fartensor import (
+    _arranging,
+    _axes,
+    _axis_order,
+    _connect,
+    _dispatch,
+    _dlpack,
+    _dtypes,
+    _flat,
+    _placement,
+    _transfer,
+)
 from fartensor._autograd import recording
 from fartensor._autograd.mode import no_grad
+from fartensor._axis_order import Axes, Order
 from fartensor._device import Device
 from fartensor._prepare import params_of, plain
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor_protos import dtypes
 from fartensor_protos.errors import ArgumentError
+from fartensor_protos.spec import Shape, is_row_major
 
 DeviceLike: TypeAlias = Device | str | None
-
-_Ignored: TypeAlias = Literal["C", "F", "A", "K"] | None
-"""NumPy's `order`. A new tensor is always row-major, which changes none of its values."""
 
 
 def asarray(
     obj: Any,
     /,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
@@ -39,20 +50,42 @@ def asarray(
     Data is uploaded, so later changes to it are not seen. Up to 1 MiB is copied into the queue.
     More is streamed from the caller's memory, and the call returns once the server has it.
     """
-    if isinstance(obj, Tensor):
-        wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
-        if copy is False and wanted != obj.dtype:
-            raise ArgumentError(f"asarray: {obj.dtype} cannot become {wanted} without a copy")
-        if copy is False and _place(device, obj) is not obj.device:
-            raise ArgumentError(f"asarray: the tensor cannot leave {obj.device} without a copy")
-        return astype(obj, wanted, copy=bool(copy), device=device)
-    if copy is False:
-        raise ArgumentError("asarray: data cannot reach the server without a copy")
-    return _transfer.from_host(
-        obj,
-        None if dtype is None else dtypes.as_dtype(dtype),
-        _place(device, _dispatch.leading(obj)),
-    )
+    if isinstance(obj, _flat.Flat):
+        obj = obj.base.reshape(-1)
+    if not isinstance(obj, Tensor):
+        if copy is False:
+            raise ArgumentError("asarray: data cannot reach the server without a copy")
+        wanted = None if dtype is None else dtypes.as_dtype(dtype)
+        place, letter = (
+            _place(device, _dispatch.leading(obj)),
+            _axis_order.letter("asarray", order, "K"),
+        )
+        return _transfer.from_host(_transfer.plain(obj), wanted, place, order=letter)
+    wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
+    letter = _axis_order.letter("asarray", order, "K")
+    if copy is False and wanted != obj.dtype:
+        raise ArgumentError(f"asarray: {obj.dtype} cannot become {wanted} without a copy")
+    if copy is False and _place(device, obj) is not obj.device:
+        raise ArgumentError(f"asarray: the tensor cannot leave {obj.device} without a copy")
+    if copy is False and letter in "CF" and not _lies_in(obj, letter):
+        raise ArgumentError(f"asarray: the tensor cannot take order {letter!r} without a copy")
+    if letter == "A" and not copy:
+        order = "K"
+    return convert("asarray", obj, wanted, order, bool(copy), device)
+
+
+def asanyarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`asarray`, except that a masked array or a matrix is refused, as it could not stay one."""
+    _transfer.check_meaning("asanyarray", obj)
+    return asarray(obj, dtype, order, device=device, copy=copy)
 
 
 def array(
@@ -61,23 +94,26 @@ def array(
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
-    order: _Ignored = None,
+    order: Order | None = None,
     ndmin: int = 0,
     device: DeviceLike = None,
 ) -> Tensor:
     """`asarray`, except that it copies a tensor. Leading axes are added to make up `ndmin`."""
-    x = asarray(obj, dtype, device=device, copy=copy)
+    x = asarray(obj, dtype, order, device=device, copy=copy)
     return x[(*[None] * (ndmin - x.ndim), ...)] if x.ndim < ndmin or x._scalar else x
 
 
-def copy(x: Operand, /, order: _Ignored = None) -> Tensor:
+def copy(x: Operand, /, order: Order | None = None) -> Tensor:
     """A copy, made on the server."""
-    return array(x)
+    return array(x, order=order)
 
 
 def fromiter(values: Iterable[Any], /, dtype: DTypeLike, count: int = -1) -> Tensor:
     """A vector of the first `count` values, or of all."""
-    return asarray(list(islice(values, None if count < 0 else count)), dtype)
+    taken = list(islice(values, None if count < 0 else count))
+    if len(taken) < count:
+        raise ArgumentError(f"fromiter: count is {count}, but there are only {len(taken)} values")
+    return asarray(taken, dtype)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
@@ -93,107 +129,128 @@ def astype(
     x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
 ) -> Tensor:
     """`x` converted to `dtype`. With `copy=False`, a tensor that needs no change is returned."""
-    x = x if isinstance(x, Tensor) else asarray(x, device=device)
-    wanted, place = dtypes.as_dtype(dtype), _place(device, x)
+    x = x if isinstance(x, Tensor) else asanyarray(x, device=device)
+    return convert("astype", x, dtype, "K", copy, device)
+
+
+def convert(
+    op: str, x: Tensor, dtype: DTypeLike, order: Order | None, copy: bool, device: DeviceLike
+) -> Tensor:
+    """`x` with this dtype, layout and device. Unless `copy`, that may be `x` itself."""
+    wanted, place, letter = (
+        dtypes.as_dtype(dtype),
+        _place(device, x),
+        _axis_order.letter(op, order, "K"),
+    )
     if place is not x.device:
         if x.dtype not in place.dtypes:
             x = astype(x, wanted, copy=False)
-        return astype(_placement.to(x, place, "astype"), wanted, copy=False)
+        return convert(op, _placement.to(x, place, op), wanted, order, False, None)
     if wanted != x.dtype:
-        result = _dispatch.apply("astype", (x,), params_of(dtype=wanted))
-    elif copy or not x._handle:
-        result = _dispatch.apply("copy", (x,))
-    else:
-        return x
-    result._scalar = x._scalar
-    return result
+        return _arranging.converted(x, "astype", params_of(dtype=wanted), letter)
+    if copy or not x._handle or not _lies_in(x, letter):
+        return _arranging.converted(x, "copy", (), letter)
+    return x
+
+
+def _lies_in(x: Tensor, order: str) -> bool:
+    return (
+        order == "K"
+        or (order != "F" and is_row_major(x._spec, x._layout))
+        or (order != "C" and _axis_order.is_column_major(x._spec, x._layout))
+    )
 
 
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor of zeros, float64 by default."""
-    return _create("zeros", (), device, shape=shape, dtype=dtype)
+    return _new("zeros", lambda s: _create("zeros", (), device, shape=s, dtype=dtype), shape, order)
 
 
 def empty(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor to be filled. It holds zeros, never what another session left in the memory."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, order, device=device)
 
 
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor of ones, float64 by default."""
-    return full(shape, 1.0 if dtype is None else 1, dtype, device=device)
+    return full(shape, 1.0 if dtype is None else 1, dtype, order, device=device)
 
 
 def full(
     shape: ShapeLike,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor filled with `fill_value`, and by default of its dtype."""
     if dtype is None and type(fill_value) is int and fill_value >= 1 << 63:
         dtype = dtypes.UINT64
-    return _create("full", (fill_value,), device, shape=shape, dtype=dtype)
+    fill = _transfer.plain(fill_value)
+    if order is not None and _dtypes.ndim(fill):
+        letter = _axis_order.letter("full", order, "C", "CF")
+        return asarray(full(shape, fill, dtype, device=device), order=cast(Order, letter))
+    return _new(
+        "full", lambda s: _create("full", (fill,), device, shape=s, dtype=dtype), shape, order
+    )
 
 
 def zeros_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Tensor:
     """Zeros with, by default, the shape, dtype and device of `x`."""
-    x = _dispatch.as_tensor(x)
-    return zeros(*_like(x, shape, dtype), device=_place(device, x))
+    return _like("zeros_like", zeros, x, dtype, order, shape, device)
 
 
 def empty_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Tensor:
     """`empty` with, by default, the shape, dtype and device of `x`."""
-    return zeros_like(x, dtype, shape=shape, device=device)
+    return zeros_like(x, dtype, order, shape=shape, device=device)
 
 
 def ones_like(
     x: Operand,
     /,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Tensor:
     """Ones with, by default, the shape, dtype and device of `x`."""
-    return full_like(x, 1, dtype, shape=shape, device=device)
+    return full_like(x, 1, dtype, order, shape=shape, device=device)
 
 
 def full_like(
@@ -201,21 +258,50 @@ def full_like(
     /,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
-    order: _Ignored = None,
+    order: Order | None = None,
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Tensor:
     """`fill_value` with, by default, the shape, dtype and device of `x`."""
-    x = _dispatch.as_tensor(x)
-    shape, dtype = _like(x, shape, dtype)
-    return full(shape, fill_value, dtype, device=_place(device, x))
+    if _dtypes.ndim(fill_value):
+        return zeros_like(x, dtype, order, shape=shape, device=device).copy_(fill_value)
+    return _like("full_like", partial(full, fill_value=fill_value), x, dtype, order, shape, device)
 
 
 def _like(
-    x: Tensor, shape: ShapeLike | None, dtype: DTypeLike | None
-) -> tuple[ShapeLike, DTypeLike]:
-    return x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    op: str,
+    make: Callable[..., Tensor],
+    x: Operand,
+    dtype: DTypeLike | None,
+    order: Order | None,
+    shape: ShapeLike | None,
+    device: DeviceLike,
+) -> Tensor:
+    """What `make` gives for the shape, dtype and device that `x` suggests, laid out like it."""
+    x, letter = _dispatch.as_tensor(x), _axis_order.letter(op, order, "K")
+    lengths = x.shape if shape is None else _axes.integers(op, "shape", shape)
+    axes = _axis_order.for_copy(letter, x._spec, x._layout)
+    if len(lengths) != x.ndim:
+        by_columns = letter == "F" or (letter == "A" and list(axes) != sorted(axes))
+        axes = tuple(range(len(lengths)))[:: -1 if by_columns else 1]
+    options = {"dtype": x.dtype if dtype is None else dtype, "device": _place(device, x)}
+    result = _laid_out(partial(make, **options), lengths, axes)
+    return _arranging.doubt(result) if letter in "AK" and x._storage.unlike_numpy else result
+
+
+def _new(op: str, make: Callable[[Any], Tensor], shape: ShapeLike, order: Order | None) -> Tensor:
+    if _axis_order.letter(op, order, "C", "CF") == "C":
+        return make(shape)
+    lengths = _axes.integers(op, "shape", shape)
+    return _laid_out(make, lengths, tuple(reversed(range(len(lengths)))))
+
+
+def _laid_out(make: Callable[[Any], Tensor], shape: Shape, axes: Axes) -> Tensor:
+    """A tensor of `shape` whose axes lie in this order. `make` gives a row-major one of any."""
+    if not _axis_order.changes_anything(axes, shape):
+        return make(shape)
+    return _arranging.restored(make(tuple([shape[axis] for axis in axes])), axes)
 
 
 def arange(

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _connect, _transfer
+from fartensor import _arranging, _connect, _transfer
 from fartensor._autograd import recording
 from fartensor._autograd.mode import mode
+from fartensor._axis_order import is_permuted
 from fartensor._device import Device
 from fartensor._prepare import SCALAR_SPECS, prepare, prepare_view
 from fartensor._sites import current_site
@@ -36,16 +37,18 @@ def apply(
     device: Device | None = None,
     out: Tensor | None = None,
     more: list[Tensor] | None = None,
+    arranged: bool = False,
 ) -> Tensor:
     """Queue an op, and give its result.
 
     It runs on its tensors' device, or else on `device`, or else on the current one. An op that can
-    write does so into `out`, if that is given. Any further results are appended to `more`.
+    write does so into `out`, if that is given. Any further results are appended to `more`. If its
+    operands are already `arranged`, the result is row-major whatever their layout.
     """
     key: list[object] = [op, params, out is not None]
     handles = []
     values = []
-    tracked = False
+    tracked = unusual = False
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
@@ -57,11 +60,14 @@ def apply(
             handles.append(x._handle)
             if x._history is not None and x._history.place is not None:
                 tracked = mode.recording
+            if x._storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)):
+                unusual = True
         elif kind in SCALAR_SPECS:
             key.append(kind)
             values.append(x)
         else:
-            return apply(op, _adopt(op, operands, device, out), params, device, out, more)
+            adopted = _adopt(op, operands, device, out)
+            return apply(op, adopted, params, device, out, more, arranged)
     if device is None:
         device = _connect.resolve_device(None)
     if 0 in handles:
@@ -82,6 +88,8 @@ def apply(
             return apply(op, operands, params, device, out)
         raise type(error)(f"{op}: {error}") from None
 
+    if unusual and not arranged:
+        return _arranging.apply(op, operands, params, outputs[0].shape, device, out, more)
     target = out
     if out is None:
         out = _new_tensor(device, outputs[0], Storage(), None)
@@ -123,6 +131,8 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     history = x._history or history_of(x)
     if layout is not None:
         result._history = history
+    elif x._storage.unlike_numpy:
+        _arranging.doubt(result)
     if history.place is not None:
         recording.record_view(op, x, params, result)
     return result
@@ -212,8 +222,8 @@ def _adopt(
     device = device or _device_among((*operands, out))
     adopted = []
     for x in operands:
-        if isinstance(x, np.ndarray) and not x.ndim and x.dtype.type in SCALAR_SPECS:
-            x = np.asarray(x)[()]
+        if type(x) is np.ndarray and not x.ndim and x.dtype.type in SCALAR_SPECS:
+            x = x[()]
         if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
             x = _transfer.from_host(x, None, device, op)
         adopted.append(x)

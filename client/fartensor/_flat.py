@@ -1,31 +1,60 @@
 """`Tensor.flat`."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from fartensor import _dispatch, _dtypes, _manipulation
 from fartensor._tensor import Operand, Tensor
 
 
+def _comparison(name: str) -> Callable[["Flat", Any], Any]:
+    def method(self: "Flat", other: Any, /) -> Any:
+        return getattr(self.base.reshape(-1), name)(other)
+
+    return method
+
+
 class Flat:
-    """A tensor's elements in row-major order."""
+    """An iterator over a tensor's elements in row-major order, which also acts as their vector."""
 
     def __init__(self, base: Tensor) -> None:
         self.base = base
+        self.index = 0
+        """The position of the next element."""
 
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter(self.base.reshape(-1))
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Tensor:
+        if self.index >= self.base.size:
+            raise StopIteration
+        self.index += 1
+        return self.base[np.unravel_index(self.index - 1, self.base.shape)]
 
     def __getitem__(self, key: Any) -> Tensor:
         return self.base.reshape(-1)[key].copy()
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         elements = self.base.reshape(-1)
-        if type(key) is slice and _dtypes.ndim(value):
-            value = _manipulation.resize(_dispatch.as_tensor(value, elements), elements[key].size)
+        if _dtypes.ndim(value) and (shape := elements[key].shape):
+            value = _manipulation.resize(_dispatch.as_tensor(value, elements), shape)
         elements[key] = value
         if elements._storage is not self.base._storage:
             self.base[...] = elements.reshape(self.base.shape)
+
+    def copy(self) -> Tensor:
+        """The elements, as a new vector."""
+        return self.base.flatten()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.base.reshape(-1).__array__(dtype, copy)
+
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
+    __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
+    __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _dispatch, _keys, _transfer
+from fartensor import _arranging, _dispatch, _keys, _transfer
 from fartensor._prepare import SCALAR_SPECS, prepare_view
 from fartensor._tensor import Tensor
 from fartensor_protos import scalars
@@ -21,7 +21,8 @@ def get(x: Tensor, key: Any) -> Tensor:
         view, axis, indices = _keys.select(x, key, writing=False)
         if not indices:
             return view if view.ndim else view[()]
-        return _dispatch.apply("take", (view, *indices), (("axis", axis),))
+        taken = _dispatch.apply("take", (view, *indices), (("axis", axis),))
+        return _arranging.doubt(taken) if axis else taken  # NumPy puts the indexed axes outermost.
     view = _dispatch.view("index", x, (("key", entries),))
     # As in NumPy, an element is a value of its own, unless `...` asked for a 0-d view.
     return view if view.ndim or ELLIPSIS in entries else _dispatch.apply("copy", (view,))
@@ -90,7 +91,7 @@ def _held(op: str, value: Any, target: Tensor) -> Any:
         return value.item()  # NumPy checks its range, as it does a Python number's.
     if type(value) is Tensor or type(value) in SCALAR_SPECS:
         return value
-    return _transfer.from_host(value, target.dtype, target._device, op)
+    return _transfer.from_host(_transfer.plain(value), target.dtype, target._device, op)
 
 
 def _fitted(op: str, value: Any, shape: tuple[int, ...]) -> Any:

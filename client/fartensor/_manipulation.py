@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _axes, _creation, _cumulative, _dispatch, _joining, _searching, _transfer
+from fartensor import (
+    _arranging,
+    _axes,
+    _axis_order,
+    _creation,
+    _cumulative,
+    _dispatch,
+    _joining,
+    _searching,
+    _transfer,
+)
+from fartensor._axis_order import Order
 from fartensor._prepare import params_of, prepare_view
 from fartensor._tensor import Axis, Operand, ShapeLike, Tensor
-from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.errors import ArgumentError, ShapeError
 from fartensor_protos.ops import arguments
-from fartensor_protos.spec import is_row_major
-
-Order: TypeAlias = Literal["C", "F", "A", "K"]
+from fartensor_protos.spec import contiguous, is_row_major
 
 
 def reshape(
@@ -28,10 +37,8 @@ def reshape(
     view where the layout allows. `copy=True` always copies; `copy=False` raises rather than copy.
     """
     x = _dispatch.as_tensor(x)
-    if order == "F":
+    if order != "C" and reads_by_columns("reshape", x, order, "CFA"):
         return reshape(x.T, _axes.integers("reshape", "shape", shape)[::-1], copy=copy).T
-    if order not in ("C", "A", "K"):
-        raise ArgumentError(f"reshape: order must be 'C' or 'F', not {quote(order)}")
     params = params_of(shape=shape)
     if copy is not None:
         _, spec, layout = prepare_view(x.device, "reshape", params, x._spec, x._layout)
@@ -44,8 +51,26 @@ def reshape(
 
 def ravel(x: Operand, /, order: Order = "C") -> Tensor:
     """The elements as a vector: a view if they lie side by side in that order, else a copy."""
-    x = _dispatch.as_tensor(x)
-    return reshape(x, -1, order, copy=None if _is_row_major(x.T if order == "F" else x) else True)
+    x = _in_order("ravel", _dispatch.as_tensor(x), order)
+    return reshape(x, -1, copy=None if _is_row_major(x) else True)
+
+
+def reads_by_columns(op: str, x: Tensor, order: Order | None, allowed: str) -> bool:
+    """Whether `order` means column-major for `x`."""
+    letter = _axis_order.letter(op, order, "C", allowed)
+    if letter != "A":
+        return letter == "F"
+    _arranging.check_known(op, x, letter)
+    return _axis_order.is_column_major(x._spec, x._layout) and not _is_row_major(x)
+
+
+def _in_order(op: str, x: Tensor, order: Order | None) -> Tensor:
+    """A view whose row-major order is this `order` of `x`."""
+    if _axis_order.letter(op, order, "C") != "K":
+        return x.T if reads_by_columns(op, x, order, "CFA") else x
+    _arranging.check_known(op, x, "K")
+    strides = (x._layout or contiguous(x._spec)).strides
+    return permute_dims(x, _axis_order.for_results(x.ndim, strides))
 
 
 def ascontiguousarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
@@ -92,7 +117,7 @@ def apply_along_axis(
 
 def flatten(x: Operand, /, order: Order = "C") -> Tensor:
     """A copy of the elements, as a vector."""
-    return reshape(x, -1, order, copy=True)
+    return reshape(_in_order("flatten", _dispatch.as_tensor(x), order), -1, copy=True)
 
 
 def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:

@@ -4,9 +4,8 @@ import unicodedata
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from fartensor import _dispatch
+from fartensor import _dispatch, _transfer
 from fartensor._autograd import recording
-from fartensor._creation import asarray
 from fartensor._tensor import Operand, Storage, Tensor
 from fartensor_protos.dtypes import DType, dtype_named
 from fartensor_protos.errors import DamagedError, DeviceError, NotFoundError
@@ -43,8 +42,11 @@ class Store(MutableMapping[str, Tensor]):
     def __setitem__(self, name: str, value: Operand) -> None:
         """Store a snapshot, and return once it is safe: on disk, if the server has a directory."""
         name, session = new_name(name), self._session
+        device = session._default_device
         tensor = (
-            value if isinstance(value, Tensor) else asarray(value, device=session._default_device)
+            value
+            if isinstance(value, Tensor)
+            else _transfer.from_host(value, None, device, "store", "C")
         )
         if tensor._device.session is not session:
             raise DeviceError(
@@ -65,6 +67,7 @@ class Store(MutableMapping[str, Tensor]):
         stored = _described(session._ask(request).stored[0])
         tensor._device = session._device(stored.device)
         tensor._spec, tensor._scalar = Spec(stored.shape, stored.dtype), False
+        tensor._storage.copy_of = "store"
         return tensor
 
     def __delitem__(self, name: str) -> None:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, TypeVar, Union
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fartensor import _dlpack
+from fartensor import _axis_order, _chained, _dlpack
+from fartensor._axis_order import Order
 from fartensor._device import Device
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -36,6 +37,10 @@ class Storage:
     """How many writes have been queued for it."""
     nonzero: tuple[object, int] = (None, 0)
     """The version and view whose nonzero elements were last counted, and their number."""
+    unlike_numpy = False
+    """Whether NumPy might have laid it out in another order."""
+    copy_of = ""
+    """If it was read out of the store or a list, what to call that."""
 
 
 class History:
@@ -88,7 +93,7 @@ def _forward(op: str) -> _Operator:
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return _dispatch.apply(op, (self, other))
-        return NotImplemented
+        return _foreign.operate(op, self, other)
 
     return method
 
@@ -97,7 +102,7 @@ def _reflected(op: str) -> _Operator:
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return _dispatch.apply(op, (other, self))
-        return NotImplemented
+        return _foreign.operate(op, self, other, reflected=True)
 
     return method
 
@@ -121,14 +126,10 @@ def _unless_repeating(multiply: _Operator) -> _Operator:
 
 
 def _equality(op: str) -> _Operator:
-    compare = _forward(op)
-
-    def method(self: Tensor, other: Operand | None, /) -> Tensor:
-        return (
-            _creation.full_like(self, op != "equal", bool)
-            if other is None
-            else compare(self, other)
-        )
+    def method(self: Tensor, other: object, /) -> Any:
+        if isinstance(other, _OPERAND_TYPES):
+            return _dispatch.apply(op, (self, other))
+        return _foreign.compare(op, self, other)
 
     return method
 
@@ -237,13 +238,12 @@ class Tensor:
         except AttributeError:
             pass  # It was never finished.
 
-    def copy(self, order: str | None = None) -> Tensor:
-        """A copy, made on the server. It is row-major, whatever `order` says."""
-        result = _dispatch.apply("copy", (self,))
-        result._scalar = self._scalar
-        return result
+    def copy(self, order: Order | None = "C") -> Tensor:
+        """A copy, made on the server."""
+        return _arranging.converted(self, "copy", (), _axis_order.letter("copy", order, "C"))
 
-    __copy__ = copy
+    def __copy__(self) -> Tensor:
+        return self.copy("K")
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return _leaves.deep_copy(self)
@@ -262,6 +262,8 @@ class Tensor:
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Tensor:
         """The Array API standard's name for `to`."""
+        if stream is not None:
+            raise ArgumentError("to_device: the server chooses the stream, so it must be None")
         return self.to(device)
 
     def to_(self, device: Device | str) -> Self:
@@ -276,21 +278,29 @@ class Tensor:
 
     def zero_(self) -> Self:
         """Set every element to zero."""
+        if self._storage.copy_of:
+            _chained.check_held("zero_", self, returns_it=True)
         _indexing.assign(self, 0, "zero_")
         return self
 
     def fill(self, value: Operand) -> None:
         """Set every element to `value`."""
+        if self._storage.copy_of:
+            _chained.check_held("fill", self)
         _indexing.assign(self, value, "fill")
 
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sort in place."""
-        ranked = _sorting.sort(self, axis)
+        if self._storage.copy_of:
+            _chained.check_held("sort", self)
+        ranked = _sorting.sort(self, axis, kind=kind, stable=stable)
         _recording.before_delivery(ranked, self)
         _indexing.assign(self, ranked, "sort")
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
+        if self._storage.copy_of:
+            _chained.check_held("copy_", self, returns_it=True)
         _placement.copy_into(self, source)
         return self
 
@@ -348,13 +358,17 @@ class Tensor:
 
         Matplotlib looks for this name, and would otherwise read a histogram's data one by one.
         """
+        _recording.check_implicit_read(self)
         _implicit.note_download(self)
         return self.numpy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
-        return np.asarray(self.to_numpy(), dtype)
+        array = np.asarray(self.to_numpy(), dtype)
+        # Where NumPy would have given the array itself, a write to this one would be lost.
+        array.flags.writeable = bool(copy or self._scalar or array.dtype != self.dtype)
+        return array
 
     def item(self, *index: Any) -> Any:
         """The only element as a Python number; or that at an index, or at a flat position."""
@@ -363,9 +377,15 @@ class Tensor:
         _recording.check_readable("item", chosen)
         return chosen._only_value("item")
 
-    def tobytes(self) -> bytes:
-        """The values' bytes, in row-major order."""
-        return self.numpy().tobytes()
+    def tobytes(self, order: Order | None = "C") -> bytes:
+        """The values' bytes, by default in row-major order."""
+        by_columns = _manipulation.reads_by_columns("tobytes", self, order, "CFAK")
+        return self.numpy().tobytes("F" if by_columns else "C")
+
+    def __bytes__(self) -> bytes:
+        """As for an array, and for Python's own integers, one integer is a count of zeros."""
+        is_count = not self.ndim and self.dtype.kind in "iu"
+        return bytes(self.item()) if is_count else self.tobytes()
 
     def tolist(self) -> Any:
         """The values, as nested lists of Python numbers."""
@@ -433,6 +453,8 @@ class Tensor:
         return _indexing.get(self, key)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
+        if self._storage.copy_of:
+            _chained.check_held("assign", self, value)
         _indexing.put(self, key, value)
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -489,12 +511,17 @@ class Tensor:
         return _manipulation.permute_dims(self, order)
 
     def astype(
-        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+        self,
+        dtype: DTypeLike,
+        order: Order | None = "K",
+        casting: Any = "unsafe",
+        *,
+        copy: bool = True,
     ) -> Tensor:
-        """See `fartensor.astype`. The result is row-major, whatever `order` says."""
+        """See `fartensor.astype`."""
         if casting != "unsafe" and not _dtypes.can_cast(self, dtype, casting):
             raise DTypeError(f"astype: {self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
-        return _creation.astype(self, dtype, copy=copy)
+        return _creation.convert("astype", self, dtype, order, copy, None)
 
     def conj(self) -> Tensor:
         """The complex conjugate; for a real dtype, this tensor."""
@@ -593,7 +620,9 @@ class Tensor:
         return _linear_algebra.matmul(self, other, out=self)
 
     def __pow__(self, other: Operand, /) -> Tensor:
-        return self._power(other, None) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+        if isinstance(other, _OPERAND_TYPES):
+            return self._power(other, None)
+        return cast(Tensor, _foreign.operate("pow", self, other))
 
     def __ipow__(self, other: Operand, /) -> Tensor:
         return self._power(other, None if self._scalar else self)
@@ -662,12 +691,14 @@ _OPERAND_TYPES = (Tensor, int, float, complex, np.generic, np.ndarray, list, tup
 
 # These modules need the class above, and its methods need them.
 from fartensor import (  # noqa: E402
+    _arranging,
     _creation,
     _cumulative,
     _dispatch,
     _dtypes,
     _elementwise,
     _flat,
+    _foreign,
     _implicit,
     _indexing,
     _info,

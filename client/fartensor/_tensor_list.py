@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _creation, _dispatch
+from fartensor import _connect, _creation, _dispatch, _transfer
 from fartensor._autograd import lists as gradients
 from fartensor._autograd.graph import Place
 from fartensor._autograd.recording import place_of
@@ -161,7 +161,9 @@ class TensorList:
 
     def __getitem__(self, index: SupportsIndex) -> Tensor:
         with self._using("TensorList[]") as slots:
-            return self._take(*slots.get(_index(index)))
+            element = self._take(*slots.get(_index(index)))
+        element._storage.copy_of = "list"
+        return element
 
     def __setitem__(self, index: SupportsIndex, value: Operand) -> None:
         """Set a slot. One past the end grows the list, and any slots between are unset."""
@@ -309,7 +311,7 @@ class TensorList:
 
     def _uploaded(self, value: Operand, device: Device) -> Tensor:
         """As in arithmetic, Python's numbers have no dtype of their own."""
-        x, wanted = _creation.asarray(value, device=device), self._slots.dtype
+        x, wanted = _transfer.from_host(value, None, device), self._slots.dtype
         weak = type(_dispatch.leading(value)) in (bool, int, float, complex)
         if wanted is None or wanted == x.dtype:  # Not `in`: to NumPy, float64 equals None.
             return x

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _dlpack, _progress, _traffic
+from fartensor import _arranging, _axis_order, _dispatch, _dlpack, _flat, _progress, _traffic
 from fartensor._autograd import recording
 from fartensor._device import Device
 from fartensor._prepare import check_dtype
@@ -26,19 +26,28 @@ from fartensor_protos.errors import (
     ShapeError,
 )
 from fartensor_protos.limits import CHUNK_BYTES, MAX_QUEUED_UPLOAD_BYTES, MAX_RANK
+from fartensor_protos.spec import layout_of
 from fartensor_protos.v1 import service_pb2 as pb
 
 _UNMETERED = nullcontext()
+_ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__", "__eq__", "sum")
 
 
-def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray") -> Tensor:
-    """A tensor with the values of anything that `np.asarray` takes."""
+def from_host(
+    data: Any, dtype: DType | None, device: Device, op: str = "asarray", order: str = "K"
+) -> Tensor:
+    """A tensor with the values of anything that `np.asarray` takes, laid out in NumPy's `order`."""
+    check_meaning(op, data)
+    if isinstance(data, _flat.Flat):
+        return data.copy().astype(data.base.dtype if dtype is None else dtype, copy=False)
     if holds_tensor(data):
         # The tensors among them need not come back to be joined.
         rows = [x if type(x) is Tensor else from_host(x, dtype, device, op) for x in data]
-        joined = _dispatch.apply("stack", rows, device=device)
+        joined = _dispatch.apply("stack", rows, device=device, arranged=True)
         joined._scalar = False
-        return joined if dtype is None else joined.astype(dtype, copy=False)
+        return joined.astype(
+            joined.dtype if dtype is None else dtype, "F" if order == "F" else "C", copy=False
+        )
     with np.errstate(all="ignore"):
         try:
             array = _as_array(data, dtype)
@@ -56,9 +65,37 @@ def from_host(data: Any, dtype: DType | None, device: Device, op: str = "asarray
             raise kind(f"{op}: {error}") from None
         check_dtype(device, op, dtype)
         try:
-            return _upload(array, dtype, device)
+            axes = _order_for(array, order)
+            if not _axis_order.changes_anything(axes, array.shape):
+                return _upload(array, dtype, device)
+            return _arranging.restored(_upload(array.transpose(axes), dtype, device), axes)
         except Error as error:
             raise type(error)(str(error).replace("zeros:", f"{op}:", 1)) from None
+
+
+def plain(data: Any) -> Any:
+    """Without any subclass of `ndarray`, for where NumPy too would take only the data."""
+    return np.asarray(data) if isinstance(data, np.ndarray) else data
+
+
+def check_meaning(op: str, data: object) -> None:
+    """Refuse a subclass of `ndarray` that computes in its own way, as with a mask or with units."""
+    kind = type(data)
+    if kind is np.ndarray or not issubclass(kind, np.ndarray):
+        return
+    if any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _ARITHMETIC):
+        advice = "x.filled(value)" if hasattr(kind, "filled") else "numpy.asarray(x)"
+        raise DTypeError(
+            f"{op}: a {kind.__name__} has rules of its own, which a tensor would not follow; "
+            f"pass {advice} if its plain values are meant"
+        )
+
+
+def _order_for(array: NDArray[Any], order: str) -> _axis_order.Axes:
+    axes = tuple(range(array.ndim))
+    if order == "K" and not array.flags.c_contiguous:
+        return _axis_order.for_results(array.ndim, layout_of(array.shape, array.strides, 0).strides)
+    return axes[::-1] if order == "F" or (order == "A" and array.flags.fnc) else axes
 
 
 def holds_tensor(data: Any, depth: int = MAX_RANK) -> bool:

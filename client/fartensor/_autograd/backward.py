@@ -101,6 +101,7 @@ class _Totals:
         else:
             gradient = _fitted(gradient, place)
             total = gradient if total is None else total + gradient
+            self._writable.get(node, set()).discard(result)  # A sum may not be row-major.
         sums[result] = total
 
     def pop(self, node: Node) -> dict[int, Tensor]:

@@ -91,7 +91,7 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
 def deep_copy(x: Tensor) -> Tensor:
     """The copy of a leaf is a leaf of its own, so that a copied model trains by itself."""
     leaf = is_leaf(x)
-    copy = (detach(x) if leaf else x).copy()
+    copy = (detach(x) if leaf else x).copy("K")
     copy._is_parameter = x._is_parameter
     if leaf:
         mark(copy, True)

@@ -126,6 +126,16 @@ def check_exportable(name: str, operands: object) -> None:
         raise no_gradient(name, "its result is written to a NumPy array")
 
 
+def check_implicit_read(x: Tensor) -> None:
+    """Refuse a download that the code does not show, of which no gradient would know."""
+    if place_of(x):
+        raise GradientError(
+            "this tensor requires grad, and NumPy or a library is making a local array of it, "
+            "through which no gradient passes; compute with fartensor's functions, or give it "
+            "t.detach() if a constant is meant"
+        )
+
+
 def check_readable(op: str, x: Tensor) -> None:
     """Within `grad`, refuse to turn a value that is being differentiated into a constant."""
     since = mode.differentiating_since
