@@ -7,8 +7,9 @@ import sys
 from tests.support.servers import Server, clean_environment
 
 
-def _serve(flags, output, log):
-    os.environ.update(clean_environment())
+def _serve(flags, env, output, log):
+    os.environ.clear()
+    os.environ.update(env)
     os.dup2(output.fileno(), 1)
     os.dup2(log.fileno(), 2)
     sys.argv[1:] = flags
@@ -18,12 +19,12 @@ def _serve(flags, output, log):
 class _Forked:
     """As much of `subprocess.Popen` as `Server` uses."""
 
-    def __init__(self, flags, log):
+    def __init__(self, flags, env, log):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["fartensor_server.serve", "fartensor_server.cli", __name__])
         reading, writing = context.Pipe(duplex=False)
         logging = multiprocessing.connection.Connection(os.dup(log.fileno()))
-        self._process = context.Process(target=_serve, args=(flags, writing, logging))
+        self._process = context.Process(target=_serve, args=(flags, env, writing, logging))
         with reading, writing, logging:
             self._process.start()
             self.stdout = os.fdopen(os.dup(reading.fileno()))
@@ -37,4 +38,4 @@ class _Forked:
 
 class ForkedServer(Server):
     def _start(self, flags, env, patch):
-        return _Forked(flags, self._log)
+        return _Forked(flags, clean_environment(**env), self._log)

@@ -12,6 +12,7 @@ import urllib.request
 from functools import cached_property
 
 import fartensor as ft
+from tests.support.homes import home_variables
 
 TOKEN = "test-token"
 SERVE = (sys.executable, "-m", "fartensor", "serve")
@@ -44,8 +45,12 @@ def clean_environment(**more):
 class Server:
     """A `fartensor serve` process on free loopback ports."""
 
-    def __init__(self, *flags, token=TOKEN, env=None, patch=None):
-        """`patch` is Python that the process runs first."""
+    def __init__(self, *flags, token=TOKEN, env=None, patch=None, home=None):
+        """`patch` is Python that the process runs first.
+
+        The store is in memory, unless there is `--data-dir`, or a `home` for the user's folders.
+        """
+        env = (home_variables(home) if home else {"FARTENSOR_NO_PERSIST": "1"}) | (env or {})
         self.token = token
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._sessions = []
@@ -66,7 +71,7 @@ class Server:
             [*(patched if patch else SERVE), *flags],
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=clean_environment(**(env or {})),
+            env=clean_environment(**env),
             text=True,
         )
 
