@@ -41,6 +41,8 @@ class Job:
         self.devices = devices
         self.turnstile = turnstile
         self._executor = executor
+        # What it computes must not go to someone who is given the user's name in the meantime.
+        self._check_user = executor.store.watch(executor.user)
         self._handles = count(1)
         self._recorded: list[Apply | Fill] = []
         self._labels = [""]
@@ -152,12 +154,14 @@ class Job:
 
     def keep(self, tensors: Mapping[str, Ref], temporary: Collection[str] = ()) -> list[Stored]:
         """Store tensors that `run` has kept: all of them, or none."""
+        self._check_user()
         handles = {name: x.handle for name, x in tensors.items()}
         return self._checked(self._executor.keep(handles, temporary))
 
     def export(self, tensor: Ref) -> Value:
         """Run what has been recorded, for a value of which the job has a share until it closes."""
         self.run([tensor])
+        self._check_user()
         value = self._checked(self._executor.export(tensor.handle))
         self._open.callback(value.buffer.release)
         return value

@@ -1,4 +1,4 @@
-"""Named tensors that outlive sessions and, with a data directory, the server."""
+"""Named tensors that outlive sessions and, unless it is told otherwise, the server."""
 
 from fartensor_server.store.catalog import Store, Totals, Value
 from fartensor_server.store.directory import Directory

@@ -1,7 +1,8 @@
 """Which names there are, and which of their tensors are in memory.
 
 A stored tensor shares a copy-on-write buffer with the sessions that put or got it. With a data
-directory, that buffer is only a cache of the file.
+directory, that buffer is only a cache of the file. The directory is opened when a name first needs
+it, which a generated name never does.
 """
 
 import heapq
@@ -11,6 +12,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from fartensor_protos import limits
@@ -21,9 +23,10 @@ from fartensor_protos.spec import Spec
 from fartensor_server.accounts import Account
 from fartensor_server.buffers import Buffer
 from fartensor_server.devices import Device, Devices
-from fartensor_server.store.directory import Directory
+from fartensor_server.store.directory import Census, Directory
 from fartensor_server.store.file_format import Record
 from fartensor_server.store.shares import Key, Shares
+from fartensor_server.store.succession import Holding, Succession
 from fartensor_server.store.turns import Turns
 from fartensor_server.users import OWNER, Users
 
@@ -47,6 +50,8 @@ class Totals(NamedTuple):
 class _Entry:
     spec: Spec
     device: Device
+    added: str
+    """When its user was added."""
     buffer: Buffer | None = None
     temporary: bool = False
     loading: threading.Lock = field(default_factory=threading.Lock)
@@ -66,23 +71,47 @@ class Store:
         self, devices: Devices, users: Users, lease: float, directory: Directory | None = None
     ) -> None:
         self._users = users
-        self._shares = Shares(directory)
+        self._devices = devices
+        self._shares = Shares()
         self._disk_used: Counter[str] = Counter()
         """With what the writes in progress will add."""
         self._lease = lease
-        self._directory = directory
+        self._unopened = directory
+        self._directory: Directory | None = None
         self._lock = threading.Lock()
+        # For opening, and for changing shares. It is taken after any turn, and before `_lock`.
+        self._upkeep = threading.RLock()
+        self._succession = Succession(users, self._holdings, self._upkeep)
         self._turns = Turns()
         self._names: defaultdict[str, dict[str, _Entry]] = defaultdict(dict)
         # Both have the least recently used first.
         self._cached: OrderedDict[Key, _Entry] = OrderedDict()
         self._deadlines: OrderedDict[Key, float] = OrderedDict()
-        by_name = {device.name: device for device in devices.present}
-        for user, name, spec, device in directory.records() if directory else ():
-            self._names[user][name] = _Entry(spec, by_name.get(device, devices.default))
-            self._disk_used[user] += spec.nbytes
         for present in devices.present:
             present.reclaim = self._evict
+
+    def open(self) -> None:
+        """Claim the directory and read its headers. After a refusal, the next call tries again."""
+        if self._unopened is None:
+            return
+        with self._upkeep:
+            if (directory := self._unopened) is None:
+                return
+            directory.claim()
+            self._succession.expect_more()
+            self._shares.load(directory)
+            records = list(directory.records())
+            by_name = {device.name: device for device in self._devices.present}
+            with self._lock:
+                for user, name, spec, device, added in records:
+                    place = by_name.get(device, self._devices.default)
+                    self._names[user][name] = _Entry(spec, place, added)
+                    self._disk_used[user] += spec.nbytes
+                self._directory, self._unopened = directory, None
+
+    def watch(self, user: str) -> Callable[[], None]:
+        """A check that raises once the user has been removed, even if the name is given again."""
+        return self._succession.watch(user)
 
     def describe(self, key: Key) -> Stored:
         return self._find(key)[1].described(key.name)
@@ -91,6 +120,7 @@ class Store:
         self, user: str, after: str, prefix: str, limit: int, *, shared: bool = False
     ) -> tuple[list[Stored], int]:
         """The first names past `after`, and how many more there are. This is no use of them."""
+        self._admit(user, lasting=True)
         inherits = shared and user != OWNER and self._users.is_admin(user)
         with self._lock:
             entries = self._names[user].copy()
@@ -104,10 +134,13 @@ class Store:
 
     def owners(self) -> set[str]:
         with self._lock:
-            return {user for user, entries in self._names.items() if entries}
+            known, unopened = {user for user, x in self._names.items() if x}, self._unopened
+        return known | _census(unopened).tensors.keys()
 
     def disk_used(self, user: str) -> int:
-        return self._disk_used[user]
+        with self._lock:
+            used, unopened = self._disk_used[user], self._unopened
+        return used + _census(unopened).nbytes[user]
 
     def readers(self, key: Key) -> list[str]:
         own_name(key.name)
@@ -117,19 +150,26 @@ class Store:
     def share(self, key: Key, reader: str, *, allowed: bool) -> None:
         """Let another user read one of the caller's names, or no longer."""
         reader = user_name(reader)
-        with self.changing([key]):
-            readers = frozenset(self.readers(key))
-            if reader not in readers and (reader not in self._users.all or reader == key.user):
+        own_name(key.name)
+        with self.changing([key]), self._upkeep:
+            entry = self._find(key)[1]
+            readers, other = self._shares.readers(key), self._users.all.get(reader)
+            if reader not in readers and (other is None or reader == key.user):
                 raise NotFoundError(f"there is no other user named {quote(reader)}")
-            readers = readers | {reader} if allowed else readers - {reader}
-            self._shares.set(key, readers, lasting=not self._find(key)[1].temporary)
+            if not allowed:
+                self._unshare(key, reader)
+            elif other:
+                self._shares.set(key, {**readers, reader: other.added}, lasting=not entry.temporary)
 
     def totals(self, user: str) -> Totals:
+        """Like `owners` and `disk_used`, this is right without opening the directory."""
         with self._lock:
-            entries = list(self._names[user].values())
-        nbytes = sum(entry.spec.nbytes for entry in entries)
+            entries, unopened = list(self._names[user].values()), self._unopened
+            durable = bool(unopened or self._directory)
+        unread = _census(unopened)
+        nbytes = sum(entry.spec.nbytes for entry in entries) + unread.nbytes[user]
         loaded = sum(entry.spec.nbytes for entry in entries if entry.buffer)
-        return Totals(self._directory is not None, len(entries), nbytes, loaded)
+        return Totals(durable, len(entries) + unread.tensors[user], nbytes, loaded)
 
     def get(self, asked: Key, load: Callable[[Spec, Device, Iterator[bytes]], Buffer]) -> Value:
         """The name's value. If that is not in memory, `load` makes a buffer of its file's data."""
@@ -150,24 +190,30 @@ class Store:
         return self._turns.at(keys)
 
     def put(self, values: Mapping[Key, Value], temporary: Iterable[Key] = ()) -> list[Stored]:
-        """Store all of the values, and return once that will last. The caller keeps its shares."""
+        """Store all of a user's values, and return once that lasts. The caller keeps its shares."""
+        if not values:
+            return []
         temporary = set(temporary)
+        (user,) = {key.user for key in values}
+        check_user, added = self.watch(user), self._users.get(user).added
+        self._admit(user, lasting=not temporary.issuperset(values))
         directory = self._directory
         with self.changing(values), ExitStack() as drafting:
-            self._reserve(values, temporary, drafting)
+            self._reserve(user, values, temporary, drafting)
             drafts = {
                 key: drafting.enter_context(
                     directory.draft(
-                        Record(*key, spec, device.name),
+                        Record(*key, spec, device.name, added),
                         device.backend.copy_out(buffer.array) if spec.size else (),
                     )
                 )
                 for key, (spec, device, buffer) in values.items()
                 if directory and key not in temporary
             }
+            check_user()
             stored = []
             for key, (spec, device, buffer) in values.items():
-                entry = _Entry(spec, device, temporary=key in temporary)
+                entry = _Entry(spec, device, added, temporary=key in temporary)
                 with self._lock:
                     if directory and key in drafts:
                         directory.install(drafts[key], *key)
@@ -181,11 +227,13 @@ class Store:
             return stored
 
     def delete(self, key: Key) -> None:
-        directory = self._directory
         own_name(key.name)
+        self._admit(key.user, lasting=not self._is_temporary(key))
+        directory = self._directory
         with self.changing([key]):
             # First, or a crash could leave readers for a later tensor of this name.
-            self._shares.set(key, frozenset(), lasting=True)
+            with self._upkeep:
+                self._shares.set(key, {}, lasting=True)
             with self._lock:
                 on_disk = directory is not None and directory.holds(*key)
                 if directory and on_disk:
@@ -196,18 +244,52 @@ class Store:
                 directory.sync()
 
     def expire(self) -> None:
-        """Delete the temporary names that have been unused for the length of the lease."""
+        """Delete the temporary names that have been unused for the lease, and what admins ask."""
+        self._succession.review()
         now = time.monotonic()
         with self._lock:
             while self._deadlines and next(iter(self._deadlines.values())) < now:
                 key = next(iter(self._deadlines))
                 self._forget(key)
-                self._shares.set(key, frozenset(), lasting=False)
+                self._shares.set(key, {}, lasting=False)
+
+    def _admit(self, user: str, *, lasting: bool) -> None:
+        """Every use of a name begins here."""
+        if lasting:
+            self.open()
+        self._succession.admit(user)
+
+    def _is_temporary(self, key: Key) -> bool:
+        return key in self._deadlines
+
+    def _holdings(self) -> Iterator[Holding]:
+        with self._lock:
+            names = {user: entries.copy() for user, entries in self._names.items()}
+        for user, entries in names.items():
+            for name, entry in entries.items():
+                yield Holding(user, entry.added, partial(self._discard, Key(user, name), entry))
+        for key, readers in self._shares.all().items():
+            for reader, added in readers.items():
+                yield Holding(reader, added, partial(self._unshare, key, reader))
+
+    def _discard(self, key: Key, entry: _Entry) -> None:
+        """Nothing is synced: if a crash brings the file back, it is discarded again."""
+        self._shares.set(key, {}, lasting=True)
+        with self._lock:
+            if self._names[key.user].get(key.name) is entry:
+                if self._directory:
+                    self._directory.remove(*key)
+                self._forget(key)
+
+    def _unshare(self, key: Key, reader: str) -> None:
+        others = {x: added for x, added in self._shares.readers(key).items() if x != reader}
+        self._shares.set(key, others, lasting=not self._is_temporary(key))
 
     def _find(self, asked: Key) -> tuple[Key, _Entry]:
         """What a user's name stands for. One that is not shared with them is simply not found."""
         owner, _, name = asked.name.rpartition(SEPARATOR)
         key = Key(owner or asked.user, name)
+        self._admit(asked.user, lasting=not self._is_temporary(key))
         inherited = key.user == OWNER and self._users.is_admin(asked.user)
         if key.user == asked.user or asked.user in self._shares.readers(key) or inherited:
             with self._lock, suppress(NotFoundError):
@@ -273,24 +355,25 @@ class Store:
                 self._keep(key, entry, buffer)
         return buffer
 
-    def _reserve(self, values: Mapping[Key, Value], temporary: set[Key], undo: ExitStack) -> None:
-        """Hold the room that one user's values will add, against writes of their other names."""
-        for user in {key.user for key in values}:
-            quota = self._users.get(user).disk
-            with self._lock:
-                names, used = self._names[user], self._disk_used[user]
-                old = [names[key.name] for key in values if key.name in names]
-                if len(names) + len(values) - len(old) > limits.MAX_NAMES:
-                    raise LimitError(f"{user} is at the limit of {limits.MAX_NAMES} stored names")
-                asked = sum(x.spec.nbytes for key, x in values.items() if key not in temporary)
-                more = max(asked - sum(entry.disk_bytes for entry in old), 0)
-                if more and quota is not None and used + more > quota:
-                    raise OutOfMemoryError(
-                        f"storing {quote(next(iter(values)).name)} needs {format_size(more)}, but "
-                        f"{user} has {format_size(used)} stored of a quota of {format_size(quota)}"
-                    )
-                self._disk_used[user] += more
-            undo.callback(self._unreserve, user, more)
+    def _reserve(
+        self, user: str, values: Mapping[Key, Value], temporary: set[Key], undo: ExitStack
+    ) -> None:
+        """Hold the room that the values will add, against writes of the user's other names."""
+        quota = self._users.get(user).disk
+        with self._lock:
+            names, used = self._names[user], self._disk_used[user]
+            old = [names[key.name] for key in values if key.name in names]
+            if len(names) + len(values) - len(old) > limits.MAX_NAMES:
+                raise LimitError(f"{user} is at the limit of {limits.MAX_NAMES} stored names")
+            asked = sum(x.spec.nbytes for key, x in values.items() if key not in temporary)
+            more = max(asked - sum(entry.disk_bytes for entry in old), 0)
+            if more and quota is not None and used + more > quota:
+                raise OutOfMemoryError(
+                    f"storing {quote(next(iter(values)).name)} needs {format_size(more)}, but "
+                    f"{user} has {format_size(used)} stored of a quota of {format_size(quota)}"
+                )
+            self._disk_used[user] += more
+        undo.callback(self._unreserve, user, more)
 
     def _unreserve(self, user: str, nbytes: int) -> None:
         with self._lock:
@@ -308,6 +391,10 @@ class Store:
                     helps = account.gains_from(entry.buffer.account, nbytes)
                     if helps and (shared or entry.buffer.owners == 1):
                         self._unload(key, entry)
+
+
+def _census(unopened: Directory | None) -> Census:
+    return unopened.census() if unopened else Census(Counter(), Counter())
 
 
 def _not_found(key: Key) -> NotFoundError:

@@ -7,10 +7,12 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -19,38 +21,95 @@ from fartensor_protos.errors import (
     DiskError,
     Error,
     FormatError,
+    UnavailableError,
     UnsupportedError,
     quote,
 )
+from fartensor_server import places
 from fartensor_server.store import file_format
 from fartensor_server.store.file_format import Record
 
 _log = logging.getLogger(__name__)
 
+_WAYS_OUT = (
+    "start this server with --data-dir to choose another directory, or with --no-persist to keep "
+    "its store in memory (for the embedded server, set FARTENSOR_DATA_DIR or "
+    "FARTENSOR_NO_PERSIST=1)"
+)
+
+
+class Census(NamedTuple):
+    """What is stored, by user."""
+
+    tensors: Counter[str]
+    nbytes: Counter[str]
+
 
 class Directory:
-    """A directory that this process has to itself. Raises `OSError` if it cannot have it."""
+    """The one that was chosen, or else the user's own. To change it, a process must `claim` it."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._tensors, self._drafts = root / "tensors", root / "drafts"
-        self._shares = root / "shares"
-        # The system lets go of the lock when the process ends, however it ends.
-        self._lock = FileLock(root / "lock", timeout=0, thread_local=False)
+    def __init__(self, chosen: Path | None = None) -> None:
+        self._chosen = chosen
+        self._held: object = None
+        self._counted: tuple[int, Census] | None = None
+
+    @cached_property
+    def root(self) -> Path:
+        return self._chosen or places.data_directory()
+
+    @property
+    def _tensors(self) -> Path:
+        return self.root / "tensors"
+
+    @property
+    def _drafts(self) -> Path:
+        return self.root / "drafts"
+
+    @property
+    def _shares(self) -> Path:
+        return self.root / "shares"
+
+    def claim(self) -> None:
+        """Make it if need be, and have it until the process ends. A failure holds nothing."""
+        if self._held:
+            return
+        called = "--data-dir" if self._chosen else "the data directory"
         try:
-            root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.acquire()
-            for folder in (self._tensors, self._drafts, self._shares):
-                folder.mkdir(mode=0o700, exist_ok=True)
-            for abandoned in self._drafts.glob("*.draft"):
-                abandoned.unlink()
-            _sync_folder(root)
-            with suppress(PermissionError):  # Then it was not this process that made `root`.
-                _sync_folder(root.absolute().parent)
+            called += f" {str(self.root)!r}"
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # The system lets go of the lock when the process ends, however it ends.
+            lock = FileLock(self.root / "lock", timeout=0, thread_local=False)
+            with lock:
+                self._prepare()
+                self._held = lock.acquire()
         except Timeout:
-            raise OSError(f"another server is using --data-dir {str(root)!r}") from None
+            raise UnavailableError(
+                f"another server is using {called}; end that one, or {_WAYS_OUT}"
+            ) from None
         except OSError as error:
-            raise OSError(f"cannot use --data-dir {str(root)!r}: {error.strerror}") from None
+            raise UnavailableError(f"cannot use {called}: {error.strerror}; {_WAYS_OUT}") from None
+
+    def _prepare(self) -> None:
+        for folder in (self._tensors, self._drafts, self._shares):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        for abandoned in self._drafts.glob("*.draft"):
+            abandoned.unlink()
+        _sync_folder(self.root)
+        with suppress(PermissionError):  # Then it was not this process that made `root`.
+            _sync_folder(self.root.absolute().parent)
+
+    def census(self) -> Census:
+        """This needs no claim, and reads the headers again only if a file has changed."""
+        census = Census(Counter(), Counter())
+        with suppress(OSError):
+            changed = self._tensors.stat().st_mtime_ns
+            if self._counted and self._counted[0] == changed:
+                return self._counted[1]
+            for record in self.records():
+                census.tensors[record.user] += 1
+                census.nbytes[record.user] += record.spec.nbytes
+            self._counted = changed, census
+        return census
 
     def records(self) -> Iterator[Record]:
         """What the files' headers say. One that cannot be read is logged, and left where it is."""
@@ -62,8 +121,11 @@ class Directory:
             except (Error, OSError) as error:
                 _log.warning("cannot read %s: %s", path, error)
 
-    def shares(self) -> Iterator[tuple[str, str, list[str]]]:
-        """Each shared name's owner, the name, and its readers. A damaged file lets nobody read."""
+    def shares(self) -> Iterator[tuple[str, str, dict[str, str]]]:
+        """Each shared name's owner, the name, and its readers, with when each was added.
+
+        A damaged file lets nobody read.
+        """
         for path in self._shares.glob("*.json"):
             try:
                 match json.loads(path.read_bytes()):
@@ -72,18 +134,20 @@ class Directory:
                         "user": str(user),
                         "name": str(name),
                         "readers": [*readers],
-                    }:
+                    } as document if isinstance(added := document.get("added", {}), dict):
                         if self._path(user, name).stem == path.stem and self.holds(user, name):
-                            yield user, name, list(map(str, readers))
+                            yield user, name, {x: str(added.get(x, "")) for x in map(str, readers)}
                             continue
                 raise ValueError("it does not describe a stored tensor's readers")
             except (OSError, ValueError) as error:
                 _log.warning("cannot read %s: %s", path, error)
 
-    def set_readers(self, user: str, name: str, readers: list[str]) -> None:
+    def set_readers(self, user: str, name: str, readers: Mapping[str, str]) -> None:
         """Return once the change will last."""
         path = self._shares / f"{self._path(user, name).stem}.json"
-        document = {"version": 1, "user": user, "name": name, "readers": readers}
+        document = {"version": 1, "user": user, "name": name, "readers": sorted(readers)}
+        if added := {reader: when for reader, when in readers.items() if when}:
+            document["added"] = added
         action = f"change who may read {quote(name)}"
         with _writing(action):
             if readers:

@@ -24,6 +24,8 @@ class Record(NamedTuple):
     name: str
     spec: Spec
     device: str
+    added: str = ""
+    """When the user was added, which tells them from other holders of that name."""
 
 
 def write(file: IO[bytes], record: Record, chunks: Iterable[bytes | memoryview]) -> None:
@@ -59,7 +61,7 @@ def read(file: IO[bytes]) -> tuple[Record, Iterator[bytes]]:
             spec = checked_spec(parse_shape(lengths), dtypes.dtype_named(dtype))
             if _as_written(spec) == payloads[_TENSOR].spec:
                 data = _checked(file, payloads[_TENSOR].chunks, checksum)
-                return Record(user, name, spec, device), data
+                return Record(user, name, spec, device, str(metadata.get("added", ""))), data
     raise FormatError("its header is not that of a stored tensor")
 
 
@@ -88,6 +90,7 @@ def _header(record: Record, checksum: str) -> bytes:
         "dtype": dtypes.name_of(record.spec.dtype),
         "shape": ",".join(map(str, record.spec.shape)),
         "device": record.device,
+        **({"added": record.added} if record.added else {}),
         "crc32": checksum,
     }
     return safetensors.header({_TENSOR: _as_written(record.spec)}, metadata)

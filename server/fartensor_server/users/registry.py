@@ -34,18 +34,22 @@ class Users:
         self.several = file is not None
         self.open_to_all = token is None and file is None
         self.on_change: Callable[[], object] = lambda: None
-        self._file = file
+        self.on_leave: Callable[[str], object] = lambda name: None
+        """Called before anyone else can have the name. It must not wait, or ask for the users."""
+        self.file = file
+        self.token_digest = None if token is None else users_file.digest(token)
         self._lock = threading.Lock()
         self._checked_at = 0.0
         self._stamp = self._stamp_now()
-        owner = User(() if token is None else (users_file.digest(token),), admin=True)
-        self._users = {OWNER: owner} if file is None else users_file.read(file)
+        digests = (self.token_digest,) if self.token_digest else ()
+        owner = User(digests, admin=True, earlier_data="keep")
+        self._users = {OWNER: owner} if file is None else users_file.read(file).users
 
     @property
     def all(self) -> Mapping[str, User]:
         """As the file has them now. While it cannot be read, they stay as they were."""
-        if self._file and time.monotonic() - self._checked_at > _RECHECK_SECONDS:
-            self._reload(self._file)
+        if self.file and time.monotonic() - self._checked_at > _RECHECK_SECONDS:
+            self._reload(self.file)
         return self._users
 
     def authenticate(self, authorization: str | None) -> Credential:
@@ -84,7 +88,11 @@ class Users:
             try:
                 if stamp != last:
                     # An editor that saves in place empties the file first.
-                    self._users = users_file.read(file, may_be_empty=False)
+                    users = users_file.read(file, may_be_empty=False).users
+                    for name, user in self._users.items():
+                        if name not in users or users[name].added != user.added:
+                            self.on_leave(name)
+                    self._users = users
                     _log.info("read %d user(s) from %s", len(self._users), file)
             except Error as error:
                 _log.error("%s; keeping the users as they were", error)
@@ -94,7 +102,7 @@ class Users:
 
     def _stamp_now(self) -> object:
         try:
-            status = self._file.stat() if self._file else None
+            status = self.file.stat() if self.file else None
         except OSError:
             return None
         return status and (status.st_ino, status.st_size, status.st_ctime_ns)

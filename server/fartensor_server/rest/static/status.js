@@ -84,14 +84,25 @@ function showStatus({ version, uptime_seconds, devices, users, sessions, store }
   $("#totals").textContent = `${store.tensors.toLocaleString()} stored: ${size(store.nbytes)} ${where}.`;
 }
 
-function showTensors({ tensors, remaining }) {
+// A listing opens the store, which keeps other servers out of it, so an empty one is left alone.
+async function listing(store, page) {
+  const nothing = { tensors: [], remaining: 0 };
+  try {
+    return store.tensors ? await api("tensors", page) : nothing;
+  } catch (error) {
+    if (!error.status || error.status === 401) throw error;
+    return { ...nothing, refusal: error.message };
+  }
+}
+
+function showTensors({ tensors, remaining, refusal }) {
   fill($("#tensors"), tensors, (tensor) => [
     element("button", { textContent: tensor.name, ariaPressed: tensor.name === selected }),
     tensor.shape.join(" × ") || "scalar",
     tensor.dtype,
     tensor.device,
     size(tensor.nbytes),
-  ], "No tensors.");
+  ], refusal ? `Refused: ${refusal}.` : "No tensors.");
   $("#remaining").textContent = remaining ? `${remaining.toLocaleString()} more; type a prefix.` : "";
 }
 
@@ -104,7 +115,7 @@ async function refresh() {
   const page = { limit: PAGE_NAMES, prefix: $("#prefix").value.normalize() };
   try {
     const status = await api("status");
-    const tensors = await api("tensors", page);
+    const tensors = await listing(status.store, page);
     if (turn !== refreshes) return;
     showStatus(status);
     showTensors(tensors);

@@ -1,0 +1,88 @@
+"""What becomes of stored data when a user's name passes to someone else.
+
+Each tensor and each share notes when its user was added. So the store can tell an earlier holder's
+from the present one's, however the name changed hands, and whether or not a server was running.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
+
+from fartensor_protos.errors import AuthError, DiskError
+from fartensor_server.users import User, Users
+
+_log = logging.getLogger(__name__)
+
+
+class Holding(NamedTuple):
+    """A tensor of a user, or a share with one."""
+
+    user: str
+    added: str
+    delete: Callable[[], None]
+
+
+class Succession:
+    """Carries out the admin's word on earlier holders' data. Until then, nobody gets it."""
+
+    def __init__(
+        self,
+        users: Users,
+        holdings: Callable[[], Iterable[Holding]],
+        lock: AbstractContextManager[object],
+    ) -> None:
+        self._users = users
+        self._holdings = holdings
+        self._lock = lock
+        self._reviewed: Mapping[str, User] | None = None
+        self._undecided: set[str] = set()
+
+    def admit(self, user: str) -> None:
+        """Raise unless all that is under this name is for the one who has it now."""
+        self.review()
+        if user in self._undecided:
+            raise AuthError(_undecided(user))
+
+    def review(self) -> None:
+        """This costs nothing unless the users have changed."""
+        if self._users.all is self._reviewed:
+            return
+        with self._lock:
+            users, undecided = self._users.all, set()
+            if users is self._reviewed:
+                return
+            for name, added, delete in self._holdings():
+                if name not in users or users[name].keeps(added):
+                    continue
+                with suppress(DiskError):  # It is in the log, and the data stays out of reach.
+                    if users[name].deletes(added):
+                        delete()
+                        continue
+                undecided.add(name)
+            for name in sorted(undecided - self._undecided):
+                _log.warning("%s", _undecided(name))
+            self._undecided, self._reviewed = undecided, users
+
+    def expect_more(self) -> None:
+        """Call this with the lock held, before holdings come in from the disk."""
+        self._reviewed = None
+
+    def watch(self, user: str) -> Callable[[], None]:
+        """For work that takes long: a check that raises once the name's present holder is gone."""
+        added = self._users.get(user).added
+
+        def check() -> None:
+            now = self._users.all.get(user)
+            if now is None or now.added != added:
+                raise AuthError("the token has been revoked")
+
+        return check
+
+
+def _undecided(user: str) -> str:
+    return (
+        f"the store has tensors or shares of an earlier user named {user}, so it is closed to this "
+        f"one until an admin runs `fartensor token add {user}` with --keep-data or "
+        "--delete-data"
+    )
