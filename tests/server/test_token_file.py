@@ -4,7 +4,7 @@ from fartensor_protos.errors import AuthError
 from fartensor_server.users.token_file import read_token
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize("text", ["s3cret", "s3cret\n", "s3cret\r\n", "\n s3cret\t\n\n"], ids=repr)
 def test_a_token_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
     (tmp_path / "token").write_bytes(text.encode(encoding))
