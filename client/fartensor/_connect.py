@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fartensor._device import Device
 from fartensor._einops import introduce_to_einops
 from fartensor._embedded import EmbeddedServer
-from fartensor._endpoint import CaCert, parse_url
+from fartensor._endpoint import CaCert, allows_clear, parse_url
 from fartensor._pins import pins
 from fartensor._session import Promotion, Session
 from fartensor_protos.errors import DeviceError, quote
@@ -33,19 +33,23 @@ def connect(
     device: str | None = None,
     promotion: Promotion = "numpy",
     ca_cert: CaCert | None = None,
+    insecure: bool | None = None,
     reconnect: float = 60,
     new: bool = False,
 ) -> Session:
     """Open a session, and make it the process's default.
 
     Args:
-        url: Like `grpc://gpu-box:7460`, or `grpcs://` for TLS. It defaults to `FARTENSOR_URL`; with
-            neither, the session is with a private server that runs as a child of this process.
+        url: As the server shows it, like `grpcs://gpu-box:7460/pin=...` or `grpc://localhost:7460`.
+            It defaults to `FARTENSOR_URL`; with neither, the session is with a private server that
+            runs as a child of this process.
         token: The server's token. It defaults to `FARTENSOR_TOKEN`.
         device: Where new tensors go, if not on the server's first device.
         promotion: With "compact", integers never widen a float in arithmetic.
-        ca_cert: A PEM file of the certificates to trust. It defaults to `FARTENSOR_CA_CERT`, and
-            then to the public authorities.
+        ca_cert: For a URL with no pin, a PEM file of the certificates to trust. It defaults to
+            `FARTENSOR_CA_CERT`, and then to the public authorities.
+        insecure: Let a `grpc://` URL take the token beyond this machine, unencrypted, and through
+            a proxy. It never weakens `grpcs://`. It defaults to `FARTENSOR_INSECURE`.
         reconnect: For how many seconds a call waits for a lost connection to come back.
         new: Open another session even if one with these arguments is live. Otherwise that one is
             returned, so that running a notebook's cell again keeps its tensors.
@@ -53,12 +57,13 @@ def connect(
     url = url or os.environ.get("FARTENSOR_URL")
     token = token or os.environ.get("FARTENSOR_TOKEN")
     device = None if device is None else str(device)
+    insecure = allows_clear(insecure)
     introduce_to_einops()
     with _lock:
         if not url:
             server = _embedded_server()
             url, token, reconnect = server.url, server.token, 0  # If it has died, it stays so.
-        arguments = (parse_url(url), token, device, promotion, ca_cert, reconnect)
+        arguments = (parse_url(url), token, device, promotion, ca_cert, reconnect, insecure)
         alike = (c for c in reversed(_connections) if c.arguments == arguments and not new)
         live = (c for c in alike if not c.session.closed and c.session._transport.can_resume())
         connection = next(live, None)
@@ -66,7 +71,7 @@ def connect(
             connection.session._opened_for_block = False
         else:
             connection = _Connection(
-                Session(url, token, device, promotion, ca_cert, reconnect), arguments
+                Session(url, token, device, promotion, ca_cert, reconnect, insecure), arguments
             )
         others = [c for c in _connections if c is not connection and not c.session._released]
         _connections[:] = [*others, connection]

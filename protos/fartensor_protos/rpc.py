@@ -1,12 +1,15 @@
 """The names and settings that both ends of the gRPC connection must agree on."""
 
 import ipaddress
+import re
 
 from fartensor_protos.errors import AuthError
 from fartensor_protos.limits import MAX_MESSAGE_BYTES
 
 SERVICE = "fartensor.v1.Tensors"
 DEFAULT_PORT = 7460
+PIN_PATH = "/pin="
+"""In a URL, before a pin. A query or a fragment would need quotes in some shells."""
 
 # Metadata keys.
 AUTHORIZATION = "authorization"
@@ -43,6 +46,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def is_host(text: str) -> bool:
+    """Whether `text` is a name or an address, with nothing around it."""
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return re.fullmatch(r"[\w.-]+", text, re.ASCII) is not None
+    return True
 
 
 def join_address(host: str, port: int) -> str:

@@ -17,11 +17,18 @@ REFUSED, NO_SERVER = 1, 3  # 2 is for a mistake in the command line.
 DEFAULT_URL = f"grpc://127.0.0.1:{DEFAULT_PORT}"
 
 _RECONNECT_SECONDS = 10
+_FLAGS = {"pass token=": "pass --token", "ca_cert=": "--ca-cert", "insecure=True": "--insecure"}
 
-Url = Annotated[str, typer.Option(envvar="FARTENSOR_URL", help="The server's gRPC address.")]
+Url = Annotated[str, typer.Option(envvar="FARTENSOR_URL", help="The server's, with its pin.")]
 Token = Annotated[str | None, typer.Option(envvar="FARTENSOR_TOKEN", help="The server's token.")]
 CaCert = Annotated[
     str | None, typer.Option(help="For grpcs://, certificates to trust. Or FARTENSOR_CA_CERT.")
+]
+Insecure = Annotated[
+    bool,
+    typer.Option(
+        "--insecure", help="Send the token in clear beyond loopback. Or FARTENSOR_INSECURE=1."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for a program to read.")]
 
@@ -32,19 +39,25 @@ def connected(
     url: str,
     token: str | None,
     ca_cert: str | None,
+    insecure: bool,
     as_json: bool,
     kind: type[Session] = Session,
 ) -> Iterator[Session]:
     """A session. Any error ends the command with one line on standard error."""
     status = NO_SERVER
     try:
-        with closing(kind(url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS)) as session:
+        session = kind(
+            url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS, insecure=insecure or None
+        )
+        with closing(session):
             status = REFUSED
             yield session
     except BrokenPipeError:
         raise  # As from `fartensor ls | head`, which Typer ends quietly.
     except (Error, OSError) as error:
-        detail = str(error).replace("pass token=", "pass --token").replace("ca_cert=", "--ca-cert")
+        detail = str(error)
+        for argument, flag in _FLAGS.items():
+            detail = detail.replace(argument, flag)
         if not isinstance(error, Error) and error.filename:
             detail = f"{os.fsdecode(error.filename)!r}: {error.strerror}"
         problem = {"title": type(error).__name__, "detail": detail}

@@ -9,6 +9,7 @@ from fartensor._cli.remote import (
     DEFAULT_URL,
     AsJson,
     CaCert,
+    Insecure,
     Token,
     Url,
     connected,
@@ -35,10 +36,11 @@ def status(
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
+    insecure: Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a server's devices, and what you hold there. An admin sees what everyone does."""
-    with connected("status", url, token, ca_cert, as_json, _SpareSession) as session:
+    with connected("status", url, token, ca_cert, insecure, as_json, _SpareSession) as session:
         if end is not None:
             session._ask(pb.Request(end_session=end))
         now = session._ask(pb.Request(status=pb.Request.Empty())).status

@@ -16,6 +16,7 @@ from fartensor._cli.remote import (
     DEFAULT_URL,
     AsJson,
     CaCert,
+    Insecure,
     Token,
     Url,
     connected,
@@ -58,10 +59,11 @@ def ls(
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
+    insecure: Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """List the stored tensors."""
-    with connected("ls", url, token, ca_cert, as_json) as session:
+    with connected("ls", url, token, ca_cert, insecure, as_json) as session:
         found = session.store.list(prefix, shared=shared)
     if as_json:
         show_json({"tensors": list(map(_described, found))})
@@ -90,10 +92,11 @@ def put(
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
+    insecure: Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """Store a file's tensor under a name. The file's content decides its format."""
-    with connected("put", url, token, ca_cert, as_json) as session:
+    with connected("put", url, token, ca_cert, insecure, as_json) as session:
         name = new_name(name)
         options = csv.Options(
             dtype=cast(Any, dtype),
@@ -140,6 +143,7 @@ def get(
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
+    insecure: Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a stored tensor to a file. If that fails, a file that was there stays as it was."""
@@ -150,7 +154,7 @@ def get(
     binary = chosen not in (Format.csv, Format.json)
     if file == _STANDARD and (as_json or (binary and sys.stdout.isatty())):
         raise typer.BadParameter("to print the values, give --format csv or --format json")
-    with connected("get", url, token, ca_cert, as_json) as session:
+    with connected("get", url, token, ca_cert, insecure, as_json) as session:
         tensor = session.store[name]
         with (
             writing(sys.stdout.buffer if file == _STANDARD else file) as stream,
@@ -170,11 +174,12 @@ def rm(
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
+    insecure: Insecure = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete stored tensors. If one of the names is not there, none is deleted."""
     names = list(dict.fromkeys(names))
-    with connected("rm", url, token, ca_cert, as_json) as session:
+    with connected("rm", url, token, ca_cert, insecure, as_json) as session:
         for name in names:
             if name not in session.store:
                 session.store.describe(name)  # It raises, with the reason.
