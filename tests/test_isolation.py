@@ -33,7 +33,9 @@ def test_the_variables_move_the_folders_of_every_system(system, monkeypatch):
 def test_a_benchmark_is_kept_apart_too_and_leaves_nothing(tmp_path):
     source = "import benchmarks.stress.scale, os; print(os.environ['XDG_DATA_HOME'])"
     outside = {k: v for k, v in os.environ.items() if k != "TESTS_HOME"} | home_variables(tmp_path)
-    shown = subprocess.check_output([sys.executable, "-c", source], cwd=ROOT, env=outside, text=True)
+    shown = subprocess.check_output(
+        [sys.executable, "-c", source], cwd=ROOT, env=outside, text=True
+    )
     home = Path(shown.strip()).parent
     assert home.name.startswith("fartensor-home-")
     assert not home.exists()

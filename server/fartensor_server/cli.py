@@ -1,7 +1,6 @@
 """`fartensor serve`. It joins the command line through the `fartensor.commands` entry point."""
 
 import logging
-import secrets
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from fartensor_protos import rpc
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import parse_size
 from fartensor_server import logs
+from fartensor_server.joining.cli import checked_host
 from fartensor_server.logs import LogFormat
 from fartensor_server.tls import Tls
 from fartensor_server.users import Users
@@ -38,6 +38,10 @@ def _overrides(context: typer.Context, *names: str) -> bool:
 def serve(
     context: typer.Context,
     host: Annotated[str, _option("host", "The address to listen on.")] = "127.0.0.1",
+    public_host: Annotated[
+        str | None,
+        _option("public-host", "The name to show in the lines to paste.", callback=checked_host),
+    ] = None,
     port: Annotated[
         int, _option("port", "The gRPC port; 0 picks a free one.", min=0, max=65535)
     ] = rpc.DEFAULT_PORT,
@@ -45,7 +49,7 @@ def serve(
         int, _option("http-port", "The HTTP port; 0 picks a free one.", min=0, max=65535)
     ] = 7461,
     token: Annotated[
-        str | None, _option("token", "What clients must present. Without it, one is made.")
+        str | None, _option("token", "What clients must present. Default: one is made and kept.")
     ] = None,
     token_file: Annotated[
         Path | None, _option("token-file", "A file that holds the token, such as a secret.")
@@ -61,12 +65,17 @@ def serve(
         float, _option("lease", "Seconds for which a vanished client keeps its tensors.")
     ] = 600,
     data_dir: Annotated[
-        Path | None, _option("data-dir", "Where the store is kept. Without it, only in memory.")
+        Path | None, _option("data-dir", "Where the store is kept. Default: your data directory.")
     ] = None,
+    no_persist: Annotated[bool, _option("no-persist", "Keep the store in memory only.")] = False,
     tls_cert: Annotated[
-        Path | None, _option("tls-cert", "A PEM certificate chain, for both ports.")
+        Path | None,
+        _option("tls-cert", "A PEM chain. Beyond loopback, the default is to make one."),
     ] = None,
     tls_key: Annotated[Path | None, _option("tls-key", "Its PEM private key.")] = None,
+    plaintext: Annotated[
+        bool, _option("plaintext", "Do not encrypt: for a port behind a TLS proxy, or on loopback.")
+    ] = False,
     log_format: Annotated[LogFormat, _option("log-format", "How to log.")] = LogFormat.text,
     threads: Annotated[
         int | None, _option("threads", "CPU threads for one op. Default: every core.", min=1)
@@ -105,6 +114,14 @@ def serve(
         )
     if (tls_cert is None) != (tls_key is None):
         raise typer.BadParameter("give both --tls-cert and --tls-key, or neither")
+    if plaintext and tls_cert:
+        raise typer.BadParameter(
+            "give only one of --plaintext and --tls-cert, as a flag or as a variable"
+        )
+    if no_persist and _overrides(context, "data_dir"):
+        if _overrides(context, "no_persist"):
+            raise typer.BadParameter("give only one of --data-dir and --no-persist")
+        no_persist = False
     if no_auth and not rpc.is_loopback(host):
         raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
     if not lease > 0:
@@ -114,30 +131,29 @@ def serve(
         chunk = None if dask_chunk is None else parse_size(dask_chunk)
         token = None if token is None else rpc.clean_token(token)
         token = token if token_file is None else read_token(token_file)
-        made = secrets.token_hex(24) if token is None and not (no_auth or users) else None
-        callers = Users(token or made, users)
+        callers = Users(token, users) if token or users or no_auth else None
     except Error as error:
         raise typer.BadParameter(str(error)) from None
     if limit == 0:
         raise typer.BadParameter("--memory must be more than 0")
     if chunk is not None and not (chunk and dask):
         raise typer.BadParameter("--dask-chunk needs --dask, and must be more than 0")
-    if made:
-        logs.tell(log_format, logging.INFO, f"No token was set, so clients need this one: {made}")
 
     logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
-    from fartensor_server.serve import Settings, run  # Slow, and `--help` does not need it.
+    # Slow, and `--help` does not need them.
+    from fartensor_server.joining.entrance import Access
+    from fartensor_server.serve import Settings, run
 
+    tls = Tls(tls_cert, tls_key) if tls_cert and tls_key else None
     cluster = ["cluster"] if dask else []
     settings = Settings(
-        host=host,
+        access=Access(host, public_host, callers, token_file, tls, plaintext),
         port=port,
         http_port=http_port,
-        users=callers,
-        tls=Tls(tls_cert, tls_key) if tls_cert and tls_key else None,
         memory=limit,
         lease=lease,
         data_dir=data_dir,
+        persist=not no_persist,
         threads=threads,
         fusion=fusion,
         jit=jit,
@@ -145,7 +161,8 @@ def serve(
         required=_names(require) + cluster,
         dask=dask or None,
         dask_chunk=chunk,
-        stop_with_stdin=embedded,
+        log_format=log_format,
+        embedded=embedded,
     )
     try:
         run(settings)

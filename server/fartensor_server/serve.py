@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import warnings
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,13 +16,16 @@ from queue import Empty, SimpleQueue
 from fartensor_backends.cpu import heap
 from fartensor_backends.interface import Options
 from fartensor_protos.limits import MAX_DRAIN_SECONDS
-from fartensor_protos.rpc import is_loopback, join_address
+from fartensor_protos.rpc import join_address
+from fartensor_server import logs
 from fartensor_server.devices import Devices, open_devices
 from fartensor_server.grpc.door import GrpcDoor
+from fartensor_server.joining import notices
+from fartensor_server.joining.entrance import Access, Entrance, prepare
+from fartensor_server.joining.invitation import invitation
 from fartensor_server.rest.door import RestDoor
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Directory, Store
-from fartensor_server.tls import Tls
 from fartensor_server.users import OWNER, Users
 
 _log = logging.getLogger(__name__)
@@ -42,14 +45,13 @@ _SWITCH_INTERVAL = 1e-4
 class Settings:
     """The flags of `fartensor serve`, checked."""
 
-    host: str
+    access: Access
     port: int
     http_port: int
-    users: Users
-    tls: Tls | None
     memory: int | None
     lease: float
     data_dir: Path | None
+    persist: bool
     threads: int | None
     fusion: bool
     jit: bool
@@ -57,7 +59,8 @@ class Settings:
     required: list[str]
     dask: str | None
     dask_chunk: int | None
-    stop_with_stdin: bool
+    log_format: logs.LogFormat
+    embedded: bool
 
 
 def run(settings: Settings) -> None:
@@ -69,19 +72,16 @@ def run(settings: Settings) -> None:
     stop: SimpleQueue[str] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: stop.put(signal.Signals(received).name))
-    if settings.stop_with_stdin:
+    if settings.embedded:
         threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
 
-    tls, users = settings.tls, settings.users
-    if tls:
-        tls.check()
-    elif not is_loopback(settings.host):
-        _log.warning(
-            "serving %s without TLS: anyone on the network can read tokens and data; "
-            "give --tls-cert and --tls-key",
-            settings.host,
-        )
-    directory = Directory(settings.data_dir) if settings.data_dir else None
+    directory = Directory(settings.data_dir) if settings.persist else None
+    # One that was asked for must work. But notebooks inherit a variable, and most store nothing.
+    opens_now = bool(settings.data_dir) and not settings.embedded
+    if directory and opens_now:
+        directory.claim()
+    entrance = prepare(settings.access, settings.data_dir)
+    host, tls, users = settings.access.host, entrance.tls, entrance.users
     options = Options(
         threads=settings.threads,
         jit=settings.jit,
@@ -92,11 +92,39 @@ def run(settings: Settings) -> None:
     users.on_change = partial(_apply_quotas, users, devices)
     users.on_change()
     store = Store(devices, users, settings.lease, directory)
-    if OWNER in store.owners() - users.all.keys():
+    if opens_now:
+        store.open()
+    if users.several and OWNER in store.owners() - users.all.keys():
         _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
     sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
-    rest = RestDoor(settings.host, settings.http_port, sessions, tls)
-    grpc = GrpcDoor(settings.host, settings.port, sessions, tls)
+    rest = RestDoor(host, settings.http_port, sessions, tls)
+    grpc = GrpcDoor(host, settings.port, sessions, tls)
+    users.on_leave = rest.lists.forget
+    with nullcontext() if settings.embedded else _announced(settings, entrance, grpc, rest):
+        _serve(sessions, grpc, rest, stop, host, encrypted=tls is not None)
+    _log.info("stopped")
+
+
+def _announced(
+    settings: Settings, entrance: Entrance, grpc: GrpcDoor, rest: RestDoor
+) -> AbstractContextManager[None]:
+    notice = entrance.notice(grpc.port, rest.port)
+    # A file or a collector keeps what it is given, and has more readers than the token should.
+    token = entrance.made_token if sys.stderr.isatty() else None
+    logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
+    return notices.posted(notice)
+
+
+def _serve(
+    sessions: Sessions,
+    grpc: GrpcDoor,
+    rest: RestDoor,
+    stop: SimpleQueue[str],
+    host: str,
+    *,
+    encrypted: bool,
+) -> None:
+    devices = sessions.devices
     grpc.start()
     rest.start()
     stopped = threading.Event()
@@ -104,8 +132,8 @@ def run(settings: Settings) -> None:
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     gc.set_threshold(_YOUNG_OBJECTS)
-    grpc_address, http_address = (join_address(settings.host, door.port) for door in (grpc, rest))
-    s = "s" if tls else ""
+    grpc_address, http_address = (join_address(host, door.port) for door in (grpc, rest))
+    s = "s" if encrypted else ""
     print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)
 
     _log.info("stopping: %s", _await(stop))
@@ -123,7 +151,6 @@ def run(settings: Settings) -> None:
         _abandon("an HTTP transfer")
     for device in devices.present:
         device.backend.close()
-    _log.info("stopped")
 
 
 def _await(stop: SimpleQueue[str]) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from tests.support.homes import home_variables
 from tests.support.servers import clean_environment, eventually
 
 
@@ -84,6 +85,29 @@ def test_it_does_not_get_its_parents_ctrl_c():
         assert process.stdout.readline() == "waiting\n"
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate()[0] == "2.0\n"
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_its_store_lasts_and_a_second_program_gets_it_once_the_first_has_gone(tmp_path, chosen):
+    env = home_variables(tmp_path) | ({"FARTENSOR_DATA_DIR": str(tmp_path / "d")} if chosen else {})
+    later = """
+        store = ft.connect().store
+        input()
+        try:
+            store["w"]
+        except ft.UnavailableError as error:
+            print(error)
+        input()
+        print(store["w"].tolist())
+    """
+    earlier = "ft.connect().store['w'] = [1, 2]; print('stored'); input()"
+    with program(earlier, **env) as first, program(later, **env) as second:
+        assert first.stdout.readline() == "stored\n"
+        print(file=second.stdin, flush=True)
+        assert "set FARTENSOR_DATA_DIR or FARTENSOR_NO_PERSIST=1" in second.stdout.readline()
+        first.communicate("\n")
+        assert second.communicate("\n")[0] == "[1, 2]\n"
+    assert [x.name for x in tmp_path.iterdir()] == ["d" if chosen else "data"]
 
 
 def test_a_failure_to_start_is_explained():

@@ -58,13 +58,6 @@ def test_errors_are_problem_documents(server, path, token, method, status, title
     assert headers["WWW-Authenticate"] == ("Bearer" if status == 401 else None)
 
 
-def test_with_no_token_it_makes_one_and_shows_it():
-    with Server(token=None) as server:
-        assert server.get("/v1/devices")[0] == 401
-        token = re.search(r"clients need this one: (\S+)", server.log())[1]
-        assert server.get("/v1/devices", token)[0] == 200
-
-
 def test_the_token_can_come_from_a_file(tmp_path):
     (tmp_path / "token").write_text("from-a-file\n")
     with Server(token=None, env={"FARTENSOR_TOKEN_FILE": str(tmp_path / "token")}) as server:
@@ -88,6 +81,8 @@ def test_flags_are_variables_too():
         (["--token", "t", "--token-file", "f"], "only one of --token"),
         (["--token-file", "absent"], "cannot read a token from 'absent': No such file"),
         (["--token", " "], "printable ASCII"),
+        (["--data-dir", "d", "--no-persist"], "only one of --data-dir and --no-persist"),
+        (["--plaintext", "--tls-cert", "c", "--tls-key", "k"], "only one of --plaintext"),
         (["--memory", "0"], "--memory must be more than 0"),
         (["--lease", "nan"], "--lease must be more than 0"),
     ],

@@ -2,9 +2,6 @@
 
 import json
 import ssl
-import subprocess
-import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -13,7 +10,7 @@ import trustme
 import fartensor as ft
 from fartensor_server.tls import Tls
 from tests.support.forking import ForkedServer
-from tests.support.servers import Server, clean_environment, refused
+from tests.support.servers import Server, refused
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +46,6 @@ def test_both_doors_are_encrypted(secure, files, monkeypatch):
             client.get(secure.http_url.replace("https", "http") + "/healthz")
 
 
-def test_the_images_health_check_follows_tls(secure, files):
-    port = secure.http_url.rpartition(":")[2]
-    env = clean_environment(FARTENSOR_HTTP_PORT=port, FARTENSOR_TLS_CERT=str(files / "cert"))
-    script = Path(__file__).parents[2] / "docker/healthcheck.py"
-    assert subprocess.run([sys.executable, script], env=env).returncode == 0
-
-
 def test_a_clients_mistakes_are_named(secure, server, files):
     misnamed = {"url": f"grpcs://localhost:{secure.port}", "ca_cert": files / "ca"}
     for target, options, kind, message in [
@@ -77,7 +67,7 @@ def test_a_json_log_holds_nothing_but_json(files):
         with pytest.raises(ft.UnavailableError):
             server.connect(url=server.address)
         entries = [json.loads(line) for line in server.log().splitlines()]
-    assert entries[0]["message"].startswith("No token was set")
+    assert any("ft.connect(" in entry["message"] for entry in entries)
     assert json.loads(refused(*flags, str(files / "other"))[1].splitlines()[-1])["level"] == "error"
 
 
@@ -94,8 +84,19 @@ def test_an_operators_mistakes_are_named(files, cert, key, message):
         Tls(files / cert, files / key).check()
 
 
-def test_serving_beyond_loopback_without_it_is_warned_of(server):
-    patch = "from fartensor_protos import rpc; rpc.is_loopback = lambda host: False"
-    with Server(patch=patch) as exposed:
-        assert "WARNING serving 127.0.0.1 without TLS" in exposed.log()
-    assert "TLS" not in server.log()
+def test_the_lines_to_paste_have_a_name_that_the_certificate_lists(tmp_path):
+    issued = trustme.CA().issue_cert("localhost", "*.example", "gpu-box.example")
+    issued.private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "pem")
+    with ForkedServer("--tls-cert", str(pem), "--tls-key", str(pem)) as server:
+        assert f'ft.connect("grpcs://gpu-box.example:{server.port}")' in server.log()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_trusted_certificates_read_the_same_however_they_were_saved(
+    secure, files, tmp_path, encoding
+):
+    pem = (files / "ca").read_text()
+    text = f"{pem}# Autorité de certification\n{pem}".replace("\n", "\r\n")
+    (tmp_path / "ca").write_bytes(text.encode(encoding))
+    for given in (tmp_path / "ca", bytes(tmp_path / "ca"), text, text.encode(encoding)):
+        secure.connect(ca_cert=given).close()

@@ -2,7 +2,6 @@
 
 import json
 import stat
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -20,7 +19,7 @@ from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE
 from tests.support.rest import refusal, strict
 from tests.support.servers import Server, eventually, refused
-from tests.support.team import Team, token_command
+from tests.support.team import Team, noticed, token_command
 
 MIB = 1 << 20
 
@@ -33,10 +32,6 @@ def team(tmp_path):
         log = server.log()
         assert "Traceback" not in log
         assert not any(token in log + server.file.read_text() for token in server.tokens.values())
-
-
-def noticed():
-    time.sleep(0.02)  # The server looks at the file at most every 10 ms.
 
 
 def test_tokens_come_and_go_without_a_restart_on_open_streams_too(team):
@@ -57,7 +52,7 @@ def test_tokens_come_and_go_without_a_restart_on_open_streams_too(team):
     eventually(lambda: team.memory_used() == 8)
     with pytest.raises(ft.AuthError, match="revoked"):
         kept.numpy()
-    team.add("carol")
+    team.add("carol", "--keep-data")
     noticed()
     assert team.session_of("carol").store["w"].tolist() == [1]
 
@@ -119,6 +114,8 @@ def test_a_file_that_is_broken_leaves_the_users_as_they_were(team):
         ('{"version": 1, "users": {"a": {"tokens": ["secret"]}}}', "'a': tokens must list digests"),
         ('{"version": 1, "users": {"a": {"admin": "no"}}}', "admin must be true or false"),
         ('{"version": 1, "users": {"a": {"memroy": 1}}}', "a user is an object with some of"),
+        ('{"version": 1, "users": {"a": {"added": "today"}}}', "added must be a time in UTC"),
+        ('{"version": 1, "users": {"a": {"earlier_data": true}}}', "earlier_data must be"),
     ],
 )
 def test_a_bad_file_of_users_is_refused(tmp_path, text, message):
@@ -231,7 +228,7 @@ def test_what_was_stored_under_a_single_token_is_still_reachable(tmp_path):
         admin = team.connect().store
         assert (admin["owner:w"].tolist(), admin.list(shared=True)[0].name) == ([1], "owner:w")
         assert "owner:w" not in team.session_of("bob").store
-        team.add("owner")
+        team.add("owner", "--keep-data")
         noticed()
         assert team.session_of("owner").store.pop("w").tolist() == [1]
 

@@ -51,7 +51,7 @@ class Server:
         The store is in memory, unless there is `--data-dir`, or a `home` for the user's folders.
         """
         env = (home_variables(home) if home else {"FARTENSOR_NO_PERSIST": "1"}) | (env or {})
-        self.token = token
+        self.token, self.home = token, home
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._sessions = []
         flags = ["--port", "0", "--http-port", "0", *flags, *(["--token", token] if token else [])]
@@ -74,6 +74,11 @@ class Server:
             env=clean_environment(**env),
             text=True,
         )
+
+    @property
+    def pin(self):
+        """Of the certificate that it made."""
+        return re.search(r'/pin=([^"]+)', self.log())[1]
 
     @cached_property
     def http(self):

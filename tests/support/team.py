@@ -1,9 +1,15 @@
 """A server with a file of users."""
 
+import time
+
 from typer.testing import CliRunner
 
 from fartensor._cli import application
 from tests.support.forking import ForkedServer
+
+
+def noticed():
+    time.sleep(0.02)  # The server looks at the file at most every 10 ms.
 
 
 def token_command(*words, status=0):

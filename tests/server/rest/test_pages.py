@@ -1,6 +1,7 @@
 """The status page and the API browser, in Chromium."""
 
 import os
+import re
 import shutil
 
 import numpy as np
@@ -103,6 +104,23 @@ def test_names_are_shown_as_text(page, served):
     expect(page.locator("#selected")).to_have_text(MARKUP)
     expect(page.locator("#caption")).to_contain_text(f"'{MARKUP}' is not a name")
     assert page.locator("img").count() == 0
+
+
+def test_the_page_works_with_a_made_certificate_and_leaves_an_unused_store_alone(browser, tmp_path):
+    flags = "--host", "0.0.0.0", "--public-host", "127.0.0.1"
+    with (
+        ForkedServer(*flags, home=tmp_path) as server,
+        ForkedServer(home=tmp_path) as other,
+        browser.new_page(ignore_https_errors=True) as page,  # As a user who accepts the warning.
+    ):
+        page.goto(re.search(r"The status page is (https://\S+)", server.log())[1])
+        sign_in(page, server.token)
+        expect(page.locator("#tensors")).to_contain_text("No tensors.")
+        other.connect().store["w"] = [1]
+        expect(page.locator("#tensors")).to_contain_text("Refused: another server is using")
+        expect(page.locator("#devices tbody")).to_contain_text("cpu")
+        other.process.kill()
+        expect(page.get_by_role("button", name="w", exact=True)).to_be_visible()
 
 
 def test_the_api_browser_needs_no_internet(page, served):
