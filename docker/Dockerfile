@@ -40,11 +40,16 @@ RUN pip install --no-deps --no-warn-script-location --root /staged .
 FROM base AS runtime
 RUN groupadd --gid 10001 fartensor \
     && useradd --no-log-init --uid 10001 --gid 10001 --home-dir /var/cache/fartensor fartensor \
-    && install --directory --owner 10001 --group 10001 /var/cache/fartensor /var/lib/fartensor
+    && install --directory --owner 10001 --group 10001 \
+        /var/cache/fartensor /var/lib/fartensor /var/lib/fartensor/certificate
 COPY --chmod=555 docker/healthcheck.py /opt/healthcheck.py
+# The container's own address means nothing outside it. `fartensor connect-info` finds the server
+# through the state directory, so that is on the volume, which is writable whatever else is not.
 ENV PATH=/opt/fartensor/bin:$PATH \
     FARTENSOR_HOST=0.0.0.0 \
-    FARTENSOR_DATA_DIR=/var/lib/fartensor
+    FARTENSOR_PUBLIC_HOST=localhost \
+    FARTENSOR_DATA_DIR=/var/lib/fartensor \
+    XDG_STATE_HOME=/var/lib/fartensor/state
 VOLUME /var/lib/fartensor
 # Kubernetes can enforce runAsNonRoot only if the user is a number.
 USER 10001:10001

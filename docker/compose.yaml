@@ -6,12 +6,13 @@ x-server: &server
   environment:
     FARTENSOR_TOKEN_FILE: /run/secrets/token
   secrets: [token]
-  # Without a certificate traffic is not encrypted, and a published port bypasses the firewall.
+  # A published port bypasses the host's firewall, so more than loopback has to be asked for.
   ports:
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7460:7460
     - ${PUBLISH_ADDRESS:-127.0.0.1}:7461:7461
   volumes:
     - store:/var/lib/fartensor
+    - certificate:/var/lib/fartensor/certificate
     - kernel-cache:/var/cache/fartensor
   networks:
     default:
@@ -66,11 +67,23 @@ services:
   prometheus:
     profiles: [metrics]
     image: prom/prometheus:v3.5.0
-    secrets: [token]
-    # It asks for no password, so it is never published beyond loopback.
+    secrets: [token, prometheus]
+    # It would not look for the certificate again if the server had yet to make it.
+    entrypoint:
+      - sh
+      - -c
+      - until test -s /certificate/cert.pem; do sleep 1; done; exec prometheus "$$@"
+      - prometheus
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.config.file=/run/secrets/prometheus
+    # Its password is not encrypted, so it is never published beyond loopback.
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      # The key is there too, but only the server's user can read that.
+      - certificate:/certificate:ro
       - metrics:/prometheus
     restart: unless-stopped
     read_only: true
@@ -105,8 +118,11 @@ networks:
 secrets:
   token:
     file: secrets/token
+  prometheus:
+    file: secrets/prometheus.yaml
 
 volumes:
   store:
+  certificate:
   kernel-cache:
   metrics:

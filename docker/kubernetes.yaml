@@ -41,6 +41,8 @@ spec:
           env:
             - name: FARTENSOR_TOKEN_FILE
               value: /run/secrets/fartensor/token
+            - name: FARTENSOR_PUBLIC_HOST
+              value: fartensor
           ports:
             - {name: grpc, containerPort: 7460}
             - {name: http, containerPort: 7461}
@@ -49,17 +51,18 @@ spec:
               cpu: "4"
               memory: 16Gi
               nvidia.com/gpu: "1"
+          # A probe does not check the certificate. With FARTENSOR_PLAINTEXT, remove each scheme.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
           # A restart is the only cure for a dead CUDA context.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -2,6 +2,9 @@
 scrape_configs:
   - job_name: fartensor
     scrape_interval: 15s
+    scheme: https
+    tls_config:
+      ca_file: /certificate/cert.pem
     authorization:
       credentials_file: /run/secrets/token
     static_configs:

@@ -16,10 +16,13 @@ import typer
 from fartensor_protos.limits import MAX_DRAIN_SECONDS
 from fartensor_server.cli import serve
 from fartensor_server.serve import _SHUTDOWN_SECONDS
+from tests.support.forking import ForkedServer
+from tests.support.pasting import connect_info, paste_python
 from tests.support.servers import Server, clean_environment
 
 ROOT = Path(__file__).parent.parent
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+COMPOSE = (ROOT / "docker/compose.yaml").read_text()
 
 
 def check_health(port, **variables):
@@ -52,6 +55,28 @@ def test_the_health_check_passes_only_while_the_server_runs():
     stopped = check_health(port)
     assert stopped.returncode == 1
     assert f"no answer from 127.0.0.1 on port {port}" in stopped.stderr
+
+
+@pytest.mark.parametrize(("flags", "scheme"), [((), "grpcs"), (("--plaintext",), "grpc")])
+def test_with_the_images_variables_a_user_is_led_to_a_line_that_works(tmp_path, flags, scheme):
+    """The health check and `docker exec` see the variables, and not the flags."""
+    runtime = re.search(r"^ENV PATH=\S+((?: \\\n.*?)+)$", DOCKERFILE, re.M)[1]
+    volume = runtime.replace("/var/lib/fartensor", str(tmp_path / "volume"))
+    env = dict(re.findall(r"(\w+)=(\S+)", volume))
+    (home := tmp_path / "read-only").touch()
+    with ForkedServer(*flags, token=None, env=env, home=home) as server:
+        assert "`fartensor connect-info`" in server.log()
+        with paste_python(connect_info(home, **env)) as session:
+            assert session.url.startswith(f"{scheme}://localhost:")
+        assert check_health(server.http_url.rpartition(":")[2], **env).returncode == 0
+        assert "Invalid HTTP" not in server.log()
+    certificate = re.search(r"- certificate:/var/lib/fartensor/(\S+)", COMPOSE)[1]
+    assert (tmp_path / "volume" / certificate / "cert.pem").exists() == (scheme == "grpcs")
+
+
+def test_the_manifests_probes_use_tls():
+    probes = re.findall(r"httpGet: .*", (ROOT / "docker/kubernetes.yaml").read_text())
+    assert [probe.endswith("scheme: HTTPS}") for probe in probes] == [True] * 3
 
 
 def test_the_health_check_fails_with_the_reason_that_the_server_gives(failing_port):
@@ -114,3 +139,14 @@ def test_prometheus_is_pointed_at_the_servers_name_port_and_token():
     assert f"aliases: [{host}]\n" in compose
     assert int(port) == inspect.signature(serve).parameters["http_port"].default
     assert f"FARTENSOR_TOKEN_FILE: {re.search(r'credentials_file: (.*)', scrape)[1]}\n" in compose
+
+
+def test_prometheus_checks_the_servers_certificate_and_asks_for_a_password():
+    scrape = (ROOT / "docker/prometheus.yaml").read_text()
+    service = COMPOSE[COMPOSE.index("\n  prometheus:") : COMPOSE.index("\n  cluster:")]
+    secret = re.search(r"--web\.config\.file=/run/secrets/(\w+)", service)[1]
+    assert secret in re.search(r"secrets: \[(.*)]", service)[1].split(", ")
+    file = re.search(rf"  {secret}:\n    file: (.*)", COMPOSE)[1]
+    assert re.search(f"basic_auth_users.* > {file}\n", (ROOT / "docs/docker.md").read_text())
+    folder = re.search(r"scheme: https\n.*\n +ca_file: (.*)/cert.pem", scrape)[1]
+    assert f"- certificate:{folder}:ro\n" in service
