@@ -4,15 +4,13 @@
     python examples/generate_text.py "The meaning of life is"
 
 The first run downloads 353 MB from the Hugging Face Hub and puts it in the server's store. Later
-runs find it there. With no FARTENSOR_URL, a private server keeps its store under ~/.cache.
+runs find it there.
 """
 
 import argparse
 import math
-import os
 import sys
 import time
-from pathlib import Path
 
 import fartensor as ft
 
@@ -101,7 +99,6 @@ def main():
     parser.add_argument("--tokens", type=int, default=20, help="how many to generate")
     arguments = parser.parse_args()
 
-    os.environ.setdefault("FARTENSOR_DATA_DIR", str(Path.home() / ".cache/fartensor/example"))
     session = ft.connect()
     weights = stored_weights(
         session.store, lambda: hf_hub_download(REPOSITORY, "model.safetensors")

@@ -2,7 +2,7 @@
 
 import fartensor as ft
 
-ft.connect("grpc://gpu-box:7460", token="...")  # Or nothing, for a private local server.
+ft.connect("grpcs://gpu-box:7460/pin=...", token="...")  # Or nothing, for a private local server.
 x = ft.asarray(data)
 y = ft.tanh(x @ x.T) * 2 + 1  # Returns at once.
 y.numpy()  # One round trip.

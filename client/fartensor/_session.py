@@ -45,6 +45,7 @@ class Session:
         promotion: Promotion = "numpy",
         ca_cert: CaCert | None = None,
         reconnect: float = 60,
+        insecure: bool | None = None,
     ) -> None:
         if not (isinstance(reconnect, int | float) and reconnect >= 0):
             raise errors.ArgumentError(
@@ -56,7 +57,7 @@ class Session:
             )
         self._promotion = promotion
         self._outbox = Outbox()
-        endpoint = Endpoint(url, token, ca_cert, self._metadata)
+        endpoint = Endpoint(url, token, ca_cert, self._metadata, insecure)
         self._transport = Transport(endpoint, self._outbox, reconnect)
         self._handles = count(1)
         self._round_trips = 0

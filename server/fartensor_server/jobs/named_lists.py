@@ -57,7 +57,10 @@ class NamedLists:
                 yield slots
             finally:
                 with self._lock:
-                    self._idle[key] = time.monotonic() + self._lease, self._busy.pop(key)
+                    if wanted := key in self._busy:
+                        self._idle[key] = time.monotonic() + self._lease, self._busy.pop(key)
+                if not wanted:
+                    self._drop(key.user, slots.elements.values(), lists=1)
 
     def create(self, key: Key, slots: NamedList) -> None:
         """Give a name to a list, whose elements the caller has shares of and keeps them."""
@@ -89,6 +92,14 @@ class NamedLists:
         if found is None:
             raise _not_found(key)
         self._drop(key.user, found[1].elements.values(), lists=1)
+
+    def forget(self, user: str) -> None:
+        """Delete a user's lists, with no wait: one that is in use goes when that use ends."""
+        with self._lock:
+            self._busy = {key: slots for key, slots in self._busy.items() if key.user != user}
+            idle = [self._idle.pop(key)[1] for key in list(self._idle) if key.user == user]
+        for slots in idle:
+            self._drop(user, slots.elements.values(), lists=1)
 
     def expire(self) -> None:
         expired = []
