@@ -10,6 +10,7 @@ from benchmarks.formulas import formulas, reductions
 from benchmarks.latency import jit, long_chain, ping, relay, small_chain
 from benchmarks.lists import appending, generation
 from benchmarks.measure import report
+from benchmarks.products import large_product
 from benchmarks.rest import rest
 from benchmarks.training import training
 from benchmarks.transfer import transfer
@@ -24,6 +25,7 @@ BENCHMARKS = {
         first_runs,
         formulas,
         reductions,
+        large_product,
         ping,
         long_chain,
         jit,

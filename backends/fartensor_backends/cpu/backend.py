@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor_backends._fused import FusingBackend, Instruction, Launch, Program
-from fartensor_backends.cpu import blas, costs, elementwise, folding, heap, host, kernels, parallel
+from fartensor_backends.cpu import costs, elementwise, folding, heap, host, kernels, parallel
+from fartensor_backends.cpu.blas import Blas, is_large
 from fartensor_backends.cpu.fused import Engine
 from fartensor_backends.cpu.jit import open_compiler
 from fartensor_backends.cpu.pages import Pages
@@ -25,14 +26,20 @@ _SPARE_SHARE = 8
 # To copy this much is quicker than to make a view of its bytes.
 _COPIED_OUT_BYTES = 16 << 10
 
-_is_quiet = ContextVar("is_quiet", default=False)
+_is_set_up = ContextVar("is_set_up", default=False)
 
 
-class _Quiet(Stream):
+class _CpuStream(Stream):
+    """It makes the settings that each context, and so each thread, has of its own."""
+
+    def __init__(self, blas: Blas) -> None:
+        self._blas = blas
+
     def activate(self) -> None:
-        if not _is_quiet.get():
-            np.seterr(all="ignore")  # Each context, and so each thread, has a setting of its own.
-            _is_quiet.set(True)
+        if not _is_set_up.get():
+            np.seterr(all="ignore")
+            self._blas.adopt_thread()
+            _is_set_up.set(True)
 
 
 class CpuBackend(FusingBackend[NDArray[Any]]):
@@ -51,10 +58,10 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         compiler = open_compiler() if jit else None
         if compiler:
             self.description += f", {compiler.description}"
-        self._engine = Engine(Workers(threads, _Quiet().activate), compiler)
+        self._blas = Blas(threads)
+        self._engine = Engine(Workers(threads, self.open_stream().activate), compiler)
         self._pages = Pages()
         self._received = 0
-        self._blas = blas.Blas(threads)
 
     def allocate(self, spec: Spec) -> NDArray[Any]:
         if spec.nbytes < heap.MAPPED_BYTES:
@@ -93,7 +100,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is Kind.ELEMENTWISE:
             return Kernel(elementwise.prepare(bound))
-        if blas.is_large(bound):
+        if is_large(bound):
             return self._blas.threaded(kernels.prepare(bound))
         return parallel.prepare(bound, self._engine) or kernels.prepare(bound)
 
@@ -116,7 +123,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         self._pages.limit = nbytes // _SPARE_SHARE
 
     def open_stream(self) -> Stream:
-        return _Quiet()
+        return _CpuStream(self._blas)
 
     def trim(self) -> None:
         self._received = 0

@@ -5,6 +5,7 @@ core, that stalls a small product for a whole time slice.
 """
 
 import threading
+from math import prod
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -22,19 +23,30 @@ def is_large(bound: Bound) -> bool:
         rows, columns = a[-2] if len(a) > 1 else 1, b[-1] if len(b) > 1 else 1
         return bound.result.kind in "fcV" and rows * a[-1] * columns >= _THREADED_FROM
     if bound.op.name.startswith("linalg."):
-        shortest, longest = sorted(bound.inputs[0].shape[-2:])
-        return 4 * shortest**2 * longest >= _THREADED_FROM
+        shape = bound.inputs[0].shape
+        # The right-hand sides of `solve`, or a complete Q, can be far larger than the matrix.
+        matrices = [
+            x.shape[-2:] for x in bound.inputs + bound.outputs if len(x.shape) >= len(shape)
+        ]
+        return 4 * min(shape[-2:]) * max(map(prod, matrices)) >= _THREADED_FROM
     return False
 
 
 class Blas:
-    """The setting is the whole process's, so it holds while any session has large work running."""
+    """The threads are on while any session has large work running.
+
+    OpenBLAS, which NumPy's wheels have, has one setting for the whole process. MKL and builds on
+    OpenMP have one for each thread. So every change is made on the thread that needs it.
+    """
 
     def __init__(self, threads: int) -> None:
-        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._libraries = ThreadpoolController().select(user_api="blas")
         self._threads = threads
         self._lock = threading.Lock()
         self._users = 0
+
+    def adopt_thread(self) -> None:
+        """Before a thread's first call to BLAS, whose own default is every core."""
         self._count(0)
 
     def threaded(self, kernel: Kernel) -> Kernel:
@@ -50,5 +62,8 @@ class Blas:
     def _count(self, users: int) -> None:
         with self._lock:
             self._users += users
-            for library in self._libraries:
-                library.set_num_threads(self._threads if self._users else 1)
+            self._libraries.limit(limits=self._threads if self._users else 1)
+            # Since 3.8, threadpoolctl ignores all threads but the one that set a limit, until that
+            # one leaves a `with` block. This block changes nothing, and so restores nothing.
+            with self._libraries.limit(limits=None):
+                pass
