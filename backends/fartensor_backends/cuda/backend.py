@@ -19,6 +19,7 @@ from fartensor_backends.cuda import (
     reductions,
     scans,
     selection,
+    sorting,
     transfers,
 )
 from fartensor_backends.cuda.arrays import GpuArray, Operand
@@ -38,6 +39,7 @@ _FACTORIES = {
     **selection.FACTORIES,
     "matmul": products.matmul,
     "convolve": products.convolve,
+    **dict.fromkeys(sorting.OPS, sorting.prepare),
     **dict.fromkeys(SCANS, scans.prepare),
     **dict.fromkeys(reductions.OPS, reductions.prepare),
 }

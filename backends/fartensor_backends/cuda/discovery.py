@@ -12,7 +12,8 @@ from fartensor_backends.interface import NoDeviceError
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.spec import Spec
 
-_OLDEST_CUPY = 14
+# In 14.0, a sort that runs out of memory gives garbage (cupy#9894).
+_OLDEST_CUPY = (14, 1)
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # Values of cudaError_t.
 
 _log = logging.getLogger(__name__)
@@ -20,10 +21,9 @@ _log = logging.getLogger(__name__)
 
 def open_gpus() -> list[CudaBackend]:
     """A backend for each visible GPU. One that fails a first kernel is left out."""
-    if int(cupy.__version__.split(".")[0]) < _OLDEST_CUPY:
-        raise NoDeviceError(
-            f"CuPy {cupy.__version__} is too old; it must be {_OLDEST_CUPY} or later"
-        )
+    if tuple(map(int, cupy.__version__.split(".")[:2])) < _OLDEST_CUPY:
+        oldest = ".".join(map(str, _OLDEST_CUPY))
+        raise NoDeviceError(f"CuPy {cupy.__version__} is too old; install CuPy {oldest} or later")
     memory.install()
     backends, troubles = [], []
     for index in range(_count_gpus()):

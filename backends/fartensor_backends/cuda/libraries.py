@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import cupy
@@ -14,12 +15,23 @@ from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert, converted
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import as_dtype, widened
-from fartensor_protos.errors import LinAlgError
+from fartensor_protos.dtypes import FLOAT64, as_dtype
+from fartensor_protos.errors import LinAlgError, UnsupportedError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
 from fartensor_protos.ops.sequences import TRANSFORMS
 from fartensor_protos.spec import Spec, contiguous
+
+_LARGEST_INT = (1 << 31) - 1
+
+
+def check_count(what: str, count: int) -> None:
+    """Refuse what cuBLAS, cuSOLVER or cuFFT takes as a C `int`. CuPy would let it wrap around."""
+    if count > _LARGEST_INT:
+        raise UnsupportedError(
+            f"a GPU takes up to {_LARGEST_INT:,} {what}, not {count:,}; work on slices, or move "
+            'the tensors with to("cpu")'
+        )
 
 
 def to_cupy(array: GpuArray) -> Any:
@@ -28,7 +40,7 @@ def to_cupy(array: GpuArray) -> Any:
     return cupy.ndarray(array.shape, array.dtype, array.memory, order=order)
 
 
-def _from_cupy(array: Any) -> GpuArray:
+def from_cupy(array: Any) -> GpuArray:
     whole = GpuArray(array.data, Spec((), as_dtype(array.dtype)), ())
     return whole.part(array.shape, array.strides)
 
@@ -52,13 +64,21 @@ def _factorise(gpu: Gpu, bound: Bound) -> Kernel:
         if name == "linalg.svdvals"
         else getattr(cupy.linalg, name.removeprefix("linalg."))
     )
-    specs = [Spec(x.shape, bound.loop[0]) for x in bound.inputs]
+    dtype = np.promote_types(bound.loop[0], FLOAT64)  # NumPy too factorises in double precision.
+    specs = [Spec(x.shape, dtype) for x in bound.inputs]
     if name == "linalg.solve":
         # CuPy does not broadcast batches.
         matrices, sides = (x.shape for x in specs)
         batch = bound.outputs[0].shape[: -min(len(sides), 2)]
-        specs[0] = Spec(batch + matrices[-2:], bound.result)
-        specs[1] = Spec(bound.outputs[0].shape if len(sides) > 1 else sides, bound.result)
+        specs[0] = Spec(batch + matrices[-2:], dtype)
+        specs[1] = Spec(bound.outputs[0].shape if len(sides) > 1 else sides, dtype)
+    rank = len(specs[0].shape)
+    check_count("matrices in a batch", prod(specs[0].shape[:-2]))
+    # The strides of a batch, and the length of cuSOLVER's workspace, are products of lengths.
+    for x in (specs[0], *bound.outputs):
+        check_count(
+            "elements in a matrix that is factorised, or a result", prod(x.shape[rank - 2 :])
+        )
 
     def run(*arrays: GpuArray) -> None:
         operands = [dense(gpu, x, spec) for x, spec in zip(arrays, specs, strict=False)]
@@ -71,7 +91,7 @@ def _factorise(gpu: Gpu, bound: Bound) -> Kernel:
                 results = function(*map(to_cupy, operands), **bound.params)
         except np.linalg.LinAlgError:
             raise LinAlgError(BREAKDOWNS[name]) from None
-        results = [_from_cupy(x) for x in (results if len(bound.outputs) > 1 else [results])]
+        results = [from_cupy(x) for x in (results if len(bound.outputs) > 1 else [results])]
         # cuSOLVER can call NaNs converged, and CuPy ignores its verdict on a batch.
         if name in ("linalg.eigh", "linalg.eigvalsh") and not reductions.all_finite(
             gpu, results[0]
@@ -82,44 +102,22 @@ def _factorise(gpu: Gpu, bound: Bound) -> Kernel:
 
     # Our copy and CuPy's of each operand, and the results. cuSOLVER's own workspace is not known
     # beforehand; the pool's limit holds it.
-    workspace = 2 * sum(x.nbytes for x in specs) + sum(x.nbytes for x in bound.outputs)
+    widening = dtype.itemsize // bound.loop[0].itemsize
+    workspace = 2 * sum(x.nbytes for x in specs) + widening * sum(x.nbytes for x in bound.outputs)
     return Kernel(run, lambda *operands: workspace)
-
-
-def _sort(gpu: Gpu, bound: Bound) -> Kernel:
-    (given,), function = (
-        bound.inputs,
-        cupy.argsort if bound.op.name.startswith("arg") else cupy.sort,
-    )
-    spec = Spec(given.shape, widened(given.dtype))
-
-    def run(x: GpuArray, out: GpuArray) -> None:
-        x = dense(gpu, x, spec)
-        gpu.stream.enter()
-        convert(gpu, _from_cupy(function(to_cupy(x), bound.params["axis"])), out)
-
-    return Kernel(run, lambda x: sort_workspace(spec) + spec.nbytes * (not is_dense(x, spec)))
-
-
-def rank(gpu: Gpu, x: GpuArray) -> tuple[GpuArray, GpuArray]:
-    """A contiguous vector in ascending order, and the stable order that makes it so."""
-    gpu.stream.enter()
-    order = cupy.argsort(to_cupy(x))
-    return _from_cupy(cupy.take(to_cupy(x), order)), _from_cupy(order)
-
-
-def sort_workspace(spec: Spec) -> int:
-    """Thrust's merge sort keeps two copies of the values, of their positions and of their rows."""
-    return 2 * spec.size * (spec.dtype.itemsize + 16)
 
 
 def _transform(gpu: Gpu, bound: Bound) -> Kernel:
     name, points, axis = bound.op.name, bound.params["n"], bound.params["axis"]
     function = getattr(cupy.fft, name.removeprefix("fft."))
     spec = Spec(bound.inputs[0].shape, bound.loop[0])
+    lanes = prod(spec.shape[:axis] + spec.shape[axis + 1 :])
+    check_count("points in a batch of transforms", lanes * points)
 
     def run(x: GpuArray, out: GpuArray) -> None:
-        x = converted(gpu, x, spec) if name == "fft.irfft" else dense(gpu, x, spec)
+        # cuFFT reads real numbers in pairs, and CuPy before 14.3 does not see to their alignment.
+        misaligned = name == "fft.rfft" and x.memory.ptr % (2 * spec.dtype.itemsize)
+        x = converted(gpu, x, spec) if misaligned or name == "fft.irfft" else dense(gpu, x, spec)
         if name == "fft.irfft":
             # A real signal has no phase at either end of its spectrum. NumPy ignores any that is
             # there, but cuFFT's result is then undefined.
@@ -130,7 +128,7 @@ def _transform(gpu: Gpu, bound: Bound) -> Kernel:
         gpu.stream.enter()
         # A cached plan would keep memory that no account sees, and be shared between streams.
         cupy.fft.config.get_plan_cache().set_size(0)
-        convert(gpu, _from_cupy(function(to_cupy(x), **bound.params)), out)
+        convert(gpu, from_cupy(function(to_cupy(x), **bound.params)), out)
 
     # Our copy and CuPy's of the operand; the result, and the plan's work area.
     workspace = 2 * spec.nbytes + 3 * bound.outputs[0].nbytes
@@ -139,6 +137,5 @@ def _transform(gpu: Gpu, bound: Bound) -> Kernel:
 
 FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
     **dict.fromkeys(BREAKDOWNS, _factorise),
-    **dict.fromkeys(("sort", "argsort", "partition", "argpartition"), _sort),
     **dict.fromkeys(TRANSFORMS, _transform),
 }

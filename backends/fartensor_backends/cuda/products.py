@@ -1,17 +1,20 @@
 """Sums of products: by cuBLAS where it serves, and otherwise by generated kernels."""
 
+from math import prod
+
 import cupy
 import numpy as np
 
 from fartensor_backends.cuda import maps, reductions
 from fartensor_backends.cuda.arrays import GpuArray, int64s
 from fartensor_backends.cuda.gpu import Gpu
-from fartensor_backends.cuda.libraries import dense, is_dense, to_cupy
+from fartensor_backends.cuda.libraries import check_count, dense, is_dense, to_cupy
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BFLOAT16, INT64, kind, name_of, widened
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.arguments import broadcast
 from fartensor_protos.spec import Spec
 
 _BFLOAT16_TENSOR_CORES = 80  # The compute capability.
@@ -86,6 +89,9 @@ def _by_element(gpu: Gpu, bound: Bound) -> Kernel:
 
 def _by_cublas(gpu: Gpu, bound: Bound) -> Kernel:
     (result,), dtype = bound.outputs, bound.result
+    a, b = (x.shape for x in bound.inputs)
+    check_count("rows or columns in a product", max(a[-2:] + b[-2:]))
+    check_count("matrices in a batch", prod(broadcast(a[:-2], b[:-2])))
     # Only between two matrices does CuPy multiply halves in float32, on the tensor cores.
     matrices = all(len(x.shape) == 2 for x in bound.inputs)
     native = dtype != BFLOAT16 or (_CUPY_HAS_BFLOAT16 and gpu.capability >= _BFLOAT16_TENSOR_CORES)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor_backends.cuda import libraries, maps
+from fartensor_backends.cuda import maps, sorting
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
@@ -189,9 +189,9 @@ def _distinct(gpu: Gpu, bound: Bound) -> Kernel:
         *weights, out = arrays
         arrivals = gpu.allocate(times)
         maps.run(gpu, race, (key, *(weights or [np.ones(())]), arrivals))
-        convert(gpu, libraries.rank(gpu, arrivals)[1].reshaped(*out.shape), out)
+        convert(gpu, sorting.rank(gpu, arrivals)[1].reshaped(*out.shape), out)
 
-    return _drawing(gpu, bound, draw, times.nbytes + libraries.sort_workspace(times))
+    return _drawing(gpu, bound, draw, times.nbytes + sorting.workspace(times))
 
 
 FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {

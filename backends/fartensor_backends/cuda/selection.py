@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor_backends.cuda import libraries, maps, reductions, scans
+from fartensor_backends.cuda import maps, reductions, scans, sorting
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
@@ -88,7 +88,7 @@ def _put(gpu: Gpu, bound: Bound) -> Kernel:
             return
         origins = _origins(target, axes, (count,))
         rows = converted(gpu, values, Spec(selection, dtype)).reshaped(*origins.shape)
-        ranked, order = libraries.rank(gpu, offsets.reshaped(count))
+        ranked, order = sorting.rank(gpu, offsets.reshaped(count))
         arguments: tuple[Operand, ...] = (
             _origins(rows, range(first, first + 1), (count,)),
             _leading(ranked, after),
@@ -101,7 +101,7 @@ def _put(gpu: Gpu, bound: Bound) -> Kernel:
 
     workspace = _offsets_workspace(indices)
     if not any_order:
-        workspace += Spec(selection, dtype).nbytes + libraries.sort_workspace(Spec((count,), INT64))
+        workspace += Spec(selection, dtype).nbytes + sorting.workspace(Spec((count,), INT64))
     return Kernel(run, lambda *operands: workspace)
 
 

@@ -13,6 +13,7 @@ from tests.support.servers import Server, refused
         ({"patch": "import sys; sys.modules['cupy'] = None"}, "CuPy is not installed"),
         ({"patch": "import sys; sys.modules['cupyx'] = None"}, "installed, but cannot be imported"),
         ({"patch": "import cupy; cupy.__version__ = '13.6.0'"}, "CuPy 13.6.0 is too old"),
+        ({"patch": "import cupy; cupy.__version__ = '14.0.1'"}, "install CuPy 14.1 or later"),
         ({"STANDIN_DRIVER": "0"}, "there is no NVIDIA driver"),
         ({"STANDIN_DRIVER": "11080"}, "driver supports CUDA 11.8, too old"),
         ({"STANDIN_GPUS": "0"}, "the driver sees no GPU"),

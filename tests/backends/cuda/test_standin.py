@@ -41,7 +41,7 @@ cupy.cuda.set_allocator(cupy.cuda.MemoryPool().malloc)
 for index in (1, 0):
     cupy.cuda.Device(index).use()
     stream = cupy.cuda.Stream(non_blocking=True).use()
-    elsewhere, x = locals().get("x"), cupy.ndarray((2, 2), "float32")
+    elsewhere, x = locals().get("x"), cupy.ndarray((2, 2))
 
 def put(array, values):
     staged = np.frombuffer(cupy.cuda.alloc_pinned_memory(array.nbytes), array.dtype)
@@ -85,14 +85,22 @@ def test_every_name_and_argument_is_one_of_cupys(tmp_path):
 @pytest.mark.parametrize(
     ("misuse", "complaint"),
     [
-        ("cupy.matmul(x, np.ones((2, 2), 'float32'), out=x)", "Unsupported type"),
+        ("cupy.matmul(x, np.ones((2, 2)), out=x)", "Unsupported type"),
         ("cupy.matmul(x, elsewhere, out=x)", "belongs to another device"),
-        ("x.data.copy_to_host_async(np.empty(4).ctypes.data, 16)", "pageable memory"),
-        ("x.data.memset_async(0, 17)", "past the end"),
+        ("x.data.copy_to_host_async(np.empty(4).ctypes.data, 32)", "pageable memory"),
+        ("x.data.memset_async(0, 33)", "past the end"),
     ],
 )
 def test_it_refuses_misuse(tmp_path, misuse, complaint):
     assert complaint in run_on_standin(SET_UP + misuse, tmp_path).stderr.splitlines()[-1]
+
+
+def test_like_cupy_it_sorts_the_nans_of_a_vector_by_their_sign(tmp_path):
+    source = """
+for shape in (5,), (1, 5):
+    print(get(cupy.argsort(put(cupy.ndarray(shape), [np.nan, 0.0, -np.nan, -0.0, -np.inf]))))
+"""
+    assert run_on_standin(SET_UP + source, tmp_path).stdout == "[2, 4, 1, 3, 0]\n[4, 1, 3, 0, 2]\n"
 
 
 def test_like_cupy_it_wraps_indices_and_is_silent_about_a_singular_matrix(tmp_path):

@@ -7,6 +7,7 @@ kernels, compiled for the host. The stand-in is as unforgiving as a GPU may be:
 - Memory is handed out dirty and reused at once, and a write past its end kills the device.
 - Host arrays, pageable memory, the default stream and another device's memory are refused.
 - Like CuPy, it wraps indices that are out of range, and is silent about singular matrices.
+- Like CuPy, it sorts a vector's NaNs by their bits, so that those with a sign come first.
 
 `_hardware` says how a test steers it.
 """
@@ -14,7 +15,7 @@ kernels, compiled for the host. The stand-in is as unforgiving as a GPU may be:
 from cupy import cuda, fft, linalg
 from cupy._arrays import argsort, matmul, ndarray, sort, take
 
-__version__ = "14.0.0"
+__version__ = "14.1.0"
 __all__ = [
     "argsort",
     "cuda",

@@ -50,11 +50,24 @@ def take(a, indices):
 
 
 def sort(a, axis=-1):
-    return routine(partial(np.sort, axis=axis, stable=True), a)
+    return routine(lambda x: np.take_along_axis(x, _order(x, axis), axis), a)
 
 
 def argsort(a, axis=-1):
-    return routine(partial(np.argsort, axis=axis, stable=True), a)
+    return routine(partial(_order, axis=axis), a)
+
+
+def _order(x, axis):
+    """As in `cupy/cuda/cupy_thrust.cu`. It is stable, and the two zeros are equal."""
+    if x.ndim == 1 and x.dtype.char in "fd":
+        # CUB's radix sort, which takes a float for a sign and a size, and knows of no NaN.
+        bits = x.view(f"i{x.itemsize}")
+        size = bits & np.iinfo(bits.dtype).max
+        x = np.where(bits < 0, -size, size)
+    elif x.ndim > 1 and x.dtype.kind == "c":
+        # With several lanes, numbers that have a NaN in either part all count as equal.
+        x = np.where(np.isnan(x), np.nan, x)
+    return np.argsort(x, axis, stable=True)
 
 
 def routine(function, *operands, errors=None):

@@ -23,6 +23,7 @@ def ifft(a, n=None, axis=-1, norm=None):
 
 
 def rfft(a, n=None, axis=-1, norm=None):
+    assert not a.data.ptr % (2 * a.dtype.itemsize), "cuFFT needs the alignment of a complex number"
     return _transform(np.fft.rfft, a, n, axis, norm)
 
 

@@ -64,7 +64,8 @@ def eigvalsh(a, UPLO="L"):
 
 
 def _factorise(function, *operands):
-    assert {x.dtype.char for x in operands} in [{char} for char in "fdFD"]
+    kinds = {x.dtype.char for x in operands}
+    assert kinds in ({"d"}, {"D"}), "CuPy would work in single precision, where NumPy uses double"
     errors = []
     results = routine(function, *operands, errors=errors)
     if getattr(_errstate, "linalg", None) == "raise":

@@ -15,6 +15,16 @@ template <class T> T where(bool condition, T a, T b) { return condition ? a : b;
 
 template <class T> bool sorts_before(T a, T b) { return less(a, b) || (isnan(b) && !isnan(a)); }
 
+// Complex numbers sort by which parts are NaN (none, im, re, both), and then by the other parts.
+template <class T> int nan_class(complex<T> z) { return 2 * isnan(z.re) + isnan(z.im); }
+template <class T> complex<T> without_nans(complex<T> z) {
+  return {isnan(z.re) ? 0 : z.re, isnan(z.im) ? 0 : z.im};
+}
+template <class T> bool sorts_before(complex<T> a, complex<T> b) {
+  if (nan_class(a) != nan_class(b)) return nan_class(a) < nan_class(b);
+  return less(without_nans(a), without_nans(b));
+}
+
 template <class T> auto squared_length(T x) {
   if constexpr (is_complex<T>) return x.re * x.re + x.im * x.im;
   else return x * x;
