@@ -13,6 +13,12 @@ from tests.support.servers import Server, clean_environment, eventually
 # As Dask's nanny sets them for the workers that it starts.
 _WORKER_VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+_INLINE = """
+from fartensor_protos import limits
+limits.MAX_CLUSTER_TASK_BYTES, limits.CLUSTER_DRAW_ELEMENTS = 1 << 16, 64
+from tests.support.inline_cluster import install
+install()
+"""
 
 
 class Cluster:
@@ -83,6 +89,11 @@ class Cluster:
     def __exit__(self, *exception):
         self.stop()
         self._folder.cleanup()
+
+
+def serve_inline(chunk_bytes):
+    """A server whose cluster is that of `inline_cluster`."""
+    return Server("--dask", "local", "--dask-chunk", str(chunk_bytes), patch=_INLINE)
 
 
 def described(server):

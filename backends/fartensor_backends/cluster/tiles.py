@@ -68,7 +68,7 @@ def apply(name: str, *operands: Operand, **params: Value) -> Tile:
 
 
 def apply_all(name: str, *operands: Operand, **params: Value) -> list[Tile]:
-    bound = _bind(name, tuple(map(spec_of, operands)), tuple(params.items()))
+    bound = bind(name, tuple(map(spec_of, operands)), tuple(params.items()))
     return launch(bound, operands, gathers=name in ("concat", "stack"))
 
 
@@ -120,7 +120,7 @@ def integer(value: int) -> NDArray[Any]:
 
 
 @lru_cache(maxsize=4096)
-def _bind(name: str, specs: tuple[Spec, ...], params: Params) -> ops.Bound:
+def bind(name: str, specs: tuple[Spec, ...], params: Params) -> ops.Bound:
     op = ops.lookup(name)
     if op.kind is ops.Kind.UPDATE:
         return ops.bind(op, specs[1:], params, specs[0])

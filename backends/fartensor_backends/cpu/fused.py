@@ -74,8 +74,11 @@ class Plan:
         lead, total = _lead(program, strides), reduction and reduction.output
         self.tiling = tiling.cut(shape, strides, lead, fine, total)
         self._coarse, self._fold = self.tiling, None
+        self._terms: int | None = None
         if reduction:
             self._fold = Fold(reduction.bound, self.tiling, reduction.output)
+            if reduction.input < program.arguments:
+                self._terms = reduction.input
             program = _gathered(program, self.tiling)
         else:
             shared = -(-size // (threads * _TILES_PER_THREAD)) if threads > 1 else size
@@ -149,7 +152,8 @@ class Plan:
 
         self._engine.workers.share(work, fold.tasks if fold else tiles.tiles, threads)
         if fold and reduction:
-            fold.finish(partials, arguments[reduction.output])
+            terms = None if self._terms is None else arguments[self._terms]
+            fold.finish(partials, arguments[reduction.output], terms)
 
 
 def _strides(program: Program, at: int, shape: Shape, strides: Strides) -> Strides:

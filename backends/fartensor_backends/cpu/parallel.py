@@ -18,7 +18,7 @@ from fartensor_backends.cpu.fused import Engine
 from fartensor_backends.cpu.kernels import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
-from fartensor_protos.dtypes import FLOAT32, FLOAT64
+from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
@@ -103,7 +103,8 @@ def _cut(bound: Bound) -> _Cut | None:
     if name in ("argmin", "argmax", "prod"):
         kept = [axis for axis in range(len(first.shape)) if axis not in bound.params["axis"]]
         axis = _longest(first.shape, kept)
-        if axis is None:
+        # In a narrower part, NumPy may loop along another axis, and then rounds halves otherwise.
+        if axis is None or bound.result == FLOAT16:
             return None
         keeps_axes = len(out.shape) == len(first.shape)
         return _Cut((axis, axis if keeps_axes else kept.index(axis)), 4 * cost)

@@ -7,6 +7,7 @@ from typing import Any
 import cupy
 
 from fartensor_backends._fused import FusingBackend, Launch, Program
+from fartensor_backends._order import depends_on_order
 from fartensor_backends.cuda import (
     creation,
     graphs,
@@ -17,6 +18,7 @@ from fartensor_backends.cuda import (
     programs,
     random,
     reductions,
+    running,
     scans,
     selection,
     sorting,
@@ -96,7 +98,8 @@ class CudaBackend(FusingBackend[GpuArray]):
 
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is not Kind.ELEMENTWISE:
-            kernel = _FACTORIES[bound.op.name](self._gpu, bound)
+            factory = running.prepare if depends_on_order(bound) else _FACTORIES[bound.op.name]
+            kernel = factory(self._gpu, bound)
             return Kernel(translating(kernel.run), kernel.workspace)
         kernel = self._kernel_for(programs.of_one(bound))
         if not bound.fallible:
@@ -117,7 +120,7 @@ class CudaBackend(FusingBackend[GpuArray]):
         return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
 
     def can_reduce(self, bound: Bound) -> bool:
-        return bound.op.name in reductions.ONE_PASS
+        return bound.op.name in reductions.ONE_PASS and not depends_on_order(bound)
 
     def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
         return graphs.Replay(self._gpu, launches)

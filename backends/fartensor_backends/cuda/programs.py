@@ -14,7 +14,7 @@ from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
-from fartensor_protos.dtypes import FLOAT64, DType, name_of
+from fartensor_protos.dtypes import FLOAT32, FLOAT64, DType, name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
 
@@ -50,6 +50,8 @@ def translate(program: Program) -> tuple[Body, tuple[NDArray[Any], ...]]:
         if decimals := bound.params.get("decimals"):
             value = f"op::round({operands[0]}, a{program.arguments + len(extras)})"
             extras.append(_scale(decimals))
+        elif _has_one_exponent(bound):
+            value = _expression("pow_by_scalar", operands)
         else:
             value = _expression(bound.op.name, operands)
         lines.append(f"{names[output]} = {_cast(_cast(value, bound.result), dtypes[output])};")
@@ -79,6 +81,12 @@ def converted(gpu: Gpu, source: Operand, spec: Spec) -> GpuArray:
 @cache
 def _conversion(source: DType, target: DType) -> Body:
     return Body.assigning("a0", source, target)
+
+
+def _has_one_exponent(bound: Bound) -> bool:
+    return (
+        bound.op.name == "pow" and bound.result in (FLOAT32, FLOAT64) and bound.inputs[1].size == 1
+    )
 
 
 def _expression(name: str, operands: list[str]) -> str:

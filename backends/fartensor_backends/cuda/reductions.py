@@ -2,7 +2,7 @@
 
 Each thread folds at most `_RUN` elements into a partial result, and further launches fold those.
 No thread waits for another, so the result is the same on every run, and a sum's error grows only
-with the logarithm of its length.
+with the logarithm of its length. A product of floats is left to `running`.
 """
 
 from functools import cache, lru_cache
@@ -36,14 +36,13 @@ _RUN = 64
 
 # For each op that only folds: how, and its result for no elements.
 _FOLDS = {
-    "sum": ("add", 0),
     "prod": ("multiply", 1),
     "min": ("minimum", 0),
     "max": ("maximum", 0),
     "all": ("logical_and", 1),
     "any": ("logical_or", 0),
 }
-ONE_PASS = frozenset({*_FOLDS, "mean", "argmin", "argmax", "count_nonzero"})
+ONE_PASS = frozenset({*_FOLDS, "sum", "mean", "argmin", "argmax", "count_nonzero"})
 OPS = ONE_PASS | {"var", "std"}
 # A reduction's own parameters take as much room as those of this many operands.
 _OWN_PARAMETERS = 3
@@ -150,32 +149,31 @@ def add_up(gpu: Gpu, vector: GpuArray, out: GpuArray) -> None:
 
 def whole_workspace(spec: Spec) -> int:
     """The bytes that each of the functions above takes."""
-    return 2 * _parts(spec.size) * max(spec.dtype.itemsize, INT64.itemsize)
+    return 2 * _parts(spec.size) * max(2 * spec.dtype.itemsize, INT64.itemsize)
 
 
 @lru_cache(maxsize=256)
 def _fold(name: str, loop: DType) -> _Fold:
     state, value = name_of(loop), f"cast<{name_of(loop)}>(x)"
     tagged = 2 * max(loop.itemsize, INT64.itemsize)  # A value and an int64.
-    if name == "prod" and loop.kind in "fc":
-        one, leave = f"{{cast<{state}>(1), 0}}", "op::unscaled(total)"
-        return _Fold(
-            f"op::Scaled<{state}>", tagged, f"op::rescaled({value}, 0)", "product", one, leave
-        )
+    if name in ("sum", "mean"):
+        fold = _Fold(state, loop.itemsize, value, "add")
+        if loop.kind in "fc":
+            state, value = f"op::Total<{state}>", f"op::term({value})"
+            fold = _Fold(state, 2 * loop.itemsize, value, "add", leave="op::value_of(total)")
+        if name == "sum":  # NumPy starts from +0.
+            return fold._replace(leave=f"op::add({fold.leave}, {name_of(loop)}{{}})")
+        wide = "complex128" if loop.kind == "c" else "float64"
+        return fold._replace(leave=f"op::divide(cast<{wide}>({fold.leave}), cast<{wide}>(divisor))")
     if name in _FOLDS:
         combine, empty = _FOLDS[name]
-        leave = "op::add(total, State{})" if name == "sum" else "total"  # NumPy starts from +0.
-        return _Fold(state, loop.itemsize, value, combine, f"cast<State>({empty})", leave)
+        return _Fold(state, loop.itemsize, value, combine, f"cast<State>({empty})")
     if name == "count_nonzero":
         return _Fold("int64", INT64.itemsize, value, "add")
     if name in ("argmin", "argmax"):
         return _Fold(
             f"op::Found<{state}>", tagged, f"{{{value}, index}}", name, leave="total.index"
         )
-    if name == "mean":
-        wide = "complex128" if loop.kind == "c" else "float64"
-        leave = f"op::divide(cast<{wide}>(total), cast<{wide}>(divisor))"
-        return _Fold(state, loop.itemsize, value, "add", leave=leave)
     real = dtypes.real_part(loop)
     enter = f"op::squared_length(op::subtract({value}, *(const {state}*)center))"
     leave = "op::sqrt(State(total / divisor))" if name == "std" else "total / divisor"

@@ -1,4 +1,4 @@
-"""Running totals along an axis. As in a reduction, no thread waits for another."""
+"""Running extremes, and running totals of integers: those that come out the same in any order."""
 
 from functools import cache
 from math import prod

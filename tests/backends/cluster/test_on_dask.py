@@ -79,6 +79,13 @@ def test_writes_reach_the_base_and_gradients_flow(cluster_session):
     assert_same(w.grad, 2 * covariance @ weights, rtol=1e-9)
 
 
+def test_a_zero_in_one_chunk_outweighs_an_overflow_in_the_others(cluster_session):
+    x = ft.full(1 << 20, 10.0)
+    x[0] = 0
+    assert x.prod().item() == 0
+    assert not x.cumprod().any()
+
+
 def test_a_tensor_larger_than_the_servers_memory_lives_on_the_workers(cluster_server, dask):
     eventually(lambda: not any(held(dask)))
     with cluster_server.connect("cluster") as session:

@@ -16,27 +16,16 @@ from fartensor_protos.dtypes import DTYPES, kind
 from fartensor_protos.ops import OPS, Kind
 from tests.client.test_numpy_code import check_all
 from tests.server.test_random_programs import run
+from tests.support.clusters import serve_inline
 from tests.support.expressions import EXPRESSIONS
 from tests.support.oracle import agrees, assert_same, sample
 from tests.support.programs import generate
-from tests.support.servers import Server
-
-INLINE = """
-from fartensor_protos import limits
-limits.MAX_CLUSTER_TASK_BYTES, limits.CLUSTER_DRAW_ELEMENTS = 1 << 16, 64
-from tests.support.inline_cluster import install
-install()
-"""
-
-
-def serve(chunk):
-    return Server("--dask", "local", "--dask-chunk", str(chunk), patch=INLINE)
 
 
 @pytest.fixture(scope="module")
 def fine():
     """Five elements to a chunk."""
-    with serve(40) as server:
+    with serve_inline(40) as server:
         yield server
         assert "Traceback" not in server.log()
 
@@ -44,7 +33,7 @@ def fine():
 @pytest.fixture(scope="module")
 def coarse():
     """128 elements to a chunk."""
-    with serve(1024) as server:
+    with serve_inline(1024) as server:
         yield server
         assert "Traceback" not in server.log()
 
@@ -162,6 +151,11 @@ def test_a_tall_or_wide_matrix_is_factorised_in_parts(shape, dtype, coarse_sessi
     near(vh @ vh.conj().T, identity)
     near(s, np.linalg.svdvals(x))
     near(ft.linalg.svdvals(x).numpy(), s)
+
+
+def test_a_tall_matrix_of_float32_is_factorised_in_double(coarse_session):
+    x = np.vander(np.linspace(0, 1, 1000), 10).astype("float32")
+    np.testing.assert_allclose(ft.linalg.svdvals(x).numpy(), np.linalg.svdvals(x), rtol=1e-6)
 
 
 def test_a_tall_matrix_that_is_not_finite_is_an_error(coarse_session):

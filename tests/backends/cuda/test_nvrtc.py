@@ -9,7 +9,8 @@ import pytest
 pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
 
 from fartensor_backends._fused import Instruction, Program
-from fartensor_backends.cuda import compiler, creation, maps, programs, reductions
+from fartensor_backends._order import depends_on_order
+from fartensor_backends.cuda import compiler, creation, maps, programs, reductions, running
 from fartensor_backends.cuda.arrays import GpuArray
 from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_ops import check
@@ -94,9 +95,12 @@ def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
     calls += [("sum", (Spec((1 << 16, 1 << 16), dtype),), {}), ("linspace", (one, one), {"num": 3})]
     calls += [("arange", (), {"start": 0, "stop": 2, "dtype": dtype.name}), ("tril", (x,), {})]
     calls += [("eye", (), {"n_rows": 200, "dtype": dtype.name}), ("stack", (x,), {"axis": 2})]
+    if kind(dtype) in "fc":
+        calls += [(name, (x,), {}) for name in ("cumulative_sum", "cumulative_prod")]
     for name, inputs, params in calls:
         bound = ops.bind(ops.lookup(name), inputs, tuple(params.items()))
-        kernel = creation.FACTORIES.get(name, reductions.prepare)(gpu, bound)
+        reduce = running.prepare if depends_on_order(bound) else reductions.prepare
+        kernel = creation.FACTORIES.get(name, reduce)(gpu, bound)
         kernel.run(*map(array, bound.inputs + bound.outputs))
     assert len(sources) >= len(calls)
     assert compile_together(sources).startswith(ELF)

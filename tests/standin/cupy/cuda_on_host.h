@@ -18,10 +18,6 @@ ONE(cbrt) ONE(erf) ONE(erfc) ONE(exp2) ONE(sin) ONE(sinh) ONE(sqrt) ONE(tan) ONE
 ONE(lgamma)
 TWO(atan2) TWO(copysign) TWO(fmax) TWO(fmin) TWO(fmod) TWO(hypot) TWO(nextafter) TWO(pow)
 
-inline float ldexp(float x, int n) { return __builtin_ldexpf(x, n); }
-inline double ldexp(double x, int n) { return __builtin_ldexp(x, n); }
-inline int ilogb(double x) { return __builtin_ilogb(x); }
-
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 

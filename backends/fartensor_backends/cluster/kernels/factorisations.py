@@ -5,12 +5,15 @@ from itertools import count
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from fartensor_backends.cluster import grids
 from fartensor_backends.cluster.arrays import ClusterArray, reader
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply, apply_all
+from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS
 
@@ -36,7 +39,10 @@ def _factorise(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> No
         if len(_rows(flipped[0])) > 1:
             x, outputs = flipped[0], tuple(flipped[1:])
     if thin and len(rows := _rows(x)) > 1:
-        results = _tall(bound, x, rows)
+        results = [
+            [(box, tile.astype(out.dtype)) for box, tile in own]
+            for out, own in zip(outputs, _tall(bound, x, rows), strict=True)
+        ]
     else:
         results = _whole_matrices(bound, operands, outputs)
     if bound.fallible:
@@ -79,9 +85,10 @@ def _rows(x: ClusterArray) -> list[range]:
 def _tall(bound: Bound, x: ClusterArray, rows: list[range]) -> _Results:
     """With `x = QR`, the factors of `x` follow from those of the small `R`."""
     name, columns = bound.op.name, range(x.shape[1])
-    longest = max(map(len, rows)) * len(columns) * bound.loop[0].itemsize
+    dtype = np.promote_types(bound.loop[0], FLOAT64)  # NumPy too rounds only its results.
+    longest = max(map(len, rows)) * len(columns) * dtype.itemsize
     x.chunking.check_task(f"{_MIN_ASPECT} rows for each column", longest)
-    parts = [x[span, columns].read() for span in rows]
+    parts = [x[span, columns].read().astype(dtype) for span in rows]
     tree = _Tsqr.of(parts, max(x.chunking.largest // len(columns) ** 2, _MIN_ASPECT))
     if name == "linalg.svdvals":
         return [[((columns,), apply(name, tree.r))]]

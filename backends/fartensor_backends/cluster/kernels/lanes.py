@@ -1,12 +1,13 @@
 """The ops that work along one axis: sorts, FFTs, scans, convolution and search."""
 
+from fartensor_backends._order import depends_on_order, running_dtype
 from fartensor_backends.cluster import grids
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, name_of
+from fartensor_protos.dtypes import name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 
@@ -25,20 +26,25 @@ def _whole_lanes(stream: ClusterStream, bound: Bound, x: ClusterArray, out: Clus
 
 @serves(*SCANS)
 def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
-    """Each box is scanned by itself, and then joined to the total of those before it."""
-    name, axis, grid = bound.op.name, bound.params["axis"], x.grid()
-    dtype = FLOAT32 if out.dtype == BFLOAT16 else out.dtype
+    """Each box is joined to the total of those before it.
+
+    Where the order matters, it waits for that total and goes on from it. Elsewhere it is first
+    scanned by itself, beside the others.
+    """
+    name, axis, dtype = bound.op.name, bound.params["axis"], running_dtype(out.dtype)
+    params = {"dtype": name_of(dtype)} if name in ("cumulative_sum", "cumulative_prod") else {}
     totals: dict[Box, Tile] = {}
     results = []
-    for box in grids.boxes(grid):
-        tile = x[box].read()
-        if name in ("cumulative_sum", "cumulative_prod"):
-            tile = apply(name, tile, axis=axis, dtype=name_of(dtype))
-        else:
-            tile = apply(name, tile.astype(dtype), axis=axis)
+    for box in grids.boxes(x.grid()):
         lane, length = grids.replaced(box, axis, range(0)), len(box[axis])
+        tile, before = x[box].read().astype(dtype), totals.get(lane)
+        if before and depends_on_order(bound):
+            tile = apply(name, apply("concat", before, tile, axis=axis), axis=axis, **params)
+            tile, before = tile.along(axis, range(1, 1 + length)), None
+        else:
+            tile = apply(name, tile, axis=axis, **params)
         total = tile.along(axis, range(length - 1, length)).portable()
-        if before := totals.get(lane):
+        if before:
             tile, total = apply(SCANS[name], before, tile), apply(SCANS[name], before, total)
         totals[lane] = total
         results.append((box, tile.astype(out.dtype)))

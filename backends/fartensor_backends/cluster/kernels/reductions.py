@@ -3,20 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from fartensor_backends.cluster import grids
+from fartensor_backends._order import depends_on_order, loop_order, product_dtype
+from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box, Chunking
 from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply, integer
-from fartensor_protos.dtypes import FLOAT64, name_of, real_part, widened
+from fartensor_backends.cluster.worker import pickling, sums
+from fartensor_protos.dtypes import FLOAT64, DType, name_of, real_part, widened
 from fartensor_protos.ops import Bound
-from fartensor_protos.spec import contiguous
+from fartensor_protos.spec import Spec, contiguous
 
 
 class _Line(NamedTuple):
@@ -42,11 +45,32 @@ class _Line(NamedTuple):
     def total(self, name: str, parts: Sequence[Tile], **params: str) -> Tile:
         return combined(name, [self.reduced(name, x, **params) for x in parts], self.chunking)
 
+    def sum(self, dtype: DType) -> Tile:
+        """Of floats, with no overflow in a part that the other parts would have made up for."""
+        if dtype.kind not in "fc":
+            return self.total("sum", self.parts, dtype=name_of(dtype))
+        params = (
+            ("axis", self.bound.params["axis"]),
+            ("keepdims", True),
+            ("dtype", name_of(dtype)),
+        )
+        pairs = []
+        for x in self.parts:
+            bound = tiles.bind("sum", (x.spec,), params)
+            (spec,), work = bound.outputs, partial(sums.part, pickling.code_of(bound), x.window)
+            pairs += tiles.computed(work, [x], [Spec((2, *spec.shape), dtype)])
+        pair = combined("sum", pairs, self.chunking)
+        return tiles.computed(partial(sums.whole, pair.window), [pair], [spec])[0]
+
 
 def _fold(line: _Line) -> Tile:
     name = line.bound.op.name
-    params = {"dtype": name_of(widened(line.bound.result))} if name in ("sum", "prod") else {}
+    params = {"dtype": name_of(line.bound.result)} if name == "prod" else {}
     return line.total(name, line.parts, **params)
+
+
+def _sum(line: _Line) -> Tile:
+    return line.sum(widened(line.bound.result))
 
 
 def _count_nonzero(line: _Line) -> Tile:
@@ -54,8 +78,7 @@ def _count_nonzero(line: _Line) -> Tile:
 
 
 def _mean(line: _Line) -> Tile:
-    total = line.total("sum", line.parts, dtype=name_of(widened(line.bound.loop[0])))
-    return apply("divide", total, np.array(line.length, FLOAT64))
+    return apply("divide", line.sum(widened(line.bound.loop[0])), np.array(line.length, FLOAT64))
 
 
 def _spread(line: _Line) -> Tile:
@@ -93,6 +116,29 @@ def _position(line: _Line) -> Tile:
     return combined("min", candidates, line.chunking)
 
 
+def _product_in_order(bound: Bound, x: ClusterArray, target: ClusterArray) -> None:
+    """A box's product goes on from that of the box before it. `target` has all of `x`'s axes."""
+    axes, order = bound.params["axis"], loop_order(x.shape, x.layout.strides)
+    dtype = product_dtype(bound.result, order, axes)
+    x, target = x.select(order), target.select(order)
+    reduced = [at for at, axis in enumerate(order) if axis in axes]
+    kept = [at for at in range(len(order)) if at not in reduced]
+    along = int(len(order) - 1 in reduced)  # A box is taken as a matrix, in its own order.
+    totals: dict[Box, Tile] = {}
+    for box in grids.boxes(x.runs()):
+        place = tuple([range(1) if at in reduced else span for at, span in enumerate(box)])
+        groups = (kept, reduced) if along else (reduced, kept)
+        shape = tuple([prod([len(box[at]) for at in group]) for group in groups])
+        tile = x[box].read().select(chain(*groups)).reshape(shape).astype(bound.result)
+        if place in totals:
+            tile = apply("concat", totals[place], tile.astype(dtype), axis=along)
+        totals[place] = apply("prod", tile, axis=along, keepdims=True, dtype=name_of(dtype))
+    target.write(
+        (place, total.astype(bound.result).reshape(grids.shape_of(place)))
+        for place, total in totals.items()
+    )
+
+
 def _reduce(
     method: Callable[[_Line], Tile],
     stream: ClusterStream,
@@ -101,14 +147,17 @@ def _reduce(
     out: ClusterArray,
 ) -> None:
     x, axes = as_array(operand, out.chunking), bound.params["axis"]
+    kept = out.spec._replace(shape=tuple([1 if i in axes else n for i, n in enumerate(x.shape)]))
+    target = ClusterArray.over(out.base, kept)
+    if depends_on_order(bound) and x.spec.size:
+        _product_in_order(bound, x, target)
+        return
+
     flat = method is _position and len(axes) > 1  # Then a box's positions follow from its first.
     grid = x.runs() if flat else x.grid(whole=() if x.spec.size else axes)
     lines: defaultdict[Box, list[Box]] = defaultdict(list)
     for box in grids.boxes(grid):
         lines[tuple([range(1) if i in axes else span for i, span in enumerate(box)])].append(box)
-
-    kept = out.spec._replace(shape=tuple([1 if i in axes else n for i, n in enumerate(x.shape)]))
-    target = ClusterArray.over(out.base, kept)
 
     def result(place: Box, boxes: list[Box]) -> Tile:
         parts = [x[box].read() for box in boxes]
@@ -120,7 +169,8 @@ def _reduce(
 
 
 for _method, _names in {
-    _fold: "sum prod min max all any",
+    _sum: "sum",
+    _fold: "prod min max all any",
     _count_nonzero: "count_nonzero",
     _mean: "mean",
     _spread: "var std",

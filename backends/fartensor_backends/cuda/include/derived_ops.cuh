@@ -30,23 +30,24 @@ template <class T> auto squared_length(T x) {
   else return x * x;
 }
 
-// A product with its exponent apart. Factors meet in another order than NumPy's, and a part of
-// them could overflow where the whole does not.
-template <class T> struct Scaled { T value; int64 exponent; };
+// A sum, and the same sum with its terms shrunk. Terms meet in another order than NumPy's, and a
+// part of them could overflow where the whole does not.
+template <class T> struct Total { T plain, shrunk; };
+constexpr float HEADROOM = 0x1p64f;
 
-template <class T> T times_power_of_two(T x, int exponent) {
-  if constexpr (is_complex<T>) return {::ldexp(x.re, exponent), ::ldexp(x.im, exponent)};
-  else return ::ldexp(x, exponent);
+template <class T> Total<T> term(T x) {
+  constexpr float by = 1 / HEADROOM;
+  if constexpr (is_complex<T>) return {x, {x.re * by, x.im * by}};
+  else return {x, x * by};
 }
-template <class T> Scaled<T> rescaled(T x, int64 exponent) {
-  const int more = isfinite(abs(x)) && abs(x) != 0 ? ::ilogb(abs(x)) : 0;
-  return {times_power_of_two(x, -more), exponent + more};
+template <class T> Total<T> add(Total<T> a, Total<T> b) {
+  return {add(a.plain, b.plain), add(a.shrunk, b.shrunk)};
 }
-template <class T> Scaled<T> product(Scaled<T> a, Scaled<T> b) {
-  return rescaled(multiply(a.value, b.value), a.exponent + b.exponent);
+template <class T> T value_of(Total<T> x) {
+  return isfinite(x.plain) ? x.plain : x.shrunk * HEADROOM;
 }
-template <class T> T unscaled(Scaled<T> x) {
-  return times_power_of_two(x.value, int(clip<int64>(x.exponent, -4096, 4096)));
+template <class T> complex<T> value_of(Total<complex<T>> z) {
+  return {value_of(Total<T>{z.plain.re, z.shrunk.re}), value_of(Total<T>{z.plain.im, z.shrunk.im})};
 }
 
 template <class T> struct Found { T value; int64 index; };

@@ -101,6 +101,11 @@ template <class T> T pow(T base, T exponent) {
   }
 }
 
+// NumPy then takes a square root for 0.5, which is not C's power for -inf and -0.0.
+template <class T> T pow_by_scalar(T base, T exponent) {
+  return exponent == T(0.5) ? ::sqrt(base) : ::pow(base, exponent);
+}
+
 #define FROM_LIBM(name) \
   template <class T> T name(T x) { return ::name(x); }
 FROM_LIBM(exp) FROM_LIBM(exp2) FROM_LIBM(expm1) FROM_LIBM(sqrt) FROM_LIBM(cbrt)

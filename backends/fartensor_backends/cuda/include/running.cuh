@@ -1,0 +1,77 @@
+// Running sums and products of floats, which overflow and underflow where NumPy's do.
+//
+// A `Sum` or a `Product` sums up a run of a lane: it `take`s each element. It can then `leap` a
+// total from the run's start to its end, unless the total might leave its dtype's range on the way.
+
+namespace running {
+
+// The range of normal numbers, less a margin for rounding and for a complex number's two parts.
+template <class T> constexpr T LEAST = same<T, float> ? 0x1p-123 : 0x1p-1019;
+template <class T> constexpr T MOST = same<T, float> ? 0x1p+125 : 0x1p+1021;
+
+template <class T> struct Sum {
+  T total = -T(0);
+  T specials = 0;  // Of the elements that are not finite. No other changes a total that is not.
+  T most = 0;
+
+  void take(T x) {
+    total += x;
+    if (!op::isfinite(x)) specials += x;
+    most = op::maximum(most, op::abs(total));
+  }
+  bool leap(T& carry) const {
+    if (!op::isfinite(carry)) carry += specials;
+    else if (op::abs(carry) + most < MOST<T>) carry += total;
+    else return false;
+    return true;
+  }
+};
+
+template <class T> struct Sum<complex<T>> {
+  Sum<T> re, im;
+
+  void take(complex<T> z) {
+    re.take(z.re);
+    im.take(z.im);
+  }
+  bool leap(complex<T>& carry) const {
+    complex<T> end = carry;
+    if (!re.leap(end.re) || !im.leap(end.im)) return false;
+    carry = end;
+    return true;
+  }
+};
+
+template <class T> T size_of(T x) { return op::abs(x); }
+template <class T> T size_of(complex<T> z) { return op::maximum(op::abs(z.re), op::abs(z.im)); }
+
+// Whether the sizes of further factors can no longer matter; and all that then matters of one.
+template <class T> bool is_stuck(T x) { return x == 0 || !op::isfinite(x); }
+template <class T> T sign_of(T x) { return is_stuck(x) ? x : op::sign(x); }
+template <class T> bool is_stuck(complex<T> z) { return size_of(z) == 0 || op::isnan(z); }
+template <class T> complex<T> sign_of(complex<T> z) {
+  return op::isfinite(z) ? complex<T>{1, 0} : z;
+}
+
+template <class T> struct Product {
+  using Size = decltype(size_of(T{}));
+  T total = cast<T>(1), signs = cast<T>(1);
+  Size least = 1, most = 1;
+
+  void take(T x) {
+    total = op::multiply(total, x);
+    signs = op::multiply(signs, sign_of(x));
+    least = op::minimum(least, size_of(total));
+    most = op::maximum(most, size_of(total));
+  }
+  bool leap(T& carry) const {
+    const Size size = size_of(carry);
+    const bool in_range = least > LEAST<Size> && size * least > LEAST<Size>;
+    if (is_stuck(carry)) carry = op::multiply(carry, signs);
+    else if (in_range && size * most < MOST<Size>) carry = op::multiply(carry, total);
+    else return false;
+    return true;
+  }
+};
+
+}  // namespace running
