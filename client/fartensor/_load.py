@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 from fartensor import _connect
@@ -24,15 +28,19 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import csv, gzipped, json, npy, npz, safetensors
+from fartensor_protos.formats import csv, gzipped, json, npy, npz, safetensors, shards
+from fartensor_protos.formats.advice import Spell
 from fartensor_protos.formats.conversion import converted
-from fartensor_protos.formats.detect import detect, text_format
+from fartensor_protos.formats.detect import detect
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
 
 # What the reader skips for these reasons is no loss, so a notebook need not hear of it.
-_UNREMARKABLE = {"blank", "header", "margin", "sep", "skip_rows"}
+_UNREMARKABLE = {"blank", "header", "sep", "skip_rows"}
 _MOST_REMARKS = 3
+
+_JSON_OPTIONS = {"dtype", "encoding", "missing"}
+_PICKLE_ENCODINGS = ("ascii", "iso8859-1")  # What NumPy's callers pass for any file.
 
 
 class Loaded(NamedTuple):
@@ -51,24 +59,29 @@ def load(
     *,
     device: DeviceLike = None,
     dtype: Any = None,
+    key: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
     columns: str | None = None,
+    missing: str | Sequence[str | float] | None = None,
+    empty_rows: str | None = None,
 ) -> Any:
     """A `Tensor` from `.npy`, CSV or JSON, an `NpzFile` from `.npz`, a dict from safetensors.
 
     The content decides the format, which may be gzip-compressed, and is streamed to `device`. A
-    safetensors file that `save` made of one tensor gives that tensor. `dtype` converts the values,
-    and refuses one that it cannot hold. Pickled content is always refused, so `allow_pickle` and
-    `fix_imports` do nothing; nor does an `mmap_mode` of "r" or "c".
+    safetensors file that `save` made of one tensor gives that tensor, and a sharded checkpoint's
+    index the tensors of all its shards. `key` picks one tensor of several. `dtype` converts the
+    values, and refuses one that it cannot hold. Pickled content is always refused, whatever
+    `allow_pickle` and `fix_imports` say. With an `mmap_mode` of "r" or "c", the tensor is a copy.
 
     CSV gives a matrix, of float64 by default. `encoding`, `delimiter`, `decimal`, `thousands`,
-    `header`, `skip_rows` and `columns` (such as "1,3-5", counted from 1, or header names) are
-    worked out unless they are given; where a file is ambiguous, the error says which to give.
-    If more than a header and blank lines was left out, a warning says what.
+    `header`, `skip_rows`, `empty_rows` and `columns` (such as "1,3-5", counted from 1, or header
+    names) are worked out unless they are given; where a file is ambiguous, the error says which to
+    give. If more than a header and blank lines was left out, a warning says what. `missing` names
+    more markers of a missing value, such as `["-", -999]`, in CSV or JSON.
     """
     label = f"load: {name_of(file)}"
     with about(label), ExitStack() as opened:
@@ -85,13 +98,16 @@ def load(
             header=header,
             skip_rows=skip_rows,
             columns=columns,
+            missing=missing,
+            empty_rows=empty_rows,
             encoding=None if encoding == "bytes" else encoding,  # NumPy's, for old pickles.
         )
         stream = opened.enter_context(reading(file))
-        value, table = load_stream(stream, device, options, _as_keyword)
+        choose = None if key is None else partial(safetensors.chosen_name, key=key, option="key=")
+        value, table = load_stream(stream, device, options, _as_keyword, choose, key is not None)
         if isinstance(value, NpzFile):
             value._adopt(label, opened.pop_all())
-    if table and (remarks := _remarks(table.skipped)):
+    if table and (remarks := _remarks(table)):
         warnings.warn(f"{label}: skipped {remarks}", stacklevel=2)
     return value
 
@@ -100,27 +116,37 @@ def load_stream(
     stream: IO[bytes],
     device: DeviceLike,
     options: csv.Options,
-    spell: csv.Spell,
+    spell: Spell,
     choose: Callable[[list[str]], str] | None = None,
+    needs_names: bool = False,
 ) -> Loaded:
     """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open.
 
     Of a file with named tensors, only the one that `choose` picks is loaded, if that is given.
+    With `needs_names`, any other file is refused.
     """
     reader = Reader(stream, size_left(stream))
     if compressed := gzipped.is_gzipped(reader):
         reader = gzipped.inflated(reader)
-    kind = text_format(reader) or detect(reader)
-    for name, value in vars(options).items():
-        if kind != "csv" and value is not None and name not in ("dtype", "encoding"):
-            raise ArgumentError(f"{name} is an option for CSV, and this file is {kind}")
+    kind = detect(reader, options.encoding)
+    _check_options(options, kind)
+    document = json.parse(reader.peek(sys.maxsize), options.encoding) if kind == "json" else None
+    index = shards.index_in(document)
+    if needs_names and index is None and kind not in ("npz", "safetensors"):
+        raise ArgumentError(f"it is {kind}, whose tensor has no name, so a key does not apply")
     place, dtype = _connect.resolve_device(device), options.dtype
     match kind:
         case "csv":
             table = csv.read(reader, options, spell, place.memory_limit)
             return Loaded(_upload_array(table.payload, False, place, None), table)
+        case "json" if index is not None:
+            _check_options(replace(options, encoding=None), "safetensors")
+            if not choose:
+                return Loaded(_load_shards(stream, index, place, dtype))
+            name = choose(list(index))
+            return Loaded(_load_shards(stream, {name: index[name]}, place, dtype)[name])
         case "json":
-            array = json.read(json.parse(reader.peek(sys.maxsize)), dtype, place.dtypes)
+            array = json.read(document, dtype, place.dtypes, options.markers, spell)
             return Loaded(_upload_array(Payload.of(array), False, place, None))
         case "npy":
             return Loaded(_upload_array(*npy.read(reader), place, dtype))
@@ -130,13 +156,45 @@ def load_stream(
             archive = NpzFile(npz.Index(stream), place, dtype)
             return Loaded(archive[choose(archive.files)] if choose else archive)
         case "safetensors":
-            payloads, metadata = safetensors.read(reader)
+            payloads, metadata = safetensors.read(reader, choose and (lambda x: [choose(x)]))
+            tensors = _upload_named(payloads, place, dtype)
             if choose:
-                chosen = safetensors.only(payloads, choose(list(payloads)))
-                return Loaded(_upload_array(chosen, False, place, dtype))
-            uploaded = upload((_as(dtype, x) for x in payloads.values()), place)
-            tensors = dict(zip(payloads, uploaded, strict=True))
+                return Loaded(next(iter(tensors.values())))
             return Loaded(safetensors.unwrapped(tensors, metadata))
+
+
+def _check_options(options: csv.Options, kind: str) -> None:
+    for name, value in vars(options).items():
+        applies = kind == "csv" or name == "dtype" or (kind == "json" and name in _JSON_OPTIONS)
+        if not (applies or value is None or (name == "encoding" and value in _PICKLE_ENCODINGS)):
+            formats = "CSV and JSON" if name in _JSON_OPTIONS else "CSV"
+            raise ArgumentError(f"{name} is an option for {formats}, and this file is {kind}")
+
+
+def _load_shards(
+    index_file: IO[bytes], index: dict[str, str], device: Device, dtype: DType | None
+) -> dict[str, Tensor]:
+    """Every shard is checked before any data is sent."""
+    if not os.path.isfile(path := name_of(index_file)):
+        raise FormatError("it is the index of a sharded checkpoint; give its path, to find them by")
+    payloads: dict[str, Payload] = {}
+    with ExitStack() as opened:
+        for shard in dict.fromkeys(index.values()):
+            stream = opened.enter_context(reading(shards.locate(Path(path), shard)))
+            with about(quote(shard)):
+                names = [name for name, file in index.items() if file == shard]
+                payloads |= _read_shard(Reader(stream, size_left(stream)), names)
+        tensors = _upload_named(payloads, device, dtype)
+    return {name: tensors[name] for name in index}
+
+
+def _read_shard(reader: Reader, names: list[str]) -> dict[str, Payload]:
+    if (kind := detect(reader)) != "safetensors":
+        raise FormatError(f"it is {'a zip archive' if kind == 'npz' else kind}, not safetensors")
+    payloads, _ = safetensors.read(reader, lambda _: names)
+    if absent := [name for name in names if name not in payloads]:
+        raise FormatError(f"it lacks {quote(absent[0])}, which the index says it has")
+    return payloads
 
 
 class NpzFile(Mapping[str, Tensor]):
@@ -198,6 +256,13 @@ def _upload_array(
     return tensor.T if transposed else tensor
 
 
+def _upload_named(
+    payloads: dict[str, Payload], device: Device, dtype: DType | None
+) -> dict[str, Tensor]:
+    uploaded = upload((_as(dtype, x) for x in payloads.values()), device)
+    return dict(zip(payloads, uploaded, strict=True))
+
+
 def _as(dtype: DType | None, payload: Payload, transposed: bool = False) -> Payload:
     return payload if dtype is None else converted(payload, dtype, transposed)
 
@@ -207,15 +272,17 @@ def _as_keyword(option: str, value: str) -> str:
     return f"{option}={literal}"
 
 
-def _remarks(skipped: list[csv.Skipped]) -> str:
-    remarks = [_remark(*x) for x in skipped if x.reason not in _UNREMARKABLE]
+def _remarks(table: csv.Table) -> str:
+    # Under a header, a column with no name and no values is surely no data.
+    quiet = _UNREMARKABLE | ({"margin"} if table.columns else set())
+    remarks = [_remark(*x) for x in table.skipped if x.reason not in quiet]
     return ", ".join(remarks[:_MOST_REMARKS]) + (" and more" if remarks[_MOST_REMARKS:] else "")
 
 
 def _remark(row: int, reason: str, text: str) -> str:
     match reason:
-        case "gap":
-            return f"the empty row {row} (write NA if it stands for missing values)"
+        case "margin":
+            return f"the empty {text}"
         case "index":
             return f"the index in {text}"
     return f"the {reason} {quote(text)} in row {row}"

@@ -43,7 +43,8 @@ def save(
     a path. The data is streamed, and if the save fails, a file at that path stays as it was.
     Nothing is ever pickled, so `allow_pickle` does nothing.
     """
-    format = format or next((x for x in _FORMATS if name_of(file).endswith(f".{x}")), None)
+    if format is None:
+        format = next((x for x in _FORMATS if name_of(file).endswith(f".{x}")), None)
     if format is None:
         format, file = "npy", _with_suffix(file, ".npy")
     with about(f"save: {name_of(file)}"):
@@ -113,6 +114,8 @@ def _payload(value: object) -> Payload:
         if not value._handle:
             raise HandleError("the tensor has been freed")
         return Payload(value._spec, download(value))
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ArgumentError("no format holds a mask; save its filled() values, or data and mask")
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -17,6 +17,7 @@ import safetensors.numpy
 from numpy.lib import format as npy_format
 
 import fartensor as ft
+from tests.support.advice import advised_keywords
 from tests.support.oracle import ALL_DTYPES, NUMPY_DTYPES, assert_same, sample
 
 pytestmark = pytest.mark.usefixtures("session")
@@ -114,7 +115,7 @@ def test_a_loaded_0d_tensor_is_written_in_place():
 
 @pytest.mark.parametrize("name", ["savez", "savez_compressed"])
 def test_npz_both_ways(name, session):
-    named = {"w": X.T, "layer/ü 1": np.arange(3), "step": 7, "rows": [[1.5], [2.5]]}
+    named = {"w": X.T, "/layer/ü 1": np.arange(3), "step": 7, "rows": [[1.5], [2.5]]}
     getattr(np, name)("theirs", X, **named)
     getattr(ft, name)(Path("ours"), ft.asarray(X), **named | {"w": ft.asarray(X).T})
     with np.load("ours.npz") as ours, np.load("theirs.npz") as expected:
@@ -199,19 +200,107 @@ def test_csv_warns_once_of_what_may_be_missed():
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_an_empty_last_column_with_no_header_is_remarked_on():
+    with pytest.warns(UserWarning, match="skipped the empty column 3"):
+        assert_same(ft.load(io.BytesIO(b"1,2,\n3,4,\n")), [[1.0, 2], [3, 4]])
+
+
 @pytest.mark.parametrize(
-    ("text", "advice", "options", "expected"),
+    ("text", "expected"),
     [
-        (b"id,2020\n1,2", "header=True", {"header": True}, [[1.0, 2.0]]),
-        (b"n,5\na,b\n1,2", "skip_rows=1", {"skip_rows": 1}, [[1.0, 2.0]]),
-        (b"1,234;5", "decimal='comma'", {"decimal": "comma"}, [[1.234, 5.0]]),
-        (b"a,1\nb,2", "columns='2'", {"columns": "2"}, [[1.0], [2.0]]),
+        (b"id,2020\n1,2", [[[1, 2]]]),
+        (b"n,5\na,b\n1,2", [[[1, 2]]]),
+        (b"n;x\nbo;1,234", [[[1234]], [[1.234]]]),
+        (b"3,2,malignant,benign\n1,2,0,3,4\n5,6,1,7,8\n", [[[1, 2, 0, 3, 4], [5, 6, 1, 7, 8]]]),
+        (b",1.5\n,3.5\n", [[[np.nan, 1.5], [np.nan, 3.5]], [[1.5], [3.5]]]),
+        (b"a,b\n1,2\n,\n", [[[1, 2], [np.nan, np.nan]], [[1, 2]]]),
+        (b'[1, "-", "n.a."]', [[1, np.nan, np.nan]]),
+        (b"[2.0, 9007199254740993]", [[2, 2**53], [2, 2**53 + 1]]),
+        (b"[0.5, 9007199254740993]", [[0.5, 2**53]]),
     ],
 )
-def test_csv_advice_is_a_keyword_argument(text, advice, options, expected):
-    with pytest.raises(ft.FormatError, match=advice):
-        ft.load(io.BytesIO(text))
-    assert_same(ft.load(io.BytesIO(text), **options), expected)
+def test_advice_is_keyword_arguments_that_work(text, expected):
+    with pytest.raises(ft.Error) as refusal:
+        ft.load(Pipe(text))
+    results = [ft.load(Pipe(text), **x).tolist() for x in advised_keywords(str(refusal.value))]
+    np.testing.assert_equal(results, expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (b"1.5,?\n?,4\n", {}),
+        (b"1.5,-999\n-,4\n", {"missing": ["-", -999]}),
+        (b'[[1.5, null], ["NA", 4]]', {}),
+        (b'[[1.5, -999.0], ["-", 4]]', {"missing": "-,-999"}),
+        (b"// rain, 2 by 2\n[[1.5, NaN],\n [NaN, 4]]\n", {}),
+        (b"/* rain\n*/ [[1.5, NaN],\n [NaN, 4]]\n", {}),
+        (b'```json\r\n{"data": [[1.5, NaN],\r\n [NaN, 4]]}\r\n```\r\n', {}),
+        ('{"name": "größe", "data": [[1.5, NaN], [NaN, 4]]}'.encode("cp1252"), {}),
+        ("[[1.5, NaN], [NaN, 4]]".encode("utf-16-le"), {}),
+        ("[[1.5, NaN], [NaN, 4]]".encode("cp500"), {"encoding": "cp500"}),
+    ],
+)
+def test_text_as_people_save_it(data, options):
+    assert_same(ft.load(io.BytesIO(data), **options), [[1.5, np.nan], [np.nan, 4]])
+
+
+def test_a_key_picks_one_tensor_whatever_the_others_are():
+    header = {"a": entry(0, 2, "F8_E4M3", [2]), "b": entry(2, 6), "c": entry(6, 7, "F8_E5M2")}
+    Path("mixed").write_bytes(safetensors_of(header, b"ab" + np.float32(1.5).tobytes() + b"c"))
+    assert ft.load("mixed", key="b").tolist() == [1.5]
+    with pytest.raises(ft.DTypeError, match=r"'a': .*F8_E4M3.* one of \['b'\]"):
+        ft.load("mixed")
+    np.savez("two", **{"/layer/w": X, "../b": 1})
+    assert_same(ft.load("two.npz", key="/layer/w"), X)
+    with pytest.raises(ft.ArgumentError, match="a key does not apply"):
+        ft.load(io.BytesIO(NPY), key="b")
+
+
+def write_checkpoint(folder):
+    Path(folder).mkdir(parents=True)
+    safetensors.numpy.save_file({"a": X, "c": X + 2, "unlisted": X}, f"{folder}/1.safetensors")
+    safetensors.numpy.save_file({"b": X + 1}, f"{folder}/2.safetensors")
+    files = {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}
+    index = Path(folder, "model.safetensors.index.json")
+    index.write_text(json.dumps({"metadata": {"total_size": 144}, "weight_map": files}))
+    return index
+
+
+@pytest.mark.parametrize("is_cached", [False, True], ids=["plain", "linked as by a hub's cache"])
+def test_a_sharded_checkpoint_is_loaded_by_its_index(is_cached):
+    index = write_checkpoint("blobs")
+    if is_cached:
+        os.mkdir("snapshot")
+        for name in os.listdir("blobs"):
+            os.symlink(f"../blobs/{name}", f"snapshot/{name}")
+        index = Path("snapshot", index.name)
+    loaded = [(name, x.tolist()) for name, x in ft.load(index).items()]
+    assert loaded == [(name, (X + i).tolist()) for i, name in enumerate("abc")]
+    assert_same(ft.load(index, key="c", dtype="float64"), (X + 2).astype("float64"))
+    with pytest.raises(ft.FormatError, match="give its path"):
+        ft.load(io.BytesIO(index.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("shard", "cause"),
+    [
+        *[(x, "outside its folder") for x in ("../outside", "{}/outside", "link", "up/outside")],
+        ("3.safetensors", "is not in its folder"),
+        ("1.safetensors", "lacks 'b'"),
+        ("pickle.bin", "pickled"),
+    ],
+)
+def test_an_index_reaches_only_its_own_shards(shard, cause, session, tmp_path):
+    index = write_checkpoint("model")
+    safetensors.numpy.save_file({"b": X}, "outside")
+    os.symlink("../outside", "model/link")
+    os.symlink("..", "model/up")
+    Path("model/pickle.bin").write_bytes(pickle.dumps(X))
+    index.write_text(index.read_text().replace("2.safetensors", shard.format(tmp_path)))
+    with pytest.raises(ft.FormatError, match=cause) as held:
+        ft.load(index)
+    assert session.stats().live_tensors == 0, held
 
 
 @pytest.mark.parametrize("format", ["npy", "safetensors", "csv"])
@@ -229,6 +318,9 @@ def test_of_the_csv_options_other_formats_take_only_dtype(suffix):
         only_tensor(ft.load(f"x.{suffix}", dtype="int8"))
     with pytest.raises(ft.ArgumentError, match="skip_rows is an option for CSV"):
         ft.load(f"x.{suffix}", skip_rows=1)
+    with pytest.raises(ft.ArgumentError, match="encoding is an option for CSV and JSON"):
+        ft.load(f"x.{suffix}", encoding="utf-16")
+    assert_same(only_tensor(ft.load(f"x.{suffix}", encoding="latin1")), X)
 
 
 def test_suffixes():
@@ -323,15 +415,16 @@ BAD_FILES = {
     "npz not npy": (zip_of(("a.npy", b"hello")), ft.FormatError, "'a': it is not a .npy"),
     "npz other zip": (zip_of(("a.txt", b"")), ft.FormatError, "no .npy file"),
     "npz twice": (zip_of(("a.npy", NPY), ("a.npy", NPY)), ft.FormatError, "two members"),
-    "npz parent": (zip_of(("../a.npy", NPY)), ft.FormatError, r"'\.\./a'"),
-    "npz control": (zip_of(("\x1b.npy", NPY)), ft.FormatError, "printable"),
+    "json 1e400": (b"[1e400, 1]", ft.DTypeError, "line 1, column 2 is '1e400', which is too large"),
+    "json in prose": (b"Here:\n[[1, 2, 3],\n [4, 5, 6]]\n", ft.FormatError, "like JSON[^=]*$"),
+    "json comment": (b"// a\n[1,\n // b\n 2]", ft.FormatError, "not valid JSON.*line 3"),
     "npz bzip2": (zip_of(("a.npy", NPY), method=zipfile.ZIP_BZIP2), ft.FormatError, "deflate"),
     "st huge header": (b"\xff" * 8 + b"{}", ft.LimitError, "header claims"),
     "st garbled": (safetensors_of(b"{]"), ft.FormatError, "header is not valid"),
     "st nested": (safetensors_of(b'{"a":' + b"[" * 10**5), ft.FormatError, "not valid"),
     "st twice": (safetensors_of(b'{"a":1,"a":2}'), ft.FormatError, "'a' appears twice"),
     "st entry": (safetensors_of({"a": {"dtype": "F32"}}), ft.FormatError, "'a': .*data_offsets"),
-    "st F8": (safetensors_of({"a": entry(dtype="F8_E4M3")}), ft.DTypeError, "'a'.*F8_E4M3"),
+    "st F8": (safetensors_of({"a": entry(dtype="F8_E4M3")}, bytes(4)), ft.DTypeError, "'a'.*F8"),
     "st lying": (safetensors_of({"a": entry(shape=[2])}), ft.FormatError, "needs 8 bytes"),
     "st overlap": (safetensors_of({"a": entry(), "b": entry(2, 6)}), ft.FormatError, "overlaps"),
     "st gap": (safetensors_of({"a": entry(4, 8)}, bytes(8)), ft.FormatError, "gap"),
@@ -406,6 +499,8 @@ def failed():
         ("csv", lambda: ft.ones((1, 2, 3)), ft.ShapeError, "at most 2 dimensions"),
         ("npy", lambda: [object()], ft.DTypeError, "pickling"),
         ("npy", lambda: [[1], [2, 3]], ft.ShapeError, "inhomogeneous"),
+        ("npy", lambda: np.ma.masked_equal([1, 2], 2), ft.ArgumentError, "mask"),
+        ("npz", lambda: {"../a": X}, ft.ArgumentError, r"no '\.\.'"),
         ("npz", lambda: {1: X}, ft.ArgumentError, "string"),
         ("npz", lambda: {"a\0b": X}, ft.ArgumentError, "printable"),
         ("safetensors", lambda: {"__metadata__": X}, ft.ArgumentError, "reserves"),

@@ -19,17 +19,13 @@ from fartensor_protos.errors import (
     ShapeError,
 )
 from fartensor_protos.formats import csv
+from fartensor_protos.formats.detect import opening_text
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
+from tests.support.advice import advised, spell
 
 NAN = np.nan
 CLEAN = [[1.5, -2], [30, 4.25]]
-
-
-def spell(option, value):
-    assert re.fullmatch(r"[a-z0-9,-]+", value), "not safe in a URL and a shell"
-    csv.Options(**{option: value})
-    return f"?{option}={value}"
 
 
 def read(data, **options):
@@ -46,6 +42,10 @@ def assert_reads(data, expected, **options):
     return table
 
 
+def is_text(data):
+    return opening_text(Reader(io.BytesIO(data))) is not None
+
+
 def encoded(array):
     return b"".join(csv.encode(Payload.of(array)))
 
@@ -53,7 +53,7 @@ def encoded(array):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks that end inside lines, characters and line ends."""
-    monkeypatch.setattr("fartensor_protos.formats.csv.lines.CSV_BLOCK_BYTES", 37)
+    monkeypatch.setattr("fartensor_protos.formats.csv.excerpt.CSV_BLOCK_BYTES", 37)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,15 @@ def small_blocks(monkeypatch):
         ("1.5,\u22122\n\xa030\xa0,4.25\u200b\n\x1a", ""),
         ("\n1.5,-2\n \n30,4.25\n\n", "1 blank, 3 blank, 5 blank"),
         ("1.5,-2\r\r\n30,4.25\r\r\n", "2 blank, 4 blank"),
-        (",\n1.5,-2\n,\n30,4.25\n,\n", "1 blank, 3 gap, 5 blank"),
+        ("Run 7,\n,\n1.5,-2\n30,4.25\n,\n", "1 title, 2 blank, 5 blank"),
+        (",,\n,a,b\n,1.5,-2\n,30,4.25\n,,\n", "1 blank, 2 header, 3 margin, 5 blank"),
+        ("1.5,-2\n30,4.25\n,\nTotal,2.25\n,\n", "3 blank, 4 footer, 5 blank"),
+        ("1.5,-2,\n30,4.25,\n", "1 margin"),
+        ("|1.5|-2|\n|30|4.25|\n", "1 margin"),
+        ('"a" "b"\n"1" 1.5 -2\n"2" 30 4.25\n', "1 header, 2 index"),
+        ('"a","b"\n"1",1.5,-2\n"2",30,4.25\n', "1 header, 2 index"),
+        ("      a     b\n0   1.5 -2.00\n1  30.0  4.25", "1 header, 2 index"),
+        (",A,A\n,x,y\nid,,\n0,1.5,-2\n1,30,4.25\n", "1 header, 2 subheader, 3 subheader, 4 index"),
         ("a,b\n1.5,-2\n30,4.25\n", "1 header"),
         ("NA,1st place\n1.5,-2\n30,4.25\n", "1 header"),
         ('"a\n(m)","b, ""c"""\n1.5,-2\n30,4.25\n', "1 header"),
@@ -100,9 +108,32 @@ def test_the_same_table_in_another_form(text, skipped):
 )
 def test_encodings(encoding, small_blocks):
     data = "Größe;€\r\n1\xa0234,5;2\r\n".encode(encoding)
-    assert csv.is_text(data)
+    assert is_text(data)
     for stated in (None, encoding.removesuffix("-le").removesuffix("-be")):
         assert assert_reads(data, [[1234.5, 2]], encoding=stated).columns == ["Größe", "€"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_byte_that_is_not_ascii_may_come_late(encoding):
+    for padding in range(3):  # So that a block ends before, within and after its character.
+        count = 5 * limits.CSV_BLOCK_BYTES // 4 - 2
+        text = "1;2\n" * count + "3;" + " " * (3 + padding) + "1\xa0234\n\u20135;6\n"
+        assert_reads(text.encode(encoding), [[1, 2]] * count + [[3, 1234], [-5, 6]])
+
+
+def test_a_byte_order_mark_outranks_the_stated_encoding_which_outranks_a_guess():
+    for real in ("cp1251", "utf-16"):
+        assert read("Длина\n1\n".encode(real), encoding="cp1251")[1].columns == ["Длина"]
+
+
+def test_a_wrong_encoding_changes_no_number():
+    encodings = ["utf-8", "cp1252", "utf-16-le", "utf-16-be"]
+    cells = {"1\xa0234": 1234, "\u20135": -5, "1\u2019234": 1234, "12": 12}
+    for (cell, value), real, taken in itertools.product(cells.items(), encodings, encodings):
+        try:
+            assert_reads(f"7;{cell}\n".encode(real), [[7, value]], encoding=taken)
+        except FormatError:
+            assert real != taken
 
 
 def test_binary_numbers_are_not_text():
@@ -110,14 +141,16 @@ def test_binary_numbers_are_not_text():
     arrays = [rng.normal(size=8).astype(x) for x in ("f2", "f4", "f8")]
     arrays += [np.arange(40, dtype=x) for x in ("u1", "i2", "i8")]
     arrays += [np.zeros(4), np.ones(2, "f4"), np.full(3, 0.1), np.full(4, -1), np.ones(0)]
-    assert [array for array in arrays if csv.is_text(array.tobytes())] == []
-    assert csv.is_text(b"x" + "é".encode() * 4000)
+    assert [array for array in arrays if is_text(array.tobytes())] == []
+    assert is_text(("é" * 4000 + "\n1").encode())
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("7", [[7]]),
+        ("\n1\n  \n2\n\n# part two\n3\n\n", [[1], [2], [3]]),
+        ("0,1,2\n2,0,1", [[0, 1, 2], [2, 0, 1]]),
         ("1,2\n3,4", [[1, 2], [3, 4]]),
         ("0,1,2\n3,4,5", [[0, 1, 2], [3, 4, 5]]),
         ("1,234\n5,678", [[1, 234], [5, 678]]),
@@ -156,14 +189,63 @@ def test_names_are_those_above_the_units_in_any_case():
     assert table[1:3] == ([(1, "header", "t,T,Load"), (2, "subheader", "s,K,kg")], ["T", "Load"])
 
 
-def test_a_blank_line_in_one_column_is_a_gap_and_the_list_is_bounded():
-    table = assert_reads("1\n\n" * 1000 + "End of data", [[1]] * 1000)
-    assert table.skipped[0] == (2, "gap", "")
+def test_the_list_of_what_is_skipped_is_bounded():
+    table = assert_reads("1\n\n" * 1000 + "End of data", [[1]] * 1000, empty_rows="skip")
     assert table.skipped[limits.MAX_CSV_LISTED_ROWS :] == [
-        (42, "gap", "(979 more from here)"),
-        (2000, "blank", ""),
+        (42, "blank", "(980 more from here)"),
         (2001, "footer", "End of data"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b\n,\n1,2\n3,4\n,\n", [[NAN, NAN], [1, 2], [3, 4], [NAN, NAN]]),
+        ("1;2\n;\n\n;\n# note\n3;4\n", [[1, 2], [NAN, NAN], [NAN, NAN], [3, 4]]),
+        ("\t\n1\t2\n\t\n3\t4\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4]]),
+        ("1,2\n" + ",\n" * 100 + "3,4\n", [[1, 2], *[[NAN, NAN]] * 100, [3, 4]]),
+        ("?,1\n2,?\n?,?\n", [[NAN, 1], [2, NAN], [NAN, NAN]]),
+        ("a,b\n#n/a,1\n#NA,2\n", [[NAN, 1], [NAN, 2]]),
+    ],
+    ids=lambda x: x[:30] if isinstance(x, str) else "",
+)
+def test_rows_of_missing_values_are_kept_and_counted(text, expected, small_blocks):
+    assert assert_reads(text, expected).missing == np.isnan(expected).sum()
+
+
+def test_what_pandas_writes_comes_back_whole_or_is_refused_with_the_way_to_it():
+    pandas = pytest.importorskip("pandas")
+    rng = np.random.default_rng(0)
+    refused = 0
+    for _ in range(300):
+        array = rng.normal(size=(rng.integers(2, 6), rng.integers(1, 5))).round(4)
+        array[rng.random(len(array)) < 0.3] = NAN
+        array[:, rng.random(array.shape[1]) < 0.2] = NAN
+        array[rng.integers(len(array)), -1] = 0.5  # An empty last column is a trailing delimiter.
+        names = list("abcd"[: array.shape[1]]) if rng.random() < 0.7 else None
+        header = bool(rng.random() < 0.7)
+        text = pandas.DataFrame(array, columns=names).to_csv(
+            sep=str(rng.choice(list(",;\t"))), header=header, index=header and rng.random() < 0.3
+        )
+        try:
+            results = [read(text, decimal="point")[0]]
+        except FormatError as error:
+            refused += 1
+            results = [read(text, decimal="point", **x)[0] for x in advised(str(error))]
+        assert any(np.array_equal(x, array, equal_nan=True) for x in results), text
+    assert 0 < refused < 150
+
+
+def test_more_markers_of_a_missing_value():
+    text = "n.a.;-999\n-999,00;2,5\n-;N.A.\n-9,99e2;1 000\nn.a.;\n"
+    expected = [[NAN, NAN], [NAN, 2.5], [NAN, NAN], [NAN, 1000], [NAN, NAN]]
+    for missing in ("-, n.a.,-999", ["-", "N.A.", -999]):
+        assert assert_reads(text, expected, missing=missing).missing == 8
+    table = assert_reads("1e30,1e30\n2,1e30", [[NAN], [2]], missing=1e30, dtype="f2", columns="1")
+    assert table.missing == 1
+    assert_reads(",a\n0,0\n1,5", [[NAN], [5]], missing=0)
+    with pytest.raises(DTypeError, match="row 2, column 1 is '-1', and int8 has no NaN"):
+        read("1\n-1", missing=-1, dtype="int8")
 
 
 @pytest.mark.parametrize(
@@ -192,7 +274,7 @@ def test_a_blank_line_in_one_column_is_a_gap_and_the_list_is_bounded():
         ("1,2x\n3,4", (1, 2), {"header=true": [[3, 4]]}),
         ("x\nabout 5\n4", (2, 1), {"skip_rows=2": [[4]]}),
         ("a,b\n-,-\n1,2", (2, 1), {"skip_rows=2": [[1, 2]]}),
-        ("?,-\n1,2", (1, 1), {"header=true": [[1, 2]]}),
+        ("-,-\n1,2", (1, 1), {"header=true": [[1, 2]]}),
         ("1.2.3\n4", (1, 1), {"header=true": [[4]]}),
         ("id,2019\n3,4", (1, 1), {"header=true": [[3, 4]]}),
         ("Rate,100\nx,y\n1,2", (1, 1), {"skip_rows=1": [[1, 2]]}),
@@ -209,6 +291,22 @@ def test_a_blank_line_in_one_column_is_a_gap_and_the_list_is_bounded():
         ),
         ("18446744073709551615", (1, 1), {"dtype=uint64": [[2**64 - 1]]}),
         ("1,(2-3j)", (1, 2), {"dtype=complex128": [[1, 2 - 3j]]}),
+        ("0\n0.5\n1.0", (1, 1), {"header=true": [[0.5], [1]], "header=false": [[0], [0.5], [1]]}),
+        ("0,1,2\n7,3,4", (1, 1), {"header=true": [[7, 3, 4]]}),
+        (
+            ",1.5\n,3.5",
+            (1, 1),
+            {"columns=1-2": [[NAN, 1.5], [NAN, 3.5]], "columns=2": [[1.5], [3.5]]},
+        ),
+        ("1.5,,\n", (1, 2), {"columns=1-3": [[1.5, NAN, NAN]], "columns=1": [[1.5]]}),
+        ("a b\n1 5 6\n2 7 8", (2, 1), {"columns=2-3": [[5, 6], [7, 8]]}),
+        ("1,2\n#\xa1DIV/0!,3", (2, 1), {"columns=2": [[2], [3]]}),
+        ("1,-\n2,3", (1, 2), {"missing=-": [[1, NAN], [2, 3]]}),
+        (
+            ",a\n" + "".join(f"{i},1\n" for i in range(200)) + "All,200",
+            (202, 1),
+            {"columns=2": [[1]] * 200 + [[200]]},
+        ),
     ],
     ids=lambda x: x[:30] if isinstance(x, str) else "",
 )
@@ -218,6 +316,77 @@ def test_a_refusal_names_the_cell_and_an_option_that_settles_it(text, place, out
     for advice, expected in outcomes.items():
         assert f"?{advice}" in str(refusal.value)
         assert_reads(text, expected, **dict([advice.split("=")]))
+
+
+PROSE = [
+    "Each of the 569 samples was measured twice, in 1995",
+    "Class distribution: 357 benign, 212 malignant",
+    'See "Table 2, and 3 others',
+    "1. Title: a study of 3 kinds of iris",
+    "Note that the data, as given, are raw",
+    "Values lie in [0, 1], and none is missing",
+]
+TABLE = "1.5,2,3\n4,5,6.5\n7,8,9\n"
+ROWS = [[1.5, 2, 3], [4, 5, 6.5], [7, 8, 9]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("569,30,malignant,benign\n" + ("1.5," * 30 + "0\n") * 3, {}, [[[1.5] * 30 + [0]] * 3]),
+        ("3,2,a,b,c\n" + TABLE, {}, [ROWS]),
+        ("3,2\n" + TABLE, {"header": True}, [ROWS]),
+        ("words\n" * 2500 + TABLE, {}, [ROWS]),
+        ("a,b\n1,2\n,\n", {}, [[[1, 2], [NAN, NAN]], [[1, 2]]]),
+        (",\n1,2\n", {}, [[[NAN, NAN], [1, 2]], [[1, 2]]]),
+        ("x\n\n1\n\n2\n", {}, [[[NAN], [1], [NAN], [2]], [[1], [2]]]),
+        ("1 2\n \n3 4\n", {}, [[[1, 2], [NAN, NAN], [3, 4]], [[1, 2], [3, 4]]]),
+        ("1,2\n,\n3,4\n", {"dtype": "int8"}, [[[1, 2], [NAN, NAN], [3, 4]], [[1, 2], [3, 4]]]),
+        ("n;x\nbo;1,234\n", {}, [[[1234]], [[1.234]]]),
+        ("x\n1\n-\n2\nn.a.\n3\n", {}, [[[1], [NAN], [2], [NAN], [3]]]),
+        ("1,2\n3,-\n4,5,6\n", {}, []),
+        ("1.5,9007199254740993\n", {}, [[[1.5, 2**53]]]),
+        ("1,2\n".encode("utf-16-be"), {}, [[[1, 2]]]),
+        ("x = [[1, 2, 3],\n     [4, 5, 6]]\n", {}, []),
+    ],
+    ids=lambda x: x[:30] if isinstance(x, str) else "",
+)
+def test_advice_is_every_way_that_reads_the_file_and_no_other(text, options, expected):
+    with pytest.raises(Error) as refusal:
+        read(text, **options)
+    results = [read(text, **options | x)[0].tolist() for x in advised(str(refusal.value))]
+    np.testing.assert_equal(results, expected, err_msg=str(refusal.value))
+
+
+@pytest.mark.parametrize(("header", "delimiter"), [("", ","), ("", " "), ("\nx,y,z\n", ";")])
+def test_a_table_under_prose_is_read_or_all_advice_leads_to_it(header, delimiter):
+    for lines, count in itertools.product([*([x] for x in PROSE), PROSE], (60, 150)):
+        for times in (1, 40):
+            prose = "".join(f"{x}\n" for x in itertools.islice(itertools.cycle(lines), count))
+            text = prose + (header + TABLE * times).replace(",", delimiter)
+            try:
+                results = [read(text)[0].tolist()]
+            except FormatError as error:
+                results = [read(text, **x)[0].tolist() for x in advised(str(error))]
+            assert results, text
+            assert results == [ROWS * times] * len(results), text
+
+
+def test_an_ambiguity_that_no_option_gets_past_names_what_is_in_the_way():
+    with pytest.raises(FormatError, match=r"header or data; no option .* row 3, '5', ends before"):
+        read("0,1\n.5,.25\n5\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_advice_on_a_long_file_is_tried_on_its_top_and_its_fault(encoding, monkeypatch):
+    monkeypatch.setattr("fartensor_protos.formats.csv.excerpt._TOP_BYTES", 100)
+    monkeypatch.setattr("fartensor_protos.formats.csv.excerpt.CSV_BLOCK_BYTES", 64)
+    text = ("1,2\n" * 500 + "3,-\n4,n.a.\n" + "5,6\n" * 500).encode(encoding)
+    with pytest.raises(FormatError, match=r"row 501.*\(tried on part of the file\)") as refusal:
+        read(text)
+    assert advised(str(refusal.value)) == [{"missing": "-,n.a."}, {"columns": "1"}]
+    with pytest.raises(FormatError, match=r"use \?columns=2 \(tried"):
+        read(("n,x\n" + '"a\nb\nc\nd",1\n' * 500).encode(encoding))
 
 
 @pytest.mark.parametrize(
@@ -250,7 +419,7 @@ def test_a_refusal_names_the_cell_and_an_option_that_settles_it(text, place, out
         ("a,b\n1,2", {"columns": "3"}, "the columns are 1 to 2"),
         ("a,b\n1,2", {"columns": "c"}, r"the header is \['a', 'b'\]"),
         ("1,2", {"columns": "1-2,1,1"}, "column 1 twice"),
-        ("1,25 300,5", {}, r"row 1 .* column 1.*\?delimiter=comma or \?delimiter=space"),
+        ("1,25 300,5", {}, r"row 1 .* column 1.*\?delimiter=comma.*\?delimiter=space"),
         ("a,a\n1,2", {"columns": "a"}, "names columns 1 and 2"),
     ],
 )
@@ -304,6 +473,8 @@ def test_stated_options():
         "header": ["maybe", 2],
         "skip_rows": [-1, 1.5, "x"],
         "columns": ["", "1,,2", [1]],
+        "missing": ["#x", [None], {}],
+        "empty_rows": ["keep", True],
         "encoding": ["nothing", "zlib", "punycode", "a\0", 8],
     }.items(),
 )
@@ -422,14 +593,17 @@ def test_random_tables_in_random_dialects(small_blocks):
         assert (table.columns, table.missing) == (names, np.isnan(array).sum()), text
 
 
-def test_any_text_is_read_or_refused_in_words():
+def test_any_text_is_read_or_refused_with_advice_that_works():
     rng = random.Random(0)
     pieces = [*'01,,;;..\n\n\n\t "#-e', "234", "abc", "NA", "Total", "nan", "\xa0", "2j", "sep="]
     choices = [{}, {}, {"header": True}, {"header": False}, {"columns": "2"}, {"dtype": "int8"}]
-    for options in itertools.islice(itertools.cycle(choices), 3000):
+    followed = 0
+    for options in itertools.islice(itertools.cycle(choices), 900):
         text = "".join(rng.choices(pieces, k=rng.randint(1, 14)))
         try:
             array, _ = read(text, **options)
-        except (FormatError, DTypeError):
+        except (FormatError, DTypeError) as error:
+            followed += len([read(text, **options | x) for x in advised(str(error))])
             continue
         assert array.size or options.get("header"), text
+    assert followed > 50

@@ -89,6 +89,8 @@ def put(
     skip_rows: Annotated[int | None, _for_csv("Lines to skip at the top.")] = None,
     columns: Annotated[str | None, _for_csv("Which to keep, as 1,3-5 or by name.")] = None,
     encoding: Annotated[str | None, _for_csv("Such as cp1252.")] = None,
+    missing: Annotated[str | None, _for_csv("More markers of no value, as in -,-999.")] = None,
+    empty_rows: Annotated[str | None, _for_csv("missing or skip.")] = None,
     url: Url = DEFAULT_URL,
     token: Token = None,
     ca_cert: CaCert = None,
@@ -107,6 +109,8 @@ def put(
             skip_rows=skip_rows,
             columns=columns,
             encoding=encoding,
+            missing=missing,
+            empty_rows=empty_rows,
         )
         place = session._default_device if device is None else session._device(device)
         offered: list[str] = []

@@ -1,6 +1,7 @@
 """Giving data that is being read the dtype that was asked for. Floats round; nothing else gives."""
 
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from fartensor_protos.chunks import chunks
 from fartensor_protos.dtypes import BOOL, DType, kind, widened
 from fartensor_protos.errors import DTypeError
+from fartensor_protos.formats.advice import refusal, way
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.spec import Shape, Spec
 
@@ -49,6 +51,20 @@ def converted(payload: Payload, dtype: DType, transposed: bool = False) -> Paylo
             done += values.size
 
     return payload if dtype == stored else Payload(Spec(shape, dtype), pieces())
+
+
+def unfit(problem: str, holder: str = "float64") -> DTypeError:
+    """The refusal of a value, in text, that the dtype asked for cannot hold."""
+    return refusal(DTypeError(problem), way(f"{holder} will do", dtype=holder), remedy="correct it")
+
+
+def rounded(subject: str, exact: int | Decimal, dtype: DType) -> DTypeError:
+    """The refusal of an integer that a float would change, where nobody asked for floats."""
+    return refusal(
+        DTypeError(f"{subject}, which {dtype} would round"),
+        way("it may round", dtype=dtype.name),
+        way("every digit counts", dtype="int64" if exact < 2**63 else "uint64"),
+    )
 
 
 def element_at(position: int, shape: Shape, transposed: bool = False) -> str:

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -15,7 +14,7 @@ from fartensor_protos.formats.reader import Reader
 from fartensor_protos.limits import MAX_NPZ_NAME_BYTES
 
 _ENCRYPTED = 0x1
-_NAME_RULE = f"printable, at most {MAX_NPZ_NAME_BYTES} bytes, with no leading '/' and no '..' part"
+_NAME_RULE = f"printable, at most {MAX_NPZ_NAME_BYTES} bytes, with no '..' part"
 
 
 class Index:
@@ -70,8 +69,6 @@ def _by_name(files: list[ZipInfo]) -> dict[str, ZipInfo]:
     members = {}
     for file in files:
         name = file.orig_filename.removesuffix(".npy")  # `filename` is cut short at a NUL.
-        if not _is_plain(name):
-            raise FormatError(f"it has a member {quote(name)}; a name must be {_NAME_RULE}")
         if name in members:
             raise FormatError(f"it has two members named {quote(name)}")
         members[name] = file
@@ -80,8 +77,7 @@ def _by_name(files: list[ZipInfo]) -> dict[str, ZipInfo]:
 
 def _is_plain(name: str) -> bool:
     """Whether a zip file can hold the name, and `unzip` would keep it within its folder."""
-    path = PurePosixPath(name.replace("\\", "/"))
-    escapes = path.is_absolute() or ".." in path.parts
+    escapes = ".." in name.replace("\\", "/").split("/")  # `unzip` drops a leading slash.
     return name.isprintable() and len(name.encode()) <= MAX_NPZ_NAME_BYTES and not escapes
 
 

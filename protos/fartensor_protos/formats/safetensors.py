@@ -4,7 +4,8 @@ The `safetensors` package wants whole tensors in memory and a file to map, so it
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, TypeVar
 
 from fartensor_protos import dtypes
@@ -33,11 +34,17 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 class _Entry(NamedTuple):
     start: int
     end: int
-    spec: Spec
+    spec: Spec | DTypeError
+    """The error is raised only if the tensor is wanted."""
 
 
-def read(reader: Reader) -> tuple[dict[str, Payload], dict[str, Any]]:
-    """The tensors and the metadata. The tensors share the stream, so take their chunks in order."""
+def read(
+    reader: Reader, choose: Callable[[list[str]], Collection[str]] | None = None
+) -> tuple[dict[str, Payload], dict[str, Any]]:
+    """The tensors and the metadata. The tensors share the stream, so take their chunks in order.
+
+    Of all the names, `choose` gives those that are wanted. The data of the others is passed over.
+    """
     fields = _read_header(reader)
     metadata = fields.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict):
@@ -47,30 +54,45 @@ def read(reader: Reader) -> tuple[dict[str, Payload], dict[str, Any]]:
         with about(quote(name)):
             entries[name] = _entry(field)
 
+    entries, length = dict(sorted(entries.items(), key=lambda item: item[1][:2])), 0
+    for name, (start, end, _) in entries.items():
+        if start != length:
+            fault = "overlaps the tensor before it" if start < length else "follows a gap"
+            raise FormatError(f"{quote(name)} {fault}: it starts at {start}, not {length}")
+        length = end
+    reader.expect(length, "the data", last=True)
+
+    chosen = set(choose(list(entries)) if choose else entries)
+    wanted = [name for name in entries if name in chosen]
     payloads, offset = {}, 0
-    for name, (start, end, spec) in sorted(entries.items(), key=lambda item: item[1][:2]):
-        if start != offset:
-            fault = "overlaps the tensor before it" if start < offset else "follows a gap"
-            raise FormatError(f"{quote(name)} {fault}: it starts at {start}, not {offset}")
-        payloads[name], offset = Payload(spec, reader.chunks(spec.nbytes)), end
-    reader.expect(offset, "the data", last=True)
+    for name in wanted:
+        start, end, spec = entries[name]
+        if isinstance(spec, DTypeError):
+            raise _unsupported(name, spec, entries)
+        after = length - end if name == wanted[-1] else 0
+        payloads[name] = Payload(spec, _between(reader, start - offset, end - start, after))
+        offset = end
     return payloads, metadata
 
 
-def only(payloads: Mapping[str, Payload], name: str) -> Payload:
-    """One of the tensors that `read` gave. The data of the others is passed over."""
+def _unsupported(name: str, error: DTypeError, entries: Mapping[str, _Entry]) -> DTypeError:
+    others = [x for x, entry in entries.items() if isinstance(entry.spec, Spec)]
+    hint = f"; a key can still choose one of {quote(others)}" if others else ""
+    return DTypeError(f"{quote(name)}: {error}{hint}")
 
-    def chunks() -> Iterator[bytes | memoryview]:
-        for each, payload in payloads.items():
-            yield from (chunk for chunk in payload.chunks if each == name)
 
-    return Payload(payloads[name].spec, chunks())
+def _between(reader: Reader, before: int, count: int, after: int) -> Iterator[bytes]:
+    deque(reader.chunks(before), maxlen=0)
+    yield from reader.chunks(count)
+    deque(reader.chunks(after), maxlen=0)
 
 
 def chosen_name(names: Sequence[str], key: str | None, option: str) -> str:
     """`key`; with none, the only name. `option` is how the user would give a key."""
     if key is None and len(names) == 1:
         return names[0]
+    if not names:
+        raise FormatError("it holds no tensors")
     if key is None or key not in names:
         raise ArgumentError(f"it holds the tensors {quote(names)}; choose one with {option}")
     return key
@@ -156,9 +178,10 @@ def _entry(field: object) -> _Entry:
     match field:
         case {"dtype": str(code), "shape": shape, "data_offsets": [int(start), int(end)]}:
             if code not in _DTYPES:
-                raise DTypeError(
-                    f"dtype {quote(code)} is not supported; use one of {', '.join(_DTYPES)}"
-                )
+                if end < start:
+                    raise FormatError(f"its offsets are {start} and {end}")
+                problem = f"dtype {quote(code)} is not supported, only {', '.join(_DTYPES)}"
+                return _Entry(start, end, DTypeError(problem))
             spec = checked_spec(shape, _DTYPES[code])
             if end - start != spec.nbytes:
                 raise FormatError(

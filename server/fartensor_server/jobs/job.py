@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from fartensor_protos import codec, dtypes, ops, scalars
+from fartensor_protos import codec, dtypes, ops
 from fartensor_protos.commands import Apply, Call, Command, Fill, Params
 from fartensor_protos.errors import DeviceError, about, quote
+from fartensor_protos.formats import json
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Layout, Spec, contiguous
@@ -122,7 +123,7 @@ class Job:
         numbers = [at for at, x in enumerate(operands) if not isinstance(x, Ref)]
         call = bound.call(device.name, params, numbers, target is not None)
         with about(name):
-            values = b"".join([scalars.packer(dtype)(operands[at]) for at, dtype in call.scalars])
+            values = b"".join([json.scalar(operands[at], dtype) for at, dtype in call.scalars])
         results = [Ref(next(self._handles), spec, device) for spec in bound.outputs[call.writes :]]
         self._record(call, tensors + results, values)
         return results

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeAlias
 
 from fartensor_protos import commands, limits
@@ -45,6 +45,14 @@ class NamedLists:
         with self._lock:
             lists = {key: slots for key, (_, slots) in self._idle.items()} | self._busy
         return {key.name: lists[key] for key in sorted(lists) if key.user == user}
+
+    def __contains__(self, key: Key) -> bool:
+        with self._lock:
+            return key in self._idle or key in self._busy
+
+    def changing(self, key: Key) -> AbstractContextManager[None]:
+        """Keep other threads from this name, as from a look at it to the write after that."""
+        return self._turns.at([key])
 
     @contextmanager
     def using(self, key: Key) -> Iterator[NamedList]:

@@ -79,6 +79,9 @@ class Script:
                 raise ArgumentError('needs a device, such as "cpu"')
             found = [self._named(x) for x in given]
             beside = next((x.device for x in found if x), None)
+            if asked is None and beside is None:
+                stated = (x.get("device") for x in given if isinstance(x, dict))
+                asked = next(filter(None, stated), None)
             device = (
                 job.devices.named(asked) if asked is not None else beside or job.devices.default
             )
@@ -145,7 +148,7 @@ class Script:
             case bool() | int() | float() if not as_tensor:
                 return value
             case bool() | int() | float() | list() | {"data": _}:
-                array = json.read(value, None, device.dtypes)
+                array = json.read_inline(value, None, device.dtypes)
             case {"seed": seed, **rest} if not rest:
                 if seed is not None and not (type(seed) is int and 0 <= seed < 1 << 128):
                     raise ArgumentError("a seed is an integer from 0 to 2**128 - 1, or null")

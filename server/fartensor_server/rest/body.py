@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,8 +13,8 @@ import anyio
 from starlette.requests import Request
 
 from fartensor_protos import limits
-from fartensor_protos.errors import Error, FormatError, LimitError, ProtocolError, quote
-from fartensor_protos.formats import gzipped
+from fartensor_protos.errors import Error, FormatError, LimitError, ProtocolError, about, quote
+from fartensor_protos.formats import csv, gzipped
 from fartensor_protos.formats.reader import Reader
 from fartensor_protos.sizes import format_size
 from fartensor_server.rest.problems import with_status
@@ -22,6 +23,7 @@ TRIP_BYTES = 4 * limits.MIB
 """How much data passes between a thread and the event loop at once."""
 
 _GZIP_TYPES = ("application/gzip", "application/x-gzip")
+_CHARSET = re.compile(r';\s*charset="?([^\s";]+)', re.IGNORECASE)
 
 
 class Body:
@@ -30,6 +32,8 @@ class Body:
     def __init__(self, request: Request, check_caller: Callable[[], None]) -> None:
         headers = request.headers
         self.media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        stated_charset = _CHARSET.search(headers.get("content-type", ""))
+        self._charset = stated_charset and stated_charset[1]
         self.from_curl = headers.get("user-agent", "").startswith("curl/")
         stated = headers.get("content-length")
         chunked = stated is None or "transfer-encoding" in headers
@@ -37,6 +41,12 @@ class Body:
         """As it is sent, which may be compressed."""
         self._encoding = headers.get("content-encoding", "identity").strip().lower()
         self._received = _Received(request, check_caller)
+
+    @property
+    def charset(self) -> str | None:
+        """The encoding that Content-Type names."""
+        with about("the charset in Content-Type"):
+            return csv.Options(encoding=self._charset).encoding
 
     def open(self, limit: int, *, may_look_compressed: bool = False) -> Reader:
         """The content, decompressed. It is refused as soon as it is seen to pass `limit`."""
@@ -55,7 +65,7 @@ class Body:
         self._received.close()
 
 
-def read_text(reader: Reader) -> bytes:
+def read_whole(reader: Reader) -> bytes:
     """All that is left of a body whose format has to be in memory to be read."""
     if (reader.left or 0) > limits.MAX_TEXT_BYTES:
         raise too_large(limits.MAX_TEXT_BYTES)

@@ -22,7 +22,8 @@ from fartensor_protos.formats import json
 from fartensor_protos.names import existing_name
 from fartensor_server.jobs.job import Job
 from fartensor_server.jobs.named_lists import NamedList, NamedLists
-from fartensor_server.rest.body import TRIP_BYTES, Body, read_text
+from fartensor_server.rest.body import TRIP_BYTES, Body, read_whole
+from fartensor_server.rest.conditions import refuse_unheeded
 from fartensor_server.rest.problems import invalid, with_status
 from fartensor_server.sessions import Sessions
 from fartensor_server.store import Key, Store
@@ -80,10 +81,10 @@ class Exchange:
     def document(self, model: type[_Model]) -> _Model:
         """The body as JSON, whatever type it claims: curl's default says that it is a form."""
         with about("the body"):
-            text = read_text(self.body.open(limits.MAX_TEXT_BYTES))
+            text = read_whole(self.body.open(limits.MAX_TEXT_BYTES))
         with self.turnstile.parsing(text):
             with about("the body"):
-                document = json.parse(text) if text else {}
+                document = json.parse(text, self.body.charset) if text else {}
             try:
                 return model.model_validate(document)
             except ValidationError as error:
@@ -109,6 +110,7 @@ async def _authenticated(
     except AuthError as error:
         raise with_status(HTTPStatus.UNAUTHORIZED, error) from None
     sessions.draining.check()
+    refuse_unheeded(request)
     # A route that takes a query refuses what it does not know by its model.
     takes_query = request.scope["route"].dependant.query_params
     for name in request.query_params:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Literal, TypeAlias
 
 Format: TypeAlias = Literal["json", "npy", "csv", "raw", "safetensors"]
+BodyFormat: TypeAlias = Literal[Format, "npz"]
 
 TYPE_OF_FORMAT: dict[Format, str] = {
     "json": "application/json",

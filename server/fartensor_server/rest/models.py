@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fartensor_protos import limits
 from fartensor_protos.dtypes import DTYPES
-from fartensor_server.rest.media import Format
+from fartensor_server.rest.media import BodyFormat, Format
 
 if TYPE_CHECKING:
     DTypeName = str
@@ -32,15 +32,17 @@ class UploadQuery(Closed):
     dtype: Annotated[DTypeName | None, doc("Convert to this. Raw bytes need it.")] = None
     shape: Annotated[str | None, doc("Lengths such as `2,3`, to arrange the values in.")] = None
     device: Annotated[str | None, doc("Such as `cpu`. Default: the first device.")] = None
-    format: Annotated[Format | None, doc("Overrides Content-Type and the content.")] = None
-    key: Annotated[str | None, doc("safetensors: which tensor, if it holds several.")] = None
+    format: Annotated[BodyFormat | None, doc("Overrides Content-Type and the content.")] = None
+    key: Annotated[str | None, doc("npz, safetensors: which tensor, if it has several.")] = None
     delimiter: Annotated[str | None, doc("CSV: comma, semicolon, tab, space or pipe.")] = None
     decimal: Annotated[str | None, doc("CSV: point or comma.")] = None
     thousands: Annotated[str | None, doc("CSV: point, comma, space or none.")] = None
     header: Annotated[bool | None, doc("CSV: whether the first row names the columns.")] = None
     skip_rows: Annotated[int | None, doc("CSV: lines to skip at the top.", ge=0)] = None
     columns: Annotated[str | None, doc("CSV: which to keep, as `1,3-5` or by name.")] = None
-    encoding: Annotated[str | None, doc("CSV: such as `cp1252`.")] = None
+    encoding: Annotated[str | None, doc("CSV, JSON: such as `cp1252`.")] = None
+    missing: Annotated[str | None, doc("CSV, JSON: more markers of no value: `-,-999`.")] = None
+    empty_rows: Annotated[str | None, doc("CSV: `missing` or `skip`.")] = None
 
 
 class DataQuery(Closed):

@@ -16,12 +16,14 @@ _REFERENCE = "#/components/schemas/{model}"
 _BYTES = {"type": "string", "format": "binary"}
 
 _REFUSALS = {
+    400: "A header asks for a partial write, or for a condition that the route does not have.",
     401: "The token is missing or wrong.",
     403: "The user may not do that; or under `--no-auth`, `Host` or `Origin` is foreign.",
     404: "There is no such name.",
     406: "`Accept` allows no format.",
     408: "The body stopped coming.",
     409: "The stored tensor's file is damaged.",
+    412: "`If-Match` or `If-None-Match` fails.",
     413: "The body is too large, or a memory limit or a quota leaves no room.",
     415: "The body is a form, or is not compressed by gzip.",
     422: "The request is refused; `detail` says why.",
@@ -45,7 +47,8 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 ANY_ROUTE = refusals(401, 403, 422, 503)
 READING = refusals(404, 409, 413)
-WRITING = refusals(404, 408, 409, 413, 415, 507)
+WRITING = refusals(400, 404, 408, 409, 413, 415, 507)
+CONDITIONAL = refusals(400, 412)
 
 
 def json_body(model: type[BaseModel], examples: Mapping[str, object]) -> dict[str, Any]:
@@ -75,6 +78,7 @@ def _tensor_body() -> dict[str, Any]:
         "A nested list": {"value": [[1.0, 2.0], [3.0, 4.0]]},
         "With a dtype": {"value": {"data": [0.5, "NaN"], "dtype": "float32"}},
     }
+    content["application/x-npz"] = {"schema": _BYTES}
     described = "Any of these may be compressed by gzip. With another type, the content decides."
     return {"requestBody": {"required": True, "description": described, "content": content}}
 

@@ -4,20 +4,20 @@ import re
 from http import HTTPStatus
 
 from fartensor_protos.errors import FormatError, quote
-from fartensor_protos.formats.detect import signed_format, text_format
+from fartensor_protos.formats.detect import opening_text, signed_format, text_format
 from fartensor_protos.formats.reader import Reader
 from fartensor_server.rest.body import Body
-from fartensor_server.rest.media import FORMAT_OF_TYPE, TYPE_OF_FORMAT, Format
+from fartensor_server.rest.media import FORMAT_OF_TYPE, TYPE_OF_FORMAT, BodyFormat, Format
+from fartensor_server.rest.models import UploadQuery
 from fartensor_server.rest.problems import with_status
 
 _HEAD_BYTES = 256
-_CURLS_DEFAULT = "application/x-www-form-urlencoded"
 
 # A line of printable text with a digit in it, which raw numbers are most unlikely to begin with.
-_LINE = re.compile(rb"(\xef\xbb\xbf)?(?=[^\0]*\d)[\t\r\n -~]+(\n|\Z)|\xff\xfe|\xfe\xff")
+_LINE = re.compile(rb"(?=[^\0]*\d)[\t\r\n -~]+(\n|\Z)")
+_NUMBERS = re.compile(r"^(?=.*[0-9])[-+0-9.,;|eE\[\]\t\r ]+$", re.MULTILINE)
 
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, such as .npz or .xlsx",
     b"\xfd7zXZ\0": "compressed by xz",
     b"BZh91AY": "compressed by bzip2",
     b"\x28\xb5\x2f\xfd": "compressed by zstd",
@@ -33,8 +33,8 @@ def stated_format(body: Body) -> Format | None:
     return "json" if body.media_type.endswith("+json") else FORMAT_OF_TYPE.get(body.media_type)
 
 
-def format_of(body: Body, reader: Reader, *, typed: bool, fits: bool | None) -> Format:
-    """`typed` is whether a dtype is given; `fits`, whether raw data would suit a given shape."""
+def format_of(body: Body, reader: Reader, query: UploadQuery, fits: bool | None) -> BodyFormat:
+    """`fits` is whether raw data would suit the dtype and the shape, if that can be known."""
     head = reader.peek(_HEAD_BYTES)
     if (signed := signed_format(head)) and signed != "npz":
         return signed
@@ -42,14 +42,21 @@ def format_of(body: Body, reader: Reader, *, typed: bool, fits: bool | None) -> 
         return stated
     # HTTP libraries call any bytes an octet stream, so that alone does not make them raw.
     octets = body.media_type == TYPE_OF_FORMAT["raw"]
-    if fits and (octets or not _LINE.match(head)):
+    if fits and octets:
         return "raw"
+    opening = opening_text(reader, query.encoding)
+    text = text_format(opening) if opening else None
+    is_written = _LINE.match(head) or (opening and _NUMBERS.search(opening))
+    if fits and not is_written:
+        return "raw"
+    if signed:
+        return signed
     for magic, other in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise FormatError(f"it is {other}; send one array as .npy or CSV, perhaps in gzip")
     if not head:
         raise FormatError("it is empty; with curl, send a file by -T FILE")
-    text = text_format(reader)
+    typed = query.dtype is not None
     if text and not (typed and (fits or (octets and fits is None))):
         return text
     if not typed:
@@ -57,17 +64,14 @@ def format_of(body: Body, reader: Reader, *, typed: bool, fits: bool | None) -> 
             f"it is not JSON, CSV, .npy or safetensors: it starts with {quote(head[:12])}; "
             "if it is raw numbers, give ?dtype= and ?shape="
         )
-    if _LINE.match(head) and (text or fits is None):
-        raise FormatError(f"it may be text or raw numbers; give ?format={text or 'csv'} or raw")
+    if is_written and text:
+        raise FormatError(f"it may be text or raw numbers; give ?format={text} or ?format=raw")
+    if is_written and fits is None:
+        raise FormatError("it may be damaged text or raw numbers; if it is raw, give ?format=raw")
     return "raw"
 
 
-def check_line_ends(body: Body, text: bytes, kind: Format) -> None:
-    """curl's `-d @FILE` removes line ends, which makes one row, or one number, of a whole file."""
-    if not body.from_curl or len(text) < 2 or b"\n" in text or b"\r" in text:
-        return
-    if kind == "csv" or (body.media_type == _CURLS_DEFAULT and re.fullmatch(rb"[-\d.eE+]+", text)):
-        raise FormatError(
-            "it has no line end, and curl's -d removes them from a file; use -T or --data-binary, "
-            "or give ?shape= if the body is as it was meant"
-        )
+def may_have_lost_line_ends(body: Body, text: bytes) -> bool:
+    """curl's `-d @FILE` removes them, which makes one row of a whole file. `-T` states no type."""
+    sent_as_data = body.from_curl and bool(body.media_type)
+    return sent_as_data and len(text) > 1 and b"\n" not in text and b"\r" not in text

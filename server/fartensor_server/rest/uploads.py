@@ -1,5 +1,7 @@
 """From a body, as people really send it, to a tensor."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from io import BytesIO
 from typing import NamedTuple
@@ -7,21 +9,27 @@ from urllib.parse import quote as percent_encoded
 
 from fartensor_protos import dtypes, limits
 from fartensor_protos.dtypes import BOOL, DTYPES, DType
-from fartensor_protos.errors import ArgumentError, FormatError, ShapeError, about
-from fartensor_protos.formats import csv, json, npy, safetensors
+from fartensor_protos.errors import ArgumentError, Error, FormatError, ShapeError, about, quote
+from fartensor_protos.formats import csv, json, npy, npz, safetensors, shards
 from fartensor_protos.formats.conversion import converted
-from fartensor_protos.formats.detect import text_format
+from fartensor_protos.formats.detect import opening_text
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos.spec import Shape, Spec
 from fartensor_server.devices import Device
 from fartensor_server.jobs.job import Job, Ref
-from fartensor_server.rest.body import Body, read_text
-from fartensor_server.rest.media import Format
+from fartensor_server.rest.body import Body, read_whole
+from fartensor_server.rest.media import BodyFormat
 from fartensor_server.rest.models import UploadQuery
-from fartensor_server.rest.sniffing import check_line_ends, format_of, stated_format
+from fartensor_server.rest.sniffing import format_of, may_have_lost_line_ends, stated_format
 
 _CSV_OPTIONS = [field.name for field in fields(csv.Options) if field.name != "dtype"]
+_APPLIES_TO = {
+    **dict.fromkeys(_CSV_OPTIONS, ("csv",)),
+    **dict.fromkeys(("encoding", "missing"), ("csv", "json")),
+    "key": ("npz", "safetensors"),
+}
+_LOST_LINE_ENDS = "curl's -d removes line ends, so send a file of several lines by -T FILE"
 
 
 class Upload(NamedTuple):
@@ -45,74 +53,116 @@ def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
         # Any bytes at all may begin raw data, so there only a wrong length suggests gzip.
         raw = stated == "raw" or (needed is not None and needed == body.length and not text)
         reader = body.open(limit, may_look_compressed=raw)
-        fits = None if needed is None else _has_length(reader, needed)
-        kind = query.format or format_of(body, reader, typed=dtype is not None, fits=fits)
+        kind = query.format or format_of(body, reader, query, _fits(reader, dtype, needed))
+        if kind == "json":
+            return Upload(_upload_json(body, read_whole(reader), query, shape, job), {})
         _check_options(query, kind)
-        if kind in ("csv", "json"):
-            content = read_text(reader)
-            if shape is None:
-                check_line_ends(body, content, kind)
-            if kind == "json":
-                return Upload(_upload_json(content, query, dtype, shape, job), {})
-            with job.turnstile.parsing(content):
-                table = _read_csv(content, query, dtype, job.room_on(device))
+        if kind == "csv":
+            table = _read_csv(body, read_whole(reader), query, job, device)
             return Upload(job.upload(_shaped(table.payload, shape), device), table.report())
-        tensor = _upload_binary(kind, reader, query.key, dtype, shape, job, device)
+        with _binary(kind, reader, query.key, dtype, shape) as (payload, transposed):
+            tensor = _upload_binary(payload, transposed, dtype, shape, job, device)
         if reader.peek(1):  # Reading to the end is also what checks gzip's checksum.
             raise FormatError("it has stray bytes after the data")
         return Upload(tensor, {})
 
 
-def _check_options(query: UploadQuery, kind: Format) -> None:
-    for name, needed in (*[(option, "csv") for option in _CSV_OPTIONS], ("key", "safetensors")):
-        if getattr(query, name) is not None and kind != needed:
-            raise ArgumentError(f"it is {kind}, and ?{name}= is only for {needed}")
+def _check_options(query: UploadQuery, kind: BodyFormat) -> None:
+    for name, kinds in _APPLIES_TO.items():
+        if getattr(query, name) is not None and kind not in kinds:
+            raise ArgumentError(f"it is {kind}, and ?{name}= is only for {' and '.join(kinds)}")
 
 
-def _has_length(reader: Reader, length: int) -> bool:
-    """Of a long body that does not state its length, only the start is looked at."""
+def _fits(reader: Reader, dtype: DType | None, length: int | None) -> bool | None:
+    """Whether raw data could be this long. Of a body of unknown length, only the start is seen."""
+    if length is None:
+        is_ragged = dtype is not None and (reader.left or 0) % dtype.itemsize
+        return False if is_ragged else None
     if reader.left is not None:
         return reader.left == length
     seen = len(reader.peek(limits.CHUNK_BYTES))
     return seen == min(length, limits.CHUNK_BYTES) and not (
-        seen == limits.CHUNK_BYTES and text_format(reader)
+        seen == limits.CHUNK_BYTES and opening_text(reader)
     )
 
 
-def _upload_json(
-    text: bytes, query: UploadQuery, dtype: DType | None, shape: Shape | None, job: Job
-) -> Ref:
+def _text_options(body: Body, query: UploadQuery) -> csv.Options:
+    given = {name: getattr(query, name) for name in ("dtype", *_CSV_OPTIONS)}
+    given["encoding"] = query.encoding or body.charset
+    return csv.Options(**given)
+
+
+def _as_parameter(option: str, value: str) -> str:
+    return f"?{option}={percent_encoded(value, ',')}"
+
+
+def _upload_json(body: Body, text: bytes, query: UploadQuery, shape: Shape | None, job: Job) -> Ref:
+    options = _text_options(body, query)
     with job.turnstile.parsing(text):
-        document = json.parse(text)
+        try:
+            document = json.parse(text, options.encoding)
+        except FormatError as error:
+            if text.lstrip(b"-")[:1].isdigit() and may_have_lost_line_ends(body, text):
+                raise FormatError(f"{error}; {_LOST_LINE_ENDS}") from None
+            raise
+        if (index := shards.index_in(document)) is not None:
+            shard = index.get(query.key or "")
+            raise FormatError(
+                "it is the index of a sharded checkpoint, and has no values; send "
+                f"{quote(shard) if shard else 'the shard that has the tensor'}, with ?key="
+            )
+        _check_options(query, "json")
         stated = document.get("device") if isinstance(document, dict) else None
         device = job.devices.named(query.device or stated)
-        array = json.read(document, dtype, device.dtypes)
+        array = json.read(document, options.dtype, device.dtypes, options.markers, _as_parameter)
     return job.upload(_shaped(Payload.of(array), shape), device)
 
 
-def _read_csv(text: bytes, query: UploadQuery, dtype: DType | None, room: int) -> csv.Table:
-    return csv.read(
-        Reader(BytesIO(text), len(text)),
-        csv.Options(dtype=dtype, **{name: getattr(query, name) for name in _CSV_OPTIONS}),
-        lambda name, value: f"?{name}={percent_encoded(value, ',')}",
-        room,
-    )
+def _read_csv(body: Body, text: bytes, query: UploadQuery, job: Job, device: Device) -> csv.Table:
+    options, reader = _text_options(body, query), Reader(BytesIO(text), len(text))
+    is_suspect = query.shape is None and may_have_lost_line_ends(body, text)
+    try:
+        with job.turnstile.parsing(text):
+            table = csv.read(reader, options, _as_parameter, job.room_on(device))
+    except Error as error:
+        if is_suspect:  # Any option that is advised would lead only to the refusal below.
+            error.args = (f"{str(error).partition('; if ')[0]}; {_LOST_LINE_ENDS}",)
+        raise
+    if is_suspect:
+        shape = _as_parameter("shape", ",".join(map(str, table.payload.spec.shape)))
+        raise FormatError(f"it is one line; {_LOST_LINE_ENDS}; if it is as meant, use {shape}")
+    return table
+
+
+@contextmanager
+def _binary(
+    kind: BodyFormat, reader: Reader, key: str | None, dtype: DType | None, shape: Shape | None
+) -> Iterator[tuple[Payload, bool]]:
+    """The data, and whether it is the transpose of the array that is meant."""
+
+    def choose(names: list[str]) -> list[str]:
+        return [safetensors.chosen_name(names, key, "?key=")]
+
+    if kind == "npz":  # Its directory is at its end, so it has to be in memory.
+        archive = npz.Index(BytesIO(reader.read(len(read_whole(reader)), "the archive")))
+        (name,) = choose(list(archive.members))
+        with about(quote(name)), archive.open(archive.members[name]) as found:
+            yield found
+    elif kind == "safetensors":
+        (payload,) = safetensors.read(reader, choose)[0].values()
+        yield payload, False
+    else:
+        yield npy.read(reader, last=True) if kind == "npy" else (_raw(reader, dtype, shape), False)
 
 
 def _upload_binary(
-    kind: Format,
-    reader: Reader,
-    key: str | None,
+    payload: Payload,
+    transposed: bool,
     dtype: DType | None,
     shape: Shape | None,
     job: Job,
     device: Device,
 ) -> Ref:
-    transposed = False
-    if kind == "npy":
-        payload, transposed = npy.read(reader, last=True)
-    else:
-        payload = _raw(reader, dtype, shape) if kind == "raw" else _one_of_many(reader, key)
     if payload.spec.dtype == BOOL:  # A byte may hold more than a bool can.
         payload = converted(Payload(payload.spec._replace(dtype=DTYPES["uint8"]), payload[1]), BOOL)
     payload = converted(payload, payload.spec.dtype if dtype is None else dtype, transposed)
@@ -127,18 +177,13 @@ def _raw(reader: Reader, dtype: DType | None, shape: Shape | None) -> Payload:
     if dtype is None:
         raise ArgumentError("raw bytes need ?dtype=, and ?shape= unless they are a vector")
     if shape is None:
-        length = len(read_text(reader)) if reader.left is None else reader.left
+        length = len(read_whole(reader)) if reader.left is None else reader.left
         if length % dtype.itemsize:
             raise FormatError(f"its {length} bytes are not a whole number of {dtype} values")
         shape = (length // dtype.itemsize,)
     spec = checked_spec(shape, dtype)
     reader.expect(spec.nbytes, f"?shape {shape} of {dtypes.name_of(dtype)}", last=True)
     return Payload(spec, reader.chunks(spec.nbytes))
-
-
-def _one_of_many(reader: Reader, key: str | None) -> Payload:
-    payloads, _ = safetensors.read(reader)
-    return safetensors.only(payloads, safetensors.chosen_name(list(payloads), key, "?key="))
 
 
 def _shaped(payload: Payload, shape: Shape | None) -> Payload:

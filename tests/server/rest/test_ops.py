@@ -227,6 +227,47 @@ def test_mistakes_in_a_request_are_named(http):
         assert message in refusal(http.post(f"/v1/{path}", json=body))
 
 
+HALVES = '{"data": [1], "dtype": "float16"}'
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "message"),
+    [
+        ("ops/add", '{"args": [1e400, 1]}', "too large for any dtype"),
+        ("ops/add", '{"args": [[-1e400], 1]}', "too large for any dtype"),
+        ("run", '{"steps": [{"op": "arange", "args": [0, 1, 1e400]}]}', "too large for any dtype"),
+        ("lists/l/from_tensor", '{"data": [1e400]}', "too large for any dtype"),
+        ("ops/add", f'{{"args": [{HALVES}, 70000]}}', "70000 is out of bounds for float16"),
+        ("ops/full", '{"args": [2, -1e39, "bfloat16"]}', "out of bounds for bfloat16"),
+        ("ops/full", '{"args": [2, 1e39, "complex64"]}', "out of bounds for complex64"),
+        (
+            "ops/abs",
+            f'{{"args": [[0.5, {2**53 + 1}]]}}',
+            'round, use {"data": ..., "dtype": "float64"}',
+        ),
+        ("lists/l/from_tensor", f'{{"data": [0.5, {2**53 + 1}]}}', "float64 would round"),
+        ("ops/maximum", '{"args": [[1], null]}', "None is not a number"),
+    ],
+)
+def test_no_number_in_a_request_is_changed_in_silence(http, path, body, message):
+    assert message in refusal(http.post(f"/v1/{path}", content=body))
+
+
+def test_infinity_and_missing_values_may_be_written(http):
+    body = '{"args": [{"data": [1, null], "dtype": "float16"}, -Infinity]}'
+    assert strict(http.post("/v1/ops/add?data=true", content=body))["data"] == ["-Infinity", "NaN"]
+
+
+def test_inline_data_goes_to_its_device_and_keeps_its_integers_there(toy_server):
+    def copy(data):
+        call = {"args": [{"data": data, "device": "toy"}], "name": "a"}
+        return toy_server.http.post("/v1/ops/copy", json=call)
+
+    assert "16777217, which float32 would round" in refusal(copy([0.5, 2**24 + 1]))
+    assert strict(copy([0.5]))["device"] == "toy"
+    toy_server.http.delete("/v1/tensors/a")
+
+
 PLAIN = st.sampled_from(
     [None, True, 0, 1, -1, 2, 3, 0.5, 1e308, 2**63, -(2**63), 10**400, "", "NaN", "...", "bool"]
 ) | st.sampled_from(["bfloat16", "complex64", "cpu", "a", [], [[]], [0], [2, 2], [[1, 2], [3, 4]]])

@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 
 import fartensor as ft
 from fartensor_protos.dtypes import DTYPES
+from tests.support.advice import advised
 from tests.support.forking import ForkedServer
 from tests.support.rest import npy_bytes, refusal, stored, strict
 from tests.support.servers import eventually
@@ -28,10 +29,30 @@ OCTETS = {"content-type": "application/octet-stream"}
 CSV = b"1.5,-2,3\n4,5.25,6\n"
 TEXT = json.dumps(MATRIX.tolist())
 TWO = safetensors.numpy.save({"a": np.ones(3), "b": MATRIX, "c": np.ones(2, "int8")})
+MIXED = {
+    "a": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]},
+    "b": {"dtype": "F64", "shape": [2, 3], "data_offsets": [2, 50]},
+}
+
+
+def safetensors_of(header, data):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def npz_of(save=np.savez, **arrays):
+    save(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
 
 BODIES = {
+    "JSON under a comment": (f"// 2, 3\n{TEXT}\n", ""),
+    "JSON in a fence": (f"```json\n{json.dumps(MATRIX.tolist(), indent=1)}\n```", ""),
+    "npz": (npz_of(x=np.asfortranarray(MATRIX)), ""),
+    "one of an npz": (npz_of(np.savez_compressed, a=["a"], **{"/l/w": MATRIX}), "key=/l/w"),
+    "a safetensor beside an F8 one": (safetensors_of(MIXED, b"ab" + MATRIX.tobytes()), "key=b"),
     "a list": (TEXT, ""),
-    "an object": (json.dumps({"data": MATRIX.ravel().tolist(), "shape": [2, 3]}), ""),
+    "an object": (json.dumps({"data": MATRIX.ravel().tolist(), "shape": [2.0, 3]}), ""),
     "JSON from Notepad": (("\ufeff \r\n" + TEXT).encode(), ""),
     "JSON from PowerShell": (TEXT.encode("utf-16"), ""),
     "npy": (npy_bytes(MATRIX), ""),
@@ -74,12 +95,47 @@ def test_the_reply_says_what_was_skipped_of_a_csv(http):
     assert_array_equal(stored(http, "a"), [[1, np.nan], [np.nan, 4.5]])
 
 
-def test_an_ambiguous_csv_names_the_parameter_that_settles_it(http):
-    body = '"1,234"\n"5,678"\n'
-    message = refusal(http.put("/v1/tensors/a", content=body))
-    assert re.search(r"422 FormatError: .*row 1, column 1.*\?decimal=comma", message)
-    strict(http.put("/v1/tensors/a?decimal=comma", content=body))
-    assert stored(http, "a").tolist() == [[1.234], [5.678]]
+@pytest.mark.parametrize(
+    ("body", "query", "expected"),
+    [
+        ('"1,234"\n"5,678"\n', {}, [[[1234], [5678]], [[1.234], [5.678]]]),
+        ("2,2,cat,dog\n1,2,0\n3,4,1\n", {}, [[[1, 2, 0], [3, 4, 1]]]),
+        ("x\n1\nn.a.\n", {"dtype": "float32"}, [[[1], [np.nan]]]),
+        ("x\n1\n\n2\n", {}, [[[1], [np.nan], [2]], [[1], [2]]]),
+        ('[1, "&"]', {}, [[1, np.nan]]),
+        ("[1, null]", {"dtype": "int8"}, [[1, np.nan]]),
+        ("1,2,3", {}, [[[1, 2, 3]]]),
+    ],
+)
+def test_advice_is_parameters_that_work(http, body, query, expected):
+    results = []
+    message = refusal(http.put("/v1/tensors/a", params=query, content=body, headers=CURL))
+    for way in advised(message):
+        strict(http.put("/v1/tensors/a", params=query | way, content=body, headers=CURL))
+        results.append(stored(http, "a").tolist())
+    np.testing.assert_equal(results, expected, err_msg=message)
+
+
+@pytest.mark.parametrize(
+    ("body", "query"),
+    [
+        ("1.5,?\n", ""),
+        ("[[1.5, null]]", ""),
+        ("1.5,-9\n", "missing=-9"),
+        ("[[1.5,-9]]", "missing=-9"),
+    ],
+)
+def test_missing_values(http, body, query):
+    strict(http.put(f"/v1/tensors/a?{query}", content=body))
+    assert_array_equal(stored(http, "a"), [[1.5, np.nan]], strict=True)
+
+
+def test_the_charset_in_the_content_type_is_heeded(http):
+    headers, body = (
+        {"content-type": "text/csv; charset=windows-1251"},
+        "Длина\n1\n".encode("cp1251"),
+    )
+    assert strict(http.put("/v1/tensors/a", content=body, headers=headers))["columns"] == ["Длина"]
 
 
 @pytest.mark.parametrize("raw", [b"\x1f\x8b\x08\x00", b"1,2\n", b"[12]"])
@@ -94,7 +150,17 @@ REFUSED = [
     ("[[1, 2], 3]", "", r"ShapeError: .*the element at \[1\] is 3"),
     ("[1, [2]]", "", r"ShapeError: .*the element at \[1\] is a list among numbers"),
     ('[[1.0, 2], [3, "4"]]', "", r"DTypeError: .*the element at \[1\]\[1\] is '4'"),
-    ("[1, null]", "", r"DTypeError: .*\[1\] is null"),
+    ("[1, null]", "dtype=int8", r"DTypeError: .*\[1\] is missing, and int8 has no NaN"),
+    ('{"data": null}', "", r"DTypeError: .*the value is null"),
+    *[
+        (x, "", r"DTypeError: .*which is too large for any dtype")
+        for x in ("[1e400, 1]", "-2E+0400", "[Infinity, 1.8e308]", f"[{'9' * 300}.0e10]")
+    ],
+    (f"[0.5, {2**53 + 1}]", "", r"\[1\] is 9007199254740993, which float64 would round"),
+    (f"[{2**53 + 1}.0]", "dtype=int64", r"which int64 cannot hold exactly"),
+    ('{"weight_map": {"w": "2.safetensors"}}', "key=w", r"no values; send '2.safetensors'"),
+    (npz_of(a=1, b=2), "", r"holds the tensors \['a', 'b'\]; choose one with \?key="),
+    (safetensors_of(MIXED, bytes(50)), "key=a", r"'a': dtype 'F8_E4M3' is not supported"),
     ("[1, 2.5]", "dtype=int8", r"DTypeError: .*\[1\] is 2.5, which int8 cannot hold"),
     ("[1, 128]", "dtype=int8", r"DTypeError: .*\[1\] is 128, which int8 cannot hold"),
     ("[1e39]", "dtype=float32", r"DTypeError: .*\[0\] is 1e\+39, which float32 cannot hold"),
@@ -116,9 +182,16 @@ REFUSED = [
     ("[1]", "device=tpu", r"DeviceError: there is no device 'tpu'; there is cpu"),
     ("[1]", "decimal=comma", r"it is json, and \?decimal= is only for csv"),
     ("", "", r"FormatError: the body: it is empty"),
-    *[(x, "", r"FormatError: .*curl's -d removes them") for x in ("1,23,4", "1 23 4", "123")],
-    ("11", "dtype=int16&shape=1", r"may be text or raw numbers; give \?format=json or raw"),
-    (b"1,2\n\x1a\0\0\0", "dtype=float32", r"may be text or raw numbers"),
+    *[
+        (x, "", r"FormatError: .*curl's -d removes line ends")
+        for x in ("1,23,4", "1 23 4", "1.52.5")
+    ],
+    (
+        "11",
+        "dtype=int16&shape=1",
+        r"may be text or raw numbers; give \?format=json or \?format=raw",
+    ),
+    (b"1,2\n\x1a\0\0\0", "dtype=float32", r"may be damaged text or raw numbers"),
     (lzma.compress(CSV), "dtype=int8", r"it is compressed by xz"),
     ("a,b\n1,2\n#NV,3\n4,5\n", "", r"row 3, column 1 is '#NV'"),
     ("a,b\n1,2\n#####,3\n4,5\n", "", r"row 3, column 1 is '#####'"),
@@ -141,7 +214,7 @@ REFUSED = [
     (gzip.compress(npy_bytes(MATRIX))[:-1], "", r"FormatError: .*gzip"),
     (gzip.compress(npy_bytes(MATRIX) + b"!"), "", r"FormatError: .*stray bytes"),
     (TWO, "", r"holds the tensors \['a', 'b', 'c'\]; choose one with \?key="),
-    (b"PK\x03\x04", "", r"zip archive"),
+    (b"PK\x03\x04", "", r"the archive is truncated"),
 ]
 
 
@@ -199,10 +272,10 @@ def test_json_nests_as_tolist_does_however_it_is_cut(shape):
     array = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     for block in (1, 3, 7, 1000):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(codec, "_BLOCK", block)
+            patch.setattr(codec.writer, "_BLOCK", block)
             document = json.loads(b"".join(codec.encode(Payload.of(array))))
         assert document["data"] == array.tolist()
-        assert_array_equal(codec.read(document, None, {array.dtype}), array, strict=True)
+        assert_array_equal(codec.read_inline(document, None, {array.dtype}), array, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -214,6 +287,7 @@ def test_json_nests_as_tolist_does_however_it_is_cut(shape):
         (f'{{"data": [2.0, {2**62 + 1}], "dtype": "int64"}}', "int64", [2, 2**62 + 1]),
         ('[1, "NaN", -Infinity, "Infinity"]', "float64", [1, "NaN", "-Infinity", "Infinity"]),
         ('{"data": [[1, "NaN"]], "dtype": "complex64"}', "complex64", [[1, "NaN"]]),
+        ('{"data": [1e308, 1e-400], "name": "1e400"}', "float64", [1e308, 0]),
         ("[true, false]", "bool", [True, False]),
         ("[[], []]", "float64", [[], []]),
         ("5", "int64", 5),
@@ -227,14 +301,23 @@ def test_json_numbers_keep_their_values(http, sent, dtype, back):
     assert strict(http.put("/v1/tensors/a", json=described)) | {"data": back} == described
 
 
-def test_a_lone_number_is_a_scalar(http):
-    assert strict(http.put("/v1/tensors/a", content="3.5"))["shape"] == []
-    assert strict(http.put("/v1/tensors/a?shape=", content="3.5", headers=CURL))["shape"] == []
+@pytest.mark.parametrize("query", ["", "shape=", "dtype=float32"])
+def test_a_lone_number_is_a_scalar(http, query):
+    for body, value in {"42": 42, "-3.5": -3.5, "1e3": 1000, "true": 1, "NaN": np.nan}.items():
+        assert strict(http.put(f"/v1/tensors/a?{query}", content=body, headers=CURL))["shape"] == []
+        assert_array_equal(stored(http, "a"), value)
+
+
+def test_a_file_of_one_line_that_curl_uploads_is_read(http):
+    headers = {"user-agent": CURL["user-agent"]}
+    assert strict(http.put("/v1/tensors/a", content="1,2,3", headers=headers))["shape"] == [1, 3]
 
 
 def test_text_that_is_called_an_octet_stream_is_not_taken_for_raw(http):
     path, body = "/v1/tensors/a?dtype=float32", "1,2\n3,4\n"
-    assert "give ?format=csv or raw" in refusal(http.put(path, content=body, headers=OCTETS))
+    assert "give ?format=csv or ?format=raw" in refusal(
+        http.put(path, content=body, headers=OCTETS)
+    )
     strict(http.put(f"{path}&shape=2,2", content=body, headers=OCTETS))
     assert stored(http, "a").tolist() == [[1, 2], [3, 4]]
     assert strict(http.put(path, content=f"[1] Results\nx,y\n{body}"))["shape"] == [2, 2]

@@ -2,13 +2,22 @@
 
 `lines` decodes the bytes, and `records` splits them into cells. From a `sample` of the top,
 `delimiter`, `heading` and `layout` work out where the table lies. `body` then reads it a block at
-a time, with `notation` and `values` turning its cells into numbers.
+a time, with `notation` and `values` turning its cells into numbers. After a refusal, the options
+that might settle it are tried on an `excerpt`.
 """
 
-from fartensor_protos.formats.csv.encoding import TEXT_HEAD_BYTES, is_text
-from fartensor_protos.formats.csv.options import Options, Spell
-from fartensor_protos.formats.csv.report import Skipped
-from fartensor_protos.formats.csv.table import Table, read
+from fartensor_protos.formats.advice import Spell
+from fartensor_protos.formats.csv.options import Options
+from fartensor_protos.formats.csv.report import Skipped, Table
 from fartensor_protos.formats.csv.writer import encode
+from fartensor_protos.formats.reader import Reader
+from fartensor_protos.limits import MAX_TENSOR_BYTES
 
-__all__ = ["TEXT_HEAD_BYTES", "Options", "Skipped", "Spell", "Table", "encode", "is_text", "read"]
+__all__ = ["Options", "Skipped", "Table", "encode", "read"]
+
+
+def read(reader: Reader, options: Options, spell: Spell, room: int = MAX_TENSOR_BYTES) -> Table:
+    """Read to the end, since only then is the shape known. The values are held; the text is not."""
+    from fartensor_protos.formats.csv import table  # Most programs need not wait for its import.
+
+    return table.read(reader, options, spell, room)

@@ -5,9 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from fartensor_protos.errors import quote
+from fartensor_protos.formats.missing import MISSING
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "null", "none"})
-"""In lower case."""
 TRUTHS = {"true": "1", "false": "0"}
 MINUSES = "\u2212\u2013"  # Typesetters' own, and the dash that word processors put in.
 SPACES = " \xa0\u2009\u202f"
@@ -32,7 +31,11 @@ def _number(fraction: str, group: str) -> re.Pattern[str]:
 NUMBERS = {".": _number(rf"\.(?:{_DIGITS})?", ","), ",": _number(f",{_DIGITS}", ".")}
 """A real number, by its decimal mark. `group` is what separates its thousands."""
 COMPLEX = re.compile(rf"(\()?(?P<parts>[-+]?{_REAL}(?:[-+]{_REAL})?)[ij](?(1)\))")
-SPREADSHEET_ERROR = re.compile(r"#(?:N/[AD]\b|(?:NV|NB|#{3,})(?=[,;\t|])|[A-Z/0]+[!?])")
+SPREADSHEET_ERROR = re.compile(
+    r"#(?:(?i:N/[ABD])\b|(?:(?i:NA)|NV|NB|\u041d/\u0414|#{3,})(?=[,;\t|]|$(?<!#))"
+    r"|[\xa1\xbf]?(?:[^\Wa-z]|/)+[!?])"
+)
+"""Such as `#DIV/0!` and `#N/A`, in the languages of Excel. A line that starts so is no comment."""
 
 _PLACEHOLDER = re.compile(f"[-{MINUSES}\u2014?.]{{1,2}}")
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
@@ -43,7 +46,7 @@ class Kind(Enum):
     NUMBER = auto()
     MISSING = auto()
     GARBLED = auto()
-    """More like a number gone wrong than like a name: `1.2.3`, `5kg`, `#REF!`, `?`."""
+    """More like a number gone wrong than like a name: `1.2.3`, `5kg`, `#REF!`, `-`."""
     TEXT = auto()
 
 

@@ -9,9 +9,10 @@ from contextlib import suppress
 from statistics import mode
 
 from fartensor_protos.errors import FormatError, quote
-from fartensor_protos.formats.csv.cells import NUMBERS, SPACES, Cell, is_number
+from fartensor_protos.formats.advice import Way, refusal, way
+from fartensor_protos.formats.csv.cells import SPACES, Cell, is_number
 from fartensor_protos.formats.csv.heading import Heading
-from fartensor_protos.formats.csv.options import WORDS, Options, Spell
+from fartensor_protos.formats.csv.options import WORDS, Options
 from fartensor_protos.formats.csv.records import Record, records
 
 _CANDIDATES = "\t;|, "  # The earlier wins a tie, since numbers may have the later ones in them.
@@ -56,9 +57,9 @@ def _score(sample: list[str], delimiter: str) -> float:
     return score if widths and mode(reversed(widths)) > 1 else 0
 
 
-def check_choice(heading: Heading, delimiter: str, spell: Spell) -> None:
+def check_choice(heading: Heading, delimiter: str) -> None:
     """Refuse a comma or a space that may as well be part of the numbers."""
-    titles, header, rows = heading
+    titles, header, rows, _ = heading
     split = [record for record in rows if len(record.cells) > 1]
     if delimiter not in ", " or not split:
         return
@@ -71,24 +72,25 @@ def check_choice(heading: Heading, delimiter: str, spell: Spell) -> None:
         above = [header] if header else titles[-1:]
         has_one_name = any(len(record.cells) == 1 for record in above)
         if signs or has_one_name or len(split) < len(rows):
-            raise _may_be_one_number((signs or split)[0], texts, delimiter, spell)
+            raise _may_be_one_number((signs or split)[0], delimiter)
     elif delimiter == "," and all(" " in x and all(map(is_number, x.split())) for x in texts):
-        raise FormatError(
-            f"row {split[0].row} is {quote(split[0].text)}, where column 1 may end at a comma or "
-            f"at a space; use {spell('delimiter', 'comma')} or {spell('delimiter', 'space')}"
+        problem = f"row {split[0].row} is {quote(split[0].text)}"
+        raise refusal(
+            FormatError(f"{problem}, where column 1 may end at a comma or at a space"),
+            _separating(","),
+            _separating(" "),
         )
 
 
-def _may_be_one_number(
-    witness: Record, texts: list[str], delimiter: str, spell: Spell
-) -> FormatError:
-    if delimiter == " ":
-        ways = [spell("thousands", "space")]
-    else:
-        ways = [spell("thousands", "comma")] if all(map(NUMBERS["."].fullmatch, texts)) else []
-        ways.append(spell("decimal", "comma"))
-    return FormatError(
-        f"{Cell(witness.row, 1, witness.text.strip())}, which may be one number or "
-        f"{len(witness.cells)} cells; use {' or '.join(ways)} for one number, "
-        f"or {spell('delimiter', WORDS[delimiter])} for cells"
-    )
+def _may_be_one_number(witness: Record, delimiter: str) -> FormatError:
+    word = WORDS[delimiter]
+    ways = [way(f"the {word} separates thousands", thousands=word)]
+    if delimiter == ",":
+        ways.append(way("the comma is the decimal mark", decimal="comma"))
+    cell = Cell(witness.row, 1, witness.text.strip())
+    error = FormatError(f"{cell}, which may be one number or {len(witness.cells)} cells")
+    return refusal(error, *ways, _separating(delimiter))
+
+
+def _separating(delimiter: str) -> Way:
+    return way(f"the {WORDS[delimiter]} separates cells", delimiter=WORDS[delimiter])

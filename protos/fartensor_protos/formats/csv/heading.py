@@ -6,11 +6,13 @@ from statistics import mode
 from typing import NamedTuple
 
 from fartensor_protos.errors import FormatError, quote
+from fartensor_protos.formats.advice import refusal, way
 from fartensor_protos.formats.csv.cells import Cell, Kind, is_number, kind_of
-from fartensor_protos.formats.csv.options import Spell
 from fartensor_protos.formats.csv.records import Record, records
+from fartensor_protos.formats.missing import Markers
 
 _YEAR = re.compile("(?:18|19|20|21)[0-9]{2}")
+_INTEGER = re.compile("-?[0-9]{1,20}")
 
 
 class Heading(NamedTuple):
@@ -20,6 +22,8 @@ class Heading(NamedTuple):
     """With any rows of units under the header."""
     header: Record | None
     rows: list[Record]
+    may_lack_a_name: bool = False
+    """The header is a name short, and nothing shows that the first column is meant to have none."""
 
 
 class _Outline(NamedTuple):
@@ -71,6 +75,8 @@ def divide(sample: list[Record], delimiter: str, header: bool | None) -> Heading
     outline = _Outline(delimiter, width, numeric or set(range(width)))
 
     start = next((i for i, x in enumerate(filled) if outline.is_data(x)), len(filled))
+    if header is not False and start and (short := _with_row_names(filled, start, delimiter)):
+        return short
     named = [i for i in range(start) if outline.has_names(filled[i])]
     if named and header is not False:
         if not numeric or len(numeric) == 1 < width:
@@ -81,8 +87,8 @@ def divide(sample: list[Record], delimiter: str, header: bool | None) -> Heading
         # Names may have units under them. With few columns, a title is as likely to fit.
         while width > 2 and at - 1 in named and _is_stacked(filled[at - 1], filled[at]):
             at -= 1
-        others = filled[:at] + filled[at + 1 : named[-1] + 1]
-        return Heading(others, filled[at], filled[named[-1] + 1 :])
+        end = named[-1] + 1 + _names_the_index(filled[named[-1] : named[-1] + 3])
+        return Heading(filled[:at] + filled[at + 1 : end], filled[at], filled[end:])
 
     start = next((i for i in range(start) if not outline.is_title(filled[i])), start)
     titles, rows = filled[:start], filled[start:]
@@ -102,33 +108,62 @@ def typical(rows: list[Record]) -> list[Record]:
     return [row for row in rows if len(row.cells) == length]
 
 
-def check_is_data(rows: list[Record], kept: list[int], spell: Spell) -> None:
+def check_is_data(rows: list[Record], kept: list[int], markers: Markers) -> None:
     """Refuse a first row that may be a header with numbers in it."""
     first, needed = rows[0], max(kept) + 1
     below = [row for row in rows[1:] if len(row.cells) >= needed]
     if not below or len(first.cells) < needed:
         return
+    as_header = way(f"row {first.row} is a header", header="true")
     for i in kept:
         is_word = kind_of(first.cells[i]) in (Kind.TEXT, Kind.GARBLED)
         if is_word and any(is_number(row.cells[i]) for row in below):
             headers = (x for x in below if all(kind_of(x.cells[j]) is Kind.TEXT for j in kept))
-            advice = f"if the row is a header, use {spell('header', 'true')}"
+            word, ways = first.cells[i], [as_header]
+            if kind_of(word) is Kind.GARBLED or any(word in row.cells for row in below):
+                ways = [*markers.ways_with(word), as_header]
             if later := next(headers, None):
-                skip = spell("skip_rows", str(later.row - 1))
-                advice = f"if the table starts at row {later.row}, use {skip}"
-            raise FormatError(f"{Cell(first.row, i + 1, first.cells[i])}, not a number; {advice}")
+                ways = [way(f"the table starts at row {later.row}", skip_rows=str(later.row - 1))]
+            error = FormatError(f"{Cell(first.row, i + 1, word)}, not a number")
+            raise refusal(error, *ways, remedy="correct it")
 
     kept = [i for i in kept if is_number(first.cells[i])]
     names = [first.cells[i] for i in kept]
     if _stand_apart(names, [row.cells[i] for row in below for i in kept]):
-        raise FormatError(
-            f"{Cell(first.row, kept[0] + 1, names[0])}, and the row, {quote(first.text)}, may be "
-            f"a header or data; use {spell('header', 'true')} or {spell('header', 'false')}"
+        cell = Cell(first.row, kept[0] + 1, names[0])
+        raise refusal(
+            FormatError(f"{cell}, and the row, {quote(first.text)}, may be a header or data"),
+            as_header,
+            way(f"row {first.row} is data", header="false"),
         )
 
 
 def counts_from(start: int, cells: list[str]) -> bool:
     return all(cell == str(n) for n, cell in enumerate(cells, start))
+
+
+def _with_row_names(filled: list[Record], start: int, delimiter: str) -> Heading | None:
+    """R's `write.table` and pandas' `to_string` give the column of row names no cell above it."""
+    above, rows = filled[start - 1], filled[start:]
+    if not rows or above.row + 1 != rows[0].row or len(above.cells) + 1 != len(rows[0].cells):
+        return None
+    if not (all(above.cells) and rows[0].cells[-1]) or any(map(is_number, above.cells)):
+        return None
+    is_from_r = above.text[0] == rows[0].text[0] == '"' and rows[0].text.rstrip()[-1] != '"'
+    index = [row.cells[0] for row in typical(rows)]
+    is_count = len(index) > 1 and (counts_from(0, index) or counts_from(1, index))
+    is_printed = delimiter == above.text[0] == " " and counts_from(0, index) and is_count
+    if not (is_from_r or is_printed or (is_count and len(above.cells) > 1)):
+        return None
+    header = above._replace(cells=["", *above.cells])
+    return Heading(filled[: start - 1], header, rows, not (is_from_r or is_printed))
+
+
+def _names_the_index(rows: list[Record]) -> bool:
+    """Under several rows of names, pandas gives the index's name a row to itself."""
+    if len(rows) < 3 or rows[0].cells[0] or rows[1].filled != 1:
+        return False
+    return kind_of(rows[1].cells[0]) is Kind.TEXT and is_number(rows[2].cells[0])
 
 
 def _may_be_faulty_data(record: Record) -> bool:
@@ -161,13 +196,22 @@ def _is_pandas_default(rows: list[Record]) -> bool:
 
 def _stand_apart(names: list[str], cells: list[str]) -> bool:
     """Whether `names` are pandas' 0, 1, 2 or a run of years, over `cells` of another sort."""
-    if len(names) < 2:
-        return False
-    are_fractions = 2 * sum("." in cell or "," in cell for cell in cells) >= len(cells)
+    numbers = list(filter(is_number, cells))
+    fractions = sum("." in cell or "," in cell for cell in numbers)
+    if len(names) < 2:  # pandas writes a point in every float, which a first 0 among them lacks.
+        return names == ["0"] and fractions == len(numbers) > 0
+    are_fractions = 2 * fractions >= max(len(numbers), 1)
     if counts_from(0, names):
-        return are_fractions
+        return are_fractions or (len(names) > 2 and not _goes_on(names, cells[: len(names)]))
     if not all(map(_YEAR.fullmatch, names)) or all(map(_YEAR.fullmatch, cells)):
         return False
     steps = {int(b) - int(a) for a, b in pairwise(names)}
     is_run = steps <= set(range(1, 11)) or steps <= set(range(-10, 0))
     return is_run and (are_fractions or len(names) > 2)
+
+
+def _goes_on(count: list[str], row: list[str]) -> bool:
+    """Whether a row is of one sort with the 0, 1, 2 above it: in even steps, or a permutation."""
+    if not all(map(_INTEGER.fullmatch, row)):
+        return False
+    return sorted(row) == sorted(count) or len({int(b) - int(a) for a, b in pairwise(row)}) == 1

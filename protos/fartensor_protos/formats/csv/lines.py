@@ -1,14 +1,13 @@
 """A stream's lines, decoded a block at a time, whatever ends them."""
 
-import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from fartensor_protos.errors import FormatError, LimitError
-from fartensor_protos.formats.csv.encoding import encoding_of
-from fartensor_protos.formats.csv.options import Spell
-from fartensor_protos.formats.reader import Reader
-from fartensor_protos.limits import CSV_BLOCK_BYTES, CSV_ENCODING_BYTES, MAX_CSV_ROW_CHARS
+from fartensor_protos.formats.advice import refusal, way
+from fartensor_protos.limits import MAX_CSV_ROW_CHARS
+from fartensor_protos.text import decode_pieces
 
 # Byte-order marks, which joined files have in their middle too; the zero-width space and marks of
 # direction that come with pasted text; and DOS's end of file.
@@ -18,10 +17,10 @@ _INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"
 class Lines:
     """An iterator that can also look ahead, and hand over many lines at once."""
 
-    def __init__(self, reader: Reader, encoding: str | None, spell: Spell) -> None:
+    def __init__(self, pieces: Iterable[bytes], encoding: str | None) -> None:
         self.row = 1
         """The number of the next line."""
-        self._blocks = _blocks(reader, encoding, spell)
+        self._blocks = _blocks(pieces, encoding)
         self._waiting: list[str] = []
         self._at = 0
 
@@ -54,22 +53,22 @@ class Lines:
             count -= self._at
 
 
-def _blocks(reader: Reader, encoding: str | None, spell: Spell) -> Iterator[list[str]]:
+def _blocks(pieces: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
     """Lists of whole lines, none empty."""
-    encoding = encoding_of(reader.peek(CSV_ENCODING_BYTES), encoding)
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
-    row, unfinished, ended = 1, "", False
-    while not ended:
-        data = reader.read(len(reader.peek(CSV_BLOCK_BYTES)), "the text")
-        ended = not data
-        text = unfinished + decoder.decode(data, ended)
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    row, unfinished = 1, ""
+    for decoded in chain(decode_pieces(pieces, encoding), [None]):
+        ended = decoded is None
+        text = unfinished + newlines.decode(decoded or "", ended)
         for character in _INVISIBLE:
             text = text.replace(character, "")
         if "\0" in text:
             row += text.count("\n", 0, text.index("\0"))
-            raise FormatError(
-                f"row {row} has a NUL character, so the file is binary or damaged; "
-                f"if it is text in another encoding, name that, as in {spell('encoding', 'utf-16')}"
+            raise refusal(
+                FormatError(f"row {row} has a NUL character, so the file is binary or damaged"),
+                way("it is UTF-16", encoding="utf-16-le"),
+                way("it is UTF-16", encoding="utf-16-be"),
+                remedy="save it again as UTF-8",
             )
         lines = text.split("\n")
         if len(lines[0]) > MAX_CSV_ROW_CHARS:  # The others began in this block, which is shorter.

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 
 from fartensor_protos.errors import FormatError
+from fartensor_protos.formats.advice import refusal, way
 from fartensor_protos.formats.csv.cells import APOSTROPHES, MINUSES, NUMBERS, SPACES, Cell
-from fartensor_protos.formats.csv.options import WORDS, Options, Spell
+from fartensor_protos.formats.csv.options import WORDS, Options
 
 _OTHER = {".": ",", ",": "."}
+_ONE_MARK = "write every number with the same decimal mark"
 _GROUPS = {" ": SPACES, "'": APOSTROPHES, ".": ".", ",": ",", "none": ""}
 _TO_PLAIN = {
     mark: str.maketrans(mark + MINUSES, ".--", other + SPACES + APOSTROPHES)
@@ -22,7 +24,7 @@ class Notation:
     if a later cell says otherwise, or if none bears that out. So no value ever has to be redone.
     """
 
-    def __init__(self, options: Options, delimiter: str, spell: Spell) -> None:
+    def __init__(self, options: Options, delimiter: str) -> None:
         self._mark = options.decimal or _OTHER.get(options.thousands or "")
         self._proved = self._stated = self._mark is not None
         self._groups_with_other = self._stated
@@ -30,7 +32,6 @@ class Notation:
         # A decimal point needs no proof, but with the delimiter of those who write 1.000 for 1000.
         self._presumed = None if delimiter == ";" else "."
         self._witness: Cell | None = None
-        self._spell = spell
 
     @property
     def mark(self) -> str | None:
@@ -78,23 +79,21 @@ class Notation:
             if self._witness and not self._proved:
                 raise self._ambiguous(self._witness, cell)
             if self._stated:
-                raise FormatError(
-                    f"{cell}, but the decimal mark is said to be a {WORDS[_OTHER[mark]]}; "
-                    f"if it is not, use {self._spell('decimal', WORDS[mark])}"
+                said = WORDS[_OTHER[mark]]
+                raise refusal(
+                    FormatError(f"{cell}, but the decimal mark is said to be a {said}"),
+                    way(f"it is a {WORDS[mark]}", decimal=WORDS[mark]),
+                    remedy=_ONE_MARK,
                 )
-            raise FormatError(
-                f"{cell}, but {self._witness}; write every number with the same decimal mark"
-            )
+            raise refusal(FormatError(f"{cell}, but {self._witness}"), remedy=_ONE_MARK)
         if not self._proved:
             self._mark, self._proved, self._witness = mark, True, cell
         self._groups_with_other |= reading["group"] == _OTHER[mark]
 
     def _ambiguous(self, cell: Cell, other: Cell | None = None) -> FormatError:
         word = WORDS["." if "." in cell.text else ","]
-        thousands = f"if the {word} separates thousands, use {self._spell('thousands', word)}"
+        thousands = way(f"the {word} separates thousands", thousands=word)
         if other:
-            return FormatError(f"{cell}, but {other}; {thousands}")
-        return FormatError(
-            f"{cell}, which can be read in two ways; {thousands}, "
-            f"and if it is the decimal mark, {self._spell('decimal', word)}"
-        )
+            return refusal(FormatError(f"{cell}, but {other}"), thousands, remedy=_ONE_MARK)
+        decimal = way(f"the {word} is the decimal mark", decimal=word)
+        return refusal(FormatError(f"{cell}, which can be read in two ways"), thousands, decimal)

@@ -1,17 +1,17 @@
 """What a user may state about a file, in place of having it worked out."""
 
 import codecs
+import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from fartensor_protos.dtypes import DType, as_dtype
 from fartensor_protos.errors import ArgumentError, DTypeError, quote
-
-Spell: TypeAlias = Callable[[str, str], str]
-"""How the user writes an option with a value, such as `?decimal=comma` or `--decimal comma`."""
+from fartensor_protos.formats.csv.records import is_comment
+from fartensor_protos.formats.missing import Markers
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "pipe": "|"}
 DECIMALS = {"point": ".", "comma": ","}
@@ -35,6 +35,8 @@ class Options:
     skip_rows: int | None = None
     columns: str | None = None
     encoding: str | None = None
+    missing: str | Sequence[str | float] | None = None
+    empty_rows: str | None = None
 
     def __post_init__(self) -> None:
         for name, (normalise, demand) in _RULES.items():
@@ -48,6 +50,14 @@ class Options:
             object.__setattr__(self, name, value)
         if self.decimal and self.decimal == self.thousands:
             raise ArgumentError(f"decimal and thousands cannot both be {WORDS[self.decimal]}")
+
+    @property
+    def markers(self) -> Markers:
+        return Markers([str(x) for x in self.missing or ()])
+
+    def starting_at(self, row: int) -> dict[str, str]:
+        """The settings that make `row` the first row of data."""
+        return {"skip_rows": str(row - 1), **({"header": "false"} if self.header else {})}
 
 
 def _delimiter(given: str) -> str | None:
@@ -68,6 +78,15 @@ def _columns(given: str) -> str | None:
     return given if all(item.strip() for item in str.split(given, ",")) else None
 
 
+def _missing(given: Any) -> tuple[str, ...] | None:
+    listed = given.split(",") if isinstance(given, str) else given
+    items = listed if isinstance(listed, list | tuple) else [listed]
+    if not all(isinstance(x, str | numbers.Real) for x in items):
+        return None
+    markers = tuple(str(x).strip() for x in items)
+    return None if any(is_comment(f"{x},") for x in markers) else markers
+
+
 def _encoding(given: str) -> str | None:
     name = codecs.lookup(given).name
     "".encode(name)  # Refuses the codecs that are not for text, such as zlib.
@@ -83,4 +102,6 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "skip_rows": (_count, "a whole number, 0 or more"),
     "columns": (_columns, "text that lists positions or header names, such as '1,3-5'"),
     "encoding": (_encoding, "the name of a text encoding, such as utf-8 or cp1252"),
+    "missing": (_missing, "markers such as '-,-999', none of which would start a comment"),
+    "empty_rows": ({"missing": "missing", "skip": "skip"}.get, "missing or skip"),
 }

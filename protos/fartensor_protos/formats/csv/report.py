@@ -1,8 +1,9 @@
-"""The list of what was left out, kept short however long the file is."""
+"""What a reading gives, with the list of what was left out, kept short however long the file is."""
 
 from collections import Counter
 from typing import NamedTuple
 
+from fartensor_protos.formats.payload import Payload
 from fartensor_protos.limits import MAX_CSV_LISTED_CHARS, MAX_CSV_LISTED_ROWS
 
 
@@ -12,6 +13,23 @@ class Skipped(NamedTuple):
     reason: str
     """One of those that `docs/csv.md` lists."""
     text: str
+
+
+class Table(NamedTuple):
+    """The values in a text, and what was done to get them."""
+
+    payload: Payload
+    skipped: list[Skipped]
+    columns: list[str] | None
+    """The header's names for the columns that were kept."""
+    missing: int
+    """The number of cells that are NaN because they were empty or held a marker."""
+
+    def report(self) -> dict[str, object]:
+        """What there is to say besides the values, for JSON."""
+        skipped = [row._asdict() for row in self.skipped]
+        report = {"skipped": skipped, "columns": self.columns, "missing": self.missing}
+        return {field: value for field, value in report.items() if value}
 
 
 class Report:

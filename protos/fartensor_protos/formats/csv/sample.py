@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fartensor_protos.formats.csv.lines import Lines
 from fartensor_protos.formats.csv.records import Record, is_comment, records
+from fartensor_protos.formats.missing import MISSING, Markers
 from fartensor_protos.limits import KIB, MAX_CSV_PREAMBLE_ROWS, MAX_CSV_ROW_CHARS
 
 # Enough of the table to judge by: many short rows, or a few long ones.
@@ -30,9 +31,12 @@ def sample_lines(lines: Lines) -> list[str]:
     return sample
 
 
-def sample_records(lines: Lines, count: int, delimiter: str) -> list[Record]:
-    """The records that start within the next `count` lines. They stay to be read."""
-    sample, taken = [], 0
+def sample_records(lines: Lines, count: int, delimiter: str, markers: Markers) -> list[Record]:
+    """The records that start within the next `count` lines. They stay to be read.
+
+    The user's markers become `NA` here, so that they do not pass for names or labels.
+    """
+    sample, taken, named = [], 0, markers.words - MISSING
 
     def counted() -> Iterator[str]:
         nonlocal taken
@@ -41,7 +45,8 @@ def sample_records(lines: Lines, count: int, delimiter: str) -> list[Record]:
             yield line
 
     for record in records(counted(), lines.row, delimiter):
-        sample.append(record)
+        cells = ["NA" if x.lower() in named else x for x in record.cells] if named else record.cells
+        sample.append(record._replace(cells=cells))
         if taken >= count:
             break
     return sample

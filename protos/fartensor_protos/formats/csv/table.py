@@ -1,72 +1,100 @@
 """Reading a whole file."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from io import BytesIO
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from fartensor_protos.chunks import chunks
-from fartensor_protos.errors import EmptyFileError, FormatError, LimitError, OutOfMemoryError, quote
+from fartensor_protos.errors import (
+    DTypeError,
+    EmptyFileError,
+    Error,
+    FormatError,
+    LimitError,
+    OutOfMemoryError,
+    quote,
+)
+from fartensor_protos.formats.advice import Spell, advise, refusal, way
+from fartensor_protos.formats.csv import survey
 from fartensor_protos.formats.csv.body import Body
 from fartensor_protos.formats.csv.cells import Cell
 from fartensor_protos.formats.csv.delimiter import check_choice, declared, likeliest
+from fartensor_protos.formats.csv.excerpt import Excerpt, pieces
 from fartensor_protos.formats.csv.heading import Heading, check_is_data, divide
 from fartensor_protos.formats.csv.layout import lay_out
 from fartensor_protos.formats.csv.lines import Lines
 from fartensor_protos.formats.csv.notation import Notation
-from fartensor_protos.formats.csv.options import Options, Spell
+from fartensor_protos.formats.csv.options import Options
 from fartensor_protos.formats.csv.records import Record, is_comment
-from fartensor_protos.formats.csv.report import Report, Skipped
+from fartensor_protos.formats.csv.report import Report, Table
 from fartensor_protos.formats.csv.sample import sample_lines, sample_records
 from fartensor_protos.formats.csv.selection import uses_names
 from fartensor_protos.formats.csv.values import Values
 from fartensor_protos.formats.payload import Payload
 from fartensor_protos.formats.reader import Reader
-from fartensor_protos.limits import MAX_CSV_PREAMBLE_ROWS, MAX_TENSOR_BYTES
+from fartensor_protos.limits import MAX_CSV_PREAMBLE_ROWS
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
+from fartensor_protos.text import decode
 
 
-class Table(NamedTuple):
-    payload: Payload
-    """Always of rank 2."""
-    skipped: list[Skipped]
-    columns: list[str] | None
-    """The header's names for the columns that were kept."""
-    missing: int
-    """The number of cells that are NaN because they were empty or NA."""
-
-    def report(self) -> dict[str, object]:
-        """What there is to say besides the values, for JSON."""
-        skipped = [row._asdict() for row in self.skipped]
-        report = {"skipped": skipped, "columns": self.columns, "missing": self.missing}
-        return {field: value for field, value in report.items() if value}
+def read(reader: Reader, options: Options, spell: Spell, room: int) -> Table:
+    excerpt = Excerpt(reader)
+    try:
+        return _read(excerpt, options, room)
+    except (DTypeError, FormatError, LimitError) as error:
+        if not excerpt.is_broken:
+            _explain(error, excerpt, options, spell, room)
+        raise
 
 
-def read(reader: Reader, options: Options, spell: Spell, room: int = MAX_TENSOR_BYTES) -> Table:
-    """Read to the end, since only then is the shape known. The values are held; the text is not."""
-    lines, report = Lines(reader, options.encoding, spell), Report()
+def _explain(error: Error, excerpt: Excerpt, options: Options, spell: Spell, room: int) -> None:
+    """Add to a refusal the options with which the file does read."""
+    data, is_whole = excerpt.finish()
+    numbered = survey.lines_with_digits(decode(data, options.encoding), options)
+    if survey.are_lists(numbered):
+        error.args = (f"{error}; it looks like JSON among other text, so keep only the JSON",)
+        return
+    start = None if excerpt.has_gap else survey.start_of_table(numbered, options)
+    ways = [start.way] if start else []
+    if start and numbered[0].row < start.row:  # Only text with numbers in it is apt to mislead.
+        refusal(error, start.way)
+
+    def attempt(settings: Mapping[str, str]) -> None:
+        table = _read(pieces(Reader(BytesIO(data))), replace(options, **cast(Any, settings)), room)
+        if not table.payload.spec.size and settings.keys() != {"header"}:
+            raise FormatError("it has no rows of numbers")
+
+    if advise(error, attempt, spell, ways) and not is_whole:
+        error.args = (f"{error} (tried on part of the file)",)
+
+
+def _read(source: Iterable[bytes], options: Options, room: int) -> Table:
+    lines, report, markers = Lines(source, options.encoding), Report(), options.markers
     stated = _read_opening(lines, options, report)
     top = sample_lines(lines)
     delimiter = stated or likeliest(top, options)
-    sample = sample_records(lines, len(top), delimiter)
+    sample = sample_records(lines, len(top), delimiter, markers)
 
     by_name = options.header is None and options.columns and uses_names(options.columns)
     heading = divide(sample, delimiter, True if by_name else options.header)
-    _check_has_table(heading, sample, options, spell)
+    _check_has_table(heading, sample, options)
     if not stated:
-        check_choice(heading, delimiter, spell)
-    layout = lay_out(heading, delimiter, options.columns, spell, report)
+        check_choice(heading, delimiter)
+    layout = lay_out(heading, delimiter, options, report)
     if heading.header is None and options.header is None:
-        check_is_data(heading.rows, layout.kept, spell)
+        check_is_data(heading.rows, layout.kept, markers)
     _read_preamble(lines, sample, heading, report)
 
-    notation = Notation(options, delimiter, spell)
+    notation = Notation(options, delimiter)
     whole = (row for row in heading.rows if len(row.cells) >= layout.span.stop)
     notation.preview(Cell(row.row, i + 1, row.cells[i]) for row in whole for i in layout.kept)
-    values = Values(options.dtype, notation, spell)
-    body = Body(lines, layout, values, report, spell)
+    values = Values(options.dtype, notation, markers)
+    body = Body(lines, layout, values, options, report)
     blocks: deque[NDArray[Any]] = deque()
     nbytes = 0
     for block in body.blocks():
@@ -82,7 +110,7 @@ def read(reader: Reader, options: Options, spell: Spell, room: int = MAX_TENSOR_
     shape = (sum(block.size for block in blocks) // len(layout.kept), len(layout.kept))
     names = layout.header and [layout.header[i] for i in layout.kept]
     payload = Payload(Spec(shape, values.dtype), _drained(blocks))
-    return Table(payload, report.skipped(), names, body.missing)
+    return Table(payload, report.skipped(), names, values.missing)
 
 
 def _read_opening(lines: Lines, options: Options, report: Report) -> str | None:
@@ -96,20 +124,18 @@ def _read_opening(lines: Lines, options: Options, report: Report) -> str | None:
     return options.delimiter or delimiter
 
 
-def _check_has_table(
-    heading: Heading, sample: list[Record], options: Options, spell: Spell
-) -> None:
+def _check_has_table(heading: Heading, sample: list[Record], options: Options) -> None:
     if heading.rows:
         return
     if sample and sample[-1].row - sample[0].row >= MAX_CSV_PREAMBLE_ROWS:
-        raise LimitError(
-            f"no table starts within the limit of {MAX_CSV_PREAMBLE_ROWS} rows; to look further "
-            f"down, use {spell('skip_rows', str(sample[-1].row - 1))}"
-        )
+        error = LimitError(f"no table starts within the limit of {MAX_CSV_PREAMBLE_ROWS} rows")
+        raise refusal(error, remedy="remove what stands above it")
     if heading.header and not options.header:
-        raise FormatError(
-            f"it has no numbers: row {heading.header.row} is {quote(heading.header.text)}; "
-            f"if that is the header of an empty table, use {spell('header', 'true')}"
+        raise refusal(
+            FormatError(
+                f"it has no numbers: row {heading.header.row} is {quote(heading.header.text)}"
+            ),
+            way("that is the header of a table with no values", header="true"),
         )
     if not heading.header:
         after = f" after the {options.skip_rows} that skip_rows skips" if options.skip_rows else ""
@@ -117,7 +143,12 @@ def _check_has_table(
 
 
 def _read_preamble(lines: Lines, sample: list[Record], heading: Heading, report: Report) -> None:
-    start = heading.rows[0].row if heading.rows else sample[-1].row + MAX_CSV_PREAMBLE_ROWS
+    """Pass the titles and the header. The empty rows below them may be data, so they stay."""
+    above = [x.row for x in (*heading.titles, heading.header) if x]
+    start = next(
+        (x.row for x in sample if x.row > max(above, default=0)),
+        sample[-1].row + MAX_CSV_PREAMBLE_ROWS,
+    )
     for record in sample:
         if record.row >= start:
             break

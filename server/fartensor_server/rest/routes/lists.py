@@ -20,6 +20,7 @@ from fartensor_server.jobs.named_lists import Element, NamedList, cut_list, join
 from fartensor_server.jobs.script import Result, generated_name
 from fartensor_server.rest import list_models as bodies
 from fartensor_server.rest import models, openapi
+from fartensor_server.rest.conditions import Condition, Conditional
 from fartensor_server.rest.downloads import data_reply
 from fartensor_server.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
 from fartensor_server.rest.results import Outputs
@@ -47,6 +48,11 @@ def _taking(
     }
 
 
+def _making(body: type[BaseModel], example: Mapping[str, object]) -> dict[str, Any]:
+    """The same for a route that makes a list, and so may have a condition."""
+    return _taking(body, example) | {"responses": openapi.WRITING | openapi.CONDITIONAL}
+
+
 @router.get("", response_model=bodies.Lists)
 @on_a_thread
 def list_lists(exchange: Caller) -> Reply:
@@ -55,9 +61,9 @@ def list_lists(exchange: Caller) -> Reply:
     return json_reply({"lists": [_description(name, slots) for name, slots in found.items()]})
 
 
-@router.put("/{name}", **_taking(bodies.NewList, {"tensors": [_ELEMENT], "element_shape": [2]}))
+@router.put("/{name}", **_making(bodies.NewList, {"tensors": [_ELEMENT], "element_shape": [2]}))
 @on_a_thread
-def create_list(exchange: Caller, name: Name) -> Reply:
+def create_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list: empty, of some tensors, or with slots reserved."""
     name, asked, job = new_name(name), exchange.document(bodies.NewList), exchange.job
     slots: NamedList = Slots(
@@ -71,31 +77,31 @@ def create_list(exchange: Caller, name: Name) -> Reply:
         with about(f"tensors[{at}]"):
             value = job.export(_tensor(exchange, source, slots))
             slots.put(at, Element(value.spec, value), value.device.name)
-    return _created(exchange, name, slots)
+    return _created(exchange, name, condition, slots)
 
 
-@router.post("/{name}/from_tensor", **_taking(bodies.Source, _ROWS))
+@router.post("/{name}/from_tensor", **_making(bodies.Source, _ROWS))
 @on_a_thread
-def list_from_tensor(exchange: Caller, name: Name) -> Reply:
+def list_from_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list with an element for each row of a tensor."""
-    return _cut(exchange, name, exchange.document(bodies.Source), lists.cut_rows)
+    return _cut(exchange, name, condition, exchange.document(bodies.Source), lists.cut_rows)
 
 
-@router.post("/{name}/scatter", **_taking(bodies.Scatter, {**_ROWS, "indices": [2, 0]}))
+@router.post("/{name}/scatter", **_making(bodies.Scatter, {**_ROWS, "indices": [2, 0]}))
 @on_a_thread
-def scatter_to_list(exchange: Caller, name: Name) -> Reply:
+def scatter_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list with the rows of a tensor in the slots that are given."""
     asked = exchange.document(bodies.Scatter)
     rule = partial(lists.cut_rows, indices=asked.indices, size=asked.size)
-    return _cut(exchange, name, asked, rule)
+    return _cut(exchange, name, condition, asked, rule)
 
 
-@router.post("/{name}/split", **_taking(bodies.Split, {**_ROWS, "lengths": [1, 1]}))
+@router.post("/{name}/split", **_making(bodies.Split, {**_ROWS, "lengths": [1, 1]}))
 @on_a_thread
-def split_to_list(exchange: Caller, name: Name) -> Reply:
+def split_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list of consecutive pieces of a tensor, along its first axis."""
     asked = exchange.document(bodies.Split)
-    return _cut(exchange, name, asked, partial(lists.cut_lengths, lengths=asked.lengths))
+    return _cut(exchange, name, condition, asked, partial(lists.cut_lengths, lengths=asked.lengths))
 
 
 @router.get("/{name}", response_model=bodies.ListDescription)
@@ -106,11 +112,14 @@ def describe_list(exchange: Caller, name: Name) -> Reply:
         return _described(name, slots)
 
 
-@router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT)
+@router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT, responses=openapi.CONDITIONAL)
 @on_a_thread
-def close_list(exchange: Caller, name: Name) -> Reply:
+def close_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Free its elements. Tensors taken out, and copies of it, stay."""
-    exchange.lists.delete(exchange.key(existing_name(name)))
+    key = exchange.key(existing_name(name))
+    with exchange.lists.changing(key):
+        condition.check_deletion(key.name, lambda: key in exchange.lists)
+        exchange.lists.delete(key)
     return Reply(status=HTTPStatus.NO_CONTENT)
 
 
@@ -205,21 +214,27 @@ def _tensor(exchange: Exchange, source: bodies.Source, slots: NamedList) -> Ref:
         raise ArgumentError("give either tensor, or data with perhaps its dtype and device")
     device = job.devices.named(source.device or slots.device)
     dtype = slots.dtype if source.dtype is None else dtypes.dtype_named(source.dtype)
-    return job.constant(Payload.of(json.read(source.data, dtype, device.dtypes)), device)
+    return job.constant(Payload.of(json.read_inline(source.data, dtype, device.dtypes)), device)
 
 
 def _cut(
-    exchange: Exchange, name: str, source: bodies.Source, rule: Callable[[Spec], Cut]
+    exchange: Exchange,
+    name: str,
+    condition: Condition,
+    source: bodies.Source,
+    rule: Callable[[Spec], Cut],
 ) -> Reply:
     name = new_name(name)
     return _created(
-        exchange, name, cut_list(exchange.job, _tensor(exchange, source, Slots()), rule)
+        exchange, name, condition, cut_list(exchange.job, _tensor(exchange, source, Slots()), rule)
     )
 
 
-def _created(exchange: Exchange, name: str, slots: NamedList) -> Reply:
-    reply = _described(name, slots)
-    exchange.lists.create(exchange.key(name), slots)
+def _created(exchange: Exchange, name: str, condition: Condition, slots: NamedList) -> Reply:
+    reply, key = _described(name, slots), exchange.key(name)
+    with exchange.lists.changing(key):
+        condition.check(name, lambda: key in exchange.lists)
+        exchange.lists.create(key, slots)
     return reply
 
 

@@ -1,5 +1,7 @@
 """`/v1/tensors`: the store."""
 
+from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 from urllib.parse import urlencode
@@ -7,9 +9,11 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Path, Query
 
 from fartensor_protos import limits, ops
+from fartensor_protos.errors import DamagedError, NotFoundError
 from fartensor_protos.names import existing_name, new_name
 from fartensor_server.jobs.script import Result, generated_name
 from fartensor_server.rest import models, openapi, uploads
+from fartensor_server.rest.conditions import Condition, Conditional
 from fartensor_server.rest.downloads import data_reply, described, description
 from fartensor_server.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
 from fartensor_server.rest.results import Outputs
@@ -30,13 +34,13 @@ ValuesQuery = Annotated[models.ValuesQuery, Query()]
 @router.put(
     "/{name}",
     response_model=models.Uploaded,
-    responses=openapi.WRITING,
+    responses=openapi.WRITING | openapi.CONDITIONAL,
     openapi_extra=openapi.TENSOR_BODY,
 )
 @on_a_thread
-def put_tensor(exchange: Caller, name: Name, query: UploadQuery) -> Reply:
+def put_tensor(exchange: Caller, name: Name, query: UploadQuery, condition: Conditional) -> Reply:
     """Store the body under a name. With a data directory, it is on disk when this answers."""
-    return json_reply(_store_body(exchange, new_name(name), query, temporary=False))
+    return json_reply(_store_body(exchange, new_name(name), query, condition, temporary=False))
 
 
 @router.post(
@@ -50,7 +54,8 @@ def put_tensor(exchange: Caller, name: Name, query: UploadQuery) -> Reply:
 def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
     """Store the body under a generated name, in memory only, until it is unused for the lease."""
     name = generated_name()
-    reply = json_reply(_store_body(exchange, name, query, temporary=True), HTTPStatus.CREATED)
+    stored = _store_body(exchange, name, query, Condition(), temporary=True)
+    reply = json_reply(stored, HTTPStatus.CREATED)
     return reply._replace(headers={"Location": f"{router.prefix}/{name}"})
 
 
@@ -79,11 +84,18 @@ def describe_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     return Reply(described(description(stored), exchange.job.read(tensor)))
 
 
-@router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT, responses=openapi.refusals(404, 507))
+@router.delete(
+    "/{name}",
+    status_code=HTTPStatus.NO_CONTENT,
+    responses=openapi.refusals(404, 507) | openapi.CONDITIONAL,
+)
 @on_a_thread
-def delete_tensor(exchange: Caller, name: Name) -> Reply:
+def delete_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Delete a name. Sessions keep the tensors that they have got from it."""
-    exchange.store.delete(exchange.key(existing_name(name)))
+    key = exchange.key(existing_name(name))
+    with exchange.store.changing([key]):
+        condition.check_deletion(key.name, partial(_exists, exchange, key.name))
+        exchange.store.delete(key)
     return Reply(status=HTTPStatus.NO_CONTENT)
 
 
@@ -142,10 +154,27 @@ def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
 
 
 def _store_body(
-    exchange: Exchange, name: str, query: models.UploadQuery, *, temporary: bool
+    exchange: Exchange,
+    name: str,
+    query: models.UploadQuery,
+    condition: Condition,
+    *,
+    temporary: bool,
 ) -> dict[str, object]:
-    job = exchange.job
+    job, exists = exchange.job, partial(_exists, exchange, name)
+    condition.check(name, exists)  # Spares the caller an upload in vain.
     tensor, report = uploads.receive(exchange.body, query, job)
     job.run([tensor])
-    (stored,) = job.keep({name: tensor}, [name] if temporary else [])
+    with exchange.store.changing([exchange.key(name)]):
+        condition.check(name, exists)
+        (stored,) = job.keep({name: tensor}, [name] if temporary else [])
     return description(stored) | report
+
+
+def _exists(exchange: Exchange, name: str) -> bool:
+    try:
+        with suppress(DamagedError):  # Its file is there, and may yet be mended.
+            exchange.store.describe(exchange.key(name))
+    except NotFoundError:
+        return False
+    return True
