@@ -24,7 +24,6 @@ from numpy import (
     double,
     dtype,
     e,
-    errstate,
     euler_gamma,
     float16,
     float32,
@@ -50,7 +49,6 @@ from numpy import (
     printoptions,
     s_,
     set_printoptions,
-    seterr,
     signedinteger,
     single,
     uint8,
@@ -230,6 +228,7 @@ from fartensor._elementwise import (
     trunc,
     trunc_divide,
 )
+from fartensor._floating_errors import errstate, seterr
 from fartensor._formulas import (
     angle,
     deg2rad,

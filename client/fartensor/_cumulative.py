@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from fartensor import _axes, _creation, _dispatch, _joining, _manipulation
+from fartensor import _axes, _creation, _dispatch, _dtypes, _joining, _manipulation
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Axis, Operand, Tensor
@@ -127,13 +127,14 @@ def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int
 def gradient(f: Operand, *spacings: Operand, axis: Axis = None, edge_order: int = 1) -> Any:
     """The derivative along each axis, by central differences. Several axes give a tuple.
 
-    A spacing is a number or a vector of coordinates: one for each axis, or one for all.
+    Each axis has a spacing, which is a number or a vector of coordinates; or one number is for all.
     """
     f = _dispatch.as_floating(f)
     axes = _axes.axes_of("gradient", axis, f.ndim)
     if edge_order not in (1, 2):
         raise ArgumentError(f"gradient: edge_order must be 1 or 2, not {edge_order}")
-    if len(spacings) not in (0, 1, len(axes)):
+    shared = not spacings or (len(spacings) == 1 and not _dtypes.ndim(spacings[0]))
+    if not shared and len(spacings) != len(axes):
         raise ArgumentError(f"gradient: {len(spacings)} spacings do not suit {len(axes)} axes")
     steps = spacings if len(spacings) == len(axes) else (spacings or (1.0,)) * len(axes)
     results = [
@@ -146,17 +147,22 @@ def _derivative(f: Tensor, spacing: Operand, axis: int, edge_order: int) -> Tens
     if f.shape[axis] <= edge_order:
         raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short")
     step = _dispatch.as_floating(_dispatch.as_tensor(spacing, beside=f))
+    if step.shape not in ((), (f.shape[axis],)):
+        raise ShapeError(
+            f"gradient: coordinates of shape {step.shape} do not suit axis {axis} of {f.shape}"
+        )
     step = _spread(diff(step), axis, f.ndim) if step.ndim else step
     slopes = diff(f, axis=axis) / step
-    ahead, behind = _neighbours(slopes, axis)
+    across = f[_axes.along(axis, slice(2, None))] - f[_axes.along(axis, slice(-2))]
     if step.ndim:
         # The nearer neighbour weighs more.
-        far, near = _neighbours(step, axis)
+        (ahead, behind), (far, near) = _neighbours(slopes, axis), _neighbours(step, axis)
         inner = (ahead * near + behind * far) / (near + far)
+        # At even steps an element cancels out of its own derivative, even a NaN or an infinity.
+        cancelled = (inner != inner) & (far == near).all()
+        inner = _dispatch.apply("where", (cancelled, across / (near + far), inner))
     else:
-        inner = (f[_axes.along(axis, slice(2, None))] - f[_axes.along(axis, slice(-2))]) / (
-            2 * step
-        )
+        inner = across / (2 * step)
     first, last = (slopes[_axes.along(axis, end)] for end in (slice(1), slice(-1, None)))
     if edge_order == 2:
         # A parabola's slope is linear, and a step's slope is that at its middle.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from math import pi
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from fartensor import (
     _cumulative,
     _dispatch,
@@ -14,7 +16,7 @@ from fartensor import (
 )
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, Tensor
-from fartensor_protos.errors import ShapeError
+from fartensor_protos.errors import DTypeError, ShapeError
 
 Mode: TypeAlias = Literal["full", "same", "valid"]
 
@@ -26,13 +28,18 @@ def interp(
     x, xp, fp = map(_dispatch.as_double, _dispatch.as_tensors(x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ShapeError(f"interp: shapes {xp.shape} and {fp.shape} are not those of points")
+    if "c" in (x.dtype.kind, xp.dtype.kind):
+        raise DTypeError("interp: only the values fp may be complex")
     after = _searching.searchsorted(xp, x, "right")
     before, after = (after - 1).clip(0), after.clip(max=xp.size - 1)
-    x0, y0 = xp[before], fp[before]
+    x0, y0, x1, y1 = xp[before], fp[before], xp[after], fp[after]
     # Beyond the ends there is no interval, and a division by zero would spoil the gradient.
-    width = _searching.where(after == before, 1, xp[after] - x0)
-    between = (fp[after] - y0) / width * (x - x0) + y0
-    y = _searching.where((x == x0) & ~_elementwise.isfinite(between), y0, between)
+    slope = (y1 - y0) / _searching.where(after == before, 1, x1 - x0)
+    y = slope * (x - x0) + y0
+    # An infinity can spoil a line that has a value: from its other end, if level, or at a point.
+    y = _searching.where(y == y, y, slope * (x - x1) + y1)
+    settled = (x == x0) | (y0 == y1) & (x == x)
+    y = _searching.where(settled & ~_elementwise.isfinite(y), y0, y)
     y = _searching.where(x < xp[0], fp[0] if left is None else left, y)
     return _searching.where(x > xp[-1], fp[-1] if right is None else right, y)
 
@@ -53,13 +60,18 @@ def unwrap(
     p: Operand, /, discont: float | None = None, axis: int = -1, *, period: float = 2 * pi
 ) -> Tensor:
     """Phases with multiples of `period` added, so that no step is larger than half of it."""
-    p = _dispatch.as_floating(p)
-    steps, half = _cumulative.diff(p, axis=axis), period / 2
+    p = _dispatch.as_tensor(p)
+    whole = p.dtype.kind == "i" and isinstance(period, int | np.integer)
+    p = p if whole else _dispatch.as_floating(p)
+    steps, half = _cumulative.diff(p, axis=axis), period // 2 if whole else period / 2
     wrapped = (steps + half) % period - half
-    wrapped = _searching.where((wrapped == -half) & (steps > 0), half, wrapped)
-    small = abs(steps) < (half if discont is None else discont)
+    if 2 * half == period:
+        wrapped = _searching.where((wrapped == -half) & (steps > 0), half, wrapped)
+    small = abs(steps) < (period / 2 if discont is None else discont)
     shifts = _searching.where(small, 0, wrapped - steps)
-    return p + _cumulative.cumulative_sum(shifts, axis=axis, include_initial=True)
+    return p + _cumulative.cumulative_sum(
+        shifts, axis=axis, dtype=shifts.dtype, include_initial=True
+    )
 
 
 def _vectors(*operands: Operand) -> list[Tensor]:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect
+from fartensor import _axes, _connect, _transfer
 from fartensor._compact import compact_dtype
 from fartensor._prepare import SCALAR_SPECS
-from fartensor._tensor import Operand, Tensor
+from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import BFLOAT16, DType, as_dtype
-from fartensor_protos.errors import ArgumentError, DTypeError, quote
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops.arguments import common_dtype
 from fartensor_protos.spec import Spec, contiguous, extent
 
@@ -116,8 +117,11 @@ def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe")
 
 def shape(x: Operand, /) -> tuple[int, ...]:
     """The shape of a tensor, or of anything that could become one."""
-    if isinstance(x, list | tuple) and x and isinstance(x[0], Tensor):
-        return (len(x), *x[0].shape)
+    if isinstance(x, list | tuple) and _transfer.holds_tensor(x):
+        first, *others = map(shape, x)
+        if different := [other for other in others if other != first]:
+            raise ShapeError(f"shape: the rows have shapes {first} and {different[0]}")
+        return (len(x), *first)
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
 
@@ -126,9 +130,10 @@ def ndim(x: Operand, /) -> int:
     return len(shape(x))
 
 
-def size(x: Operand, /, axis: int | None = None) -> int:
-    """The number of elements, or the length of an axis."""
-    return int(np.prod(shape(x))) if axis is None else shape(x)[axis]
+def size(x: Operand, /, axis: Axis = None) -> int:
+    """The number of elements, or the number along some axes."""
+    lengths = shape(x)
+    return prod(lengths[i] for i in _axes.axes_of("size", axis, len(lengths)))
 
 
 def isscalar(x: object, /) -> bool:
@@ -138,6 +143,8 @@ def isscalar(x: object, /) -> bool:
 
 def may_share_memory(a: object, b: object, /) -> bool:
     """Whether two tensors are views of one storage, within the same span of it."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.may_share_memory(a, b)
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._storage is b._storage):
         return False
     one, other = (extent(x._spec, x._layout or contiguous(x._spec)) for x in (a, b))

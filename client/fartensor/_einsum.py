@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from fartensor import _dispatch, _dtypes, _manipulation
 from fartensor._outputs import deliver
 from fartensor._tensor import Tensor
+from fartensor_protos.dtypes import as_dtype, check_can_hold
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
 _LETTERS = ascii_uppercase + ascii_lowercase
@@ -45,7 +46,10 @@ def einsum(
     tensors = _dispatch.as_tensors(*operands)
     inputs, output = _parse(subscripts, tensors)
     lengths = _lengths(inputs, tensors)
-    dtype = _dtypes.result_type(*tensors) if dtype is None else dtype
+    if dtype is None:  # A wider `out` widens the sums.
+        dtype = _dtypes.result_type(*tensors, *[out] if isinstance(out, Tensor) else [])
+    for x in tensors:
+        check_can_hold("einsum", as_dtype(dtype), x.dtype)
     terms = [
         _distinct(x.astype(dtype, copy=False), labels, lengths)
         for x, labels in zip(tensors, inputs, strict=True)

@@ -7,6 +7,7 @@ that tensor, which may overlap an operand. The options are `accumulate`, `where`
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any, Unpack
 
 import numpy as np
@@ -129,6 +130,8 @@ def clip(
     **options: Unpack[Options],
 ) -> Tensor:
     """Each element held between `min` and `max`. Either may be None, or have NumPy's name."""
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ArgumentError("clip: give each bound once, as min and max or as a_min and a_max")
     min, max = a_min if min is None else min, a_max if max is None else max
     x = _dispatch.as_tensor(x, beside=min if isinstance(min, Tensor) else max)
     if x.dtype.kind in "iu":
@@ -136,6 +139,8 @@ def clip(
         reach = np.iinfo(x.dtype)
         min = None if type(min) is int and min <= reach.min else min
         max = None if type(max) is int and max >= reach.max else max
+    if x.requires_grad:  # At a lone bound, `maximum` and `minimum` would pass half the gradient.
+        min, max = -inf if min is None else min, inf if max is None else max
     bounds: list[Any] = [bound for bound in (min, max) if bound is not None]
     op = ("copy", "minimum" if min is None else "maximum", "clip")[len(bounds)]
     return apply_into(op, (x, *bounds), out, options)
@@ -264,9 +269,13 @@ def hypot(
 
 
 def imag(x: Operand, /) -> Tensor:
-    """A view of the imaginary parts; for a real dtype, zeros."""
+    """A view of the imaginary parts; for a real dtype, read-only zeros."""
     x = _dispatch.as_tensor(x)
-    return _dispatch.view("imag", x) if x.dtype.kind == "c" else _creation.zeros_like(x)
+    if x.dtype.kind == "c":
+        return _dispatch.view("imag", x)
+    return _dispatch.view(
+        "broadcast_to", _creation.zeros_like(x, shape=()), params_of(shape=x.shape)
+    )
 
 
 def isfinite(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:

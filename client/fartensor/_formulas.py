@@ -5,58 +5,75 @@ from __future__ import annotations
 import math
 from typing import Unpack
 
+import numpy as np
+
 from fartensor import _dispatch, _dtypes, _elementwise, _searching
 from fartensor._elementwise import exp, log
-from fartensor._outputs import Options, apply_into
+from fartensor._outputs import Options, deliver, formula_into, write_back
 from fartensor._tensor import Axis, Operand, Tensor
 from fartensor_protos import dtypes
+from fartensor_protos.errors import DTypeError
 
 
 def deg2rad(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Degrees as radians."""
-    return _elementwise.multiply(_inexact(x), math.pi / 180, out, **options)
+    return formula_into("deg2rad", lambda x: _inexact(x) * (math.pi / 180), (x,), out, options)
 
 
 def rad2deg(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Radians as degrees."""
-    return _elementwise.multiply(_inexact(x), 180 / math.pi, out, **options)
+    return formula_into("rad2deg", lambda x: _inexact(x) * (180 / math.pi), (x,), out, options)
 
 
 def angle(z: Operand, /, deg: bool = False) -> Tensor:
     """The argument of complex numbers."""
     z = _dispatch.as_tensor(z)
-    radians = _elementwise.atan2(z.imag, z.real)
+    radians = _elementwise.atan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return rad2deg(radians) if deg else radians
 
 
 def fabs(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """The absolute value, as a float."""
-    return _elementwise.copysign(_inexact(x), 1, out, **options)
+    return formula_into("fabs", lambda x: _elementwise.copysign(_inexact(x), 1), (x,), out, options)
 
 
 def float_power(
     x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`x1 ** x2` in double precision."""
-    x1, x2 = map(_dispatch.as_double, _dispatch.as_tensors(x1, x2))
-    return _elementwise.pow(x1, x2, out, **options)
+    return formula_into("float_power", _double_power, (x1, x2), out, options)
+
+
+def _double_power(x1: Operand, x2: Operand) -> Tensor:
+    return _elementwise.pow(*map(_dispatch.as_double, _dispatch.as_tensors(x1, x2)))
 
 
 def heaviside(
     x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
-    x = _inexact(_dispatch.as_tensor(x1, beside=x2))
-    return apply_into("where", (x == 0, x2, (_elementwise.sign(x) + 1) / 2), out, options)
+    return formula_into("heaviside", _step, (x1, x2), out, options)
+
+
+def _step(x1: Operand, x2: Operand) -> Tensor:
+    dtype = dtypes.floating(_dtypes.result_type(x1, x2))
+    if dtype.kind == "c":
+        raise DTypeError(f"heaviside: does not take {dtype}")
+    x = _dispatch.as_tensor(x1, beside=x2)
+    x = x.astype(dtypes.narrowed(dtype, x.device.dtypes), copy=False)
+    return _searching.where(x == 0, x2, (_elementwise.sign(x) + 1) / 2)
 
 
 def lcm(
     x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """The least common multiple of integers."""
-    return _elementwise.abs(
-        _elementwise.floor_divide(x1, _elementwise.gcd(x1, x2)) * x2, out, **options
-    )
+    return formula_into("lcm", _least_multiple, (x1, x2), out, options)
+
+
+def _least_multiple(x1: Operand, x2: Operand) -> Tensor:
+    divisor = _elementwise.gcd(x1, x2)
+    return abs(x1 // divisor) * abs(x2 + 0 * divisor)  # Each is widened before it is negated.
 
 
 def divmod(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
@@ -86,24 +103,29 @@ def sinc(x: Operand, /) -> Tensor:
 def nan_to_num(
     x: Operand,
     /,
-    copy: bool = True,
+    copy: bool | None = True,
     nan: float = 0.0,
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Tensor:
-    """`x` with NaNs and infinities replaced; by default, with 0 and the largest finite numbers."""
-    x = _dispatch.as_tensor(x)
-    x = x.copy() if copy else x
-    if x.dtype.kind not in "biu":
-        largest = _dtypes.finfo(x).max
+    """`x` with NaNs and infinities replaced; by default, with 0 and the largest finite numbers.
+
+    With `copy=False` it works in place, and for a NumPy array that waits.
+    """
+    result = _dispatch.as_tensor(x)
+    result = result.copy() if copy else result
+    if result.dtype.kind not in "biu":
+        largest = _dtypes.finfo(result).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-        for part in ("real", "imag")[: 1 + (x.dtype.kind == "c")]:
-            y = _dispatch.alias(part, x)
+        for part in ("real", "imag")[: 1 + (result.dtype.kind == "c")]:
+            y = _dispatch.alias(part, result)
             bounded = _searching.where(
                 y == math.inf, high, _searching.where(y == -math.inf, low, y)
             )
-            y[...] = _searching.where(y == y, bounded, nan)
-    return x
+            deliver("nan_to_num", _searching.where(y == y, bounded, nan), y)
+    # With None, NumPy copies only what is not an array yet.
+    copied = isinstance(x, list | tuple) or np.isscalar(x) if copy is None else copy
+    return result if copied or result is x else write_back("nan_to_num", result, x)
 
 
 def real_if_close(x: Operand, /, tol: float = 100) -> Tensor:

@@ -8,9 +8,20 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _axes, _creation, _dispatch, _elementwise, _joining, _manipulation, _searching
+from fartensor import (
+    _axes,
+    _creation,
+    _dispatch,
+    _dtypes,
+    _elementwise,
+    _joining,
+    _manipulation,
+    _searching,
+)
+from fartensor._conditions import provided, values_of
 from fartensor._creation import DeviceLike
 from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
 
 
@@ -38,15 +49,20 @@ def meshgrid(
 
 def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
     """Indices that select every combination of these, one vector for each axis."""
-    vectors = [
-        _searching.flatnonzero(x) if x.dtype == bool else x for x in _dispatch.as_tensors(*arrays)
-    ]
+    vectors = []
+    for x in _dispatch.as_tensors(*arrays):
+        if x.ndim != 1:
+            raise ShapeError(f"ix_: shape {x.shape} is not that of a vector")
+        x = x if x.size else x.astype(_dispatch.index_dtype(x))  # `[]` would be floats.
+        vectors.append(_searching.flatnonzero(x) if x.dtype == bool else x)
     return meshgrid(*vectors, indexing="ij", sparse=True)
 
 
 def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
     """For each axis of a shape, every element's index along it."""
     lengths = _axes.integers("indices", "dimensions", dimensions)
+    if min(lengths, default=0) < 0:
+        raise ShapeError(f"indices: shape {lengths} has a negative length")
     grids = meshgrid(
         *[_creation.arange(n, dtype=dtype) for n in lengths], indexing="ij", sparse=sparse
     )
@@ -62,7 +78,7 @@ def fromfunction(
 
 def _line(key: slice) -> Tensor:
     """`start:stop:step` as a range; or, with an imaginary step, as that many points."""
-    start, step = key.start or 0, 1 if key.step is None else key.step
+    start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
     if isinstance(step, complex):
         return _creation.linspace(start, key.stop, int(abs(step)))
     return _creation.arange(start, key.stop, step)
@@ -97,6 +113,10 @@ class _Joiner:
         dtype = np.result_type(
             *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
         )
+        parts = [
+            _creation.asarray(x, dtype, device=part.device) if type(x) is int else part
+            for x, part in zip(items, parts, strict=True)
+        ]
         if self._columns:
             return _joining.concat(
                 [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
@@ -119,11 +139,14 @@ def logspace(
     stop: Operand,
     num: int = 50,
     endpoint: bool = True,
-    base: float = 10.0,
+    base: Operand = 10.0,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`num` values from `base ** start` to `base ** stop`, evenly spaced in their logarithms."""
-    values = _elementwise.pow(base, _creation.linspace(start, stop, num, endpoint))
+    exponents = _creation.linspace(start, stop, num, endpoint)
+    # Several bases broadcast with `start` and `stop`, behind the axis of the values.
+    added = max(_dtypes.ndim(base) - exponents.ndim + 1, 0)
+    values = _elementwise.pow(base, exponents[:, *[None] * added])
     return values if dtype is None else values.astype(dtype)
 
 
@@ -135,7 +158,12 @@ def geomspace(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
-    first, last = map(_dispatch.as_floating, _dispatch.as_tensors(start, stop))
+    first, last = map(_dispatch.as_double, _dispatch.as_tensors(start, stop))
+    zero = ArgumentError("geomspace: a geometric sequence cannot start or stop at zero")
+    first = provided(values_of(start, first) != 0, first, zero)
+    first = provided(values_of(stop, last) != 0, first, zero)
+    if dtype is not None and as_dtype(dtype).kind == "c":  # It may have to go around zero.
+        first, last = first + 0j, last + 0j
     sign = _elementwise.sign(first)
     low, high = (_elementwise.log10(x / sign) for x in (first, last))
     values = sign * logspace(low, high, num, endpoint)
@@ -172,6 +200,8 @@ def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Ten
     x = _dispatch.as_tensor(x)
     if x.ndim != 1:
         raise ShapeError(f"vander: shape {x.shape} is not that of a vector")
+    if N is not None and _axes.integers("vander", "N", N) < (0,):
+        raise ShapeError(f"vander: N must not be negative, but is {N}")
     powers = x[:, None] ** _creation.arange(len(x) if N is None else N, device=x.device)
     return powers if increasing else powers[:, ::-1].copy()
 
@@ -188,16 +218,24 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
 
 def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
     """`tril_indices` for the shape of a matrix, and on its device."""
-    return _searching.nonzero(_creation.tril(_creation.ones_like(x, bool), k))
+    return _searching.nonzero(_creation.tril(_ones_of_matrix("tril_indices_from", x), k))
 
 
 def triu_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
     """`triu_indices` for the shape of a matrix, and on its device."""
-    return _searching.nonzero(_creation.triu(_creation.ones_like(x, bool), k))
+    return _searching.nonzero(_creation.triu(_ones_of_matrix("triu_indices_from", x), k))
+
+
+def _ones_of_matrix(op: str, x: Tensor) -> Tensor:
+    if x.ndim != 2:
+        raise ShapeError(f"{op}: shape {x.shape} is not that of a matrix")
+    return _creation.ones_like(x, bool)
 
 
 def diag_indices_from(x: Tensor, /) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of a square matrix, and on its device."""
+    if x.ndim < 2 or len(set(x.shape)) > 1:
+        raise ShapeError(f"diag_indices_from: shape {x.shape} is not two or more equal lengths")
     return (_creation.arange(len(x), device=x.device),) * x.ndim
 
 

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _creation, _cumulative, _dispatch, _dtypes, _searching, _selection, _transfer
+from fartensor import (
+    _axes,
+    _creation,
+    _cumulative,
+    _dispatch,
+    _dtypes,
+    _searching,
+    _selection,
+    _transfer,
+)
 from fartensor._autograd import recording
 from fartensor._autograd.mode import no_grad
 from fartensor._tensor import Operand, Tensor
@@ -23,6 +32,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
         raise ShapeError(f"bincount: shape {x.shape} is not that of a vector")
     if x.size and x.dtype.kind not in "biu":
         raise DTypeError(f"bincount: does not take {x.dtype}")
+    (minlength,) = _axes.integers("bincount", "minlength", minlength)
     least, most = map(int, _transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
     if min(least, minlength) < 0:
         raise ArgumentError(f"bincount: cannot count to {min(least, minlength)}, which is negative")
@@ -58,9 +68,13 @@ def histogram2d(
     weights: Operand | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`histogram` of points in a plane. `bins` is for both axes, or is a pair."""
-    pair = list(bins) if isinstance(bins, list | tuple) and len(bins) == 2 else [bins, bins]
+    points: list[Operand] = [*map(_dispatch.as_double, _dispatch.as_tensors(x, y))]
+    if _dtypes.ndim(points[0]) != 1:
+        raise ShapeError(f"histogram2d: shape {_dtypes.shape(points[0])} is not that of a vector")
+    several = isinstance(bins, list | tuple) or _dtypes.ndim(bins)
+    pair = list(bins) if several and len(bins) == 2 else [bins, bins]
     counts, (across, up) = _histogram(
-        [x, y], pair, [None] * 2 if range is None else range, density, weights
+        points, pair, [None] * 2 if range is None else range, density, weights
     )
     return _dispatch.as_floating(counts), across, up
 

@@ -13,6 +13,7 @@ from fartensor import _axes, _creation, _dispatch, _dtypes, _manipulation, _sele
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor_protos.dtypes import as_dtype, check_can_hold
 from fartensor_protos.errors import (
     ArgumentError,
     OutOfRangeError,
@@ -34,7 +35,9 @@ def concat(
 ) -> Tensor:
     """Tensors joined along an existing axis. With `axis=None` they are flattened first."""
     params = (("axis", None),) if axis is None else params_of(axis=axis)
-    return deliver("concat", _dispatch.apply("concat", _operands(arrays, dtype), params), out)
+    return deliver(
+        "concat", _dispatch.apply("concat", _operands("concat", arrays, dtype), params), out
+    )
 
 
 def stack(
@@ -49,14 +52,21 @@ def stack(
     # Here a Python number is an array of its default dtype, and does not adopt the others'.
     strong = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
     return deliver(
-        "stack", _dispatch.apply("stack", _operands(strong, dtype), params_of(axis=axis)), out
+        "stack",
+        _dispatch.apply("stack", _operands("stack", strong, dtype), params_of(axis=axis)),
+        out,
     )
 
 
-def _operands(arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None) -> Sequence[Operand]:
+def _operands(
+    op: str, arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None
+) -> Sequence[Operand]:
     if dtype is None:
         return tuple(arrays)
-    return [x.astype(dtype, copy=False) for x in _dispatch.as_tensors(*arrays)]
+    tensors = _dispatch.as_tensors(*arrays)
+    for x in tensors:
+        check_can_hold(op, as_dtype(dtype), x.dtype)
+    return [x.astype(dtype, copy=False) for x in tensors]
 
 
 def hstack(arrays: Sequence[Operand], /, *, dtype: DTypeLike | None = None) -> Tensor:
@@ -82,15 +92,21 @@ def column_stack(arrays: Sequence[Operand], /) -> Tensor:
 
 def block(arrays: Any, /) -> Tensor:
     """A tensor put together from nested lists of blocks. The innermost lie along the last axis."""
+    if not isinstance(arrays, list | tuple):
+        return _creation.array(arrays)
     return _dispatch.as_tensor(_assembled(arrays, _nesting(arrays)))
 
 
 def _nesting(blocks: Any) -> int:
     """The rank of the result: that of the deepest block, or the depth of the lists."""
+    if isinstance(blocks, tuple):
+        raise ArgumentError("block: a tuple could be a block or several; use an array, or a list")
     if not isinstance(blocks, list):
         return _dtypes.ndim(blocks)
     if not blocks:
         raise ArgumentError("block: a list of blocks cannot be empty")
+    if len(set(map(_depth, blocks))) > 1:
+        raise ArgumentError("block: all blocks must be equally deep in the lists")
     return max(_depth(blocks), *map(_nesting, blocks))
 
 
@@ -100,7 +116,7 @@ def _depth(blocks: Any) -> int:
 
 def _assembled(blocks: Any, rank: int) -> Any:
     if not isinstance(blocks, list):
-        return (blocks if isinstance(blocks, Tensor) else np.asarray(blocks))[
+        return (blocks if isinstance(blocks, Tensor) else np.asanyarray(blocks))[
             (None,) * (rank - _dtypes.ndim(blocks))
         ]
     return concat([_assembled(part, rank) for part in blocks], -_depth(blocks))
@@ -141,6 +157,8 @@ def _places(op: str, obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
     """Positions along an axis, on the host and counted from the front."""
     places = np.asarray(range(length)[obj] if isinstance(obj, slice) else obj)
     if places.dtype == bool:
+        if places.ndim != 1 or (len(places) != length and not end_too):
+            raise ShapeError(f"{op}: a mask of shape {places.shape} does not suit length {length}")
         places = np.flatnonzero(places)
     if places.size and (
         places.dtype.kind not in "iu"
@@ -187,6 +205,8 @@ def hsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
 
 def vsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
     """`split` into rows."""
+    if _dtypes.ndim(x) < 2:
+        raise ShapeError(f"vsplit: shape {_dtypes.shape(x)} has no rows; use split")
     return split(x, indices_or_sections)
 
 
@@ -195,17 +215,22 @@ def pad(
     pad_width: Any,
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
     *,
-    constant_values: Any = 0,
+    constant_values: Any = None,
 ) -> Tensor:
     """A copy of `x` with elements added at both ends of each axis.
 
     `pad_width` and `constant_values` are one number, a pair `(before, after)`, or a pair per axis.
+    The constant is zero by default.
     """
     x = _dispatch.as_tensor(x)
     if mode != "constant" and mode not in _COPYING_MODES:
         raise UnsupportedError(
             f"pad: mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
         )
+    if mode != "constant" and constant_values is not None:
+        raise ArgumentError(f"pad: mode {quote(mode)} takes no constant_values")
+    given = constant_values is not None
+    constant_values = constant_values if given else 0
     remote = isinstance(constant_values, Tensor) or _transfer.holds_tensor(constant_values)
     try:
         widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2))
@@ -229,7 +254,7 @@ def pad(
     padded = _creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
     padded[*inner, ...] = x
     for axis, (span, (before, after)) in enumerate(zip(inner, fills, strict=True)):
-        if remote or fills.any():
+        if given:
             padded[_axes.along(axis, slice(span.start))] = before
             padded[_axes.along(axis, slice(span.stop, None))] = after
     return padded

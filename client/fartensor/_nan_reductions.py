@@ -10,8 +10,8 @@ from fartensor import _dispatch, _elementwise, _searching
 from fartensor._formulas import squared_sizes
 from fartensor._statistics import Method, order_statistic
 from fartensor._tensor import Axis, Operand, Tensor
-from fartensor_protos.dtypes import widened
-from fartensor_protos.errors import ArgumentError
+from fartensor_protos.dtypes import as_dtype, can_hold, widened
+from fartensor_protos.errors import ArgumentError, DTypeError
 
 
 def nansum(
@@ -42,8 +42,9 @@ def nanmean(
     x: Operand, /, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
-    x = _dispatch.as_floating(x)
-    return x.mean(axis, dtype, keepdims=keepdims, where=x == x)
+    x = _dispatch.as_tensor(x)
+    known = x == x if _may_be_nan("nanmean", x, dtype) else None
+    return x.mean(axis, dtype, keepdims=keepdims, where=known)
 
 
 def nanvar(
@@ -56,7 +57,9 @@ def nanvar(
     keepdims: bool = False,
 ) -> Tensor:
     """The variance of the elements that are not NaN."""
-    x = _dispatch.as_floating(x)
+    x = _dispatch.as_tensor(x)
+    if not _may_be_nan("nanvar", x, dtype):
+        return x.var(axis, dtype, ddof=ddof, keepdims=keepdims)
     x = x if dtype is None else x.astype(dtype)
     wide, known = x.astype(widened(x.dtype), copy=False), x == x
     squares = squared_sizes(_searching.where(known, wide - nanmean(wide, axis, keepdims=True), 0))
@@ -119,6 +122,14 @@ def nanpercentile(
 ) -> Tensor:
     """`percentile` of the elements that are not NaN."""
     return order_statistic("nanpercentile", x, q, axis, method, keepdims)
+
+
+def _may_be_nan(op: str, x: Tensor, dtype: DTypeLike | None) -> bool:
+    """Whether `x` is of floats. Then so must be the dtype to compute in."""
+    inexact = x.dtype.kind not in "biu"
+    if inexact and dtype is not None and not can_hold(as_dtype(dtype), x.dtype):
+        raise DTypeError(f"{op}: cannot be computed in {as_dtype(dtype)} for {x.dtype}")
+    return inexact
 
 
 def _filled(x: Operand, value: float) -> Tensor:

@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from fartensor import _dispatch
 from fartensor._autograd import recording
+from fartensor._autograd.trees import leaves_of
+from fartensor._dtypes import iscomplexobj
 from fartensor._on_host import downloaded
+from fartensor._outputs import deliver, write_back
 from fartensor._tensor import Tensor
 from fartensor_protos.errors import UnsupportedError
 
@@ -22,7 +26,9 @@ _MODULES = {
     "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
 }
 # NumPy's names for leading operands, which here have other names or none.
-_OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A"})
+_OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A", "dst"})
+# These write into their first argument.
+_WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -48,23 +54,41 @@ def call_function(
     if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
         return NotImplemented
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if name in ("copyto", "put", "put_along_axis", "fill_diagonal") and isinstance(
-        args[0], np.ndarray
-    ):
-        recording.check_exportable(f"numpy.{name}", (args, kwargs))
-        return function(*downloaded(args), **downloaded(kwargs))
-    if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
-        return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
     if kwargs.keys() & _OPERAND_NAMES:
         bound = inspect.signature(function).bind(*args, **kwargs)
         args, kwargs = bound.args, bound.kwargs
     title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
-    if isinstance(out := kwargs.get("out"), np.ndarray):
-        result = _call(title, ours, args, kwargs | {"out": None})
-        recording.check_exportable(title, result)
-        np.copyto(out, result.numpy())
+    if name in _WRITERS and isinstance(args[0], np.ndarray):
+        recording.check_exportable(title, (args, kwargs))
+        return function(*downloaded(args), **downloaded(kwargs))
+    if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
+        return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
+    if ours is not None and isinstance(out := kwargs.get("out"), np.ndarray):
+        write_back(title, _into_copy(title, ours, args, kwargs), out)
         return out
-    return _call(title, ours, args, kwargs)
+    result = _call(title, ours, args, kwargs)
+    if name in ("linalg.eig", "linalg.eigvals") and not iscomplexobj(args[0]):
+        return _real_if_possible(result)
+    return result
+
+
+def _into_copy(
+    title: str, ours: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Tensor:
+    """The call, with an upload of `out`: its dtype, and what `where` leaves of it, both count."""
+    beside = next((x for x in leaves_of((args, kwargs)) if isinstance(x, Tensor)), None)
+    target = _dispatch.as_tensor(kwargs["out"], beside)
+    if "out" in inspect.signature(ours).parameters:
+        _call(title, ours, args, kwargs | {"out": target})
+        return target
+    return deliver(title, _call(title, ours, args, kwargs | {"out": None}), target)
+
+
+def _real_if_possible(result: Any) -> Any:
+    """The standard's eigenvalues are complex, but NumPy's are real if all can be. That waits."""
+    if isinstance(result, Tensor):
+        return result if result.imag.any() else result.real.copy()
+    return result if result[0].imag.any() else result._make(x.real.copy() for x in result)
 
 
 def _ours(module: str | None, name: str) -> Any:

@@ -5,17 +5,35 @@ from __future__ import annotations
 from typing import Any
 
 from fartensor import _creation, _dispatch, _dtypes, _grids, _manipulation, _on_host, linalg
+from fartensor._comparison import array_equal
 from fartensor._tensor import Operand, Tensor
+from fartensor_protos.errors import ArgumentError, ShapeError
 
 
 class poly1d:
     """A polynomial that can be called."""
 
     def __init__(self, coefficients: Operand, /) -> None:
-        self.coeffs = self.coefficients = self.c = _manipulation.atleast_1d(coefficients)
+        given: Tensor = _manipulation.atleast_1d(coefficients)
+        if given.ndim != 1:
+            raise ShapeError(f"poly1d: coefficients of shape {given.shape} are not a vector")
+        self._given = given if given.size else _creation.zeros_like(given, shape=1)
+
+    @property
+    def coeffs(self) -> Tensor:
+        """Its coefficients, from the first that is not zero. It waits."""
+        leading = (self._given[:-1] != 0).cumsum() == 0
+        return self._given[int(leading.sum()) :]
+
+    coefficients = c = coeffs
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, poly1d):
+            return NotImplemented
+        return array_equal(self.coeffs, other.coeffs)
 
     def __call__(self, x: Operand) -> Tensor:
-        return polyval(self.coeffs, x)
+        return polyval(self._given, x)
 
     def __repr__(self) -> str:
         return f"poly1d({self.coeffs})"
@@ -23,16 +41,16 @@ class poly1d:
     @property
     def roots(self) -> Any:
         """Where it is zero. It waits."""
-        return _on_host.roots(self.coeffs)
+        return _on_host.roots(self._given)
 
     def deriv(self, m: int = 1) -> poly1d:
         """Its derivative of order `m`."""
-        return poly1d(polyder(self.coeffs, m))
+        return poly1d(polyder(self._given, m))
 
 
 def polyval(p: Operand | poly1d, x: Operand) -> Tensor:
     """The values of a polynomial at `x`."""
-    coefficients, x = _dispatch.as_tensors(p.coeffs if isinstance(p, poly1d) else p, x)
+    coefficients, x = _dispatch.as_tensors(p._given if isinstance(p, poly1d) else p, x)
     y = _creation.zeros_like(x)
     for coefficient in coefficients:
         y = y * x + coefficient
@@ -42,6 +60,8 @@ def polyval(p: Operand | poly1d, x: Operand) -> Tensor:
 def polyder(p: Operand, m: int = 1) -> Tensor:
     """The derivative of order `m`."""
     p = _dispatch.as_tensor(p)
+    if m < 0:
+        raise ArgumentError(f"polyder: the order must not be negative, but is {m}")
     for _ in range(m):
         p = p[:-1] * _creation.arange(len(p) - 1, 0, -1, device=p.device)
     return p
@@ -50,6 +70,12 @@ def polyder(p: Operand, m: int = 1) -> Tensor:
 def polyfit(x: Operand, y: Operand, deg: int, *, w: Operand | None = None) -> Tensor:
     """The polynomial that fits by least squares, with each residual multiplied by its `w`."""
     x, y = map(_dispatch.as_floating, _dispatch.as_tensors(x, y))
+    if deg < 0:
+        raise ArgumentError(f"polyfit: the degree must not be negative, but is {deg}")
+    if not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
+        raise ArgumentError(f"polyfit: shapes {x.shape} and {y.shape} are not those of points")
+    if w is not None and _dtypes.shape(w) != x.shape:
+        raise ArgumentError(f"polyfit: weights of shape {_dtypes.shape(w)} do not suit {x.shape}")
     powers = _grids.vander(_dispatch.as_double(x), deg + 1)
     if w is not None:
         powers, y = (powers.T * w).T, (y.T * w).T

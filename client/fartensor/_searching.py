@@ -19,7 +19,7 @@ from fartensor import (
 )
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
-from fartensor_protos.errors import ArgumentError, ShapeError
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 
 
 def flatnonzero(x: Operand, /) -> Tensor:
@@ -71,7 +71,12 @@ def searchsorted(
 ) -> Tensor:
     """Where each element of `v` would go in the ascending vector `a`, or in `a[sorter]`."""
     if sorter is not None:
-        a = _selection.take(a, sorter)
+        a, order = _dispatch.as_tensors(a, sorter)
+        if order.shape != a.shape:
+            raise ShapeError(
+                f"searchsorted: a sorter of shape {order.shape} does not suit {a.shape}"
+            )
+        a = _selection.take(a, order)
     sought = np.asarray(v) if isinstance(v, int | float | complex) else v
     return _dispatch.apply("searchsorted", (a, sought), params_of(side=side))
 
@@ -79,6 +84,8 @@ def searchsorted(
 def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
     """The number of each element's bin, given edges that rise or fall. It waits for the edges."""
     x, edges = _dispatch.as_tensors(x, bins)
+    if "c" in (x.dtype.kind, edges.dtype.kind):
+        raise DTypeError("digitize: does not take complex numbers")
     values = np.asarray(bins.detach() if isinstance(bins, Tensor) else bins)
     side: Any = "left" if right else "right"
     if (values[:-1] <= values[1:]).all():
@@ -90,17 +97,24 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
 
 def unravel_index(indices: Operand, shape: ShapeLike) -> tuple[Tensor, ...]:
     """Positions in a flattened tensor of this shape, as an index for each axis."""
-    lengths = _axes.integers("unravel_index", "shape", shape)
-    return unravelled(_within(_dispatch.as_tensor(indices), prod(lengths)), lengths)
+    lengths = _lengths("unravel_index", shape)
+    return unravelled(_within(_dispatch.as_tensor(indices), prod(lengths)), lengths)[: len(lengths)]
 
 
 def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tensor:
     """The reverse of `unravel_index`."""
-    lengths = _axes.integers("ravel_multi_index", "dims", dims)
+    lengths = _lengths("ravel_multi_index", dims)
     indices = _dispatch.as_tensors(*multi_index)
     if len(indices) != len(lengths):
         raise ShapeError(f"ravel_multi_index: {len(indices)} indices do not suit {lengths}")
     return ravelled(list(map(_within, indices, lengths)), lengths)
+
+
+def _lengths(op: str, shape: ShapeLike) -> tuple[int, ...]:
+    lengths = _axes.integers(op, "shape", shape)
+    if min(lengths, default=0) < 0 or prod(lengths) >= 1 << 63:
+        raise ShapeError(f"{op}: shape {lengths} has a negative length, or passes 2**63 elements")
+    return lengths
 
 
 def unravelled(flat: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:

@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from fartensor import _axes, _creation, _dispatch, _indexing, _keys, _manipulation, _searching
+import numpy as np
+
+from fartensor import (
+    _axes,
+    _creation,
+    _dispatch,
+    _dtypes,
+    _indexing,
+    _keys,
+    _manipulation,
+    _searching,
+    _transfer,
+)
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, Tensor
-from fartensor_protos.dtypes import check_can_hold
-from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.dtypes import can_hold, check_can_hold, narrowed
+from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, quote
 
 
 def take(
@@ -47,17 +59,21 @@ def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> T
 
 def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
+    _check_target("put_along_axis", x)
+    places = _dispatch.as_tensor(indices, beside=x)
     if axis is None:
-        put(x, indices, values)
+        (places,) = lanes("put_along_axis", x.reshape(-1), places, 0)
+        x[_searching.unravelled(places.astype(_dispatch.index_dtype(x)), x.shape)] = values
     else:
-        x[lanes("put_along_axis", x, _dispatch.as_tensor(indices, beside=x), axis)] = values
+        x[lanes("put_along_axis", x, places, axis)] = values
 
 
 def put(x: Tensor, indices: Operand, values: Operand) -> None:
     """Write `values`, over and over if they are few, at positions in the flattened tensor."""
     _check_target("put", x)
     places = _dispatch.as_tensor(_keys.index_array(indices, x), beside=x).reshape(-1)
-    x[_searching.unravelled(places, x.shape)] = _cycled(values, x, places.size)
+    if _dtypes.size(values):
+        x[_searching.unravelled(places, x.shape)] = _cycled(values, x, places.size)
 
 
 def scatter_add(x: Tensor, indices: Any, values: Operand) -> Tensor:
@@ -70,15 +86,31 @@ def scatter_add(x: Tensor, indices: Any, values: Operand) -> Tensor:
 
 
 def combine_at(op: str, x: Tensor, key: Any, values: Operand) -> None:
-    _check_target(f"{op}.at", x)
-    if isinstance(values, Tensor):
-        check_can_hold(f"{op}.at", x.dtype, values.dtype)
+    check_combinable(f"{op}.at", x, values)
     _indexing.scatter(x, key, values, op)
+
+
+def check_combinable(op: str, x: Tensor, values: Operand) -> None:
+    """The values are converted before they are combined, so that must not round them off."""
+    _check_target(op, x)
+    if isinstance(values, Tensor) or _transfer.holds_tensor(values):
+        check_can_hold(op, x.dtype, _dispatch.as_tensor(values, beside=x).dtype)
+        return
+    given = np.asarray(values)
+    if given.dtype.kind in "biufc" and not (given.dtype.kind in "iu" and x.dtype.kind in "iu"):
+        with np.errstate(all="ignore"):
+            if not (can_hold(x.dtype, given.dtype) or (given.real.astype(x.dtype) == given).all()):
+                raise DTypeError(
+                    f"{op}: {quote(values)} would be rounded to {x.dtype} first; convert the "
+                    "tensor or the values with astype"
+                )
 
 
 def compress(condition: Operand, x: Operand, axis: int | None = None) -> Tensor:
     """The slices along an axis for which `condition` is true. It waits for their number."""
     condition, x = _dispatch.as_tensors(condition, x)
+    if condition.ndim != 1:
+        raise ShapeError(f"compress: a condition of shape {condition.shape} is not a vector")
     return take(x, _searching.flatnonzero(condition), axis)
 
 
@@ -88,17 +120,31 @@ def select(
     """For each element, the choice whose condition is the first to hold."""
     if not 0 < len(condlist) == len(choicelist):
         raise ArgumentError("select: give as many choices as conditions, and at least one")
-    result: Any = default
-    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+    tensors = _dispatch.as_tensors(*condlist, *choicelist, default)
+    conditions = tensors[: len(condlist)]
+    if wrong := [x.dtype for x in conditions if x.dtype != bool]:
+        raise DTypeError(f"select: conditions must be bools, not {wrong[0]}")
+    given = [*choicelist, default]
+    choices = [
+        x if type(x) in (int, float, complex) else tensor
+        for x, tensor in zip(given, tensors[len(condlist) :], strict=True)
+    ]
+    # Python's numbers adopt the dtype of all the choices, not just of the one beside them.
+    dtype = narrowed(_dtypes.result_type(*choices), tensors[0].device.dtypes)
+    result = _creation.asarray(choices.pop(), dtype, device=tensors[0].device)
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = _searching.where(condition, choice, result)
-    return _dispatch.as_tensor(result)
+    return result
 
 
 def copyto(dst: Tensor, src: Operand, *, where: Operand = True) -> None:
-    """`dst[...] = src`, where `where` is true."""
+    """`dst[...] = src`, where `where` is true. Floats are not cut down to integers."""
     _check_target("copyto", dst)
-    value = src if where is True else _searching.where(where, src, dst)
-    _indexing.assign(dst, value, "copyto")
+    if type(src) is not int or dst.dtype == bool:  # An integer suits any dtype that it fits.
+        src = _dispatch.as_tensor(src, beside=dst)
+        check_can_hold("copyto", dst.dtype, src.dtype)
+    src = _creation.asarray(src, dst.dtype, device=None if isinstance(src, Tensor) else dst.device)
+    _indexing.assign(dst, src if where is True else _searching.where(where, src, dst), "copyto")
 
 
 def fill_diagonal(x: Tensor, value: Operand) -> None:
@@ -106,19 +152,25 @@ def fill_diagonal(x: Tensor, value: Operand) -> None:
     _check_target("fill_diagonal", x)
     if x.ndim != 2:
         raise ShapeError(f"fill_diagonal: shape {x.shape} is not that of a matrix")
-    _indexing.assign(_manipulation.diagonal(x), _cycled(value, x, min(x.shape)), "fill_diagonal")
+    if _dtypes.size(value):
+        diagonal = _manipulation.diagonal(x)
+        _indexing.assign(diagonal, _cycled(value, x, diagonal.size), "fill_diagonal")
 
 
 def _cycled(values: Operand, target: Tensor, count: int) -> Operand:
     if isinstance(values, int | float | complex):
         return values
-    return _manipulation.resize(_dispatch.as_tensor(values, beside=target), count)
+    if not isinstance(values, Tensor):
+        values = _creation.asarray(values, target.dtype, device=target.device)
+    return _manipulation.resize(values, count)
 
 
 def lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
     """The key that selects `indices` within each lane of an axis."""
     if indices.ndim != x.ndim:
         raise ShapeError(f"{op}: shapes {x.shape} and {indices.shape} must have as many axes")
+    if indices.dtype == bool:
+        raise OutOfRangeError(f"{op}: indices must be integers, not bools")
     axis = _axes.axis_of(op, axis, x.ndim)
     return tuple(
         indices
@@ -130,4 +182,7 @@ def lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
 
 def _check_target(op: str, x: object) -> None:
     if not isinstance(x, Tensor):
-        raise ArgumentError(f"{op}: cannot write a tensor's values into a {type(x).__name__}")
+        raise ArgumentError(
+            f"{op}: writes only into a tensor, not a {type(x).__name__}; make one with asarray, or "
+            f"call numpy.{op} on an array"
+        )

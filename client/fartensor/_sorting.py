@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fartensor import _axes, _dispatch, _manipulation, _selection
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
-from fartensor_protos.errors import ArgumentError
+from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
 # Along a shorter axis, `topk` might as well sort.
 _SELECT_FROM = 512
@@ -28,7 +28,8 @@ def sort(
     descending: bool = False,
     stable: bool | None = True,
 ) -> Tensor:
-    """A sorted copy; with `axis=None`, flattened. It is always stable."""
+    """A sorted copy; with `axis=None`, flattened. It is stable, which suits every `kind`."""
+    _is_stable("sort", kind, stable)
     x, axis = _lanes("sort", x, axis)
     if descending:
         return _manipulation.flip(sort(_manipulation.flip(x, axis), axis), axis)
@@ -49,7 +50,7 @@ def argsort(
     if descending:
         backward = argsort(_manipulation.flip(x, axis), axis, kind, stable=stable)
         return x.shape[axis] - 1 - _manipulation.flip(backward, axis)
-    stable = stable is not False and kind not in ("quicksort", "heapsort")
+    stable = _is_stable("argsort", kind, stable)
     return _dispatch.apply("argsort", (x,), params_of(axis=axis, stable=stable))
 
 
@@ -70,6 +71,8 @@ def lexsort(keys: Sequence[Operand] | Tensor, axis: int = -1) -> Tensor:
     if not len(keys):
         raise ArgumentError("lexsort: give at least one key")
     first, *others = _dispatch.as_tensors(*keys)
+    if shapes := [key.shape for key in others if key.shape != first.shape]:
+        raise ShapeError(f"lexsort: keys of shapes {first.shape} and {shapes[0]} differ")
     order = argsort(first, axis)
     for key in others:
         again = argsort(_selection.take_along_axis(key, order, axis), axis)
@@ -94,6 +97,16 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
         order = argsort(_selection.take_along_axis(x, best, axis), axis, descending=largest)
         indices = _selection.take_along_axis(best, order, axis)
     return TopKResult(_selection.take_along_axis(x, indices, axis), indices)
+
+
+def _is_stable(op: str, kind: str | None, stable: bool | None) -> bool:
+    """Whether ties must keep their order. NumPy knows a `kind` by its first letter."""
+    letter = "s" if kind is None else str(kind)[:1].lower()
+    if letter not in ("q", "h", "m", "s"):
+        raise ArgumentError(
+            f"{op}: kind must be quicksort, heapsort, mergesort or stable, not {quote(kind)}"
+        )
+    return letter in "ms" and (stable is not False or kind is not None)
 
 
 def _lanes(op: str, x: Operand, axis: int | None) -> tuple[Tensor, int]:

@@ -19,9 +19,18 @@ from fartensor import (
     _sorting,
 )
 from fartensor._autograd.mode import no_grad
+from fartensor._conditions import provided, values_of
 from fartensor._tensor import Axis, Operand, Tensor
-from fartensor_protos.dtypes import FLOAT64, kind, narrowed, promote
-from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
+from fartensor_protos.dtypes import FLOAT64, DType, floating_or_double, kind, narrowed, promote
+from fartensor_protos.errors import (
+    ArgumentError,
+    DTypeError,
+    OutOfRangeError,
+    ShapeError,
+    UnsupportedError,
+    ZeroWeightsError,
+    quote,
+)
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
@@ -43,22 +52,39 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Any:
-    """The weighted mean; with `returned`, the sum of the weights too."""
+    """The weighted mean; with `returned`, the sum of the weights too.
+
+    Weights that sum to zero are a `ZeroDivisionError`: for a tensor, when the result is read.
+    """
     x = _dispatch.as_floating(_dispatch.as_tensor(x, beside=weights))
-    if weights is None and not returned:
-        return x.mean(axis, keepdims=keepdims)
-    w = _creation.ones_like(x) if weights is None else _dispatch.as_tensor(weights, beside=x)
-    if w.shape != x.shape:
-        axes = () if axis is None else _axes.axes_of("average", axis, x.ndim)
-        if w.shape != tuple(x.shape[i] for i in axes):
-            raise ArgumentError(
-                f"average: weights of shape {w.shape} do not suit axis {axis} of {x.shape}"
-            )
-        w = _manipulation.moveaxis(w[(..., *[None] * (x.ndim - w.ndim))], range(w.ndim), axes)
-    weighted = (x * w).sum(axis, keepdims=keepdims)
-    total = w.sum(axis, weighted.dtype, keepdims=keepdims)
-    mean = weighted / total
+    if weights is None:
+        mean = x.mean(axis, keepdims=keepdims)
+        count = prod(x.shape[i] for i in _axes.axes_of("average", axis, x.ndim))
+        return (mean, _creation.full_like(mean, count)[()]) if returned else mean
+    mean, total = _weighted_mean("average", x, weights, axis, keepdims)
     return (mean, _manipulation.broadcast_to(total, mean.shape).copy()) if returned else mean
+
+
+def _weighted_mean(
+    op: str, x: Tensor, weights: Operand, axis: Axis, keepdims: bool
+) -> tuple[Tensor, Tensor]:
+    """The mean, and the sum of the weights."""
+    w = _dispatch.as_tensor(weights, beside=x)
+    given, axes = values_of(weights, w), _axes.axes_of(op, axis, x.ndim)
+    summed = axes  # The same axes, as the weights have them.
+    if w.shape != x.shape:
+        if axis is None or w.shape != tuple(x.shape[i] for i in axes):
+            raise ArgumentError(
+                f"{op}: weights of shape {w.shape} do not suit axis {axis} of {x.shape}"
+            )
+        summed = tuple(range(w.ndim))
+        w = _manipulation.moveaxis(w[(..., *[None] * (x.ndim - w.ndim))], summed, axes)
+    weighted = (x * w).sum(axes, keepdims=keepdims)
+    total = w.sum(axes, weighted.dtype, keepdims=keepdims)
+    with np.errstate(all="ignore"):
+        nonzero = (total if isinstance(given, Tensor) else given.sum(summed, total.dtype)) != 0
+    total = provided(nonzero, total, ZeroWeightsError(f"{op}: the weights sum to zero"))
+    return weighted / total, total
 
 
 def median(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -86,18 +112,22 @@ def percentile(
 def order_statistic(
     op: str, x: Operand, q: Any, axis: Axis, method: Method | None, keepdims: bool
 ) -> Tensor:
-    """With no method, a median. An op whose name starts with "nan" leaves NaNs out."""
+    """A median has no method. An op whose name starts with "nan" leaves NaNs out."""
     x = _dispatch.as_tensor(x, beside=q)
-    if method not in (None, "linear", "midpoint", *_ROUNDINGS):
+    if "median" not in op and method not in ("linear", "midpoint", *_ROUNDINGS):
         raise UnsupportedError(f"{op}: there is no method {quote(method)}")
     if x.dtype.kind == "c":
         raise DTypeError(f"{op}: does not take {x.dtype}")
-    shares = _shares(op, q, x)
+    shares, precision = _shares(op, q, x)
+    if method == "linear" and precision.kind != "f":
+        method = "lower"  # The quantiles 0 and 1 are elements, and keep their dtype.
     axes = _axes.axes_of(op, axis, x.ndim)
     kept = [n for i, n in enumerate(x.shape) if i not in axes]
     lanes = _manipulation.moveaxis(x, axes, range(-len(axes), 0))
     lanes = lanes.reshape(*kept, prod(x.shape[i] for i in axes))
     if not lanes.shape[-1]:
+        if op in ("quantile", "percentile"):
+            raise OutOfRangeError(f"{op}: an empty axis of shape {x.shape} has no quantiles")
         lanes = _creation.full((*kept, 1), nan, _dispatch.as_floating(x).dtype, device=x.device)
     ranked = _sorting.sort(lanes)
 
@@ -106,20 +136,25 @@ def order_statistic(
         ((ranked == ranked).sum(-1, keepdims=True) - 1).clip(0) if skips else ranked.shape[-1] - 1
     )
     places = _manipulation.broadcast_to(shares.reshape(-1) * last, (*kept, shares.size))
-    result = _read_off(ranked, places, method, weak=isinstance(q, int | float))
+    weak = type(q) in (int, float)
+    result = _read_off(ranked, places, method, weak=weak)
+    if not weak and method not in _ROUNDINGS:
+        result = result.astype(narrowed(promote((x.dtype, precision)), x.device.dtypes), copy=False)
     if not skips and kind(ranked.dtype) == "f":
         result = _searching.where(_elementwise.isnan(ranked[..., -1:]), nan, result)
     shape = shares.shape + (_axes.collapsed(x.shape, axes) if keepdims else tuple(kept))
     return _manipulation.moveaxis(result, -1, 0).reshape(shape).copy()[()]
 
 
-def _shares(op: str, q: Any, x: Tensor) -> Tensor:
+def _shares(op: str, q: Any, x: Tensor) -> tuple[Tensor, DType]:
+    """`q` from 0 to 1, and the dtype that NumPy would have it in."""
     whole = 100 if "percentile" in op else 1
     with no_grad():
         values = np.asarray(q)
     if values.dtype.kind not in "biuf" or not ((values >= 0) & (values <= whole)).all():
         raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(values)}")
-    return _creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
+    shares = _creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
+    return shares, values.dtype if whole == 1 else floating_or_double(values.dtype)
 
 
 def _read_off(ranked: Tensor, places: Tensor, method: Method | None, *, weak: bool) -> Tensor:
@@ -162,15 +197,31 @@ def cov(
         centred = data - data.mean(1, keepdims=True)
         weighted, freedom = centred, _dispatch.as_tensor(data.shape[1] - lost, beside=data)
     else:
-        ones = _creation.ones(data.shape[1], device=data.device)
-        trust = ones if aweights is None else ones * aweights
-        weights = trust if fweights is None else trust * fweights
-        centred = data - average(data, 1, weights, keepdims=True)
+        counts = _observation_weights("fweights", fweights, data)
+        trust = _observation_weights("aweights", aweights, data)
+        weights = counts * trust
+        centred = data - _weighted_mean("cov", data, weights, 1, keepdims=True)[0]
         weighted, freedom = (
             centred * weights,
             weights.sum() - lost * (weights @ trust) / weights.sum(),
         )
     return (centred @ weighted.T.conj() / freedom.clip(0)).squeeze()
+
+
+def _observation_weights(name: str, given: Operand | None, data: Tensor) -> Tensor:
+    ones = _creation.ones(data.shape[1], device=data.device)
+    if given is None:
+        return ones
+    w = _dispatch.as_tensor(given, beside=data)
+    if w.shape != ones.shape:
+        raise ShapeError(f"cov: {name} of shape {w.shape} do not suit {len(ones)} observations")
+    if w.dtype.kind == "c":
+        raise DTypeError(f"cov: {name} must be real, not {w.dtype}")
+    values = values_of(given, w)
+    w = provided(~(values < 0), w, ArgumentError(f"cov: {name} must not be negative"))
+    if name == "fweights" and kind(w.dtype) == "f":
+        w = provided(values == values.round(), w, ArgumentError("cov: fweights must be whole"))
+    return ones * w
 
 
 def corrcoef(x: Operand, y: Operand | None = None, rowvar: bool = True) -> Tensor:

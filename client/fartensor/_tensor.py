@@ -293,7 +293,7 @@ class Tensor:
         """Sort in place."""
         if self._storage.copy_of:
             _chained.check_held("sort", self)
-        ranked = _sorting.sort(self, axis, kind=kind, stable=stable)
+        ranked = _sorting.sort(self, axis, kind, stable=stable)
         _recording.before_delivery(ranked, self)
         _indexing.assign(self, ranked, "sort")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fartensor import _cumulative, _dispatch, _elementwise, _formulas, _reductions, _selection
 from fartensor._tensor import Axis, Operand, Tensor
+from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops.selection import COMBINERS
 from fartensor_protos.ops.sequences import SCANS
 
@@ -47,10 +48,15 @@ def _reduce(
 
 
 def _accumulate(
-    scan: str, x: Operand, /, axis: int = 0, dtype: Any = None, out: Tensor | None = None
+    scan: str, x: Operand, /, axis: int | None = 0, dtype: Any = None, out: Tensor | None = None
 ) -> Tensor:
+    x = _dispatch.as_tensor(x)
+    if not x.ndim or (axis is None and x.ndim > 1):
+        raise ArgumentError(f"accumulate: give one axis of shape {x.shape}")
     return _cumulative.scan(scan, x, axis, dtype, out)
 
 
 def _subtract_at(x: Tensor, key: Any, values: Operand, /) -> None:
-    _selection.combine_at("add", x, key, (-_dispatch.as_tensor(values, beside=x)).astype(x.dtype))
+    _selection.check_combinable("subtract.at", x, values)
+    # They are converted first, since the negative of an unsigned one wraps in its own dtype.
+    _selection.combine_at("add", x, key, -_dispatch.as_tensor(values, beside=x).astype(x.dtype))

@@ -173,7 +173,7 @@ def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
 
 
 def _frequencies(counts: Tensor, n: int, d: float, dtype: DTypeLike | None) -> Tensor:
-    if n < 1 or not d:
+    if _axes.integers("fft.fftfreq", "n", n) < (1,) or not d:
         raise ArgumentError(f"fft.fftfreq: {n} samples that are {d} apart have no frequencies")
     frequencies = counts * (1.0 / (n * d))
     return frequencies if dtype is None else frequencies.astype(dtype, copy=False)

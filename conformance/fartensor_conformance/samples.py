@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fartensor import _dispatch
 from fartensor_conformance.oracle import awkward, in_double, ordinary
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
@@ -32,6 +33,10 @@ def _shaped(*shapes):
 
 def _one(dtype):
     return [awkward(dtype)]
+
+
+def _required(xp, dtype, holds):
+    return holds if xp is np else _dispatch.apply("require", (holds,), (("reason", "unmet"),))
 
 
 def _every_pair(dtype):
@@ -211,6 +216,7 @@ SAMPLES |= {
         Sample(lambda xp, dtype, x: xp.flatnonzero(x.T), _shaped((70, 90)), kinds="bi"),
         Sample(_named("flatnonzero"), _one),
     ],
+    "require": [Sample(_required, lambda dtype: [np.array(True)], kinds="b")],
     "searchsorted": [
         Sample(_named("searchsorted", side=side), _sorted_and_sought) for side in ("left", "right")
     ],

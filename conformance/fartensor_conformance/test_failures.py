@@ -67,6 +67,13 @@ def test_a_negative_power_of_integers_is_an_error_and_writes_nothing(device):
         assert np.array_equal(x.numpy(), bases)
 
 
+def test_a_condition_that_does_not_hold_is_an_error(device):
+    require(device, "require", "all", "where", "multiply", "divide", "sum", dtype="float32")
+    x = ft.asarray(np.float32([1, -1]))
+    with pytest.raises(ZeroDivisionError, match="the weights sum to zero"):
+        ft.average(x, weights=x).numpy()
+
+
 def test_a_tensor_past_the_limit_is_refused_and_the_session_goes_on(device):
     with pytest.raises(ft.OutOfMemoryError):
         ft.zeros(device.memory_limit + 1, bool).numpy()

@@ -34,6 +34,10 @@ class ArgumentError(Error, ValueError, TypeError):
     """An argument has a value or a type that the op cannot take."""
 
 
+class ZeroWeightsError(ArgumentError, ZeroDivisionError):
+    """The weights of a mean sum to zero."""
+
+
 class ProtocolError(Error, ValueError):
     """A message is malformed, or the two sides do not speak the same protocol."""
 

@@ -9,6 +9,7 @@ from fartensor_backends.cpu.kernels import Array, accumulator, allocating, conve
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BOOL, INT64
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.conditions import check_condition
 from fartensor_protos.ops.selection import check_count, check_indices, selected_shape
 
 
@@ -68,6 +69,15 @@ def _flatnonzero(bound: Bound) -> Kernel:
     return allocating(
         bound, find, lambda x: converted(x, BOOL) + x.size * (not x.flags.c_contiguous)
     )
+
+
+@serves("require")
+def _require(bound: Bound) -> Kernel:
+    def run(holds: Array, out: Array) -> None:
+        check_condition(bound, holds)
+        out[...] = True
+
+    return Kernel(run)
 
 
 @serves("searchsorted")

@@ -20,6 +20,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BOOL, INT64, DType, name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.arguments import broadcast
+from fartensor_protos.ops.conditions import check_condition
 from fartensor_protos.ops.selection import check_count, check_indices, selected_shape
 from fartensor_protos.spec import Shape, Spec
 
@@ -149,6 +150,14 @@ def _flatnonzero(gpu: Gpu, bound: Bound) -> Kernel:
     return Kernel(run, lambda x: given.size + counted.nbytes + scans.workspace(counted, 0))
 
 
+def _require(gpu: Gpu, bound: Bound) -> Kernel:
+    def run(holds: Operand, out: GpuArray) -> None:
+        check_condition(bound, value_of(gpu, holds) if isinstance(holds, GpuArray) else holds)
+        convert(gpu, holds, out)
+
+    return Kernel(run)
+
+
 def _searchsorted(gpu: Gpu, bound: Bound) -> Kernel:
     (keys, sought), loop = bound.inputs, name_of(bound.loop[0])
     left = bound.params["side"] == "left"
@@ -173,5 +182,6 @@ FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
     "take": _take,
     "put": _put,
     "flatnonzero": _flatnonzero,
+    "require": _require,
     "searchsorted": _searchsorted,
 }

@@ -7,6 +7,7 @@ from fartensor._autograd import rules  # noqa: F401 (it fills the table)
 from fartensor._autograd.graph import Node, Patch, Place
 from fartensor._autograd.mode import recording
 from fartensor._tensor import Tensor
+from fartensor_protos.dtypes import widened
 
 
 def ancestry(roots: Iterable[Place], since: int = 0) -> list[Node]:
@@ -115,7 +116,7 @@ def _fitted(g: Tensor, place: Place) -> Tensor:
     if g.shape != shape:
         added = g.ndim - len(shape)
         spread = [added + i for i, n in enumerate(shape) if n != g.shape[added + i]]
-        g = g.sum((*range(added), *spread), keepdims=bool(spread))
+        g = g.sum((*range(added), *spread), widened(g.dtype), keepdims=bool(spread))
         g = g if g.shape == shape else g.reshape(shape)
     if g.dtype != dtype or g.device is not place.device:
         g = ft.astype(g, dtype, copy=False, device=place.device)

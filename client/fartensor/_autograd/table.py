@@ -142,7 +142,7 @@ def define_variant(name: str, param: tuple[str, Value], *pullbacks: Callable[...
 
 _WITHOUT_OPERANDS = "arange eye zeros"
 _WITH_DISCRETE_RESULTS = """
-    all any argmax argmin argpartition argsort count_nonzero flatnonzero gcd searchsorted
+    all any argmax argmin argpartition argsort count_nonzero flatnonzero gcd require searchsorted
     bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
     isfinite isinf isnan logical_and logical_not logical_or logical_xor signbit
 """

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from types import EllipsisType
 
 from numpy.typing import DTypeLike
 
-from fartensor import _creation, _dispatch, _dtypes, _linear_algebra, _manipulation, _searching
+from fartensor import (
+    _axes,
+    _creation,
+    _dispatch,
+    _dtypes,
+    _linear_algebra,
+    _manipulation,
+    _searching,
+)
 from fartensor._autograd.pseudo_inverse import record_pseudo_inverse
 from fartensor._autograd.recording import place_of
 from fartensor._formulas import squared_sizes
 from fartensor._tensor import Operand, Tensor
 from fartensor.linalg._factorisations import adjoint, inv, svd, svdvals
-from fartensor_protos.errors import MatrixShapeError, ShapeError
+from fartensor_protos.dtypes import FLOAT64, floating_or_double, real_part, widened
+from fartensor_protos.errors import ArgumentError, MatrixShapeError, ShapeError
+
+_PINV_CUTOFF = 1e-15
 
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Tensor:
@@ -36,16 +48,20 @@ def outer(x1: Operand, x2: Operand, /) -> Tensor:
 
 def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
     """The product of several matrices, from left to right."""
-    return reduce(_linear_algebra.dot, _dispatch.as_tensors(*arrays))
+    tensors = _dispatch.as_tensors(*arrays)
+    ranks = [x.ndim for x in tensors]
+    if len(ranks) < 2 or (len(ranks) > 2 and not ({*ranks} <= {1, 2} and 1 not in ranks[1:-1])):
+        raise MatrixShapeError(
+            "linalg.multi_dot: takes two or more matrices, of which the first and the last may be "
+            f"vectors, not shapes {[x.shape for x in tensors]}"
+        )
+    return reduce(_linear_algebra.dot, tensors)
 
 
 def matrix_power(x: Operand, n: int, /) -> Tensor:
     """Square matrices to an integer power. For a negative one, it waits as `inv` does."""
-    x = _dispatch.as_tensor(x)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise MatrixShapeError(
-            f"linalg.matrix_power: shape {x.shape} is not that of square matrices"
-        )
+    x = _square("linalg.matrix_power", x)
+    (n,) = _axes.integers("linalg.matrix_power", "n", n)
     if n < 0:
         return matrix_power(inv(x), -n)
     if n == 0:
@@ -64,12 +80,19 @@ def matrix_rank(
     *,
     rtol: Operand | None = None,
 ) -> Tensor:
-    """How many singular values pass `tol`, or `rtol` times the largest; by default, rounding."""
+    """How many singular values pass `tol`, or `rtol` times the largest; by default, rounding.
+
+    With `hermitian`, only the lower triangle is read.
+    """
+    if tol is not None and rtol is not None:
+        raise ArgumentError("linalg.matrix_rank: give tol or rtol, not both")
     x = _dispatch.as_tensor(x)
-    values = svdvals(x if x.ndim > 1 else x.reshape(1, -1))
+    if x.ndim < 2:
+        return x.any().astype(_dispatch.index_dtype(x))
+    values = svdvals(_mirrored("linalg.matrix_rank", x) if hermitian else x)
     if tol is not None:
         return (values > _dispatch.as_tensor(tol, beside=x)[..., None]).sum(-1)
-    return _significant(x, values, rtol).sum(-1)
+    return _significant(values, _rounding(x) if rtol is None else rtol).sum(-1)
 
 
 def pinv(
@@ -78,15 +101,25 @@ def pinv(
     rcond: Operand | None = None,
     hermitian: bool = False,
     *,
-    rtol: Operand | None = None,
+    rtol: Operand | EllipsisType | None = ...,
 ) -> Tensor:
     """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero.
 
-    NumPy calls that `rcond`. By default it is the size of the rounding errors.
+    NumPy also calls that `rcond`. It is 1e-15 by default; `rtol=None` asks for the size of the
+    dtype's rounding errors. With `hermitian`, only the lower triangle is read.
     """
-    x = _dispatch.as_tensor(x)
-    u, values, vh = svd(x, full_matrices=False)
-    return _pseudo_inverse(x, u, values, vh, rtol if rcond is None else rcond)
+    if rcond is not None and rtol is not ...:
+        raise ArgumentError("linalg.pinv: give rcond or rtol, not both")
+    x = _dispatch.as_floating(x)
+    wide = _in_double(_mirrored("linalg.pinv", x) if hermitian else x)
+    if rcond is None and rtol is ...:
+        # Without double precision, so low a cut-off would let the SVD's own errors through.
+        rcond = _PINV_CUTOFF if real_part(wide.dtype) == FLOAT64 else _rounding(wide)
+    elif rcond is None and rtol is not ...:
+        rcond = rtol
+    u, values, vh = svd(wide, full_matrices=False)
+    kept = _significant(values, _rounding(x) if rcond is None else rcond)
+    return _pseudo_inverse(wide, u, values, vh, kept).astype(x.dtype, copy=False)
 
 
 def lstsq(
@@ -101,36 +134,54 @@ def lstsq(
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise MatrixShapeError(f"linalg.lstsq: shapes {a.shape} and {b.shape} are not a system")
     dtype = _dtypes.result_type(*[_dispatch.as_floating(x[:0]) for x in (a, b)])
-    a, sides = a.astype(dtype, copy=False), b if b.ndim == 2 else b[:, None]
+    a, sides = _in_double(a.astype(dtype, copy=False)), b if b.ndim == 2 else b[:, None]
     u, values, vh = svd(a, full_matrices=False)
-    rtol = _dtypes.finfo(dtype).eps if rcond is not None and rcond < 0 else rcond
-    kept, closed = _significant(a, values, rtol), _has_real_gradient(a)
+    if rcond is None:
+        rcond = _rounding(a)
+    elif not 0 < rcond < 1:
+        rcond = _dtypes.finfo(a).eps / 2  # As LAPACK has it.
+    kept, closed = _significant(values, rcond), _has_real_gradient(a)
     left, scales, right = (part.detach() if closed else part for part in (u, values, vh))
     x = adjoint(right) @ _divided(adjoint(left) @ sides, scales[:, None], kept[:, None])
     if closed:  # This adds zero: a product with the inverse itself would be less accurate.
-        inverse = _pseudo_inverse(a, u, values, vh, rtol)
+        inverse = _pseudo_inverse(a, u, values, vh, kept)
         x = x + (inverse - inverse.detach()) @ sides
-    x, rank = x.astype(dtype, copy=False), kept.sum()
+    rank = kept.sum()
     determined = a.shape[0] > a.shape[1] and int(rank) == a.shape[1]
     residuals = squared_sizes(sides - a @ x).sum(0) if determined else values[:0].copy()
-    return x if b.ndim == 2 else x[:, 0], residuals.astype(values.dtype, copy=False), rank, values
+    residuals, values = (y.astype(real_part(dtype), copy=False) for y in (residuals, values))
+    return (x if b.ndim == 2 else x[:, 0]).astype(dtype, copy=False), residuals, rank, values
+
+
+def _square(op: str, given: Operand) -> Tensor:
+    x = _dispatch.as_tensor(given)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise MatrixShapeError(f"{op}: shape {x.shape} is not that of square matrices")
+    return x
+
+
+def _mirrored(op: str, x: Tensor) -> Tensor:
+    """The Hermitian matrices that have the lower triangles of `x`."""
+    below = _creation.tril(_square(op, x), -1)
+    return below + adjoint(below) + _creation.triu(_creation.tril(x.real))
+
+
+def _in_double(x: Tensor) -> Tensor:
+    """NumPy factorises single precision in double, and its cut-offs count on that."""
+    return x if x.dtype != widened(x.dtype) else _dispatch.as_double(x)  # `svd` refuses halves.
 
 
 def _has_real_gradient(x: Tensor) -> bool:
     return x.dtype.kind != "c" and place_of(x) is not None
 
 
-def _pseudo_inverse(
-    x: Tensor, u: Tensor, values: Tensor, vh: Tensor, rtol: Operand | None
-) -> Tensor:
-    kept = _significant(x, values, rtol)
+def _pseudo_inverse(x: Tensor, u: Tensor, values: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
     inverse = adjoint(vh) @ (_divided(1, values, kept)[..., None] * adjoint(u))
     if not _has_real_gradient(x):
         return inverse
-    if rtol is not None:  # What is inverted is `x` less the part that is cut off, which moves too.
-        cut = _searching.where(_significant(x, values, None) & ~kept, values, 0)
-        x = x - u * cut[..., None, :] @ vh
-    return record_pseudo_inverse(x, inverse.detach())
+    # What is inverted is `x` less the part that is cut off, which moves too.
+    cut = _searching.where(_significant(values, _rounding(x)) & ~kept, values, 0)
+    return record_pseudo_inverse(x - u * cut[..., None, :] @ vh, inverse.detach())
 
 
 def _divided(x: Operand, values: Tensor, kept: Tensor) -> Tensor:
@@ -138,7 +189,11 @@ def _divided(x: Operand, values: Tensor, kept: Tensor) -> Tensor:
     return _searching.where(kept, x / _searching.where(kept, values, 1), 0)
 
 
-def _significant(x: Tensor, values: Tensor, rtol: Operand | None) -> Tensor:
-    """Which of the singular values of `x` are not as good as zero."""
-    rtol = max(x.shape[-2:], default=1) * _dtypes.finfo(values).eps if rtol is None else rtol
-    return values > values[..., :1] * _dispatch.as_tensor(rtol, beside=x)[..., None]
+def _rounding(x: Tensor) -> float:
+    """The share of the largest singular value that rounding the elements of `x` can add to any."""
+    return max(x.shape[-2:], default=1) * _dtypes.finfo(floating_or_double(x.dtype)).eps
+
+
+def _significant(values: Tensor, rtol: Operand) -> Tensor:
+    """Which singular values are not as good as zero."""
+    return values > values[..., :1] * _dispatch.as_tensor(rtol, beside=values)[..., None]

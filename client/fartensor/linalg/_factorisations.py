@@ -53,7 +53,10 @@ def eigvalsh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> Tensor:
 
 
 def eig(x: Operand, /) -> EigResult:
-    """The eigenvalues and eigenvectors of square matrices. Both are always complex."""
+    """The eigenvalues and eigenvectors of square matrices. Both are always complex.
+
+    That is the standard's rule. `numpy.linalg.eig(t)` waits, and makes them real if it can.
+    """
     return EigResult(*_factors("linalg.eig", x))
 
 

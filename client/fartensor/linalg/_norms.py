@@ -5,11 +5,11 @@ from __future__ import annotations
 from math import inf
 from typing import Literal, TypeAlias
 
-from fartensor import _axes, _dispatch, _manipulation, _searching
+from fartensor import _axes, _creation, _dispatch, _manipulation, _searching
 from fartensor._autograd.recording import place_of
 from fartensor._formulas import squared_sizes
 from fartensor._tensor import Axis, Operand, Tensor
-from fartensor.linalg._factorisations import inv, svdvals
+from fartensor.linalg._factorisations import inv, slogdet, svdvals
 from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
 
@@ -76,8 +76,15 @@ def norm(
 
 
 def cond(x: Operand, /, p: Order | None = None) -> Tensor:
-    """The condition number, by default in the 2-norm."""
-    if p is not None and p not in (2, -2):
-        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
-    values = svdvals(x)
-    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    """The condition number, by default in the 2-norm. That of a singular matrix is infinite."""
+    x = _dispatch.as_floating(x)
+    if 0 in x.shape[-2:]:
+        raise MatrixShapeError(f"linalg.cond: matrices of shape {x.shape} have no elements")
+    if p is None or p in (2, -2):
+        values = svdvals(x)
+        ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        return _searching.where(values[..., 0] == 0, inf, ratio)
+    singular = slogdet(x.detach()).sign == 0
+    identity = _creation.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+    inverse = inv(_searching.where(singular[..., None, None], identity, x), check=False)
+    return _searching.where(singular, inf, matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p))

@@ -14,8 +14,9 @@ from fartensor.nn import functional as F
 from fartensor.nn._layers import Linear
 from fartensor.nn._module import Module
 from fartensor.nn._weights import blank, fill_normal, fill_uniform
-from fartensor.nn.functional._attention import attention_weights, checked_mask
+from fartensor.nn.functional._attention import attend, checked_mask
 from fartensor.nn.functional._layers import check_probability
+from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, ShapeError
 
 _NAME = "MultiheadAttention"
@@ -95,12 +96,16 @@ class MultiheadAttention(Module):
             bias = ft.concat([bias, added], -1)
 
         dropout = self.dropout if self.training else 0.0
-        weights = attention_weights(self._heads(q), self._heads(k), bias, dropout, None)
-        output = self.out_proj((weights @ self._heads(v)).swapaxes(1, 2).reshape(q.shape))
+        output, weights = attend(
+            self._heads(q), self._heads(k), self._heads(v), bias, dropout, None
+        )
+        output = self.out_proj(output.swapaxes(1, 2).reshape(q.shape))
         output = output[0] if not batched else output if self.batch_first else output.swapaxes(0, 1)
         if not need_weights:
             return output, None
-        weights = weights.mean(1) if average_attn_weights else weights
+        weights = (weights.mean(1) if average_attn_weights else weights).astype(
+            output.dtype, copy=False
+        )
         return output, weights if batched else weights[0]
 
     def _batch_first(self, given: list[Tensor]) -> list[Tensor]:
@@ -134,7 +139,9 @@ class MultiheadAttention(Module):
             x = checked_mask(_NAME, given, q)
             if x.shape not in shapes:
                 raise ShapeError(f"{_NAME}: {name} has shape {x.shape}, not {shapes[0]}")
-            return (ft.where(x, -inf, 0) if x.dtype == bool else x).astype(q.dtype, copy=False)
+            return (ft.where(x, -inf, 0) if x.dtype == bool else x).astype(
+                widened(q.dtype), copy=False
+            )
 
         bias = None
         if mask is None and causal:

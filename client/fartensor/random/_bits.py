@@ -22,6 +22,8 @@ Drawn: TypeAlias = Tensor | Any
 Parameter: TypeAlias = Tensor | NDArray[Any]
 """One that is on the host stays there until it has been checked."""
 
+_SEED_WORDS = 8
+
 
 class BitGenerator:
     """A generator's state, which lives on one device."""
@@ -132,6 +134,14 @@ def checked_state(state: Any, *, legacy: bool) -> dict[str, Any]:
         new = np.random.PCG64(0)
         new.state = state
         return unpack_state(pack_state(new.state))
+
+
+def move_on(source: np.random.BitGenerator) -> None:
+    """Give NumPy's object a new stream, now that a device has its old one and would repeat it.
+
+    The new one is seeded from the old. A jump would land where the user's own `jumped` does.
+    """
+    source.state = type(source)(source.random_raw(_SEED_WORDS)).state
 
 
 def seed_of(seed: Any) -> Any:

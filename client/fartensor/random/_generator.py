@@ -12,7 +12,7 @@ from fartensor._creation import DeviceLike
 from fartensor._prepare import plain
 from fartensor._tensor import Operand, Tensor
 from fartensor.random import _integers, _multivariate, _picking
-from fartensor.random._bits import BitGenerator, Drawn, Size, naming, seed_of
+from fartensor.random._bits import BitGenerator, Drawn, Size, move_on, naming, seed_of
 from fartensor.random._distributions import Distributions
 from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import DeviceError, DTypeError, ShapeError, UnsupportedError
@@ -22,7 +22,8 @@ from fartensor_protos.ops.random import drawn_shape
 class Generator(Distributions):
     """Draws on one device, without waiting. Get one from `default_rng`.
 
-    It starts from a copy of the state of NumPy's `PCG64`, and on the CPU gives NumPy's numbers.
+    It takes over the stream of NumPy's `PCG64`, which goes on with another. On the CPU it gives
+    NumPy's numbers.
     """
 
     def __init__(self, bit_generator: np.random.BitGenerator, *, device: DeviceLike = None) -> None:
@@ -32,6 +33,7 @@ class Generator(Distributions):
         self.bit_generator = BitGenerator(bit_generator.state, _connect.resolve_device(device))
         """Its `state` can be read and set."""
         self._seeds: Any = bit_generator.seed_seq
+        move_on(bit_generator)
 
     @property
     def _bits(self) -> BitGenerator:
@@ -99,7 +101,7 @@ class Generator(Distributions):
         *,
         method: Literal["svd", "eigh", "cholesky"] = "svd",
     ) -> Tensor:
-        """Normal vectors. There is no warning for a `cov` that is a tensor, as that would wait."""
+        """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
         with naming("multivariate_normal"):
             return _multivariate.multivariate_normal(
                 self._bits, mean, cov, size, check_valid, tol, method
@@ -153,7 +155,8 @@ def default_rng(seed: Any = None, *, device: DeviceLike = None) -> Generator:
 
     Args:
         seed: None for a fresh one, an integer of any size, a sequence of them, or a `SeedSequence`.
-            A `Generator` is returned as it is. NumPy's `Generator` or `PCG64` is copied.
+            A `Generator` is returned as it is. NumPy's `Generator` or `PCG64` hands over its
+            stream, and goes on with another.
     """
     if isinstance(seed, Generator):
         if (

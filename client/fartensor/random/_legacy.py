@@ -16,6 +16,7 @@ from fartensor.random._bits import (
     Drawn,
     Size,
     checked_state,
+    move_on,
     naming,
     or_number,
     seed_of,
@@ -97,7 +98,7 @@ class RandomState(Distributions):
         check_valid: Literal["warn", "raise", "ignore"] = "warn",
         tol: float = 1e-8,
     ) -> Tensor:
-        """Normal vectors. There is no warning for a `cov` that is a tensor, as that would wait."""
+        """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
         with naming("multivariate_normal"):
             return _multivariate.multivariate_normal(
                 self._bits, mean, cov, size, check_valid, tol, "svd"
@@ -125,4 +126,7 @@ def _seeded(seed: Any) -> dict[str, Any]:
     if isinstance(seed, np.random.BitGenerator) and not isinstance(seed, np.random.MT19937):
         raise UnsupportedError(f"random.seed: takes an MT19937, not a {type(seed).__name__}")
     with naming("seed"):
-        return dict(np.random.RandomState(seed_of(seed)).get_state(legacy=False))
+        state = dict(np.random.RandomState(seed_of(seed)).get_state(legacy=False))
+    if isinstance(seed, np.random.MT19937):
+        move_on(seed)
+    return state

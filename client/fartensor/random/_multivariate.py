@@ -32,7 +32,7 @@ def multivariate_normal(
         raise LinAlgError(str(error)) from None
     if check_valid == "raise":
         bits.require(valid, "covariance")
-    elif check_valid == "warn" and not isinstance(valid, Tensor) and not valid:
+    elif check_valid == "warn" and not valid:
         warnings.warn(DOMAINS["covariance"].demand, RuntimeWarning, _USERS_FRAME)
     # The last bits of the product depend on the layout, so it is NumPy's.
     factor = bits.operand(factor) if bits.legacy else bits.operand(factor).T

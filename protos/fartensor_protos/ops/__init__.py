@@ -1,6 +1,7 @@
 """The op table, and the rules that give each op's results from its operands' shapes and dtypes."""
 
 from fartensor_protos.ops import (
+    conditions,
     creation,
     elementwise,
     joining,
@@ -35,6 +36,7 @@ __all__ = [
     "bind_view",
     "check_fits",
     "check_writable",
+    "conditions",
     "creation",
     "elementwise",
     "joining",

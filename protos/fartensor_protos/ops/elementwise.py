@@ -93,6 +93,11 @@ _binary("bitwise_and bitwise_or bitwise_xor", _INTEGERS, common_dtype)
 _binary("bitwise_left_shift bitwise_right_shift", _INTEGERS, _bool_as_int8)
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+PREDICATES = frozenset(
+    {*COMPARISONS, "isfinite", "isinf", "isnan", "signbit"}
+    | {f"logical_{name}" for name in ("and", "not", "or", "xor")}
+)
+"""The ops that give bools, whatever they are given."""
 
 
 @define(Kind.ELEMENTWISE, *COMPARISONS)

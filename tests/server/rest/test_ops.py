@@ -62,6 +62,7 @@ CALLS = {
     "random.standard_normal": ([SEED], rng().standard_normal()),
     "random.standard_t": ([SEED, 2, 3], rng().standard_t(2, 3)),
     "reinterpret": ([A, "int64"], X.view("int64")),
+    "require": ([True, "unmet"], True),
     "reshape": ([A, [-1]], X.ravel()),
     "searchsorted": ([[1, 3], 2], 1),
     "sliding_window": ([[1, 2, 3], 2], [[1, 2], [2, 3]]),

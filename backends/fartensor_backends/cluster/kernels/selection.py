@@ -15,6 +15,7 @@ from fartensor_backends.cluster.tiles import Tile, apply, integer
 from fartensor_backends.cluster.worker import routing
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.arguments import broadcast
+from fartensor_protos.ops.conditions import check_condition
 from fartensor_protos.ops.selection import check_count, selected_shape
 
 
@@ -109,6 +110,13 @@ def _put(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
                 old = changed.get(place) or target[place].read()
                 changed[place] = apply("put", old, own, *share.indices, **bound.params)
     target.write(changed.items())
+
+
+@serves("require")
+def _require(stream: ClusterStream, bound: Bound, holds: Operand, out: ClusterArray) -> None:
+    tile = as_array(holds, out.chunking).read()
+    check_condition(bound, *stream.fetch([tile]))
+    out.write([((), tile)])
 
 
 @serves("flatnonzero")

@@ -8,9 +8,11 @@ import fartensor as ft
 from fartensor._dispatch import as_tensor, as_tensors
 from fartensor._tensor import Operand, Tensor
 from fartensor.nn.functional._layers import dropout
+from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+from fartensor_protos.ops.arguments import broadcasts_to
 
 _NAME = "scaled_dot_product_attention"
 
@@ -43,16 +45,29 @@ def scaled_dot_product_attention(
             raise ArgumentError(f"{_NAME}: give attn_mask or is_causal=True, not both")
         queries, keys = (ft.arange(x.shape[-2], device=q.device) for x in (q, k))
         mask = queries[:, None] >= keys
-    return attention_weights(q, k, mask, dropout_p, scale) @ v
+    return attend(q, k, v, mask, dropout_p, scale)[0]
 
 
-def attention_weights(
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_p: float, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    """The output, and the weights. Those of halves are left in float32."""
+    weights = _weights(in_single(q), in_single(k), mask, dropout_p, scale)
+    output, dtype = weights @ in_single(v), ft.result_type(q, k, v)
+    return output.astype(dtype, copy=False) if kind(dtype) == "f" else output, weights
+
+
+def _weights(
     q: Tensor, k: Tensor, mask: Tensor | None, dropout_p: float, scale: float | None
 ) -> Tensor:
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else setting(_NAME, "scale", scale)
     scores = (q * scale) @ k.mT
     if mask is None:
         return dropout(ft.softmax(scores), dropout_p)
+    if not broadcasts_to(mask.shape, scores.shape):
+        raise ShapeError(
+            f"{_NAME}: a mask of shape {mask.shape} does not suit scores of shape {scores.shape}"
+        )
     if mask.dtype == bool:
         allowed, scores = mask, ft.where(mask, scores, -inf)
     else:

@@ -12,8 +12,8 @@ from fartensor._dispatch import as_floating, as_tensor, as_tensors, index_dtype
 from fartensor._tensor import Operand, ShapeLike, Tensor
 from fartensor.nn._weights import uniform_like
 from fartensor.nn.functional._activations import applied
+from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
-from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 
 
@@ -41,9 +41,10 @@ def embedding(input: Operand, weight: Operand, padding_idx: int | None = None) -
         raise ShapeError(f"embedding: a weight of shape {table.shape} is not a matrix")
     ids = as_indices("embedding", input, table, len(table))
     rows = ft.take(table, ids, 0)
-    if padding_idx is None or not rows.requires_grad:
+    padding = None if padding_idx is None else padding_row(padding_idx, len(table))
+    if padding is None or not rows.requires_grad:
         return rows
-    return ft.where((ids == padding_row(padding_idx, len(table)))[..., None], rows.detach(), rows)
+    return ft.where((ids == padding)[..., None], rows.detach(), rows)
 
 
 def layer_norm(
@@ -58,13 +59,19 @@ def layer_norm(
     shape = _axes.integers("layer_norm", "normalized_shape", normalized_shape)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: shape {x.shape} does not end in {shape}")
-    axes, wide = tuple(range(-len(shape), 0)), x.astype(widened(x.dtype), copy=False)
+    scale, shift = (None if given is None else as_tensor(given, x) for given in (weight, bias))
+    affine = [part for part in (scale, shift) if part is not None]
+    if wrong := [part.shape for part in affine if part.shape != shape]:
+        raise ShapeError(
+            f"layer_norm: a weight or a bias of shape {wrong[0]} does not suit {shape}"
+        )
+    axes, wide = tuple(range(-len(shape), 0)), in_single(x)
     centred = wide - wide.mean(axes, keepdims=True)
     eps = setting("layer_norm", "eps", eps)
     y = centred * ft.sqrt((centred**2).mean(axes, keepdims=True) + eps) ** -1
-    y = y.astype(x.dtype, copy=False)
-    y = y if weight is None else y * weight
-    return y if bias is None else y + bias
+    y = y if scale is None else y * scale
+    y = y if shift is None else y + shift
+    return y.astype(ft.result_type(x, *affine), copy=False)
 
 
 def dropout(input: Operand, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -77,7 +84,7 @@ def dropout(input: Operand, p: float = 0.5, training: bool = True, inplace: bool
     if not (training and p):
         return as_tensor(input)
     scale = 1 / (1 - p) if p < 1 else 0.0
-    return applied(lambda x: ft.where(uniform_like(x) < p, 0, x * scale), input, inplace)
+    return applied("dropout", lambda x: ft.where(uniform_like(x) < p, 0, x * scale), input, inplace)
 
 
 def check_probability(op: str, p: float) -> None:

@@ -3,32 +3,39 @@
 from __future__ import annotations
 
 import warnings
-from math import exp
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 import fartensor as ft
+from fartensor._conditions import provided, values_of
 from fartensor._dispatch import as_floating, as_tensor, as_tensors
 from fartensor._tensor import Operand, Tensor
 from fartensor.nn.functional._activations import logsigmoid
 from fartensor.nn.functional._layers import as_indices, check_probability
+from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
-from fartensor_protos.dtypes import kind, widened
+from fartensor_protos.dtypes import DType, kind, widened
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
+from fartensor_protos.ops.arguments import broadcasts_to
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
-_LOWEST_LOG = -100.0
+# PyTorch's bounds for `binary_cross_entropy`: on a logarithm, and on the gradient's divisor.
+_LOWEST_LOG, _LEAST_DIVISOR = -100.0, 1e-12
 _USERS_FRAME = 3
 
 
 def mse_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The squared error."""
-    return _reduced("mse_loss", _error("mse_loss", input, target) ** 2, reduction)
+    error, dtype = _error("mse_loss", input, target)
+    return _reduced("mse_loss", error**2, reduction, dtype)
 
 
 def l1_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The absolute error."""
-    return _reduced("l1_loss", abs(_error("l1_loss", input, target)), reduction)
+    error, dtype = _error("l1_loss", input, target)
+    return _reduced("l1_loss", abs(error), reduction, dtype)
 
 
 def huber_loss(
@@ -38,7 +45,8 @@ def huber_loss(
     delta = setting("huber_loss", "delta", delta)
     if not delta > 0:
         raise ArgumentError(f"huber_loss: delta must be positive, not {delta}")
-    return _reduced("huber_loss", _huber(_error("huber_loss", input, target), delta), reduction)
+    error, dtype = _error("huber_loss", input, target)
+    return _reduced("huber_loss", _huber(error, delta), reduction, dtype)
 
 
 def smooth_l1_loss(
@@ -48,9 +56,9 @@ def smooth_l1_loss(
     beta = setting("smooth_l1_loss", "beta", beta)
     if not beta >= 0:
         raise ArgumentError(f"smooth_l1_loss: beta must not be negative, but is {beta}")
-    error = _error("smooth_l1_loss", input, target)
+    error, dtype = _error("smooth_l1_loss", input, target)
     losses = _huber(error, beta) / beta if beta else abs(error)
-    return _reduced("smooth_l1_loss", losses, reduction)
+    return _reduced("smooth_l1_loss", losses, reduction, dtype)
 
 
 def nll_loss(
@@ -67,8 +75,9 @@ def nll_loss(
     `weight` has a weight for each class, and the mean is weighted by it. A class that is out of
     range, and is not `ignore_index`, is an `OutOfRangeError`: for a tensor, at a later read.
     """
-    x = as_tensor(input, beside=target)
-    return _of_labels("nll_loss", x, target, weight, ignore_index, reduction, 0.0)
+    x = as_floating(as_tensor(input, beside=target))
+    loss = _of_labels("nll_loss", in_single(x), target, weight, ignore_index, reduction, 0.0)
+    return loss.astype(x.dtype, copy=False)
 
 
 def cross_entropy(
@@ -87,31 +96,50 @@ def cross_entropy(
     op = "cross_entropy"
     smoothing = setting(op, "label_smoothing", label_smoothing)
     check_probability(op, smoothing)
-    x = as_tensor(input, beside=target)
+    x = as_floating(as_tensor(input, beside=target))
     axis = _class_axis(op, x)
-    logs = ft.log_softmax(x, axis)
+    logs = ft.log_softmax(in_single(x), axis)
     if ft.shape(target) != x.shape:
-        return _of_labels(op, logs, target, weight, ignore_index, reduction, smoothing)
+        loss = _of_labels(op, logs, target, weight, ignore_index, reduction, smoothing)
+        return loss.astype(x.dtype, copy=False)
     wanted = as_tensor(target, x)
     if kind(wanted.dtype) != "f":
         raise DTypeError(
             f"{op}: a target of the input's shape holds probabilities, not {wanted.dtype}; "
             "convert it with astype, or leave out the axis of classes"
         )
+    if ignore_index >= 0:
+        raise ArgumentError(
+            f"{op}: ignore_index={ignore_index} needs a target of classes, not of probabilities"
+        )
+    dtype, wanted = ft.result_type(x, wanted), in_single(wanted)
     shares = wanted * (1 - smoothing) + smoothing / x.shape[axis] if smoothing else wanted
     # A class that is impossible and not wanted adds nothing, where the product would be NaN.
     logs = ft.where((shares == 0) & ft.isinf(logs), 0, logs)
-    return _reduced(op, -(_by_class(op, logs, weight) * shares).sum(axis), reduction)
+    return _reduced(op, -(_by_class(op, logs, weight) * shares).sum(axis), reduction, dtype)
 
 
 def binary_cross_entropy(
     input: Operand, target: Operand, weight: Operand | None = None, *, reduction: Reduction = "mean"
 ) -> Tensor:
-    """The cross-entropy of probabilities of "yes". No logarithm counts as less than -100."""
+    """The cross-entropy of probabilities of "yes". No logarithm counts as less than -100.
+
+    An input or a target outside 0 to 1 is an `ArgumentError`: for a tensor, at a later read.
+    """
     op = "binary_cross_entropy"
-    x, wanted = _alike(op, input, target)
-    losses = -(wanted * _bounded_log(x) + (1 - wanted) * _bounded_log(1 - x))
-    return _reduced(op, losses if weight is None else losses * weight, reduction)
+    x, wanted, dtype = _alike(op, input, target)
+    x = _probabilities(
+        input, x, f"{op}: an input is not from 0 to 1; for logits, use {op}_with_logits"
+    )
+    wanted = _probabilities(target, wanted, f"{op}: a target is not from 0 to 1")
+    # At the ends the logarithms have no gradient of use. PyTorch's is put in its place.
+    end, constant = x * (1 - x) < _LEAST_DIVISOR, x.detach()
+    inner = ft.where(end, constant, x)
+    yes, no = (ft.maximum(logs, _LOWEST_LOG) for logs in (ft.log(inner), ft.log1p(-inner)))
+    losses = -(wanted * yes + (1 - wanted) * no)
+    if x.requires_grad:
+        losses = losses + ft.where(end, (x - constant) * ((constant - wanted) / _LEAST_DIVISOR), 0)
+    return _reduced(op, _weighted(op, losses, weight), reduction, dtype)
 
 
 def binary_cross_entropy_with_logits(
@@ -124,10 +152,10 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, exact however large the logits are."""
     op = "binary_cross_entropy_with_logits"
-    x, wanted = _alike(op, input, target)
-    positive = wanted if pos_weight is None else wanted * pos_weight
+    x, wanted, dtype = _alike(op, input, target)
+    positive = _weighted(op, wanted, pos_weight)
     losses = -(positive * logsigmoid(x) + (1 - wanted) * logsigmoid(-x))
-    return _reduced(op, losses if weight is None else losses * weight, reduction)
+    return _reduced(op, _weighted(op, losses, weight), reduction, dtype)
 
 
 def kl_div(
@@ -138,33 +166,37 @@ def kl_div(
     log_target: bool = False,
 ) -> Tensor:
     """`target * (log(target) - input)`. With "batchmean" it is the mean divergence of a batch."""
-    x, given = as_tensors(input, target)
+    x, given, dtype = _pair(input, target)
     if log_target:
         losses = ft.exp(given) * (given - x)
     else:
         losses = given * (ft.log(ft.where(given == 0, 1, given)) - x)
     if reduction == "batchmean":
-        return losses.sum() / (len(x) if x.ndim else 1)
-    return _reduced("kl_div", losses, reduction)
+        return (losses.sum() / (len(x) if x.ndim else 1)).astype(dtype, copy=False)
+    return _reduced("kl_div", losses, reduction, dtype)
 
 
-def _reduced(op: str, losses: Tensor, reduction: Reduction) -> Tensor:
+def _reduced(op: str, losses: Tensor, reduction: Reduction, dtype: DType) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(
             f"{op}: reduction must be 'mean', 'sum' or 'none', not {quote(reduction)}"
         )
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.mean()
+    if reduction != "none":
+        losses = losses.sum() if reduction == "sum" else losses.mean()
+    return losses.astype(dtype, copy=False)
 
 
-def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
-    """Both as floats. Targets of bools or integers do not widen the loss."""
+def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
+    """Both as floats to compute in, and the loss's dtype, which bools and integers do not widen."""
     x, wanted = as_tensors(input, target)
     x = as_floating(x)
-    return x, wanted.astype(x.dtype) if kind(wanted.dtype) in "biu" else wanted
+    if kind(wanted.dtype) in "biu":
+        return in_single(x), wanted.astype(widened(x.dtype)), x.dtype
+    return in_single(x), in_single(wanted), ft.result_type(x, wanted)
 
 
-def _error(op: str, input: Operand, target: Operand) -> Tensor:
-    x, wanted = _pair(input, target)
+def _error(op: str, input: Operand, target: Operand) -> tuple[Tensor, DType]:
+    x, wanted, dtype = _pair(input, target)
     error = x - wanted
     if error.shape != x.shape:
         warnings.warn(
@@ -172,24 +204,35 @@ def _error(op: str, input: Operand, target: Operand) -> Tensor:
             f"{error.shape}; give them one shape",
             stacklevel=_USERS_FRAME,
         )
-    return error
+    return error, dtype
 
 
-def _alike(op: str, input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
-    x, wanted = _pair(input, target)
+def _alike(op: str, input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
+    x, wanted, dtype = _pair(input, target)
     if x.shape != wanted.shape:
         raise ShapeError(f"{op}: the input has shape {x.shape}, but the target {wanted.shape}")
-    return x, wanted
+    return x, wanted, dtype
+
+
+def _probabilities(given: Operand, x: Tensor, complaint: str) -> Tensor:
+    values = values_of(given, x)
+    with np.errstate(invalid="ignore"):  # Comparing a NaN of bfloat16 sets that flag.
+        return provided((values >= 0) & (values <= 1), x, ArgumentError(complaint))
+
+
+def _weighted(op: str, x: Tensor, weight: Operand | None) -> Tensor:
+    if weight is None:
+        return x
+    if not broadcasts_to(ft.shape(weight), x.shape):
+        raise ShapeError(
+            f"{op}: a weight of shape {ft.shape(weight)} does not suit an input of shape {x.shape}"
+        )
+    return x * as_tensor(weight, x).astype(x.dtype, copy=False)
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
     near = ft.clip(error, -delta, delta)
     return near * (error - near / 2)
-
-
-def _bounded_log(x: Tensor) -> Tensor:
-    vanishing = (x >= 0) & (x < max(exp(_LOWEST_LOG), ft.finfo(x).tiny))
-    return ft.where(vanishing, _LOWEST_LOG, ft.log(ft.where(vanishing, 1, x)))
 
 
 def _class_axis(op: str, x: Tensor) -> int:
@@ -237,6 +280,5 @@ def _of_labels(
         picked = picked * (1 - smoothing) + _by_class(op, logs, weight).mean(axis) * smoothing
     losses = ft.where(counted, -picked, 0)
     if reduction != "mean":
-        return _reduced(op, losses, reduction)
-    wide = widened(losses.dtype)
-    return (losses.sum(dtype=wide) / weights.sum(dtype=wide)).astype(losses.dtype, copy=False)
+        return _reduced(op, losses, reduction, losses.dtype)
+    return losses.sum() / weights.sum(dtype=losses.dtype)
