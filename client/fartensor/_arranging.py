@@ -71,6 +71,14 @@ def doubt(x: Tensor) -> Tensor:
     return x
 
 
+def doubt_unless_plain(x: Tensor, *operands: Tensor) -> Tensor:
+    """For a function whose result is row-major in NumPy too, if all its operands are."""
+    for operand in operands:
+        if operand._storage.unlike_numpy or _axis_order.is_permuted(_strides(operand)):
+            return doubt(x)
+    return x
+
+
 def check_known(op: str, x: Tensor, order: str) -> None:
     """Refuse an `order` that would make values depend on a layout which may not be NumPy's."""
     if x._storage.unlike_numpy and _has_order(x):

@@ -162,6 +162,15 @@ def as_double(x: Tensor) -> Tensor:
     return x.astype(narrowed(promote((x.dtype, FLOAT64)), x.device.dtypes), copy=False)
 
 
+def finished(x: Tensor) -> Tensor:
+    """A function's result, which it has put together by writes.
+
+    A failed write only marks its target, whose contents can be read once the failure is raised.
+    A copy has the failure for good, and moves no data.
+    """
+    return x.copy()
+
+
 def index_dtype(x: Tensor) -> DType:
     """The dtype of indices on the device of `x`."""
     return narrowed(INT64, x.device.dtypes)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike
 
-from fartensor import _dispatch, _dtypes, _manipulation
+from fartensor import _arranging, _dispatch, _dtypes, _manipulation
 from fartensor._outputs import deliver
 from fartensor._tensor import Tensor
 from fartensor_protos.dtypes import as_dtype, check_can_hold
@@ -67,7 +67,10 @@ def einsum(
         first, second = min(combinations(range(len(terms)), 2), key=result_size)
         needed = needed_besides(first, second)
         terms[first] = _contracted(terms[first], terms.pop(second), needed, lengths)
-    return deliver("einsum", terms[0].arranged(output)[()], out)
+    result = terms[0].arranged(output)[()]
+    if result._storage is not tensors[0]._storage:  # Else it is a view, as NumPy's is.
+        _arranging.doubt(result)
+    return deliver("einsum", result, out)
 
 
 def _split(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:

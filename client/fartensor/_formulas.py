@@ -113,7 +113,7 @@ def nan_to_num(
     With `copy=False` it works in place, and for a NumPy array that waits.
     """
     result = _dispatch.as_tensor(x)
-    result = result.copy() if copy else result
+    result = result.copy("K") if copy else result
     if result.dtype.kind not in "biu":
         largest = _dtypes.finfo(result).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf

@@ -187,7 +187,7 @@ def diag(v: Operand, /, k: int = 0) -> Tensor:
         raise ShapeError(f"diag: shape {v.shape} is that of neither a vector nor a matrix")
     matrix = _creation.zeros_like(v, shape=(len(v) + abs(k),) * 2)
     matrix.diagonal(k)[...] = v
-    return matrix
+    return _dispatch.finished(matrix)
 
 
 def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:

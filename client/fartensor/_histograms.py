@@ -133,11 +133,13 @@ def _histogram(
 
 def _tally(op: str, slots: Tensor, weights: Operand | None, length: int) -> Tensor:
     if weights is None:
-        return _selection.scatter_add(_creation.zeros_like(slots, shape=length), slots, 1)
+        counts = _creation.zeros_like(slots, shape=length)
+        return _dispatch.finished(_selection.scatter_add(counts, slots, 1))
     w = _dispatch.as_tensor(weights, beside=slots)
     if w.shape != slots.shape:
         raise ShapeError(
             f"{op}: weights of shape {w.shape} do not suit data of shape {slots.shape}"
         )
     dtype = narrowed(promote([FLOAT64, w.dtype]), w.device.dtypes)
-    return _selection.scatter_add(_creation.zeros_like(w, dtype, shape=length), slots, w)
+    totals = _creation.zeros_like(w, dtype, shape=length)
+    return _dispatch.finished(_selection.scatter_add(totals, slots, w))

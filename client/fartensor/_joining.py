@@ -9,7 +9,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fartensor import _axes, _creation, _dispatch, _dtypes, _manipulation, _selection, _transfer
+from fartensor import (
+    _arranging,
+    _axes,
+    _creation,
+    _dispatch,
+    _dtypes,
+    _manipulation,
+    _selection,
+    _transfer,
+)
 from fartensor._outputs import deliver
 from fartensor._prepare import params_of
 from fartensor._tensor import Operand, ShapeLike, Tensor
@@ -150,7 +159,8 @@ def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
     places = _places("delete", obj, x.shape[axis], end_too=False)
     if places.size == 1:
         return concat(array_split(x, [places.item(), places.item() + 1], axis)[::2], axis)
-    return _selection.take(x, np.delete(np.arange(x.shape[axis]), places), axis)
+    kept = _selection.take(x, np.delete(np.arange(x.shape[axis]), places), axis)
+    return _arranging.doubt(kept) if axis else kept  # NumPy indexes, and puts that axis outermost.
 
 
 def _places(op: str, obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
@@ -244,12 +254,14 @@ def pad(
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ArgumentError(f"pad: widths must be integers from 0, not {quote(pad_width)}")
     if mode != "constant":
+        padded = x
         for axis, width in enumerate(widths):
             if width.any() and not x.shape[axis]:
                 raise ShapeError(f"pad: mode {quote(mode)} cannot extend an empty axis")
             if width.any():
-                x = _selection.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
-        return x.copy()
+                places = np.pad(np.arange(x.shape[axis]), width, mode)
+                padded = _selection.take(padded, places, axis)
+        return _arranging.doubt_unless_plain(padded.copy(), x)
     inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
     padded = _creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
     padded[*inner, ...] = x
@@ -257,4 +269,4 @@ def pad(
         if given:
             padded[_axes.along(axis, slice(span.start))] = before
             padded[_axes.along(axis, slice(span.stop, None))] = after
-    return padded
+    return _arranging.doubt_unless_plain(_dispatch.finished(padded), x)

@@ -93,7 +93,8 @@ def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
     a, b = (_joining.unstack(x, axis=axis) for x in _dispatch.as_tensors(x1, x2))
     if (len(a), len(b)) != (3, 3):
         raise ShapeError(f"cross: the vectors must have length 3, not {len(a)} and {len(b)}")
-    return _joining.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], axis)
+    parts = [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
+    return _manipulation.moveaxis(_joining.stack(parts, -1).copy(), -1, axis)
 
 
 def trace(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _dispatch, _transfer
+from fartensor import _arranging, _dispatch, _transfer
 from fartensor._autograd.recording import record_opaque
 from fartensor._tensor import Operand, Tensor
 
@@ -28,7 +28,8 @@ def downloaded(x: Any) -> Any:
 
 
 def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    beside = next((x for x in args if isinstance(x, Tensor)), None)
+    given = [x for x in args if isinstance(x, Tensor)]
+    beside = given[0] if given else None
     name = "vectorize" if isinstance(function, np.vectorize) else function.__name__
 
     def uploaded(x: Any) -> Any:
@@ -36,7 +37,7 @@ def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> A
             return tuple(map(uploaded, x))
         if not (isinstance(x, np.ndarray) and x.dtype.kind in "biufc"):
             return x
-        tensor = _dispatch.as_tensor(x, beside)
+        tensor = _arranging.doubt_unless_plain(_dispatch.as_tensor(x, beside), *given)
         return record_opaque(name, (args, kwargs), tensor)
 
     return uploaded(function(*downloaded(args), **downloaded(kwargs)))

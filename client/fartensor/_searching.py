@@ -45,7 +45,7 @@ def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
 def argwhere(x: Operand, /) -> Tensor:
     """The indices of the nonzero elements, as a row for each. It waits for their number."""
     x = _dispatch.as_tensor(x)
-    return _joining.stack(nonzero(x if x.ndim else x[None]), axis=1)[:, : x.ndim]
+    return _joining.stack(nonzero(x if x.ndim else x[None]))[: x.ndim].T
 
 
 @overload

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fartensor import (
+    _arranging,
     _axes,
     _creation,
     _dispatch,
@@ -134,7 +135,7 @@ def select(
     result = _creation.asarray(choices.pop(), dtype, device=tensors[0].device)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = _searching.where(condition, choice, result)
-    return result
+    return _arranging.doubt_unless_plain(result, *tensors)
 
 
 def copyto(dst: Tensor, src: Operand, *, where: Operand = True) -> None:

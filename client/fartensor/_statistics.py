@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fartensor import (
+    _arranging,
     _axes,
     _creation,
     _dispatch,
@@ -143,7 +144,7 @@ def order_statistic(
     if not skips and kind(ranked.dtype) == "f":
         result = _searching.where(_elementwise.isnan(ranked[..., -1:]), nan, result)
     shape = shares.shape + (_axes.collapsed(x.shape, axes) if keepdims else tuple(kept))
-    return _manipulation.moveaxis(result, -1, 0).reshape(shape).copy()[()]
+    return _arranging.doubt(_manipulation.moveaxis(result, -1, 0).reshape(shape).copy())[()]
 
 
 def _shares(op: str, q: Any, x: Tensor) -> tuple[Tensor, DType]:

@@ -10,6 +10,7 @@ import pytest
 
 import fartensor as ft
 from fartensor_protos.limits import MAX_TRACKED_MARKS
+from tests.support.expressions import EXPRESSIONS, OPERANDS, evaluate
 from tests.support.oracle import LARGE
 from tests.support.servers import clean_environment
 
@@ -249,3 +250,34 @@ def test_error_classes(kind, builtin):
     assert isinstance(error, ft.Error)
     assert isinstance(error, builtin)
     assert str(error) == "the message"
+
+
+@pytest.mark.parametrize("topic", sorted(EXPRESSIONS.keys() - {"assignment"}))
+def test_no_function_of_a_failed_tensor_can_be_read_the_second_time(topic, session):
+    """A function that writes into a tensor of its own would leave that only marked."""
+    faults = []
+    for line in EXPRESSIONS[topic]:
+        used = OPERANDS.keys() & compile(line, "", "exec").co_names
+        if ";" in line or "out=" in line:
+            continue
+        for spoiled in used:
+            tensors = {name: ft.asarray(OPERANDS[name]) for name in used}
+            tensors[spoiled] = tensors[spoiled][None][ft.asarray([1])][0]
+            try:
+                result = evaluate(line, ft, tensors)
+            except Exception:  # It waits, or is there to be refused.
+                continue
+            for part in result if isinstance(result, tuple | list) else [result]:
+                if isinstance(part, ft.Tensor) and fails(part) and not fails(part):
+                    faults.append(line)
+    while fails(session.sync):
+        pass
+    assert not faults
+
+
+def fails(what):
+    try:
+        what() if callable(what) else what.numpy()
+    except ft.Error:
+        return True
+    return False
