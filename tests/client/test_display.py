@@ -116,6 +116,7 @@ class TestLookingChangesNothing:
             session.sync()
             server.process.kill()
             assert all("UnavailableError" in text for text in every_form(x))
+            session.close()  # Or the end of the block would wait for it, and raise.
 
     @pytest.mark.parametrize("size", [20, 2000])
     def test_a_failure_is_still_raised_once(self, session, size):

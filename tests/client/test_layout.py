@@ -16,7 +16,7 @@ VIEWS = """x | x.T | x.transpose(1, 0, 2) | x[::-1, :, ::2].T | x[:, :1].T | x[0
     np.broadcast_to(x[0].T, (2, 4, 3))""".replace("\n", "|").split("|")
 WITH_AN_ORDER = """y.ravel(o) | y.flatten(o) | y.copy(o) | np.copy(y, o) | y.astype("f4", o)
     np.asarray(y, order=o) | np.array(y, order=o) | np.asarray(y, "f4", o) | y.reshape(-1, order=o)
-    y.astype(y.dtype, o, copy=False) | np.zeros_like(y, order=o, shape=(2, 3, 2))
+    y.astype(y.dtype, o, copy=False) | np.zeros_like(y, order=o, shape=(2, 1, 3))
     np.full_like(y, y * 2, order=o) | np.zeros(y.shape, order=o) | np.full(y.shape, y, order=o)
     np.ones((2, 3), int, o) | np.array([y, y], order=o) | np.asarray(y, order=o, copy=False)
     np.ones_like(y, order=o) | np.array(list(y.tobytes(o)))""".replace("\n", "|").split("|")

@@ -208,7 +208,7 @@ def test_numpys_functions_are_followed_or_refused(session):
             call()
     array += x.detach()
     assert array.tolist() == [2, 3]
-    assert np.asarray(x).tolist() == [1, 2]
+    assert x.numpy().tolist() == [1, 2]
 
 
 def test_an_op_without_a_gradient_matters_only_if_backward_needs_it(session):

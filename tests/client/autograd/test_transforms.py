@@ -94,7 +94,7 @@ def test_the_function_may_branch_and_write_to_its_argument(session):
 
 
 @pytest.mark.parametrize(
-    "read", [math.sin, complex, np.asarray, ft.Tensor.item, ft.Tensor.tolist, ft.fetch]
+    "read", [math.sin, complex, ft.Tensor.numpy, ft.Tensor.item, ft.Tensor.tolist, ft.fetch]
 )
 def test_values_that_are_read_would_lose_their_gradient(read, session):
     other = ft.ones(()).requires_grad_()
