@@ -68,14 +68,19 @@ def histogram2d(
     weights: Operand | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`histogram` of points in a plane. `bins` is for both axes, or is a pair."""
-    points: list[Operand] = [*map(_dispatch.as_double, _dispatch.as_tensors(x, y))]
-    if _dtypes.ndim(points[0]) != 1:
-        raise ShapeError(f"histogram2d: shape {_dtypes.shape(points[0])} is not that of a vector")
+    x, y = _dispatch.as_tensors(x, y)
+    if x.ndim != 1:
+        raise ShapeError(f"histogram2d: shape {x.shape} is not that of a vector")
+    ranges = [None] * 2 if range is None else range
+    # NumPy's edges have the dtype of their ends: that of all the points, or a range's doubles.
+    shared = narrowed(_dtypes.result_type(x, y), x.device.dtypes)
+    points: list[Operand] = [
+        z.astype(shared, copy=False) if ends is None else _dispatch.as_double(z)
+        for z, ends in zip((x, y), ranges, strict=True)
+    ]
     several = isinstance(bins, list | tuple) or _dtypes.ndim(bins)
     pair = list(bins) if several and len(bins) == 2 else [bins, bins]
-    counts, (across, up) = _histogram(
-        points, pair, [None] * 2 if range is None else range, density, weights
-    )
+    counts, (across, up) = _histogram(points, pair, ranges, density, weights)
     return _dispatch.as_floating(counts), across, up
 
 

@@ -11,6 +11,7 @@ from fartensor_protos import scalars
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import Error, ShapeError
+from fartensor_protos.ops import check_writable
 from fartensor_protos.ops.arguments import broadcasts_to
 from fartensor_protos.ops.views import ELLIPSIS
 
@@ -29,6 +30,8 @@ def get(x: Tensor, key: Any) -> Tensor:
 
 
 def put(x: Tensor, key: Any, value: Any) -> None:
+    if x._layout is not None:  # One row of a broadcast repeats nothing, but is all the others.
+        check_writable("assign", x._spec, x._layout)
     entries = _keys.basic(key)
     if entries is None:
         scatter(x, key, value)
