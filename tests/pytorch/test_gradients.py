@@ -15,6 +15,7 @@ LINES = """
     abs(x) ** abs(x[0]) | x % 2 | xp.copysign(x, x[0]) | xp.linalg.norm(x[1] * 0)
     xp.linalg.cholesky(x) | xp.linalg.eigvalsh(x) | xp.linalg.eigh(x)[1] ** 2 | xp.linalg.det(x)
     xp.linalg.slogdet(x)[1] | xp.linalg.svdvals(x) | xp.linalg.qr(x)[1] ** 2 | xp.logaddexp(x, x)
+    xp.clip(x, 0, None) | xp.clip(x, None, 2)
 """
 
 

@@ -61,6 +61,26 @@ def test_activations_at_the_extremes(name, session):
     compare(build(f"F.{name}", ft), build(f"F.{name}", torch), [EXTREMES], "float32", 1e-6)
 
 
+@pytest.mark.parametrize("link", ["", "F.sigmoid"])
+def test_binary_cross_entropy_at_the_ends(link, session):
+    source = f"lambda x: F.binary_cross_entropy({link}(x), x.detach() * 0 + 0.25, reduction='none')"
+    x = EXTREMES[EXTREMES != -90] if link else np.array([0, 1e-30, 1e-13, 1e-7, 0.5, 1])
+    compare(build(source, ft), build(source, torch), [x], "float32", 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments"),
+    [
+        ("F.binary_cross_entropy", [np.array([5e-5, 0.5]), np.array([1.0, 0])]),
+        ("F.scaled_dot_product_attention", [np.full((1, 1, 2, 64), 100.0)] * 3),
+        ("lambda x: F.layer_norm(x, (7,))", [EXTREMES]),
+        *[(f"F.{name}", [EXTREMES / 7]) for name in ("gelu", "silu", "softplus", "sigmoid")],
+    ],
+)
+def test_half_precision(source, arguments, session):
+    compare(build(source, ft), build(source, torch), arguments, "float16", 2e-3)
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -13,6 +13,7 @@ SETTINGS = [
     ("SGD", {"lr": 0.01, "momentum": 0.8, "nesterov": True, "maximize": True}),
     ("Adam", {}),
     ("Adam", {"lr": 0.1, "betas": (0.5, 0.6), "eps": 1e-3, "weight_decay": 0.1, "amsgrad": True}),
+    ("Adam", {"lr": 0.1, "weight_decay": 0.3, "decoupled_weight_decay": True}),
     ("AdamW", {}),
     ("AdamW", {"lr": 0.1, "weight_decay": 0.3, "maximize": True}),
 ]

@@ -99,7 +99,7 @@ class Tanh(_Activation):
 class Softmax(_Activation):
     """`exp(x)`, scaled to add up to 1 along an axis."""
 
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, input: Operand) -> Tensor:
@@ -109,7 +109,7 @@ class Softmax(_Activation):
 class LogSoftmax(_Activation):
     """`log(softmax(x))`."""
 
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, input: Operand) -> Tensor:

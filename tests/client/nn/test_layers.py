@@ -121,6 +121,16 @@ def test_mistakes_say_what_to_do(session):
         (lambda: F.cross_entropy(x, x.astype(int)), "holds probabilities"),
         (lambda: F.mse_loss(x, x, reduction="avg"), "reduction must be"),
         (lambda: F.binary_cross_entropy(x, x[0]), "but the target"),
+        (lambda: F.binary_cross_entropy(x, x, x[None]), r"a weight of shape \(1, 2, 4\)"),
+        (lambda: F.binary_cross_entropy_with_logits(x, x, pos_weight=x[None]), "a weight of shape"),
+        (lambda: F.cross_entropy(x, x, ignore_index=1), "needs a target of classes"),
+        (lambda: F.layer_norm(x, 4, x[0, :1]), r"a bias of shape \(1,\) does not suit \(4,\)"),
+        (lambda: F.embedding([0], x, padding_idx=2), "not one of 2 rows"),
+        (lambda: F.scaled_dot_product_attention(x, x, x, ft.ones((3, 2, 2))), "a mask of shape"),
+        (lambda: F.leaky_relu(x.astype(int), inplace=True), "int64"),
+        (lambda: F.relu([1.0], inplace=True), "cannot work in place on a list"),
+        (lambda: F.softmax(x[None]), "give dim"),
+        (lambda: nn.LogSoftmax()(x[None]), "give dim"),
     ]:
         with pytest.raises(ft.Error, match=message):
             call()
@@ -147,6 +157,20 @@ def test_a_setting_that_requires_grad_is_refused(call, session):
     with pytest.raises(ft.ArgumentError, match="would get no gradient"):
         call(x, learned)
     assert call(x, learned.detach()).dtype == x.dtype
+
+
+@pytest.mark.parametrize("function", [F.relu, F.leaky_relu, F.elu, F.silu])
+def test_inplace_writes_into_an_array(function, session):
+    x = sample(5, "float32")
+    expected = function(x)
+    function(x, inplace=True)
+    assert_same(expected, x)
+
+
+def test_binary_cross_entropy_has_a_gradient_where_it_is_sure_and_wrong(session):
+    value, gradient = ft.value_and_grad(F.binary_cross_entropy)(np.float64([0, 1]), [1, 0])
+    assert_same(value, 100.0)
+    assert_same(gradient, [-0.5e12, 0.5e12], 1e-12)
 
 
 def test_gelu_has_a_gradient_at_large_halves(session):

@@ -114,11 +114,18 @@ def tanh(input: Operand) -> Tensor:
     return ft.tanh(input)
 
 
-def softmax(input: Operand, dim: int = -1) -> Tensor:
+def softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`exp(x)`, scaled to add up to 1 along an axis."""
-    return ft.softmax(input, dim)
+    return ft.softmax(input, _axis("softmax", input, dim))
 
 
-def log_softmax(input: Operand, dim: int = -1) -> Tensor:
+def log_softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`log(softmax(x))`, without underflow."""
-    return ft.log_softmax(input, dim)
+    return ft.log_softmax(input, _axis("log_softmax", input, dim))
+
+
+def _axis(op: str, input: Operand, dim: int | None) -> int:
+    """PyTorch's guess at a missing `dim` is the last axis only for a vector or a matrix."""
+    if dim is None and ft.ndim(input) > 2:
+        raise ArgumentError(f"{op}: give dim, to say which axis of shape {ft.shape(input)}")
+    return -1 if dim is None else dim
