@@ -136,7 +136,8 @@ def test_any_sequence_of_calls_gives_numpys_numbers(start, calls, make):
 
 def test_seeds_are_taken_as_numpy_takes_them():
     for seed in (0, 2**200, [1, 2], np.arange(3), np.random.SeedSequence(4), np.random.PCG64(4)):
-        assert ft.random.default_rng(seed).random() == np.random.default_rng(seed).random()
+        expected = np.random.default_rng(copy.deepcopy(seed)).random()
+        assert ft.random.default_rng(seed).random() == expected
     assert ft.random.default_rng(ft.asarray(3)).random() == np.random.default_rng(3).random()
     assert ft.random.RandomState([1, 2]).rand() == np.random.RandomState([1, 2]).rand()
     rng = ft.random.default_rng()
@@ -146,6 +147,25 @@ def test_seeds_are_taken_as_numpy_takes_them():
         ft.random.default_rng(-1)
     with pytest.raises(ft.UnsupportedError, match="Philox"):
         ft.random.default_rng(np.random.Philox(1))
+
+
+@pytest.mark.parametrize(
+    ("source", "taker"),
+    [
+        (np.random.default_rng, "default_rng"),
+        (np.random.PCG64, "Generator"),
+        (np.random.MT19937, "RandomState"),
+    ],
+)
+def test_numpys_generator_hands_its_stream_over_and_no_number_comes_twice(source, taker):
+    def draws():
+        shared = source(0)
+        return [getattr(xp.random, taker)(shared).random(50).tolist() for xp in (ft, ft, np, ft)]
+
+    first = draws()
+    assert first[0] == getattr(np.random, taker)(source(0)).random(50).tolist()
+    assert len(np.unique(first)) == 200
+    assert draws() == first
 
 
 def test_a_state_can_be_saved_and_copied():
@@ -243,9 +263,10 @@ def test_a_bad_call_raises_at_once_and_draws_nothing(draw, error):
     assert rng.random() == np.random.default_rng(1).random()
 
 
-def test_a_covariance_that_is_not_one_warns():
+@pytest.mark.parametrize("make", [ft.asarray, np.array], ids=["tensor", "array"])
+def test_a_covariance_that_is_not_one_warns(make):
     with pytest.warns(RuntimeWarning, match="semidefinite") as caught:
-        ft.random.multivariate_normal([0, 0], [[1, 2], [2, 1]])
+        ft.random.multivariate_normal([0, 0], make([[1, 2], [2, 1]]))
     assert caught[0].filename == __file__
 
 
