@@ -1,6 +1,7 @@
 """The optimisers, and whole training steps. `tests/pytorch` compares their steps with PyTorch's."""
 
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -104,6 +105,36 @@ def test_a_step_with_a_bad_label_changes_nothing(make, set_to_none, before, unre
     assert everything(*ours) == everything(*undisturbed)
     assert train(*ours, [0, 1]) == train(*undisturbed, [0, 1])
     assert everything(*ours) == everything(*undisturbed)
+
+
+class LateAnswer:
+    """A step's ticket, whose answer comes only after it has been looked for several times."""
+
+    def __init__(self, ticket, looks):
+        self._outcomes = itertools.chain([None] * looks, itertools.repeat(ticket.outcome))
+
+    @property
+    def outcome(self):
+        return next(self._outcomes)
+
+
+@each_optimiser
+@pytest.mark.parametrize("looks", range(1, 5))
+def test_a_failed_first_step_is_taken_back_whenever_its_answer_comes(make, looks, session):
+    layer = nn.Linear(2, 2)
+    optimiser = make(layer.parameters())
+    for label in (7, 1, 1, 1):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(layer(ft.eye(2)), ft.asarray([0, label])).backward()
+        optimiser.step()
+        session.stats()
+        ticket, states = optimiser._steps._open.pop()
+        optimiser._steps._open.append((LateAnswer(ticket, looks if label == 7 else 1), states))
+    with pytest.raises(IndexError):
+        layer.weight.numpy()
+    for _ in range(9):
+        optimiser._steps.settle()
+    assert not optimiser.state
 
 
 def test_adam_takes_the_kind_of_decay_from_a_state(session):

@@ -25,6 +25,7 @@ class _States(Mapping[Tensor, State]):
 
     def __getitem__(self, x: Tensor) -> State:
         """It starts empty."""
+        self._optimiser._steps.settle()
         return self._optimiser._state_of(x)
 
     def __contains__(self, x: object) -> bool:
@@ -103,6 +104,7 @@ class Optimizer:
         """
         with recording(True):
             loss = None if closure is None else closure()
+        self._steps.settle()  # Only here, so that no state changes in the middle of the step.
         by_session: defaultdict[object, list[Update]] = defaultdict(list)
         with no_grad():
             for group in self.param_groups:
@@ -121,6 +123,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the settings, in PyTorch's form. Later steps show in its tensors."""
+        self._steps.settle()
         numbers = {id(x): number for number, x in enumerate(self._parameters())}
         states = {number: self._state_of(x) for number, x in enumerate(self._parameters())}
         return {
@@ -186,7 +189,6 @@ class Optimizer:
 
     def _state_of(self, x: Tensor) -> State:
         """A parameter's state, which follows it to another device or dtype."""
-        self._steps.settle()
         _, state = self._states.setdefault(id(x), (x, {}))
         for name, held in state.items():
             if isinstance(held, Tensor) and (held.device is not x.device or held.dtype != x.dtype):

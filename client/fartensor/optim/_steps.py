@@ -64,3 +64,7 @@ class Steps:
                         del state[name]
                     if "step" in state:
                         state["step"] -= 1
+                # Later steps were counted in states that are now gone, and not in their successors.
+                if gone := {id(state) for state, had in states if not had}:
+                    for _, later in self._open:
+                        later[:] = [entry for entry in later if id(entry[0]) not in gone]
