@@ -65,7 +65,8 @@ def unused(xp, x, y):
         (unused, 0),
         (lambda xp, x, y: xp.where(x > y[0], x.astype("float64"), y[:, :1]) * 2, 1),
         (lambda xp, x, y: (x.T + y.T) * 2, 1),
-        (lambda xp, x, y: (x + y).T * 2, 2),
+        (lambda xp, x, y: (x + y).T * 2, 1),  # It is computed in the order of memory.
+        (lambda xp, x, y: (x + y)[::-1] * 2, 2),
         (lambda xp, x, y: ((x - y) ** 2).max(axis=1), 1),
         (lambda xp, x, y: (x - 1) / y.max() + 1, 2),  # The reduction overtakes the chain.
         (lambda xp, x, y: (x - 1) * np.ones(SHAPE[1]) + 1, 2),  # So does the upload.

@@ -31,8 +31,9 @@ FAILING_FORMULA = "xp.full({0}.shape, 2) ** xp.full({0}.shape, -1)"
 
 @dataclass(eq=False)
 class Storage:
-    failed: int | None = None  # The line of the op that spoiled it for good.
-    marked: int | None = None  # The line of the op that spoiled a write to it.
+    fault: int | None = None  # The line of the op that spoiled it, or spoiled a write to it.
+    by_way_of: frozenset = frozenset()  # The marked storages through which that came.
+    is_marked: bool = False  # Then it has its old contents.
     size: int = 0
 
 
@@ -63,6 +64,8 @@ class Generator:
         self.sync()
         for name in list(self.storages):
             self.read(name)
+        while self.sync():
+            pass
         return self.program
 
     @property
@@ -88,8 +91,12 @@ class Generator:
         return result if result.ndim and 0 < result.size <= self.side**2 else None
 
     def faults(self, names):
-        storages = [self.storages[name] for name in names]
-        return {s.failed or s.marked for s in storages} - {None}
+        return {self.storages[name].fault for name in names} - {None}
+
+    def result_of(self, names, size):
+        sources = [self.storages[name] for name in names if self.storages[name].fault]
+        marks = frozenset().union(*[source.by_way_of for source in sources])
+        return Storage(sources[0].fault if sources else None, marks, size=size)
 
     def define(self, source, value, storage):
         name = f"t{self.line}"
@@ -110,14 +117,15 @@ class Generator:
         if np.may_share_memory(value, self.values[name]):
             self.define(source, value, self.storages[name])
         else:
-            self.define(source, value, Storage(*self.faults([name]), size=value.size))
+            self.define(source, value, self.result_of([name], value.size))
 
     def compute(self):
         template = self.rng.choice(FORMULAS)
         source, names = self.operands(template)
-        faults = self.faults(names[1:] if template.startswith("xp.full") else names)
-        if len(faults) < 2 and self.fit(names) and (value := self.evaluate(source)) is not None:
-            self.define(source, np.array(value, order="C"), Storage(*faults, size=value.size))
+        read = names[1:] if template.startswith("xp.full") else names
+        possible = len(self.faults(read)) < 2 and self.fit(names)
+        if possible and (value := self.evaluate(source)) is not None:
+            self.define(source, value, self.result_of(read, value.size))
 
     def fit(self, names):
         """Whether the tensors broadcast to one of their own shapes, so that none gets huge."""
@@ -134,7 +142,8 @@ class Generator:
         if not self.fit(names) or ("[...] = {1}" in template and not self.may_assign(*names)):
             return
         overwrites = target.size == storage.size and ("[...] =" in template or "out=" in template)
-        faults = self.faults(names[1:] if overwrites and not storage.failed else names)
+        read = names[1:] if overwrites else names
+        faults = self.faults(read)
         before = target.copy()
         try:
             with np.errstate(all="ignore"):
@@ -147,8 +156,12 @@ class Generator:
             target[...] = before
             return
         self.program.lines.append(source)
-        if not storage.failed:
-            storage.marked = next(iter(faults), None)
+        if not faults:
+            storage.fault, storage.is_marked = None, False
+        elif storage.is_marked or not storage.fault:
+            lost = self.result_of(read, 0)
+            storage.fault, storage.by_way_of = lost.fault, lost.by_way_of | {storage}
+            storage.is_marked = True
             self.unreported |= faults
 
     def may_assign(self, target, value):
@@ -160,7 +173,7 @@ class Generator:
         source, (name,) = self.operands(FAILING_FORMULA)
         value = np.zeros(self.values[name].shape, "int64")
         self.unreported.add(self.line)
-        self.define(source, value, Storage(failed=self.line, size=value.size))
+        self.define(source, value, Storage(self.line, size=value.size))
 
     def free(self):
         names = list(self.storages)
@@ -170,19 +183,26 @@ class Generator:
 
     def read(self, name=None):
         name = name or self.rng.choice(list(self.storages))
-        fault = next(iter(self.faults([name])), None)
-        self.observe(f"{name}.numpy()", self.values[name].copy() if fault is None else fault)
+        storage = self.storages[name]
+        self.observe(f"{name}.numpy()", storage.fault or self.values[name].copy())
+        self.report(storage.fault, storage.by_way_of)
 
     def sync(self):
-        self.observe("session.sync()", min(self.unreported, default=None))
+        marked = [storage for storage in self.storages.values() if storage.is_marked]
+        fault = min(self.unreported | {storage.fault for storage in marked}, default=None)
+        self.observe("session.sync()", fault)
+        self.report(fault, marked)
+        return fault
 
     def observe(self, source, expected):
         self.program.expected[self.line] = expected
         self.program.lines.append(f"observe({self.line}, lambda: {source})")
-        if isinstance(expected, int):
-            self.unreported.discard(expected)
-            for storage in self.storages.values():
-                storage.marked = None if storage.marked == expected else storage.marked
+
+    def report(self, fault, storages):
+        self.unreported.discard(fault)
+        for storage in storages:
+            if storage.is_marked and storage.fault == fault:
+                storage.fault, storage.is_marked = None, False
 
 
 def generate(seed, side, length=60):
