@@ -80,6 +80,7 @@ MAX_DASK_SILENCE_SECONDS = 20
 
 # One CSV file. `docs/csv.md` states these. A row is parsed in one call, which holds the GIL.
 CSV_BLOCK_BYTES = 32 * KIB
+CSV_ENCODING_BYTES = 192 * KIB
 MAX_CSV_ROW_CHARS = 2 * MIB
 MAX_CSV_COLUMNS = 1 << 16
 MAX_CSV_PREAMBLE_ROWS = 1000

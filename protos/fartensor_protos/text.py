@@ -2,38 +2,34 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from fartensor_protos.errors import FormatError
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # What chardet calls text with a byte-order mark.
+# These show in the bytes beyond doubt, so they outrank a stated encoding.
+_EVIDENT = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # No two of these read the same bytes as different numbers, so a wrong guess only garbles names.
-_CANDIDATES = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
+_CANDIDATES = (*_EVIDENT, "ascii", "utf-8", "cp1252")
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    """The text, without its byte-order mark, which outranks `encoding`. Bad bytes are U+FFFD."""
-    return "".join(decode_pieces([data], encoding))
+    """The text, without its byte-order mark. Bad bytes are U+FFFD."""
+    return "".join(decode_pieces(data, (), encoding))
 
 
-def decode_pieces(pieces: Iterable[bytes], encoding: str | None = None) -> Iterator[str]:
-    """`decode` for a stream. ASCII settles nothing: the first piece that is not ASCII decides."""
-    name, decoder = None, codecs.getincrementaldecoder("ascii")()
-    try:
-        for piece in pieces:
-            if name is None or (name == "ascii" and not encoding and not piece.isascii()):
-                name = _encoding_of(piece, encoding)
-                decoder = codecs.getincrementaldecoder(name)("replace")
-            yield decoder.decode(piece)
-        yield decoder.decode(b"", final=True)
-    except UnicodeError as error:  # Such as for UTF-16 whose byte order does not show.
-        raise FormatError(f"it is not {name} text: {error}") from None
-
-
-def _encoding_of(data: bytes, stated: str | None) -> str:
+def decode_pieces(head: bytes, rest: Iterable[bytes], encoding: str | None) -> Iterator[str]:
+    """`decode` for a stream, whose `head` tells the encoding."""
     import chardet  # It is slow to import, and most programs read no text.
 
-    guess = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_CANDIDATES, compat_names=False
-    )
-    found = guess["encoding"] or "ascii"
-    return found if not stated or found in _MARKED or found.startswith(f"{stated}-") else stated
+    found = chardet.detect(
+        head,
+        include_encodings=_EVIDENT if encoding else _CANDIDATES,
+        compat_names=False,
+        no_match_encoding=None,
+        empty_input_encoding=None,
+    )["encoding"]
+    name = found if found and found != "ascii" else encoding or "utf-8"
+    try:
+        yield from codecs.iterdecode(chain([head], rest), name, "replace")
+    except UnicodeError as error:  # Such as for UTF-16 whose byte order does not show.
+        raise FormatError(f"it is not {name} text: {error}") from None

@@ -121,6 +121,15 @@ def test_the_first_byte_that_is_not_ascii_may_come_late(encoding):
         assert_reads(text.encode(encoding), [[1, 2]] * count + [[3, 1234], [-5, 6]])
 
 
+def test_a_file_that_begins_with_much_ascii_is_utf_8_unless_told():
+    count = (limits.CSV_ENCODING_BYTES + limits.CSV_BLOCK_BYTES) // 4
+    text, values = "1;2\n" * count + "\u20135;6\n", [[1, 2]] * count + [[-5, 6]]
+    assert_reads(text.encode(), values)
+    assert_reads(text.encode("cp1252"), values, encoding="cp1252")
+    with pytest.raises(FormatError, match="cp1252"):
+        read(text.encode("cp1252"))
+
+
 def test_a_byte_order_mark_outranks_the_stated_encoding_which_outranks_a_guess():
     for real in ("cp1251", "utf-16"):
         assert read("Длина\n1\n".encode(real), encoding="cp1251")[1].columns == ["Длина"]

@@ -13,11 +13,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fartensor_protos.errors import about
-from fartensor_protos.rpc import clean_token
 from fartensor_server import places, private_files
 from fartensor_server.joining.notices import Pins
 from fartensor_server.tls import Tls
+from fartensor_server.users.token_file import read_token
 
 _log = logging.getLogger(__name__)
 
@@ -32,8 +31,7 @@ def kept_token(data_dir: Path | None) -> tuple[str, Path | None]:
                 with _making(folder):
                     if not path.exists():
                         private_files.write(path, f"{token}\n".encode())
-            with about(repr(path.name)):
-                return clean_token(path.read_text("ascii", "replace")), path
+            return read_token(path), path
     except OSError as error:
         if not sys.stderr.isatty():
             raise

@@ -6,7 +6,7 @@ from itertools import chain
 
 from fartensor_protos.errors import FormatError, LimitError
 from fartensor_protos.formats.advice import refusal, way
-from fartensor_protos.limits import MAX_CSV_ROW_CHARS
+from fartensor_protos.limits import CSV_ENCODING_BYTES, MAX_CSV_ROW_CHARS
 from fartensor_protos.text import decode_pieces
 
 # Byte-order marks, which joined files have in their middle too; the zero-width space and marks of
@@ -57,7 +57,10 @@ def _blocks(pieces: Iterable[bytes], encoding: str | None) -> Iterator[list[str]
     """Lists of whole lines, none empty."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     row, unfinished = 1, ""
-    for decoded in chain(decode_pieces(pieces, encoding), [None]):
+    head, rest = b"", iter(pieces)
+    while len(head) < CSV_ENCODING_BYTES and (piece := next(rest, b"")):
+        head += piece
+    for decoded in chain(decode_pieces(head, rest, encoding), [None]):
         ended = decoded is None
         text = unfinished + newlines.decode(decoded or "", ended)
         for character in _INVISIBLE:
