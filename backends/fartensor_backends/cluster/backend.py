@@ -9,7 +9,7 @@ import distributed
 from fartensor_backends._fused import FusingBackend, Program
 from fartensor_backends.cluster import downloads, kernels
 from fartensor_backends.cluster.arrays import ClusterArray, Operand
-from fartensor_backends.cluster.connection import Connection
+from fartensor_backends.cluster.connection import Connection, Scheduler
 from fartensor_backends.cluster.grids import Chunking, boxes
 from fartensor_backends.cluster.local import LocalCluster
 from fartensor_backends.cluster.stream import ClusterStream, current
@@ -40,7 +40,11 @@ class ClusterBackend(FusingBackend[ClusterArray]):
         self.description = f"Dask {distributed.__version__}, no workers"
         self._chunking = Chunking(chunk_bytes or CLUSTER_CHUNK_BYTES)
         self._scheduler = scheduler
-        locate = scheduler.address if isinstance(scheduler, LocalCluster) else lambda: scheduler
+        locate = (
+            scheduler.locate
+            if isinstance(scheduler, LocalCluster)
+            else partial(Scheduler, scheduler)
+        )
         self._connection = Connection(locate, self._learn)
 
     def allocate(self, spec: Spec) -> ClusterArray:

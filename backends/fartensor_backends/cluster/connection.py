@@ -8,9 +8,9 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from distributed import Client
+from distributed import Client, Security
 from distributed.utils import LoopRunner
 
 from fartensor_backends.cluster.futures import translated
@@ -32,13 +32,21 @@ _BATCH_SECONDS = 0.001
 _log = logging.getLogger(__name__)
 
 
+class Scheduler(NamedTuple):
+    address: str
+    security: Security | None = None
+    """None leaves it to Dask's configuration."""
+
+
 class Connection:
     """No call waits on a cluster that is known to be in trouble, so none hangs."""
 
     def __init__(
-        self, locate: Callable[[], str], on_change: Callable[[Mapping[str, Description]], None]
+        self,
+        locate: Callable[[], Scheduler],
+        on_change: Callable[[Mapping[str, Description]], None],
     ) -> None:
-        """`locate` gives the scheduler's address. `on_change` learns of the workers."""
+        """`locate` is asked before each try to connect. `on_change` learns of the workers."""
         self.workers: dict[str, Description] = {}
         self._locate = locate
         self._on_change = on_change
@@ -117,8 +125,10 @@ class Connection:
             self._report(BROKEN)
             self._drop_client()
         if self._client is None:
-            address, loop = self._locate(), self._runner.loop
-            client = Client(address, loop, _CONNECT_SECONDS, direct_to_workers=True)
+            (address, security), loop = self._locate(), self._runner.loop
+            client = Client(
+                address, loop, _CONNECT_SECONDS, security=security, direct_to_workers=True
+            )
             client.scheduler_comm.interval = _BATCH_SECONDS
             self._client, self._staffed_at = client, -math.inf
         return self._client
