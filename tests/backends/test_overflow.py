@@ -26,6 +26,10 @@ def device(request):
         yield request.param
 
 
+on_numpy = pytest.mark.parametrize("device", ["cpu", "cluster"], indirect=True)
+"""A GPU totals halves in float32, and does not follow each rounding of a subnormal."""
+
+
 def lanes(background, specials, dtype, count=20):
     """Rows of `background`, over each of which lie a few stretches of a special value."""
     rng = np.random.default_rng(0)
@@ -56,8 +60,7 @@ def same(tensor, expected):
         assert np.array_equal(np.signbit(found[found == 0]), np.signbit(expected[expected == 0]))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64"])
-def test_products_and_running_totals_are_numpys(dtype, device):
+def check_products_and_running_totals(dtype):
     for name, x in (("prod", factors), ("cumprod", factors), ("cumsum", terms)):
         rows = x(dtype)
         for array, axis in ((rows, 1), (rows.T.copy(), 0)):
@@ -65,6 +68,38 @@ def test_products_and_running_totals_are_numpys(dtype, device):
             same(getattr(ft, name)(tensor, axis), getattr(np, name)(array, axis))
             backward = getattr(ft, name)(ft.flip(tensor, axis).T, 1 - axis)
             same(backward, getattr(np, name)(np.flip(array, axis).T, 1 - axis))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_products_and_running_totals_are_numpys(dtype, device):
+    check_products_and_running_totals(dtype)
+
+
+@on_numpy
+def test_so_are_those_of_float16(device):
+    check_products_and_running_totals("float16")
+
+
+def test_a_zero_outweighs_a_later_overflow(device):
+    x = ft.full(LENGTH, 1e10)
+    x[0] = 0
+    assert x.prod().item() == 0
+    assert not x.cumprod().any()
+
+
+def test_the_running_sums_of_positive_terms_never_fall(device):
+    x = np.full(LENGTH, 0.6, "float32")
+    x[0] = 1 << 23  # Each term is now rounded up to 1.
+    assert (np.diff(ft.cumsum(x).numpy()) >= 0).all()
+
+
+@pytest.mark.gpu
+def test_a_gpu_does_not_leave_an_ordinary_lane_to_one_thread(gpu_session):
+    """Taken step by step, these would stop at 2,048 and at a subnormal."""
+    assert ft.ones(5000, "float16").cumsum()[-1].item() == 5000
+    fading = np.full(1 << 15, 0.99, "float32")
+    assert ft.prod(fading).item() == 0 < fading.prod()
+    np.testing.assert_allclose(ft.cumprod(fading).numpy(), fading.cumprod(), 1e-3, 1e-42)
 
 
 def test_one_long_lane_is_no_different(device):
@@ -87,11 +122,13 @@ def test_a_product_over_several_axes_goes_through_memory_in_order(device):
         same(view(ft.asarray(array)).prod(axes), view(array).prod(axes))
 
 
+@on_numpy
 def test_a_product_loses_in_the_subnormals_what_numpys_does(device):
     x = np.array([0.9] * 1100 + [1.5] * 200, "float32")
     np.testing.assert_allclose(ft.cumprod(x).numpy()[1050:], x.cumprod()[1050:], rtol=1e-5)
 
 
+@on_numpy
 def test_a_running_total_of_float16_is_rounded_at_each_step(device):
     x = np.random.default_rng(0).random(5000).astype("float16")
     same(ft.cumsum(x), x.cumsum())
@@ -101,6 +138,7 @@ def test_a_running_total_of_float16_is_rounded_at_each_step(device):
     )
 
 
+@on_numpy
 def test_a_product_of_float16_is_rounded_at_each_step_only_across_rows(device):
     x = np.ones((LENGTH, 2), "float16")
     x[:2], x[-2:] = 1000, 0.001

@@ -3,6 +3,9 @@
 A lane is cut into runs, about as many as they are long, and a thread sums up each. One thread then
 carries the lane's total from run to run: in a leap where that is safe, and otherwise element by
 element. With its carry known, each run can be finished by itself.
+
+Halves are totalled in float32. To round them at each step, as NumPy does, would leave a whole lane
+to one thread.
 """
 
 from functools import cache
@@ -12,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fartensor_backends._order import loop_order, product_dtype, running_dtype
+from fartensor_backends._order import loop_order
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s, merge_axes
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import converted
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import FLOAT16, INT64, DType, name_of, widened
+from fartensor_protos.dtypes import INT64, DType, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec, contiguous
 
@@ -32,15 +35,14 @@ class _Arithmetic(NamedTuple):
     adds: bool
     given: DType
     result: DType
-    total: DType
+
+    @property
+    def total(self) -> DType:
+        return widened(self.result)
 
     @property
     def identity(self) -> Operand:
         return np.array(-0.0 if self.adds else 1, self.total)
-
-    def run_length(self, length: int) -> int:
-        """A half is rounded so coarsely that no step can be skipped."""
-        return max(length if self.total == FLOAT16 else isqrt(length), _SHORTEST_RUN)
 
 
 class _Lanes(NamedTuple):
@@ -63,9 +65,9 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
     if name == "prod":
         return _product(gpu, bound)
     result = bound.result
-    arithmetic = _Arithmetic(name == "cumulative_sum", given.dtype, result, running_dtype(result))
+    arithmetic = _Arithmetic(name == "cumulative_sum", given.dtype, result)
     length = given.shape[axis]
-    run = arithmetic.run_length(length)
+    run = _run_length(length)
 
     def scan(x: GpuArray, out: GpuArray) -> None:
         lanes, targets = _Lanes.along(x, axis), _Lanes.along(out, axis)
@@ -86,8 +88,7 @@ def _product(gpu: Gpu, bound: Bound) -> Kernel:
     def multiply(x: Operand, out: GpuArray) -> None:
         x = x if isinstance(x, GpuArray) else converted(gpu, x, given)
         order, kept = loop_order(x.shape, x.strides), _others(x, axes)
-        total = product_dtype(result.dtype, order, axes)
-        arithmetic = _Arithmetic(False, x.dtype, result.dtype, total)
+        arithmetic = _Arithmetic(False, x.dtype, result.dtype)
         if (step := _step(x, axes)) is not None:
             lanes = _Lanes(_only(x, kept), length, step)
         else:
@@ -95,7 +96,7 @@ def _product(gpu: Gpu, bound: Bound) -> Kernel:
             copy = converted(gpu, turned, turned.spec)
             lanes = _Lanes.along(copy.reshaped(*copy.shape[: len(kept)], length), len(kept))
         shape, strides = lanes.firsts.shape, lanes.firsts.strides
-        run, carry, done = arithmetic.run_length(length), arithmetic.identity, 0
+        run, carry, done = _run_length(length), arithmetic.identity, 0
         if length > run:
             carries = _carries(gpu, arithmetic, lanes)
             last = carries.shape[0] - 1
@@ -132,7 +133,7 @@ def _only(x: GpuArray, axes: list[int]) -> GpuArray:
 
 def _carries(gpu: Gpu, arithmetic: _Arithmetic, lanes: _Lanes) -> GpuArray:
     """Along a new first axis, the total with which each run but the first begins."""
-    run, shape = arithmetic.run_length(lanes.length), lanes.firsts.shape
+    run, shape = _run_length(lanes.length), lanes.firsts.shape
     runs = -(-lanes.length // run)
     carries = gpu.allocate(Spec((runs, *shape), arithmetic.total))
     if runs > 1:
@@ -148,8 +149,12 @@ def _carries(gpu: Gpu, arithmetic: _Arithmetic, lanes: _Lanes) -> GpuArray:
     return carries
 
 
+def _run_length(length: int) -> int:
+    return max(isqrt(length), _SHORTEST_RUN)
+
+
 def _workspace(lanes: int, length: int, result: DType) -> int:
-    runs = -(-length // max(isqrt(length), _SHORTEST_RUN))
+    runs = -(-length // _run_length(length))
     return lanes * (runs + _SUMMARY * max(runs - 1, 0)) * widened(result).itemsize
 
 
@@ -178,10 +183,16 @@ def _carrying(arithmetic: _Arithmetic) -> Body:
 
 @cache
 def _scanning(arithmetic: _Arithmetic) -> Body:
+    # A run of sums ends just where its leap does. Terms that were added to a large carry one by one
+    # would be rounded, perhaps all upwards, and the sums would then fall back at the next run.
+    leapt = "first && op::isfinite(a7) && op::isfinite(join(carry, own)) ? join(carry, own) : a7"
     code = f"""const int64 first = i / a4 * a5, count = op::minimum(a5, a6 - first);
+  Total carry = a7, own = {{}};
   for (int64 k = 0; k < count; ++k) {{
-    a7 = first + k ? join(a7, read(k)) : read(k);
-    *shifted(a2, k * a3) = cast<{name_of(arithmetic.result)}>(a7);
+    const Total x = read(k);
+    a7 = first + k ? join(a7, x) : x;
+    own = k ? join(own, x) : x;
+    *shifted(a2, k * a3) = cast<{name_of(arithmetic.result)}>({leapt if arithmetic.adds else "a7"});
   }}"""
     dtypes = (arithmetic.result, *[INT64] * 4, arithmetic.total)
     return _body(arithmetic, code, dtypes, addresses=[2], updates=[7])
@@ -202,7 +213,7 @@ def _body(
     header = f"""{_header()}
 using Total = {name_of(arithmetic.total)};
 using Summary = running::{summary}<Total>;
-inline Total join(Total a, Total b) {{ return cast<Total>(op::{combine}(widen(a), widen(b))); }}
+inline Total join(Total a, Total b) {{ return op::{combine}(a, b); }}
 """
     element = f"cast<{name_of(arithmetic.result)}>(*shifted(a0, k * a1))"
     code = f"const auto read = [&](int64 k) {{ return cast<Total>({element}); }};\n  {code}"

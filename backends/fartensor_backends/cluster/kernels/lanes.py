@@ -1,13 +1,16 @@
 """The ops that work along one axis: sorts, FFTs, scans, convolution and search."""
 
+from functools import partial
+
 from fartensor_backends._order import depends_on_order, running_dtype
-from fartensor_backends.cluster import grids
+from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
-from fartensor_protos.dtypes import name_of
+from fartensor_backends.cluster.worker import pickling, scans
+from fartensor_protos.dtypes import FLOAT32, FLOAT64, name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 
@@ -28,8 +31,8 @@ def _whole_lanes(stream: ClusterStream, bound: Bound, x: ClusterArray, out: Clus
 def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
     """Each box is joined to the total of those before it.
 
-    Where the order matters, it waits for that total and goes on from it. Elsewhere it is first
-    scanned by itself, beside the others.
+    It is first scanned by itself, beside the others. Only a product of floats, and a sum of halves
+    or complex numbers, waits for that total and goes on from it.
     """
     name, axis, dtype = bound.op.name, bound.params["axis"], running_dtype(out.dtype)
     params = {"dtype": name_of(dtype)} if name in ("cumulative_sum", "cumulative_prod") else {}
@@ -38,6 +41,10 @@ def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArra
     for box in grids.boxes(x.grid()):
         lane, length = grids.replaced(box, axis, range(0)), len(box[axis])
         tile, before = x[box].read().astype(dtype), totals.get(lane)
+        if before and name == "cumulative_sum" and dtype in (FLOAT32, FLOAT64):
+            tile, totals[lane] = _sums_after(before, tile, axis)
+            results.append((box, tile.astype(out.dtype)))
+            continue
         if before and depends_on_order(bound):
             tile = apply(name, apply("concat", before, tile, axis=axis), axis=axis, **params)
             tile, before = tile.along(axis, range(1, 1 + length)), None
@@ -49,6 +56,21 @@ def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArra
         totals[lane] = total
         results.append((box, tile.astype(out.dtype)))
     out.write(results)
+
+
+def _sums_after(before: Tile, terms: Tile, axis: int) -> list[Tile]:
+    """The running sums of floats that go on from a total, and the last of them by itself."""
+    own, length = apply("cumulative_sum", terms, axis=axis), terms.shape[axis]
+    ends = [apply(name, own, axis=(axis,), keepdims=True) for name in ("min", "max")]
+    extremes = apply("concat", *ends, axis=axis)
+
+    def joined(sums: Tile) -> Tile:
+        add = pickling.code_of(tiles.bind("add", (before.spec, sums.spec), ()))
+        operands = [before, sums, extremes, terms]
+        work = partial(scans.join, add, axis, tuple([x.window for x in operands]))
+        return tiles.computed(work, operands, [sums.spec], gathers=True)[0]
+
+    return [joined(own), joined(own.along(axis, range(length - 1, length)).portable())]
 
 
 @serves("convolve")

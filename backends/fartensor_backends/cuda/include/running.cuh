@@ -69,7 +69,10 @@ template <class T> struct Product {
     const bool in_range = least > LEAST<Size> && size * least > LEAST<Size>;
     if (is_stuck(carry)) carry = op::multiply(carry, signs);
     else if (in_range && size * most < MOST<Size>) carry = op::multiply(carry, total);
-    else return false;
+    // A product that fades can stay a subnormal for ever, by rounding alone. That is worth no walk.
+    else if (!(size * most <= LEAST<Size>)) return false;
+    else if (size * least != 0) carry = op::multiply(carry, total);
+    else carry = op::multiply(op::multiply(carry, signs), T{});
     return true;
   }
 };
