@@ -86,6 +86,13 @@ def test_a_zero_in_one_chunk_outweighs_an_overflow_in_the_others(cluster_session
     assert not x.cumprod().any()
 
 
+def test_a_running_sum_overflows_in_a_chunk_only_if_numpys_does(cluster_session):
+    x = np.ones(1 << 19)
+    x[[0, 200_000, 200_001, 400_000]] = -1e308, 1e308, 1e308, 1e308
+    with np.errstate(over="ignore"):
+        assert_same(ft.cumsum(x), x.cumsum())
+
+
 def test_a_tensor_larger_than_the_servers_memory_lives_on_the_workers(cluster_server, dask):
     eventually(lambda: not any(held(dask)))
     with cluster_server.connect("cluster") as session:

@@ -62,7 +62,10 @@ def _sums_after(before: Tile, terms: Tile, axis: int) -> list[Tile]:
     """The running sums of floats that go on from a total, and the last of them by itself."""
     own, length = apply("cumulative_sum", terms, axis=axis), terms.shape[axis]
     ends = [apply(name, own, axis=(axis,), keepdims=True) for name in ("min", "max")]
-    extremes = apply("concat", *ends, axis=axis)
+    ends.append(own.along(axis, range(length - 1, length)))
+    # Unlike `apply`, this leaves all three to one task.
+    concat = tiles.bind("concat", tuple([x.spec for x in ends]), (("axis", axis),))
+    (extremes,) = tiles.launch(concat, ends)
 
     def joined(sums: Tile) -> Tile:
         add = pickling.code_of(tiles.bind("add", (before.spec, sums.spec), ()))
@@ -70,7 +73,7 @@ def _sums_after(before: Tile, terms: Tile, axis: int) -> list[Tile]:
         work = partial(scans.join, add, axis, tuple([x.window for x in operands]))
         return tiles.computed(work, operands, [sums.spec], gathers=True)[0]
 
-    return [joined(own), joined(own.along(axis, range(length - 1, length)).portable())]
+    return [joined(own), joined(extremes.along(axis, range(2, 3)))]
 
 
 @serves("convolve")

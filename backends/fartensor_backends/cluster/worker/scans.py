@@ -10,9 +10,9 @@ from fartensor_backends.cluster.worker.works import Window
 def join(add: bytes, axis: int, windows: tuple[Window, ...], inputs: Inputs) -> works.Results:
     """A part's running sums, going on from the total before it.
 
-    The windows are that total; the part's own running sums, or the last of them; the least and the
-    greatest of those; and the part's terms. `add` is the code that adds the first two. If a sum
-    might overflow on the way, the terms are added again, in NumPy's order.
+    The windows are that total; the part's own running sums, or the last of them; some of
+    those, with the least and the greatest; and the part's terms. `add` is the code that adds the
+    first two. If a sum might overflow on the way, the terms are added again, in NumPy's order.
     """
     engine, arrays = inputs.engine, works.arrays_of(windows, inputs)
     before, extremes = (engine.download(arrays[at], windows[at].spec) for at in (0, 2))
