@@ -13,6 +13,10 @@ from fartensor_protos.text import decode_pieces
 # direction that come with pasted text; and DOS's end of file.
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\x1a"
 
+# `csv.writer` ends lines so on Windows, unless its file was opened with newline="". The form feed
+# keeps the blank line that results from passing for a missing value in a table of one column.
+_DOUBLED_RETURN = ("\r\r\n", "\n\f\n")
+
 
 class Lines:
     """An iterator that can also look ahead, and hand over many lines at once."""
@@ -62,7 +66,7 @@ def _blocks(pieces: Iterable[bytes], encoding: str | None) -> Iterator[list[str]
         head += piece
     for decoded in chain(decode_pieces(head, rest, encoding), [None]):
         ended = decoded is None
-        text = unfinished + newlines.decode(decoded or "", ended)
+        text = unfinished + newlines.decode((decoded or "").replace(*_DOUBLED_RETURN), ended)
         for character in _INVISIBLE:
             text = text.replace(character, "")
         if "\0" in text:
