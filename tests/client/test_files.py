@@ -200,6 +200,11 @@ def test_csv_warns_once_of_what_may_be_missed():
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_rows_that_are_all_missing_keep_their_places():
+    loaded = ft.load(io.BytesIO(b"a,b\n,\n1,2\n3,4\n,\n"))
+    assert_same(loaded, [[np.nan, np.nan], [1, 2], [3, 4], [np.nan, np.nan]])
+
+
 def test_an_empty_last_column_with_no_header_is_remarked_on():
     with pytest.warns(UserWarning, match="skipped the empty column 3"):
         assert_same(ft.load(io.BytesIO(b"1,2,\n3,4,\n")), [[1.0, 2], [3, 4]])
@@ -413,7 +418,7 @@ BAD_FILES = {
     "npz checksum": (NPZ.replace(X.tobytes(), bytes(48)), ft.FormatError, "'a'.*CRC"),
     "npz stray": (zip_of(("a.npy", NPY + b"?")), ft.FormatError, "stray bytes"),
     "npz not npy": (zip_of(("a.npy", b"hello")), ft.FormatError, "'a': it is not a .npy"),
-    "npz other zip": (zip_of(("a.txt", b"")), ft.FormatError, "no .npy file"),
+    "npz other zip": (zip_of(("a.txt", b"")), ft.FormatError, "no .npy file.*as CSV"),
     "npz twice": (zip_of(("a.npy", NPY), ("a.npy", NPY)), ft.FormatError, "two members"),
     "json 1e400": (b"[1e400, 1]", ft.DTypeError, "line 1, column 2 is '1e400', which is too large"),
     "json in prose": (b"Here:\n[[1, 2, 3],\n [4, 5, 6]]\n", ft.FormatError, "like JSON[^=]*$"),

@@ -65,7 +65,10 @@ def _by_name(files: list[ZipInfo]) -> dict[str, ZipInfo]:
     if files and not any(file.filename.endswith(".npy") for file in files):
         if any(file.filename.endswith(".pkl") for file in files):
             raise pickled("it is a zipped pickle, as torch.save writes")
-        raise FormatError("it is a zip archive with no .npy file in it")
+        raise FormatError(
+            "it is a zip archive with no .npy file in it; unpack it, or if it is a spreadsheet, "
+            "save it as CSV"
+        )
     members = {}
     for file in files:
         name = file.orig_filename.removesuffix(".npy")  # `filename` is cut short at a NUL.

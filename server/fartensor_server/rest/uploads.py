@@ -1,5 +1,6 @@
 """From a body, as people really send it, to a tensor."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -30,6 +31,7 @@ _APPLIES_TO = {
     "key": ("npz", "safetensors"),
 }
 _LOST_LINE_ENDS = "curl's -d removes line ends, so send a file of several lines by -T FILE"
+_JOINED_COLUMN = re.compile(rb"-?[0-9]{21,}")
 
 
 class Upload(NamedTuple):
@@ -98,6 +100,8 @@ def _as_parameter(option: str, value: str) -> str:
 
 def _upload_json(body: Body, text: bytes, query: UploadQuery, shape: Shape | None, job: Job) -> Ref:
     options = _text_options(body, query)
+    if _JOINED_COLUMN.fullmatch(text) and may_have_lost_line_ends(body, text):
+        raise FormatError(f"it is one integer, too long for any integer dtype; {_LOST_LINE_ENDS}")
     with job.turnstile.parsing(text):
         try:
             document = json.parse(text, options.encoding)

@@ -186,6 +186,8 @@ REFUSED = [
         (x, "", r"FormatError: .*curl's -d removes line ends")
         for x in ("1,23,4", "1 23 4", "1.52.5")
     ],
+    *[("12" * 20, x, r"curl's -d removes line ends[^?]*$") for x in ("", "dtype=float64")],
+    ("-9", "missing=-9&dtype=int8", r"the value is missing, and int8 has no NaN"),
     (
         "11",
         "dtype=int16&shape=1",

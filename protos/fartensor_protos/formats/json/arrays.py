@@ -116,7 +116,8 @@ def _array(data: Any, dtype: DType | None, offered: Set[DType], markers: Markers
     if len(shape) - (paired and bool(cells)) > limits.MAX_RANK:
         raise LimitError(f"the data has more than {limits.MAX_RANK} axes")
     if markers.numbers:
-        cells = [None if type(x) in (int, float) and x in markers.numbers else x for x in cells]
+        named = markers.numbers
+        cells = [math.nan if type(x) in (int, float) and x in named else x for x in cells]
     exact, asked = _numbers(cells, shape, dtype, markers), dtype
     if dtype is None:
         dtype = dtypes.narrowed(exact.dtype, offered)
