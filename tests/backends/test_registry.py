@@ -94,7 +94,9 @@ def test_each_array_is_freed_exactly_once(tmp_path):
             x[1:] += x[:-1]
             for _ in range(100):
                 small = shared[:3].to("cpu").to("toy") + 1
-            assert (small.tolist(), "OutOfRange" in repr(failed)) == ([2, 2, 2], True)
+            assert small.tolist() == [2, 2, 2]
+            with pytest.raises(ft.OutOfRangeError):
+                failed.numpy()
         server.process.terminate()
         server.process.wait()
         assert "arrays left: 0" in server.log()

@@ -72,7 +72,9 @@ def test_every_kernel_in_parts_and_whole(op, eager_server, unfused_server):
     results = []
     for server in (eager_server, unfused_server):
         with server.connect():
-            dtypes = map(np.dtype, ["int16", "float32", "complex128"])
+            dtypes = map(
+                np.dtype, ["bool"] if op == "require" else ["int16", "float32", "complex128"]
+            )
             results.append([x.numpy() for _, x in calls(op, dtypes)])
     assert results[0]
     for in_parts, whole in zip(*results, strict=True):

@@ -113,7 +113,7 @@ class Pointer(int):
 
 def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
-    from fartensor_backends.cuda import libraries, random
+    from fartensor_backends.cuda import random, sorting
     from fartensor_backends.cuda.arrays import GpuArray
 
     def array(spec):
@@ -148,7 +148,7 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     sources = set()
     gpu = SimpleNamespace(allocate=array, launch=lambda source, *_: sources.add(source))
     monkeypatch.setattr(random, "value_of", lambda gpu, x: False)
-    monkeypatch.setattr(libraries, "rank", lambda gpu, x: (x, array(Spec(x.shape, INT64))))
+    monkeypatch.setattr(sorting, "rank", lambda gpu, x: (x, array(Spec(x.shape, INT64))))
     for op, inputs, params in calls:
         bound = ops.bind(ops.lookup(op), tuple(inputs), tuple(params.items()), GENERATOR)
         random.FACTORIES[op](gpu, bound).run(*map(array, bound.inputs + bound.outputs))
