@@ -13,6 +13,19 @@ def test_short_texts_come_back(encoding):
         assert decode(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_no_byte_order_mark_from_five_characters(encoding):
+    for text in ("1,2\r\n", "10\n20", "[1.5]", "é\n1\n2", "长度\t€\n1\t2\n"):
+        assert decode(text.encode(encoding)) == text
+    assert decode("1\n".encode(encoding), encoding) == "1\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_name_far_down_a_long_text_comes_back(encoding):
+    text = '{"data": [' + "1.5, " * 100_000 + '2], "name": "größe"}'
+    assert decode(text.encode(encoding)) == text
+
+
 def test_a_stated_encoding_that_cannot_be_right_is_named():
     with pytest.raises(FormatError, match="not utf-16 text"):
         decode(b"1,2\n", "utf-16")
