@@ -392,6 +392,7 @@ def test_an_ambiguity_that_no_option_gets_past_names_what_is_in_the_way():
 def test_advice_on_a_long_file_is_tried_on_its_top_and_its_fault(encoding, monkeypatch):
     monkeypatch.setattr("fartensor_protos.formats.csv.excerpt._TOP_BYTES", 100)
     monkeypatch.setattr("fartensor_protos.formats.csv.excerpt.CSV_BLOCK_BYTES", 64)
+    monkeypatch.setattr("fartensor_protos.formats.csv.lines.CSV_ENCODING_BYTES", 64)
     text = ("1,2\n" * 500 + "3,-\n4,n.a.\n" + "5,6\n" * 500).encode(encoding)
     with pytest.raises(FormatError, match=r"row 501.*\(tried on part of the file\)") as refusal:
         read(text)
