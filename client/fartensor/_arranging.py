@@ -1,8 +1,8 @@
 """Gives results NumPy's layout, although every storage is row-major.
 
-An elementwise op or a reduction on transposed operands runs on their axes in the order of memory,
-and its result is a transposed view. That is also the quick way to run it. Where NumPy might lay out
-the result of any other op differently, its storage is noted as `unlike_numpy`.
+An elementwise op, a reduction, a sort, a scan or a join of transposed operands runs on their axes
+in the order of memory, and its result is a transposed view. That is also the quick way to run it.
+Where NumPy might lay out any other result differently, its storage is noted as `unlike_numpy`.
 """
 
 from __future__ import annotations
@@ -16,11 +16,13 @@ from fartensor._tensor import Tensor
 from fartensor_protos.commands import Params
 from fartensor_protos.errors import UnsupportedError
 from fartensor_protos.ops import OPS, Kind
-from fartensor_protos.ops.arguments import axes_of
+from fartensor_protos.ops.arguments import axes_of, axis_of
+from fartensor_protos.ops.sequences import SCANS
 from fartensor_protos.ops.views import ELLIPSIS
 from fartensor_protos.spec import Shape, contiguous
 
 _REDUCTIONS = frozenset({"sum", "prod", "mean", "var", "std", "min", "max", "all", "any"})
+_ALONG_AN_AXIS = frozenset({"sort", "concat", *SCANS})
 _ROW_MAJOR = frozenset({"copy", "astype", "full", "argmin", "argmax"})
 """Their results are row-major, in NumPy too or because their callers see to the layout."""
 
@@ -56,6 +58,8 @@ def apply(
         result = _elementwise(op, operands, params, shape, device)
     elif tensors and (op in _REDUCTIONS or op == "count_nonzero"):
         result = _reduction(op, tensors[0], params, shape)
+    elif op in _ALONG_AN_AXIS and len(tensors) == len(operands) and len(shape) > 1:
+        result = _along_an_axis(op, tensors, params, shape)
     else:
         result = _dispatch.apply(op, operands, params, device, None, more, arranged=True)
         doubtful = True
@@ -124,6 +128,15 @@ def _reduction(op: str, x: Tensor, params: Params, shape: Shape) -> Tensor:
     result = _dispatch.apply(op, (_permuted(x, order),), tuple(named.items()), arranged=True)
     kept = tuple([axis for axis in order if len(shape) == x.ndim or axis not in reduced])
     return result if list(kept) == sorted(kept) else restored(result, kept)
+
+
+def _along_an_axis(op: str, tensors: list[Tensor], params: Params, shape: Shape) -> Tensor:
+    order, named = _axis_order.for_results(len(shape), *map(_strides, tensors)), dict(params)
+    if not _axis_order.changes_anything(order, shape):
+        return _dispatch.apply(op, tensors, params, arranged=True)
+    named["axis"] = order.index(axis_of(named["axis"], len(shape)))
+    moved = [_permuted(x, order) for x in tensors]
+    return restored(_dispatch.apply(op, moved, tuple(named.items()), arranged=True), order)
 
 
 def _permuted(x: Any, order: Axes) -> Any:

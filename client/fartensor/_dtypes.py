@@ -142,9 +142,15 @@ def isscalar(x: object, /) -> bool:
 
 
 def may_share_memory(a: object, b: object, /) -> bool:
-    """Whether two tensors are views of one storage, within the same span of it."""
+    """Whether two tensors are views of one storage, within the same span of it.
+
+    A read-only array may be the `numpy.asarray` of a tensor. Libraries ask so as to copy it.
+    """
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.may_share_memory(a, b)
+    for array, tensor in ((a, b), (b, a)):
+        if isinstance(array, np.ndarray) and isinstance(tensor, Tensor):
+            return not array.flags.writeable
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a._storage is b._storage):
         return False
     one, other = (extent(x._spec, x._layout or contiguous(x._spec)) for x in (a, b))

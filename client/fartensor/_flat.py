@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fartensor import _dispatch, _dtypes, _manipulation
+from fartensor import _chained, _dispatch, _dtypes, _manipulation
 from fartensor._tensor import Operand, Tensor
 
 
@@ -41,6 +41,8 @@ class Flat:
         return self.base.reshape(-1)[key].copy()
 
     def __setitem__(self, key: Any, value: Operand) -> None:
+        if self.base._storage.copy_of:
+            _chained.check_base_held("flat", self)
         elements = self.base.reshape(-1)
         if _dtypes.ndim(value) and (shape := elements[key].shape):
             value = _manipulation.resize(_dispatch.as_tensor(value, elements), shape)

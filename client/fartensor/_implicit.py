@@ -1,6 +1,7 @@
 """The warning that a library has downloaded a large tensor, which nothing in the code shows."""
 
 import warnings
+from types import FrameType
 from weakref import WeakSet
 
 from fartensor import _sites
@@ -24,3 +25,8 @@ def note_download(x: Tensor) -> None:
         stacklevel=_sites.users_frame()[0],
     )
     _warned.add(x.device.session)
+
+
+def is_for_pandas(caller: FrameType) -> bool:
+    """pandas copies an array that it is given, but keeps as its own one that it has asked for."""
+    return str(caller.f_globals.get("__name__")).startswith("pandas.")

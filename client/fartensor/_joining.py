@@ -147,9 +147,9 @@ def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Te
     new = _manipulation.broadcast_to(new, _axes.resized(x.shape, axis, count))
     if places.size == 1:
         before, after = array_split(x, [places.item()], axis)
-        return concat([before, new, after], axis)
+        return _arranging.doubt_unless_plain(concat([before, new, after], axis), x, new)
     order = np.insert(np.arange(x.shape[axis]), places, x.shape[axis] + np.arange(count))
-    return _selection.take(concat([x, new], axis), order, axis)
+    return _arranging.doubt_unless_plain(_selection.take(concat([x, new], axis), order, axis), x)
 
 
 def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:

@@ -241,12 +241,13 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
     shifts, axes = _axes.integers("roll", "shift", shift), _axes.integers("roll", "axis", axis)
     (count,) = broadcast_shapes(len(shifts), len(axes))
+    rolled = x
     for at in range(count):
         along = _axes.axis_of("roll", axes[at % len(axes)], x.ndim)
         cut = -shifts[at % len(shifts)] % max(x.shape[along], 1)
-        parts = [x[_axes.along(along, part)] for part in (slice(cut, None), slice(cut))]
-        x = _joining.concat(parts, along)
-    return x if count else x.copy()
+        parts = [rolled[_axes.along(along, part)] for part in (slice(cut, None), slice(cut))]
+        rolled = _joining.concat(parts, along)
+    return _arranging.doubt_unless_plain(rolled if count else x.copy(), x)
 
 
 def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
@@ -256,7 +257,8 @@ def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
     pairs = list(zip(*[(1,) * (rank - len(s)) + s for s in (counts, x.shape)], strict=True))
     spread = x.reshape([n for _, length in pairs for n in (1, length)])
     spread = broadcast_to(spread, [n for pair in pairs for n in pair])
-    return reshape(spread, [count * length for count, length in pairs], copy=True)
+    tiled = reshape(spread, [count * length for count, length in pairs], copy=True)
+    return _arranging.doubt_unless_plain(tiled, x)
 
 
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 from fartensor import (
     _arranging,
     _axes,
+    _chained,
     _creation,
     _dispatch,
     _dtypes,
@@ -61,6 +62,8 @@ def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> T
 def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
     _check_target("put_along_axis", x)
+    if x._storage.copy_of:
+        _chained.check_held("put_along_axis", x)
     places = _dispatch.as_tensor(indices, beside=x)
     if axis is None:
         (places,) = lanes("put_along_axis", x.reshape(-1), places, 0)
@@ -72,6 +75,8 @@ def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | Non
 def put(x: Tensor, indices: Operand, values: Operand) -> None:
     """Write `values`, over and over if they are few, at positions in the flattened tensor."""
     _check_target("put", x)
+    if x._storage.copy_of:
+        _chained.check_held("put", x)
     places = _dispatch.as_tensor(_keys.index_array(indices, x), beside=x).reshape(-1)
     if _dtypes.size(values):
         x[_searching.unravelled(places, x.shape)] = _cycled(values, x, places.size)
@@ -141,6 +146,8 @@ def select(
 def copyto(dst: Tensor, src: Operand, *, where: Operand = True) -> None:
     """`dst[...] = src`, where `where` is true. Floats are not cut down to integers."""
     _check_target("copyto", dst)
+    if dst._storage.copy_of:
+        _chained.check_held("copyto", dst)
     if type(src) is not int or dst.dtype == bool:  # An integer suits any dtype that it fits.
         src = _dispatch.as_tensor(src, beside=dst)
         check_can_hold("copyto", dst.dtype, src.dtype)
@@ -151,6 +158,8 @@ def copyto(dst: Tensor, src: Operand, *, where: Operand = True) -> None:
 def fill_diagonal(x: Tensor, value: Operand) -> None:
     """Write `value` to the main diagonal of a matrix."""
     _check_target("fill_diagonal", x)
+    if x._storage.copy_of:
+        _chained.check_held("fill_diagonal", x)
     if x.ndim != 2:
         raise ShapeError(f"fill_diagonal: shape {x.shape} is not that of a matrix")
     if _dtypes.size(value):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
+from multiprocessing import parent_process
+from multiprocessing.util import Finalize
 from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _untold
@@ -71,6 +73,10 @@ class Session:
             raise
         self._process = os.getpid()
         atexit.register(self._at_exit)
+        # A forked worker of multiprocessing ends with no `atexit`, but runs these.
+        self._at_workers_exit = (
+            Finalize(None, self._at_exit, exitpriority=0) if parent_process() else None
+        )
 
     @property
     def url(self) -> str:
@@ -141,6 +147,8 @@ class Session:
                 self._show_untold(_CLOSING_SECONDS)
         finally:
             atexit.unregister(self._at_exit)
+            if self._at_workers_exit:
+                self._at_workers_exit.cancel()
             self._outbox.end(errors.HandleError("the session is closed, and its tensors are gone"))
             if not self._released:
                 self._released = True

@@ -297,6 +297,12 @@ class Tensor:
         _recording.before_delivery(ranked, self)
         _indexing.assign(self, ranked, "sort")
 
+    def put(self, indices: Operand, values: Operand) -> None:
+        """See `fartensor.put`."""
+        if self._storage.copy_of:
+            _chained.check_held("put", self)
+        _selection.put(self, indices, values)
+
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
         if self._storage.copy_of:
@@ -367,7 +373,8 @@ class Tensor:
             raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
         array = np.asarray(self.to_numpy(), dtype)
         # Where NumPy would have given the array itself, a write to this one would be lost.
-        array.flags.writeable = bool(copy or self._scalar or array.dtype != self.dtype)
+        is_copy = copy or self._scalar or array.dtype != self.dtype
+        array.flags.writeable = bool(is_copy or _implicit.is_for_pandas(sys._getframe(1)))
         return array
 
     def item(self, *index: Any) -> Any:
@@ -480,6 +487,8 @@ class Tensor:
 
     @real.setter
     def real(self, value: Operand) -> None:
+        if self._storage.copy_of:
+            _chained.check_held("real", self)
         _indexing.assign(_dispatch.alias("real", self), value)
 
     @property
@@ -489,6 +498,8 @@ class Tensor:
 
     @imag.setter
     def imag(self, value: Operand) -> None:
+        if self._storage.copy_of:
+            _chained.check_held("imag", self)
         _indexing.assign(_dispatch.alias("imag", self), value)
 
     @property
@@ -498,6 +509,8 @@ class Tensor:
 
     @flat.setter
     def flat(self, value: Operand) -> None:
+        if self._storage.copy_of:
+            _chained.check_held("flat", self)
         _flat.Flat(self)[:] = value
 
     def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> Tensor:
@@ -539,7 +552,6 @@ class Tensor:
     repeat = _method(lambda: _manipulation.repeat)
     view = _method(lambda: _manipulation.reinterpret)
     take = _method(lambda: _selection.take)
-    put = _method(lambda: _selection.put)
     nonzero = _method(lambda: _searching.nonzero)
     searchsorted = _method(lambda: _searching.searchsorted)
     argsort = _method(lambda: _sorting.argsort)

@@ -10,6 +10,7 @@ import pytest
 import scipy.ndimage
 import scipy.sparse
 import scipy.special
+from sklearn.preprocessing import scale
 
 import fartensor as ft
 from tests.support.oracle import assert_same
@@ -49,13 +50,25 @@ def test_a_write_to_an_implicit_download_is_refused():
         copy[...] = 2
 
 
+def test_a_library_that_checks_for_shared_memory_makes_its_own_copy():
+    data = np.random.default_rng(0).random((30, 3))
+    np.testing.assert_allclose(scale(ft.asarray(data)), scale(data))
+    shuffled = np.random.default_rng(0).permutation(ft.arange(9))
+    assert shuffled.tolist() == np.random.default_rng(0).permutation(9).tolist()
+
+
 CHAINED = """held["w"][1] = 1 | held["w"][1] += 1 | held["w"][1][0] = 1 | held["w"][1, 0] += 1
     held["w"][:1] = 1 | held["w"].T[0] = 1 | held["w"].fill(1) | held["w"].sort()
-    held["w"].zero_() | held["w"].copy_(1)""".replace("\n", "|")
+    held["w"].zero_() | held["w"].copy_(1) | held["w"].flat[1] = 1 | held["w"].flat = 1
+    held["w"].real = 1 | held["w"].put([0], 1) | ft.copyto(held["w"], 1)
+    ft.fill_diagonal(held["w"], 1) | ft.put(held["w"], [0], 1)""".replace("\n", "|")
 HELD = """t = held["w"]; t[1] = 1 | t = held["w"]; t[1][:] += 1 | t = held["w"][1]; t[:] = 1
     box.t = held["w"]; box.t[1] = 1; t = box.t | box.t = held["w"]; box.t.fill(1); t = box.t
     box.t = held["w"]; box.t.__setitem__(1, 1); t = box.t | t = held["w"].copy_(1)
-    held["w"] += 1; t = held["w"] | t = held["w"]; t.flat[3] = 1""".replace("\n", "|")
+    held["w"] += 1; t = held["w"] | t = held["w"]; t.flat[3] = 1
+    box.t = held["w"]; box.t.flat[3] = 1; t = box.t | box.t = held["w"]; box.t.real = 1; t = box.t
+    box.t = held["w"]; ft.copyto(box.t, 1); t = box.t
+    box.t = held["w"]; box.t.put(0, 1); t = box.t""".replace("\n", "|")
 
 
 @pytest.mark.parametrize("kind", ["store", "list"])
@@ -66,7 +79,7 @@ def test_a_write_to_a_copy_that_nothing_holds_is_refused(kind, session):
         with pytest.raises(ft.ArgumentError, match=f"put it back with `{kind}"):
             exec(line.strip())
     for line in HELD.replace('"w"', key).split("|"):
-        names = {"held": held, "box": SimpleNamespace()}
+        names = {"ft": ft, "held": held, "box": SimpleNamespace()}
         exec(line.strip(), names)
         assert names["t"].max().item() >= 1
     session.store.pop("w", None)

@@ -166,11 +166,21 @@ def test_a_failure_that_nobody_read_is_shown_at_exit(server, tmp_path):
     shown = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True).stderr
     first, second, rest = shown.splitlines()[-3:]
     assert re.fullmatch(r"  OutOfRangeError: put: .*\b9\b.*script.py:3\)", first)
-    assert (second.endswith("script.py:9)"), rest, "script.py:5" in shown) == (
-        True,
-        "  2 more",
-        False,
+    assert second.endswith("script.py:9)")
+    assert rest == "  2 more"
+    assert "script.py:5" not in shown
+
+
+def test_so_it_is_when_a_forked_worker_ends(server):
+    source = (
+        "import multiprocessing, fartensor as ft\n"
+        f"def work(): exec({BAD_WRITE!r})\n"
+        "worker = multiprocessing.get_context('fork').Process(target=work)\n"
+        "worker.start(), worker.join()"
     )
+    env = clean_environment(FARTENSOR_URL=server.url, FARTENSOR_TOKEN=server.token)
+    done = subprocess.run([sys.executable, "-c", source], env=env, capture_output=True, text=True)
+    assert done.stderr.count("OutOfRangeError: put") == 1
 
 
 def test_closing_shows_it(server, capsys):

@@ -53,7 +53,7 @@ def test_an_upload_keeps_the_layout_unless_told(order):
         assert_laid_out_alike(ft.array(data, order=order), np.array(data, order=order), axes)
 
 
-def test_elementwise_results_and_reductions_take_numpys_layout():
+def test_computed_results_take_numpys_layout():
     rng = np.random.default_rng(0)
 
     def operand():
@@ -69,6 +69,9 @@ def test_elementwise_results_and_reductions_take_numpys_layout():
         )
         axis = int(rng.integers(a.ndim))
         assert_laid_out_alike(x.sum(axis, keepdims=keep), a.sum(axis, keepdims=keep), a.strides)
+        assert_laid_out_alike(x.cumsum(axis), a.cumsum(axis), a.strides)
+        assert_laid_out_alike(ft.sort(x, axis), np.sort(a, axis), a.strides)
+        assert_laid_out_alike(ft.concat([x, x], axis), np.concatenate([a, a], axis), a.strides)
 
 
 def test_a_column_major_formula_is_still_one_kernel(session):
@@ -82,7 +85,7 @@ def test_a_column_major_formula_is_still_one_kernel(session):
 
 def test_a_layout_that_may_not_be_numpys_is_not_read():
     x = ft.arange(6).reshape(2, 3)
-    for result in (x.T.cumsum(0), x[:, [1, 0]], (ft.sort(x.T) + 1).T):
+    for result in (x[:, [1, 0]], (ft.tile(x.T, 1) + 1).T, ft.insert(x.T, 1, 0, 1)):
         with pytest.raises(ft.UnsupportedError, match=r"ravel: order='K' .* say 'C' or 'F'"):
             result.ravel("K")
         assert_same(result.copy().ravel("K"), result.numpy().ravel())

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import signal
 
 import numpy as np
 import pytest
@@ -269,3 +270,35 @@ def test_steps_on_a_gpu_and_across_devices_are_those_on_the_cpu(gpu_session):
         assert losses == pytest.approx(expected_losses, abs=1e-4)
         for found, expected in zip(weights, expected_weights, strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@each_optimiser
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_in_the_middle_of_a_step_is_raised_after_it(make, presses, session, monkeypatch):
+    weights = [nn.Parameter(ft.ones(3)) for _ in range(4)]
+    for w in weights:
+        w.grad = ft.ones(3)
+    optimiser = make(weights)
+    update = optimiser._update
+    session.sync()
+
+    def interrupted(x, *others):
+        update(x, *others)
+        for _ in range(presses * (x is weights[1])):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(optimiser, "_update", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            optimiser.step()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    try:
+        session.sync()
+    except ft.CancelledError:  # The second press cancels what has not begun.
+        assert (presses, {w[0].item() for w in weights}) == (2, {1})
+    else:
+        (value,) = {w[0].item() for w in weights}
+        assert value < 1

@@ -66,3 +66,12 @@ def test_frames_and_series_become_tensors(session):
     assert ft.arange(2)[frame.a < 0].tolist() == [1]
     with pytest.raises(ft.DTypeError, match="cannot use this DataFrame"):
         ft.asarray(frame.assign(c="text"))
+
+
+def test_what_pandas_makes_of_a_tensor_is_its_own_to_change(session):
+    x = ft.asarray([1.0, 2, 3])
+    series, frame = pd.Series(x), pd.DataFrame(x[:, None])
+    frame["b"] = frame[0] * x
+    series[0] = frame.loc[0, 0] = frame.loc[0, "b"] = 9
+    assert [series.tolist(), *frame.T.to_numpy().tolist()] == [[9, 2, 3], [9, 2, 3], [9, 4, 9]]
+    assert x.tolist() == [1, 2, 3]

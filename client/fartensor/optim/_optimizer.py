@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import fartensor as ft
+from fartensor import _interrupts
 from fartensor._autograd.leaves import clear_gradients, is_leaf
 from fartensor._autograd.mode import no_grad, recording
+from fartensor._session import Session
 from fartensor._tensor import Tensor
 from fartensor.nn import Module
 from fartensor.optim._steps import Group, State, Steps, Update
@@ -100,13 +102,19 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. Any `closure` runs first; gives its result.
 
-        If a gradient has failed, or the step is cancelled, it changes nothing at all.
+        If a gradient has failed, or the step is cancelled, it changes nothing at all. Ctrl-C is
+        raised once the whole step is queued.
         """
         with recording(True):
             loss = None if closure is None else closure()
-        self._steps.settle()  # Only here, so that no state changes in the middle of the step.
-        by_session: defaultdict[object, list[Update]] = defaultdict(list)
-        with no_grad():
+        by_session: defaultdict[Session, list[Update]] = defaultdict(list)
+
+        def cancel() -> None:
+            for session in by_session:
+                session.cancel()
+
+        with _interrupts.deferred(cancel), no_grad():
+            self._steps.settle()  # Only here, so that no state changes in the middle of the step.
             for group in self.param_groups:
                 for x in group["params"]:
                     if (g := x.grad) is not None:
