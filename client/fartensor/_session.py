@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count
 from multiprocessing import parent_process
 from multiprocessing.util import Finalize
-from typing import TYPE_CHECKING, Literal, NoReturn, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, get_args
 
 from fartensor import _untold
 from fartensor._device import Device
@@ -65,6 +65,7 @@ class Session:
         self._round_trips = 0
         self._released = False
         self._opened_for_block = True
+        self._at_workers_exit: Finalize[Any] | None = None
         self._devices = {d.name: Device(self, d) for d in self._transport.opened.devices}
         try:
             self._default_device = self._device(device or next(iter(self._devices)))
@@ -73,10 +74,8 @@ class Session:
             raise
         self._process = os.getpid()
         atexit.register(self._at_exit)
-        # A forked worker of multiprocessing ends with no `atexit`, but runs these.
-        self._at_workers_exit = (
-            Finalize(None, self._at_exit, exitpriority=0) if parent_process() else None
-        )
+        if parent_process():  # A forked worker of multiprocessing ends with no `atexit`.
+            self._at_workers_exit = Finalize(None, self._at_exit, exitpriority=0)
 
     @property
     def url(self) -> str:
