@@ -57,6 +57,11 @@ def add(
             "what you wish with the new token"
         )
     with _editing(users) as (known, revoked):
+        if delete_data and name in known:
+            raise AuthError(
+                f"{quote(name)} is a user now, whose data and other tokens would stay; to delete "
+                "the data, revoke the name first"
+            )
         if not (name in known or keep_data or delete_data):
             _refuse_if_used(name, users, revoked, data_dir)
         former = revoked.pop(name, None)

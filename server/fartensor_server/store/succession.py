@@ -83,6 +83,6 @@ class Succession:
 def _undecided(user: str) -> str:
     return (
         f"the store has tensors or shares of an earlier user named {user}, so it is closed to this "
-        f"one until an admin runs `fartensor token add {user}` with --keep-data or "
-        "--delete-data"
+        f"one until an admin runs `fartensor token add {user}` with --keep-data; or revokes the "
+        "name, and adds it with --delete-data"
     )

@@ -83,7 +83,8 @@ def test_a_name_that_it_revoked_is_not_given_away_with_the_data(folder, word, ex
     with serve(folder) as server:
         with pytest.raises(ft.AuthError, match="earlier user named carol"):
             server.connect(token=token).store["left"]
-        token_command(*words, word)
+        token_command("revoke", *words[1:])
+        token = token_command(*words, word)
         noticed()
         check(server, token, expected)
         check(server, TOKENS["zoë"], READABLE["zoë"])

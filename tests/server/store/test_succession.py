@@ -9,10 +9,10 @@ import fartensor as ft
 from tests.support.forking import ForkedServer
 from tests.support.homes import home_variables
 from tests.support.rest import refusal, strict
-from tests.support.servers import Server, eventually
+from tests.support.servers import eventually
 from tests.support.team import Team, noticed, token_command
 
-BOTH_FLAGS = "--keep-data .*--delete-data"
+BOTH_FLAGS = "--keep-data.*--delete-data"
 
 
 @pytest.fixture(autouse=True)
@@ -155,6 +155,7 @@ def test_editing_tokens_or_undoing_an_edit_loses_nothing(tmp_path):
 def test_an_old_copy_of_the_file_deletes_nothing_of_a_later_user(tmp_path):
     with start(tmp_path) as team:
         token, old = add_alice(team, "--delete-data"), team.file.read_text()
+        assert "revoke the name first" in add_alice(team, "--delete-data", status=1)
         team.revoke("alice")
         add_alice(team, "--delete-data")
         fill(team)
@@ -186,7 +187,7 @@ def test_a_request_in_progress_stores_nothing_for_the_next_user(tmp_path, module
     token = token_command("add", "a", "--users", file)
     patch = HELD_UP.format(module=module, owner=owner, method=method, gate=str(gate))
     with (
-        Server("--users", str(file), token=None, home=tmp_path, patch=patch) as server,
+        ForkedServer("--users", str(file), token=None, home=tmp_path, patch=patch) as server,
         ThreadPoolExecutor(1) as pool,
     ):
         server.token = token
