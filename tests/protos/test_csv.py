@@ -215,6 +215,7 @@ def test_the_list_of_what_is_skipped_is_bounded():
         ("1;2\n;\n\n;\n# note\n3;4\n", [[1, 2], [NAN, NAN], [NAN, NAN], [3, 4]]),
         ("\t\n1\t2\n\t\n3\t4\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4]]),
         ("1,2\n" + ",\n" * 100 + "3,4\n", [[1, 2], *[[NAN, NAN]] * 100, [3, 4]]),
+        ("\\N,\\N\n1.5,2\n", [[NAN, NAN], [1.5, 2]]),
         ("?,1\n2,?\n?,?\n", [[NAN, 1], [2, NAN], [NAN, NAN]]),
         ("a,b\n#n/a,1\n#NA,2\n", [[NAN, 1], [NAN, 2]]),
     ],
@@ -406,6 +407,7 @@ def test_advice_on_a_long_file_is_tried_on_its_top_and_its_fault(encoding, monke
     [
         ("", {}, "it is empty"),
         ("\n# nothing\n", {}, "no rows of numbers"),
+        ("x = [\n1,\n2,\n3\n]\n", {}, "looks like JSON among other text"),
         ("1\n", {"skip_rows": 10**30}, "no rows of numbers after"),
         ("a,b\n", {}, r"no numbers.*\?header=true"),
         ("a,b\nc,d\n", {}, "row 2, column 1 is 'c'"),

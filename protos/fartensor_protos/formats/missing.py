@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fartensor_protos.errors import quote
 from fartensor_protos.formats.advice import Way, way
 
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "null", "none"})
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "#na", "<na>", "null", "none", "\\n"})
 """In lower case."""
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf)", re.IGNORECASE)

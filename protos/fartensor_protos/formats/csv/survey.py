@@ -19,7 +19,7 @@ _JUDGED_CELLS = 100
 _DIGIT = re.compile("[0-9]")
 _PROSE = re.compile(r"[^\W\d] [^\W\d]{2,20} [^\W\d]|[^\W\d], [^\W\d]{2}| [0-9]{1,4} [a-z]{3}")
 _LIST = re.compile(r'(?<!")\[\s*-?[0-9][-+0-9.eE]*[,\s]')
-_LONE_BRACKET = re.compile(r"\s*[\[{]\s*")
+_LONE_BRACKET = re.compile(r"(?:[^=]*=)?\s*[\[{]\s*")
 
 
 class Line(NamedTuple):
