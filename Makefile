@@ -6,7 +6,7 @@ VENVS := .venvs
 # The tests start hundreds of processes, and without bytecode each would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
+.PHONY: demo test test-standin test-cluster test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 .PRECIOUS: $(VENVS)/%/ready
 
@@ -15,6 +15,10 @@ demo: $(VENVS)/demo+jit/ready
 
 test: $(VENVS)/test+test-notebook+test-nvrtc+test-web/ready
 	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# The conformance suite on the stand-in for a GPU, in every dtype.
+test-standin: $(VENVS)/test/ready
+	$(<D)/bin/python -m pytest --numprocesses auto --every-dtype tests/backends/test_conformance.py $(ARGS)
 
 # The tests on a Dask cluster that are too long for `make test`, the conformance suite among them.
 test-cluster: $(VENVS)/test/ready
@@ -64,9 +68,9 @@ protos:
 clean:
 	rm -rf $(VENVS) build dist
 
-# An environment's name is its extras, joined by plus signs.
+# An environment's name is its extras, joined by plus signs. Only what is imported gets compiled.
 COMMA := ,
 $(VENVS)/%/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[$(subst +,$(COMMA),$*)]'
+	$(@D)/bin/pip install --quiet --no-compile --editable '.[$(subst +,$(COMMA),$*)]'
 	touch $@

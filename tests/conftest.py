@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("fartensor_conformance", "tests.support")
 
 from tests.support.clusters import Cluster  # noqa: E402
+from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
 from tests.support.plugins import toy_environment  # noqa: E402
 from tests.support.servers import COMPILING, EAGER, Server  # noqa: E402
@@ -33,6 +34,7 @@ collect_ignore = ["cluster", "pytorch"]
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the GPU tests, on real GPUs")
+    parser.addoption("--every-dtype", action="store_true", help="in the stand-in's conformance too")
 
 
 def pytest_sessionstart(session):
@@ -66,7 +68,7 @@ def session(server):
 
 @pytest.fixture(scope="session")
 def small_server():
-    yield from _serving(Server("--memory", "64MiB", "--threads", "2"))
+    yield from _serving(ForkedServer("--memory", "64MiB", "--threads", "2"))
 
 
 @pytest.fixture
@@ -113,24 +115,24 @@ def gpu_session(gpu_server):
 @pytest.fixture(scope="session")
 def toy_server(tmp_path_factory):
     """A server with the CPU, and the example plugin's device `toy`."""
-    yield from _serving(Server(env=toy_environment(tmp_path_factory.mktemp("toy"))))
+    yield from _serving(ForkedServer(env=toy_environment(tmp_path_factory.mktemp("toy"))))
 
 
 @pytest.fixture(scope="session")
 def unfused_server():
-    yield from _serving(Server("--no-fusion"))
+    yield from _serving(ForkedServer("--no-fusion"))
 
 
 @pytest.fixture(scope="session")
 def eager_server():
     """It fuses everything, in tiny blocks, so that small programs take the paths of large ones."""
-    yield from _serving(Server("--threads", "3", "--no-jit", patch=EAGER))
+    yield from _serving(ForkedServer("--threads", "3", "--no-jit", patch=EAGER))
 
 
 @pytest.fixture(scope="session")
 def compiling_server():
     """The same, but it compiles each program before its first run."""
-    yield from _serving(Server("--threads", "3", patch=EAGER + COMPILING))
+    yield from _serving(ForkedServer("--threads", "3", patch=EAGER + COMPILING))
 
 
 @pytest.fixture(scope="session")

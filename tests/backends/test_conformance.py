@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from fartensor_conformance import test_ops
 from fartensor_conformance.conftest import device  # noqa: F401
 from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_failures import *  # noqa: F403
@@ -14,14 +15,20 @@ from fartensor_conformance.test_ops import *  # noqa: F403
 from fartensor_conformance.test_random import *  # noqa: F403
 from fartensor_conformance.test_random import DRAWS
 from fartensor_protos import ops
+from fartensor_protos.dtypes import DTYPES
 from tests.support.plugins import toy_environment
 from tests.support.servers import clean_environment
 
 SERVERS = {"cpu": "server", "cuda:0": "gpu_server", "toy": "toy_server"}
+# The stand-in runs g++ for each op and dtype. `make test-standin` takes the other dtypes too.
+QUICK_DTYPES = [DTYPES[name] for name in ("bool", "int16", "float16", "float64", "complex64")]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu), "toy"])
-def connect(request):
+def connect(request, monkeypatch):
+    thorough = any(map(request.config.getoption, ("--gpu", "--every-dtype")))
+    if request.param == "cuda:0" and request.function is test_ops.test_op and not thorough:
+        monkeypatch.setattr(test_ops, "dtypes_of", lambda device: QUICK_DTYPES)
     return partial(request.getfixturevalue(SERVERS[request.param]).connect, request.param)
 
 

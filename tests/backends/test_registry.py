@@ -3,8 +3,9 @@
 import pytest
 
 import fartensor as ft
+from tests.support.forking import ForkedServer, refused
 from tests.support.plugins import toy_environment
-from tests.support.servers import Server, eventually, refused
+from tests.support.servers import eventually
 
 BAD_PLUGINS = """
 from fartensor_backends import NoDeviceError
@@ -57,7 +58,7 @@ ToyBackend.close = lambda self: print("arrays left:", len(live), file=sys.stderr
 
 def test_a_bad_plugin_says_why_and_stops_no_other(tmp_path):
     env = toy_environment(tmp_path, BAD_PLUGINS, **{n: f"fartensor_toy:{n}" for n in REASONS})
-    with Server(env=env) as server, server.connect() as session:
+    with ForkedServer(env=env) as server, server.connect() as session:
         assert session.devices() == ["cpu", "toy"]
         for name, reason in REASONS.items():
             with pytest.raises(ft.DeviceError, match=reason):
@@ -71,7 +72,7 @@ def test_a_bad_plugin_says_why_and_stops_no_other(tmp_path):
 
 def test_a_plugin_that_raises_in_the_background_is_reported(tmp_path):
     env = toy_environment(tmp_path, "ToyBackend.fault = ToyBackend.trim = lambda self: 1 / 0")
-    with Server(env=env) as server:
+    with ForkedServer(env=env) as server:
         with server.connect(device="toy") as session:
             ft.zeros(8 << 20, dtype="float32")
             session.sync()
@@ -87,7 +88,7 @@ def test_a_backend_that_is_not_installed_is_refused():
 
 
 def test_each_array_is_freed_exactly_once(tmp_path):
-    with Server(env=toy_environment(tmp_path, COUNTING)) as server:
+    with ForkedServer(env=toy_environment(tmp_path, COUNTING)) as server:
         with server.connect("toy"):
             x = ft.ones(100_000)
             shared, failed = x.copy(), ft.take(x, [10**6])

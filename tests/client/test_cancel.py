@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE
 from tests.support.relay import Relay
-from tests.support.servers import Server, eventually
+from tests.support.servers import eventually
 
 # `cbrt` notes each call in a file, and does not return while the gate's file exists.
 GATE = """
@@ -47,7 +48,7 @@ class Gate:
 @pytest.fixture(scope="module")
 def gated(tmp_path_factory):
     gate = Gate(tmp_path_factory.mktemp("gate") / "gate")
-    with Server("--threads", "1", patch=GATE, env={"GATE": str(gate.path)}) as server:
+    with ForkedServer("--threads", "1", patch=GATE, env={"GATE": str(gate.path)}) as server:
         yield server, gate
 
 

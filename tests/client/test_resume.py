@@ -9,7 +9,7 @@ import fartensor as ft
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.forking import ForkedServer
 from tests.support.relay import Relay
-from tests.support.servers import Server, eventually
+from tests.support.servers import eventually
 
 
 @pytest.fixture
@@ -116,5 +116,5 @@ from fartensor_server.sessions import Sessions
 open = Sessions.open
 Sessions.open = lambda *arguments: time.sleep(0.3) or open(*arguments)
 """
-    with Server(patch=patch) as busy:
+    with ForkedServer(patch=patch) as busy:
         assert busy.connect(reconnect=float("inf")).user == "owner"

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE
-from tests.support.servers import Server, eventually
+from tests.support.servers import eventually
 
 
 def current():
@@ -161,7 +162,7 @@ def test_another_protocol_is_told_both_versions_and_which_to_upgrade(
 
 def test_an_op_that_the_device_lacks_raises_at_the_call():
     lacking = "from fartensor_backends.cpu import CpuBackend; CpuBackend.ops -= {'tanh'}"
-    with Server(patch=lacking) as server, server.connect():
+    with ForkedServer(patch=lacking) as server, server.connect():
         with pytest.raises(ft.UnsupportedError, match=r"tanh: device cpu does not have"):
             ft.tanh(ft.ones(2))
         assert ft.sqrt(ft.ones(1)).item() == 1
@@ -217,13 +218,13 @@ def test_ctrl_c_leaves_the_session_whole(session, activity):
 
 
 def test_after_a_restart_old_tensors_do_not_touch_the_new_server():
-    with Server() as first:
+    with ForkedServer() as first:
         old_session = first.connect()
         old = [ft.ones(2) for _ in range(3)]
         old_session.sync()
         first.process.kill()
         first.process.wait()
-        with Server("--port", str(first.port)) as second:
+        with ForkedServer("--port", str(first.port)) as second:
             with pytest.raises(ft.SessionLostError, match=f"{first.url}: the server has restarted"):
                 old[0].numpy()
             with pytest.raises(ft.SessionLostError):

@@ -5,8 +5,8 @@ import pytest
 
 import fartensor as ft
 from fartensor_protos.limits import MAX_FUSED_OPS
+from tests.support.forking import ForkedServer
 from tests.support.oracle import assert_same, sample
-from tests.support.servers import Server
 
 SHAPE = (600, 700)
 
@@ -91,7 +91,7 @@ def test_lone_ops_on_slices_give_numpys_bits_before_and_after_they_are_compiled(
 
 @pytest.mark.parametrize("switch", [{"env": {"FARTENSOR_FUSION": "0"}}, "--no-fusion"])
 def test_the_switch_turns_it_off(switch):
-    server = Server(switch) if isinstance(switch, str) else Server(**switch)
+    server = ForkedServer(switch) if isinstance(switch, str) else ForkedServer(**switch)
     with server, server.connect() as session:
         assert kernels_for(session, formula) == 9
 

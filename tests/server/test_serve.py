@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 import fartensor as ft
-from tests.support.forking import ForkedServer
-from tests.support.servers import Server, clean_environment, eventually, refused
+from tests.support.forking import ForkedServer, refused
+from tests.support.servers import Server, clean_environment, eventually
 
 
 def test_the_ready_line_and_the_default_limit(server, session):

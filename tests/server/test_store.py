@@ -17,9 +17,8 @@ import safetensors
 
 import fartensor as ft
 from fartensor_protos.dtypes import DTYPES
-from tests.support.forking import ForkedServer
+from tests.support.forking import ForkedServer, refused
 from tests.support.plugins import toy_environment
-from tests.support.servers import Server, refused
 
 MIB = 1 << 20
 
@@ -31,7 +30,7 @@ def store(session):
 
 
 def durable(folder, *flags, **options):
-    return (Server if options else ForkedServer)("--data-dir", str(folder), *flags, **options)
+    return ForkedServer("--data-dir", str(folder), *flags, **options)
 
 
 def file_of(folder, name):

@@ -9,8 +9,8 @@ import trustme
 
 import fartensor as ft
 from fartensor_server.tls import Tls
-from tests.support.forking import ForkedServer
-from tests.support.servers import Server, refused
+from tests.support.forking import ForkedServer, refused
+from tests.support.servers import Server
 
 
 @pytest.fixture(scope="module")

@@ -15,10 +15,10 @@ import fartensor as ft
 from fartensor._cli import application
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL
-from tests.support.forking import ForkedServer
+from tests.support.forking import ForkedServer, refused
 from tests.support.oracle import LARGE
 from tests.support.rest import refusal, strict
-from tests.support.servers import Server, eventually, refused
+from tests.support.servers import eventually
 from tests.support.team import Team, noticed, token_command
 
 MIB = 1 << 20
@@ -282,7 +282,7 @@ def test_one_user_cannot_take_every_session(tmp_path):
     patch = (
         "from fartensor_protos import limits\nlimits.MAX_SESSIONS, limits.MAX_USER_SESSIONS = 3, 2"
     )
-    with Server("--users", str(tmp_path / "u"), token=None, patch=patch) as server:
+    with ForkedServer("--users", str(tmp_path / "u"), token=None, patch=patch) as server:
         for _ in range(2):
             server.connect(token=tokens[0])
         with pytest.raises(ft.LimitError, match="a is at the limit of 2 sessions"):
@@ -310,7 +310,9 @@ service.replies = alone
 
 def test_a_users_streams_bring_their_batches_in_turns(tmp_path):
     token = token_command("add", "a", "--users", tmp_path / "u")
-    with Server("--users", str(tmp_path / "u"), token=None, patch=ONE_BATCH_AT_A_TIME) as server:
+    with ForkedServer(
+        "--users", str(tmp_path / "u"), token=None, patch=ONE_BATCH_AT_A_TIME
+    ) as server:
         sessions = [server.connect(token=token) for _ in range(4)]
         with ThreadPoolExecutor(4) as pool:
             assert {x.reconnects for x in pool.map(ft.Session.stats, sessions * 10)} == {0}
@@ -377,5 +379,7 @@ def test_a_users_file_goes_with_no_other_kind_of_token():
 
 def test_the_flag_wins_over_a_token_that_is_set_for_the_client_commands(tmp_path):
     token = token_command("add", "a", "--users", tmp_path / "u")
-    with Server("--users", str(tmp_path / "u"), token=None, env={"FARTENSOR_TOKEN": "t"}) as server:
+    with ForkedServer(
+        "--users", str(tmp_path / "u"), token=None, env={"FARTENSOR_TOKEN": "t"}
+    ) as server:
         assert [server.get("/v1/devices", x)[0] for x in (token, "t")] == [200, 401]

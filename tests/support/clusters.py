@@ -8,7 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.servers import Server, clean_environment, eventually
+from tests.support.forking import ForkedServer
+from tests.support.servers import clean_environment, eventually
 
 # As Dask's nanny sets them for the workers that it starts.
 _WORKER_VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -56,7 +57,7 @@ class Cluster:
 
     def serve(self, *flags, **options):
         """A server on this cluster, once it has found all the workers."""
-        server = Server("--dask", self.address, *flags, env=self._env, **options)
+        server = ForkedServer("--dask", self.address, *flags, env=self._env, **options)
         try:
             self.await_workers(server)
         except BaseException:
@@ -93,7 +94,7 @@ class Cluster:
 
 def serve_inline(chunk_bytes):
     """A server whose cluster is that of `inline_cluster`."""
-    return Server("--dask", "local", "--dask-chunk", str(chunk_bytes), patch=_INLINE)
+    return ForkedServer("--dask", "local", "--dask-chunk", str(chunk_bytes), patch=_INLINE)
 
 
 def described(server):

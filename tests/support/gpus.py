@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.support.servers import Server
+from tests.support.forking import ForkedServer
 
 STANDIN = Path(__file__).parents[1] / "standin"
 GPU_BACKENDS = {"FARTENSOR_BACKENDS": "cuda,cpu"}
@@ -16,7 +16,7 @@ backend.CudaBackend.fuse_from, maps._PACK_FROM = 1, 2
 """A server's `patch`, with which small tensors take every path that large ones do."""
 
 
-class StandinServer(Server):
+class StandinServer(ForkedServer):
     """It has two GPUs. Files in `control` steer them, as `cupy._hardware` describes."""
 
     def __init__(self, *flags, cache, patch=None, **variables):

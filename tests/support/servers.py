@@ -124,16 +124,6 @@ class Server:
         self._log.close()
 
 
-def refused(*flags, **env):
-    """The exit status and the message of a server that does not start."""
-    command = [*SERVE, "--port", "0", "--http-port", "0", *flags]
-    env = clean_environment(COLUMNS="200", TERMINAL_WIDTH="200", **env)
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env, timeout=60)
-    assert done.stdout == ""
-    assert "Traceback" not in done.stderr
-    return done.returncode, re.sub(r"\x1b\[[\d;]*m", "", done.stderr)
-
-
 def eventually(condition, seconds=30):
     """Wait for `condition()`. The deadline only ends a test that would hang."""
     deadline = time.monotonic() + seconds

@@ -15,9 +15,10 @@ import fartensor as ft
 from examples.digits import pca
 from fartensor_protos.limits import MAX_CLUSTER_LINEAGE, MIB
 from tests.support.clusters import described
+from tests.support.forking import refused
 from tests.support.manual import ROOT, examples_in, run_examples
 from tests.support.oracle import ALL_DTYPES, assert_same, sample
-from tests.support.servers import eventually, refused
+from tests.support.servers import eventually
 
 SHAPE = (8192, 64)
 """Four chunks."""

@@ -3,8 +3,9 @@
 import pytest
 
 import fartensor as ft
+from tests.support.forking import refused
 from tests.support.gpus import GPU_BACKENDS, standin_environment
-from tests.support.servers import Server, refused
+from tests.support.servers import Server
 
 
 @pytest.mark.parametrize(

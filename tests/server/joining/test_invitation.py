@@ -16,10 +16,10 @@ import psutil
 import pytest
 
 import fartensor as ft
-from tests.support.forking import ForkedServer
+from tests.support.forking import ForkedServer, refused
 from tests.support.homes import home_variables
 from tests.support.pasting import connect_info, paste_curl, paste_python
-from tests.support.servers import SERVE, clean_environment, refused
+from tests.support.servers import SERVE, clean_environment
 from tests.support.team import Team
 
 EXPOSED = "--host", "0.0.0.0", "--public-host", "127.0.0.1"

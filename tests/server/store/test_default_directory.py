@@ -10,7 +10,6 @@ import fartensor as ft
 from tests.support.forking import ForkedServer
 from tests.support.homes import home_variables
 from tests.support.rest import refusal, strict
-from tests.support.servers import Server
 
 BOTH_FLAGS = r"--data-dir .*--no-persist .*FARTENSOR_DATA_DIR .*FARTENSOR_NO_PERSIST=1"
 
@@ -108,7 +107,7 @@ for name in ["HOME", *{list(home_variables(tmp_path))}]:
     os.environ.pop(name, None)
 pwd.getpwuid = {{}}.__getitem__
 """
-    with Server(home=tmp_path, patch=patch) as server:
+    with ForkedServer(home=tmp_path, patch=patch) as server:
         use_all_but_the_store(server)
         with pytest.raises(ft.UnavailableError, match=f"has no home directory.*{BOTH_FLAGS}"):
             server.connect().store["w"] = 1
