@@ -23,7 +23,6 @@ def decode_pieces(head: bytes, rest: Iterable[bytes], encoding: str | None) -> I
 
     found = chardet.detect(
         head,
-        max_bytes=len(head) + 1,
         include_encodings=_EVIDENT if encoding else _CANDIDATES,
         compat_names=False,
         no_match_encoding=None,

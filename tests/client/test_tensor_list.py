@@ -18,7 +18,7 @@ import fartensor as ft
 from fartensor import TensorList
 from tests.support.forking import ForkedServer
 from tests.support.rest_lists import RestList
-from tests.support.servers import eventually
+from tests.support.servers import Server, eventually
 
 MIB = 1 << 20
 CAP = 6

@@ -20,10 +20,10 @@ def test_utf_16_needs_no_byte_order_mark_from_five_characters(encoding):
     assert decode("1\n".encode(encoding), encoding) == "1\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_name_far_down_a_long_text_comes_back(encoding):
-    text = '{"data": [' + "1.5, " * 100_000 + '2], "name": "größe"}'
-    assert decode(text.encode(encoding)) == text
+def test_a_long_text_is_utf_8_wherever_its_first_accent_comes():
+    for length in (*range(199_997, 200_002), 500_000):  # chardet looks at 200,000 bytes.
+        text = "1" * length + "€ größe"
+        assert decode(text.encode()) == text
 
 
 def test_a_stated_encoding_that_cannot_be_right_is_named():

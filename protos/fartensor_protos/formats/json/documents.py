@@ -4,6 +4,7 @@ import gc
 import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ def parse(data: bytes, encoding: str | None = None) -> Any:
     finally:
         if collecting:
             gc.enable()
-    _check_range(text)
+    if not _has_finite_sum(document):
+        _check_range(text)
     return document
 
 
@@ -85,6 +87,17 @@ def _check_counts(text: str) -> None:
         count = sum(np.count_nonzero(x == ord(mark)) for x in _cut(text))
         if count > most:
             raise LimitError(f"the JSON has {count} {what}; the limit is {most}, so send .npy")
+
+
+def _has_finite_sum(document: Any) -> bool:
+    """A quick way to see that nested lists of numbers hold no infinity."""
+    try:
+        cells = document
+        while type(cells) is list and type(cells[0]) is list:
+            cells = list(chain.from_iterable(cells))
+        return type(cells) is list and math.isfinite(sum(cells))
+    except (TypeError, IndexError, OverflowError):
+        return False
 
 
 def _check_range(text: str) -> None:
