@@ -105,14 +105,21 @@ def test_random_programs_replayed_and_run(server_name, request):
         (np.zeros(8193), lambda held: ft.asarray(held).sum()),
         ([0.0] * 257, lambda held: held[-1]),
         (deque([0.0]), lambda held: held[-1]),
-        ([0.0], lambda held: getattr(SimpleNamespace(a=held[-1]), chr(97))),
     ],
-    ids=["array", "list", "deque", "getattr"],
+    ids=["array", "list", "deque"],
 )
 def test_any_change_from_outside_is_seen(holder, read, session):
     function, x = ft.jit(lambda x: (x * 1 - 0) + read(holder)), ft.zeros(1)
     for value in (0, 1, 0, 2):
         holder[-1] = value
+        assert [function(x).item() for _ in range(CALLS)] == [value] * CALLS
+
+
+def test_so_is_one_that_only_getattr_finds(session):
+    settings, name = SimpleNamespace(), "scale"
+    function, x = ft.jit(lambda x: (x * 1 - 0) + getattr(settings, name)), ft.zeros(1)
+    for value in (0, 1, 0, 2):
+        setattr(settings, name, value)
         assert [function(x).item() for _ in range(CALLS)] == [value] * CALLS
 
 
