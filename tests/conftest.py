@@ -91,7 +91,7 @@ def start_gpu_server(request):
     """Starts a server for a test marked `gpu`: on real GPUs with `--gpu`, else on the stand-in."""
     if request.config.getoption("--gpu"):
         return partial(Server, "--require", "cuda", env=GPU_BACKENDS)
-    return request.getfixturevalue("standin")
+    return partial(request.getfixturevalue("standin"), "--require", "cuda")
 
 
 @pytest.fixture(scope="session")
