@@ -265,7 +265,8 @@ def full_like(
 ) -> Tensor:
     """`fill_value` with, by default, the shape, dtype and device of `x`."""
     if _dtypes.ndim(fill_value):
-        return zeros_like(x, dtype, order, shape=shape, device=device).copy_(fill_value)
+        blank = zeros_like(x, dtype, order, shape=shape, device=device)
+        return _dispatch.finished(blank.copy_(fill_value))
     return _like("full_like", partial(full, fill_value=fill_value), x, dtype, order, shape, device)
 
 

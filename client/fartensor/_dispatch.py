@@ -168,7 +168,7 @@ def finished(x: Tensor) -> Tensor:
     A failed write only marks its target, whose contents can be read once the failure is raised.
     A copy has the failure for good, and moves no data.
     """
-    return x.copy()
+    return x.copy("K")
 
 
 def index_dtype(x: Tensor) -> DType:

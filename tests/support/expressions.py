@@ -57,6 +57,7 @@ _TABLE = {
         np.array(m) | np.array([v, w], "float32") | np.array([[v[0], 1], [2, w[0]]])
         np.array(v, ndmin=3) | c = np.array(v); c[0] = 9; v | np.copy(m) | np.ascontiguousarray(m.T)
         np.zeros_like(k, shape=3) | np.full_like(f, 2, shape=(1, 2)) | np.ones((2, 3), order="F")
+        np.full_like(m, m[0]) | np.full_like(m.T, v[:4])
         np.identity(3) | np.diag(v) | np.diag(i, -2) | np.diag(m, 1) | np.diag(t) | np.tri(3, 4, -1)
         np.vander(v) | np.vander(i, 3, increasing=True) | np.fromiter(range(4), "int8")
         np.logspace(0, 2, 5) | np.geomspace(1, 1000, 4) | np.geomspace(-1, -8, 3, endpoint=False)
