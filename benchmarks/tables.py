@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from fartensor_protos.formats import csv
-from fartensor_protos.formats.payload import Payload
-from fartensor_protos.formats.reader import Reader
+from fartensor_formats import csv
+from fartensor_formats.payload import Payload
+from fartensor_formats.reader import Reader
 
 
 def _read(data: bytes) -> None:

@@ -9,8 +9,8 @@ from fartensor._device import Device
 from fartensor._session import raise_failure
 from fartensor._tensor import Tensor
 from fartensor._ticket import Ticket
+from fartensor_formats.payload import Payload
 from fartensor_protos.chunks import as_bytes, blocks
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.limits import CHUNK_BYTES, FILE_WINDOW_BYTES
 from fartensor_protos.v1 import service_pb2 as pb
 

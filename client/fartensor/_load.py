@@ -19,6 +19,12 @@ from fartensor._device import Device
 from fartensor._file_access import File, name_of, reading, size_left
 from fartensor._file_transfer import upload
 from fartensor._tensor import Tensor
+from fartensor_formats import csv, gzipped, json, npy, npz, safetensors, shards
+from fartensor_formats.advice import Spell
+from fartensor_formats.conversion import converted
+from fartensor_formats.detect import detect
+from fartensor_formats.payload import Payload
+from fartensor_formats.reader import Reader
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import (
     ArgumentError,
@@ -28,12 +34,6 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import csv, gzipped, json, npy, npz, safetensors, shards
-from fartensor_protos.formats.advice import Spell
-from fartensor_protos.formats.conversion import converted
-from fartensor_protos.formats.detect import detect
-from fartensor_protos.formats.payload import Payload
-from fartensor_protos.formats.reader import Reader
 
 # What the reader skips for these reasons is no loss, so a notebook need not hear of it.
 _UNREMARKABLE = {"blank", "header", "sep", "skip_rows"}

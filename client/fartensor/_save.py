@@ -10,6 +10,9 @@ import numpy as np
 from fartensor._file_access import PATH_TYPES, File, name_of, writing
 from fartensor._file_transfer import download, saving
 from fartensor._tensor import Operand, Tensor
+from fartensor_formats import csv, json, npy, npz, safetensors
+from fartensor_formats.detect import Format
+from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
 from fartensor_protos.errors import (
@@ -21,9 +24,6 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-from fartensor_protos.formats import csv, json, npy, npz, safetensors
-from fartensor_protos.formats.detect import Format
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.spec import Spec
 
 _Written: TypeAlias = Literal[Format, "csv", "json"]

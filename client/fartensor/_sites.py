@@ -7,10 +7,11 @@ from functools import cache
 from itertools import count
 from types import FrameType
 
+import fartensor_formats
 import fartensor_protos
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
-_OURS = (_PACKAGE, os.path.dirname(fartensor_protos.__file__) + os.sep)
+_OURS = (_PACKAGE, *[x.__path__[0] + os.sep for x in (fartensor_formats, fartensor_protos)])
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 _LINE_BITS = 24
 

@@ -28,8 +28,8 @@ from fartensor._load import load_stream
 from fartensor._progress import hidden
 from fartensor._save import save
 from fartensor._store import StoredTensor
+from fartensor_formats import csv, safetensors
 from fartensor_protos.errors import ArgumentError, about
-from fartensor_protos.formats import csv, safetensors
 from fartensor_protos.names import new_name
 from fartensor_protos.sizes import format_size
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from fartensor_formats import json
+from fartensor_formats.payload import Payload
 from fartensor_protos import codec, dtypes, ops
 from fartensor_protos.commands import Apply, Call, Command, Fill, Params
 from fartensor_protos.errors import DeviceError, about, quote
-from fartensor_protos.formats import json
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Layout, Spec, contiguous
 from fartensor_server.devices import Device, Devices

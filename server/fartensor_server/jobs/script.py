@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fartensor_formats import json
+from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes, ops
 from fartensor_protos.errors import ArgumentError, about, quote
-from fartensor_protos.formats import json
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.names import existing_name
 from fartensor_server.devices import Device
 from fartensor_server.jobs import signatures

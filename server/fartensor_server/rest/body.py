@@ -12,10 +12,10 @@ from typing import IO, cast
 import anyio
 from starlette.requests import Request
 
+from fartensor_formats import csv, gzipped
+from fartensor_formats.reader import Reader
 from fartensor_protos import limits
 from fartensor_protos.errors import Error, FormatError, LimitError, ProtocolError, about, quote
-from fartensor_protos.formats import csv, gzipped
-from fartensor_protos.formats.reader import Reader
 from fartensor_protos.sizes import format_size
 from fartensor_server.rest.problems import with_status
 

@@ -7,11 +7,11 @@ from urllib.parse import quote as percent_encoded
 
 import orjson
 
+from fartensor_formats import csv, json, npy, safetensors
+from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import BFLOAT16, COMPLEX128
 from fartensor_protos.errors import ArgumentError, DTypeError, about, quote
-from fartensor_protos.formats import csv, json, npy, safetensors
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.names import SEPARATOR, Stored
 from fartensor_server.jobs.job import Job, Ref
 from fartensor_server.rest.exchange import Exchange, Reply

@@ -16,9 +16,9 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
+from fartensor_formats import json
 from fartensor_protos import limits
 from fartensor_protos.errors import ArgumentError, AuthError, OutOfMemoryError, about, quote
-from fartensor_protos.formats import json
 from fartensor_protos.names import existing_name
 from fartensor_server.jobs.job import Job
 from fartensor_server.jobs.named_lists import NamedList, NamedLists

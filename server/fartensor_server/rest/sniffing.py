@@ -3,9 +3,9 @@
 import re
 from http import HTTPStatus
 
+from fartensor_formats.detect import opening_text, signed_format, text_format
+from fartensor_formats.reader import Reader
 from fartensor_protos.errors import FormatError, quote
-from fartensor_protos.formats.detect import opening_text, signed_format, text_format
-from fartensor_protos.formats.reader import Reader
 from fartensor_server.rest.body import Body
 from fartensor_server.rest.media import FORMAT_OF_TYPE, TYPE_OF_FORMAT, BodyFormat, Format
 from fartensor_server.rest.models import UploadQuery

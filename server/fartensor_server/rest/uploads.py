@@ -8,14 +8,14 @@ from io import BytesIO
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
+from fartensor_formats import csv, json, npy, npz, safetensors, shards
+from fartensor_formats.conversion import converted
+from fartensor_formats.detect import opening_text
+from fartensor_formats.payload import Payload
+from fartensor_formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos import dtypes, limits
 from fartensor_protos.dtypes import BOOL, DTYPES, DType
 from fartensor_protos.errors import ArgumentError, Error, FormatError, ShapeError, about, quote
-from fartensor_protos.formats import csv, json, npy, npz, safetensors, shards
-from fartensor_protos.formats.conversion import converted
-from fartensor_protos.formats.detect import opening_text
-from fartensor_protos.formats.payload import Payload
-from fartensor_protos.formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos.spec import Shape, Spec
 from fartensor_server.devices import Device
 from fartensor_server.jobs.job import Job, Ref

@@ -4,11 +4,11 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+from fartensor_formats import safetensors
+from fartensor_formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import COMPLEX128, FLOAT64
 from fartensor_protos.errors import FormatError, UnsupportedError, quote
-from fartensor_protos.formats import safetensors
-from fartensor_protos.formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos.spec import Spec
 
 VERSION = "1"

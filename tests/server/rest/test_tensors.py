@@ -268,8 +268,8 @@ def test_every_format_gives_every_dtype_back_exactly(http, dtype, kind):
 
 @given(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4))
 def test_json_nests_as_tolist_does_however_it_is_cut(shape):
-    from fartensor_protos.formats import json as codec
-    from fartensor_protos.formats.payload import Payload
+    from fartensor_formats import json as codec
+    from fartensor_formats.payload import Payload
 
     array = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     for block in (1, 3, 7, 1000):

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel
 
+from fartensor_formats import json
+from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes, lists
 from fartensor_protos.errors import ArgumentError, about
-from fartensor_protos.formats import json
-from fartensor_protos.formats.payload import Payload
 from fartensor_protos.lists import Cut, Slots
 from fartensor_protos.names import existing_name, new_name
 from fartensor_protos.spec import Spec
