@@ -105,7 +105,7 @@ def _neighbour(url, http_url, token, load, threads, ready):
                 answer = response.read()
             assert response.status < 300, answer
 
-        turns = load(lambda: ft.Session(url, token), request)
+        turns = load(lambda: ft.connect(url, token, new=True), request)
         next(turns)
         ready.release()
         for _ in turns:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from fartensor import _creation, _dispatch, _dtypes, _grids, _manipulation, _on_host, linalg
-from fartensor._comparison import array_equal
-from fartensor._tensor import Operand, Tensor
+from fartensor import linalg
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy import creation, datatypes, grids, manipulation, on_host, precision
+from fartensor._numpy.comparison import array_equal
 from fartensor_protos.errors import ArgumentError, ShapeError
 
 
@@ -14,10 +16,10 @@ class poly1d:
     """A polynomial that can be called."""
 
     def __init__(self, coefficients: Operand, /) -> None:
-        given: Tensor = _manipulation.atleast_1d(coefficients)
+        given: Tensor = manipulation.atleast_1d(coefficients)
         if given.ndim != 1:
             raise ShapeError(f"poly1d: coefficients of shape {given.shape} are not a vector")
-        self._given = given if given.size else _creation.zeros_like(given, shape=1)
+        self._given = given if given.size else creation.zeros_like(given, shape=1)
 
     @property
     def coeffs(self) -> Tensor:
@@ -41,7 +43,7 @@ class poly1d:
     @property
     def roots(self) -> Any:
         """Where it is zero. It waits."""
-        return _on_host.roots(self._given)
+        return on_host.roots(self._given)
 
     def deriv(self, m: int = 1) -> poly1d:
         """Its derivative of order `m`."""
@@ -50,8 +52,10 @@ class poly1d:
 
 def polyval(p: Operand | poly1d, x: Operand) -> Tensor:
     """The values of a polynomial at `x`."""
-    coefficients, x = _dispatch.as_tensors(p._given if isinstance(p, poly1d) else p, x)
-    y = _creation.zeros_like(x)
+    if isinstance(p, poly1d):
+        return p(x)
+    coefficients, x = recorder.as_tensors(p, x)
+    y = creation.zeros_like(x)
     for coefficient in coefficients:
         y = y * x + coefficient
     return y
@@ -59,26 +63,26 @@ def polyval(p: Operand | poly1d, x: Operand) -> Tensor:
 
 def polyder(p: Operand, m: int = 1) -> Tensor:
     """The derivative of order `m`."""
-    p = _dispatch.as_tensor(p)
+    p = recorder.as_tensor(p)
     if m < 0:
         raise ArgumentError(f"polyder: the order must not be negative, but is {m}")
     for _ in range(m):
-        p = p[:-1] * _creation.arange(len(p) - 1, 0, -1, device=p.device)
+        p = p[:-1] * creation.arange(len(p) - 1, 0, -1, device=p.device)
     return p
 
 
 def polyfit(x: Operand, y: Operand, deg: int, *, w: Operand | None = None) -> Tensor:
     """The polynomial that fits by least squares, with each residual multiplied by its `w`."""
-    x, y = map(_dispatch.as_floating, _dispatch.as_tensors(x, y))
+    x, y = map(precision.as_floating, recorder.as_tensors(x, y))
     if deg < 0:
         raise ArgumentError(f"polyfit: the degree must not be negative, but is {deg}")
     if not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
         raise ArgumentError(f"polyfit: shapes {x.shape} and {y.shape} are not those of points")
-    if w is not None and _dtypes.shape(w) != x.shape:
-        raise ArgumentError(f"polyfit: weights of shape {_dtypes.shape(w)} do not suit {x.shape}")
-    powers = _grids.vander(_dispatch.as_double(x), deg + 1)
+    if w is not None and datatypes.shape(w) != x.shape:
+        raise ArgumentError(f"polyfit: weights of shape {datatypes.shape(w)} do not suit {x.shape}")
+    powers = grids.vander(precision.as_double(x), deg + 1)
     if w is not None:
         powers, y = (powers.T * w).T, (y.T * w).T
     scales = linalg.norm(powers, axis=0)
-    rcond = len(x) * _dtypes.finfo(x).eps
+    rcond = len(x) * datatypes.finfo(x).eps
     return ((linalg.pinv(powers / scales, rcond) @ y).T / scales).T

@@ -12,15 +12,24 @@ from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect, _creation, _dispatch, _transfer
 from fartensor._autograd import lists as gradients
 from fartensor._autograd.graph import Place
 from fartensor._autograd.recording import place_of
-from fartensor._creation import DeviceLike
-from fartensor._device import Device
-from fartensor._session import Session
-from fartensor._sites import current_site
-from fartensor._tensor import Operand, ShapeLike, Storage, Tensor
+from fartensor._core import connections, recorder
+from fartensor._core.session import Device, Session, link_of
+from fartensor._core.tensor import (
+    Operand,
+    ShapeLike,
+    Storage,
+    Tensor,
+    handle_of,
+    new_tensor,
+    spec_of,
+    storage_of,
+)
+from fartensor._link.sites import current_site
+from fartensor._numpy import creation
+from fartensor._numpy.creation import DeviceLike
 from fartensor_protos import dtypes, lists
 from fartensor_protos.commands import ListAction, ListCommand
 from fartensor_protos.dtypes import DType
@@ -51,7 +60,7 @@ class TensorList:
         device: Where each must be. It defaults to that of the first.
     """
 
-    __slots__ = ("_handle", "_lock", "_session", "_slots")
+    __slots__ = ("_handle", "_link", "_lock", "_session", "_slots")
     __module__ = "fartensor"
 
     _handle: int  # 0 once closed.
@@ -70,7 +79,7 @@ class TensorList:
                 raise ArgumentError(f"tensors must be a sequence of them, not {quote(tensors)}")
             given = list(tensors)
             beside = next((x.device for x in given if isinstance(x, Tensor)), None)
-            place = beside if beside and device is None else _connect.resolve_device(device)
+            place = beside if beside and device is None else connections.resolve_device(device)
             slots: Slots[_Element] = Slots(
                 None if element_shape is None else _shape(element_shape),
                 None if dtype is None else dtypes.as_dtype(dtype),
@@ -162,7 +171,7 @@ class TensorList:
     def __getitem__(self, index: SupportsIndex) -> Tensor:
         with self._using("TensorList[]") as slots:
             element = self._take(*slots.get(_index(index)))
-        element._storage.copy_of = "list"
+        storage_of(element).copy_of = "list"
         return element
 
     def __setitem__(self, index: SupportsIndex, value: Operand) -> None:
@@ -227,11 +236,11 @@ class TensorList:
             handle, self._handle = self._handle, 0
             self._slots.elements = {}
             if handle:
-                self._session._outbox.free(handle)
+                self._link.free(handle)
 
     def __del__(self) -> None:
         if getattr(self, "_handle", 0):
-            self._session._outbox.free(self._handle)
+            self._link.free(self._handle)
 
     def __enter__(self) -> Self:
         return self
@@ -263,18 +272,19 @@ class TensorList:
         known = "".join(f", {name}={fact}" for name, fact in facts.items() if fact is not None)
         return f"<TensorList of {slots.size}{known}>"
 
-    def _repr_html_(self) -> str:
-        from fartensor._display import cards
-
-        return cards.of_list(self)
-
     @property
     def _device(self) -> Device:
-        return _connect.resolve_device(self._slots.device, self._session)
+        return connections.resolve_device(self._slots.device, self._session)
+
+    def _snapshot(self) -> Slots[_Element] | None:
+        """What the client knows of the list at this moment; None if it is closed."""
+        with self._lock:
+            return self._slots.resized(self._slots.size) if self._handle else None
 
     def _open(self, session: Session, slots: Slots[_Element]) -> None:
         self._session, self._slots, self._lock = session, slots, threading.RLock()
-        self._handle = next(session._handles)
+        self._link = link_of(session)
+        self._handle = next(self._link.handles)
 
     @contextmanager
     def _using(self, op: str) -> Iterator[Slots[_Element]]:
@@ -292,41 +302,39 @@ class TensorList:
 
     def _send(self, action: ListAction, *words: int) -> None:
         command = ListCommand(action, current_site(), self._handle, words)
-        self._session._outbox.put(command, 1 + len(words) // 16)
+        self._link.put(command, 1 + len(words) // 16)
 
     def _put(self, op: str, index: SupportsIndex | None, value: Operand, device: Device) -> None:
         with self._using(op) as slots:
             at = slots.size if index is None else _index(index)
             x = _live(value if isinstance(value, Tensor) else self._uploaded(value, device))
-            if x._device.session is not self._session:
+            if x.device.session is not self._session:
                 raise DeviceError("the list and the tensor belong to different sessions")
-            position = slots.admit(at, x._spec, x._device.name)
-            element = _Element(x._spec, place_of(x))
+            position = slots.admit(at, spec_of(x), x.device.name)
+            element = _Element(spec_of(x), place_of(x))
 
             def put() -> None:
-                slots.put(position, element, x._device.name)
-                self._send(ListAction.PUT, x._handle, position)
+                slots.put(position, element, x.device.name)
+                self._send(ListAction.PUT, handle_of(x), position)
 
             _whole(put)
 
     def _uploaded(self, value: Operand, device: Device) -> Tensor:
         """As in arithmetic, Python's numbers have no dtype of their own."""
-        x, wanted = _transfer.from_host(value, None, device), self._slots.dtype
-        weak = type(_dispatch.leading(value)) in (bool, int, float, complex)
+        x, wanted = recorder.from_host(value, None, device), self._slots.dtype
+        weak = type(recorder.leading(value)) in (bool, int, float, complex)
         if wanted is None or wanted == x.dtype:  # Not `in`: to NumPy, float64 equals None.
             return x
         if weak and dtypes.promote([wanted], [x.dtype]) == wanted:
-            return _creation.asarray(value, wanted, device=device)
+            return creation.asarray(value, wanted, device=device)
         return x
 
     def _new(self, spec: Spec) -> Tensor:
-        result = _dispatch._new_tensor(self._device, spec, Storage(), None)
-        result._scalar = False
-        return result
+        return new_tensor(self._device, spec, Storage(), None)
 
     def _take(self, position: int, element: _Element) -> Tensor:
         result = self._new(element.spec)
-        self._send(ListAction.GET, result._handle, position)
+        self._send(ListAction.GET, handle_of(result), position)
         gradients.record_get(result, element.place)
         return result
 
@@ -334,13 +342,13 @@ class TensorList:
         slots, device = self._slots, self._device
         positions, filler, spec = slots.join(op, indices, fill_unset)
         if not positions:
-            return _creation.zeros(spec.shape, spec.dtype, device=device)
-        zeros = filler and _creation.zeros(filler.shape, filler.dtype, device=device)
+            return creation.zeros(spec.shape, spec.dtype, device=device)
+        zeros = filler and creation.zeros(filler.shape, filler.dtype, device=device)
         result = self._new(spec)
         self._send(
             ListAction[op.upper()],
-            result._handle,
-            0 if zeros is None else zeros._handle,
+            handle_of(result),
+            0 if zeros is None else handle_of(zeros),
             slots.size,
             *(() if indices is None else positions),
         )
@@ -357,15 +365,18 @@ class TensorList:
         rule: Callable[[Spec], Cut],
         words: Callable[[Cut], Sequence[int]],
     ) -> Self:
-        x = _live(_dispatch.as_tensor(t))
-        cut = rule(x._spec)
+        x = _live(recorder.as_tensor(t))
+        cut = rule(spec_of(x))
         pairs = zip(cut.pieces, gradients.record_cut(x, cut.pieces), strict=True)
         elements = {piece.position: _Element(piece.spec, place) for piece, place in pairs}
         made = object.__new__(cls)
-        slots = Slots(cut.element_shape, x.dtype, x._device.name, None, cut.size, elements)
-        made._open(x._device.session, slots)
-        made._send(action, x._handle, *words(cut))
+        slots = Slots(cut.element_shape, x.dtype, x.device.name, None, cut.size, elements)
+        made._open(x.device.session, slots)
+        made._send(action, handle_of(x), *words(cut))
         return made
+
+
+slots_of = TensorList._snapshot  # noqa: SLF001 (for the layers above, and not for users)
 
 
 def _whole(change: Callable[[], None]) -> None:
@@ -383,7 +394,7 @@ def _whole(change: Callable[[], None]) -> None:
 
 
 def _live(x: Tensor) -> Tensor:
-    if not x._handle:
+    if not handle_of(x):
         raise HandleError("the tensor has been freed")
     return x
 

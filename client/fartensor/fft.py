@@ -11,10 +11,11 @@ from typing import Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
-from fartensor import _axes, _creation, _dispatch, _manipulation, _searching
-from fartensor._creation import DeviceLike
-from fartensor._prepare import params_of
-from fartensor._tensor import Axis, Operand, Tensor
+from fartensor._core import dimensions, recorder
+from fartensor._core.prepare import params_of
+from fartensor._core.tensor import Axis, Operand, Tensor
+from fartensor._numpy import creation, masks, precision, rearranging
+from fartensor._numpy.creation import DeviceLike
 from fartensor_protos.errors import ArgumentError
 
 __all__ = [
@@ -66,7 +67,7 @@ def irfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "ba
 
 def hfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
     """The real transform of a Hermitian signal, given its first half."""
-    return irfft(_dispatch.as_floating(x).conj(), n, axis, _OPPOSITE.get(norm, norm))
+    return irfft(precision.as_floating(x).conj(), n, axis, _OPPOSITE.get(norm, norm))
 
 
 def ihfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
@@ -126,15 +127,15 @@ def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
 ) -> Tensor:
     """The frequencies of `fft`, for `n` samples that are `d` apart."""
-    counts = _creation.arange(n, device=device)
-    return _frequencies(_searching.where(counts < (n + 1) // 2, counts, counts - n), n, d, dtype)
+    counts = creation.arange(n, device=device)
+    return _frequencies(masks.where(counts < (n + 1) // 2, counts, counts - n), n, d, dtype)
 
 
 def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
 ) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that are `d` apart."""
-    return _frequencies(_creation.arange(n // 2 + 1, device=device), n, d, dtype)
+    return _frequencies(creation.arange(n // 2 + 1, device=device), n, d, dtype)
 
 
 def fftshift(x: Operand, /, axes: Axis = None) -> Tensor:
@@ -148,13 +149,13 @@ def ifftshift(x: Operand, /, axes: Axis = None) -> Tensor:
 
 
 def _along(name: str, x: Operand, n: int | None, axis: int, norm: _Norm) -> Tensor:
-    return _dispatch.apply(f"fft.{name}", (x,), params_of(n=n, axis=axis, norm=norm))
+    return recorder.apply(f"fft.{name}", (x,), params_of(n=n, axis=axis, norm=norm))
 
 
 def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
-    x = _dispatch.as_tensor(x)
+    x = recorder.as_tensor(x)
     axes = range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes
-    chosen = [_axes.axis_of(f"fft.{name}n", axis, x.ndim) for axis in axes]
+    chosen = [dimensions.axis_of(f"fft.{name}n", axis, x.ndim) for axis in axes]
     if s is not None and len(s) != len(chosen):
         raise ArgumentError(f"fft.{name}n: {len(s)} lengths do not suit {len(chosen)} axes")
     points = (
@@ -173,13 +174,13 @@ def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
 
 
 def _frequencies(counts: Tensor, n: int, d: float, dtype: DTypeLike | None) -> Tensor:
-    if _axes.integers("fft.fftfreq", "n", n) < (1,) or not d:
+    if dimensions.integers("fft.fftfreq", "n", n) < (1,) or not d:
         raise ArgumentError(f"fft.fftfreq: {n} samples that are {d} apart have no frequencies")
     frequencies = counts * (1.0 / (n * d))
     return frequencies if dtype is None else frequencies.astype(dtype, copy=False)
 
 
 def _shifted(x: Operand, axes: Axis, sign: int) -> Tensor:
-    x = _dispatch.as_tensor(x)
-    chosen = _axes.axes_of("fft.fftshift", axes, x.ndim)
-    return _manipulation.roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], chosen)
+    x = recorder.as_tensor(x)
+    chosen = dimensions.axes_of("fft.fftshift", axes, x.ndim)
+    return rearranging.roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], chosen)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor._on_host import downloaded
+from fartensor._numpy.on_host import downloaded
 
 __all__ = [
     "assert_allclose",

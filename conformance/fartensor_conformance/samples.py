@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fartensor import _dispatch
+from fartensor._core import recorder
 from fartensor_conformance.oracle import awkward, in_double, ordinary
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
@@ -36,7 +36,7 @@ def _one(dtype):
 
 
 def _required(xp, dtype, holds):
-    return holds if xp is np else _dispatch.apply("require", (holds,), (("reason", "unmet"),))
+    return holds if xp is np else recorder.apply("require", (holds,), (("reason", "unmet"),))
 
 
 def _every_pair(dtype):

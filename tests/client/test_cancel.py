@@ -201,7 +201,7 @@ def test_another_threads_wait_gets_what_is_intact(session, gate):
     _, dropped = ft.cbrt(x), x + 1
     with ThreadPoolExecutor(2) as pool:
         reads = [pool.submit(t.tolist) for t in (x, dropped)]
-        eventually(lambda: len(session._outbox._tickets) == 2)
+        eventually(lambda: len(session._link._tickets) == 2)
         gate.cancel_within(session)
     assert (reads[0].result(), type(reads[1].exception())) == ([1, 1], ft.CancelledError)
 

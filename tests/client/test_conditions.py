@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from fartensor import _dispatch
+from fartensor._core import recorder
 from fartensor.nn import functional as F
 from tests.support.oracle import assert_same
 
@@ -78,4 +78,4 @@ def test_a_device_that_lacks_the_op_waits_and_raises_at_the_call(toy_server):
 )
 def test_the_op_takes_one_bool_one_line_and_an_error_of_arguments(holds, params, message, session):
     with pytest.raises(ft.ArgumentError, match=message):
-        _dispatch.apply("require", (ft.asarray(holds),), tuple(params.items()))
+        recorder.apply("require", (ft.asarray(holds),), tuple(params.items()))

@@ -139,8 +139,8 @@ class TestLookingChangesNothing:
         def loss(w):
             y = w * ft.arange(2000.0).reshape(40, 50)
             with monkeypatch.context() as patch:
-                patch.delattr("fartensor._autograd.recording.record")
-                patch.delattr("fartensor._autograd.recording.record_view")
+                patch.delattr("fartensor._autograd.recording.after_op")
+                patch.delattr("fartensor._autograd.recording.after_view")
                 assert "requires grad" in every_form(y)[2]
             return y.sum()
 

@@ -538,7 +538,7 @@ def test_a_save_cut_short_keeps_the_old_file_and_the_session(suffix, fault, sess
 
     path, x = Path(f"old.{suffix}"), ft.ones(64 << 20, "uint8")
     path.write_bytes(b"old")
-    monkeypatch.setattr("fartensor._file_access.open", Disk, raising=False)
+    monkeypatch.setattr("fartensor._io.file_access.open", Disk, raising=False)
     with pytest.raises(type(fault)) as held:
         ft.save(path, x)
     assert (os.listdir(), path.read_bytes()) == ([path.name], b"old")

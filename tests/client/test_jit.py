@@ -18,7 +18,7 @@ CALLS = 6  # Replays begin with the third.
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
     """On a busy machine, a call could be cut in two, and then it is not replayed."""
-    monkeypatch.setattr("fartensor._batching._HOLD_SECONDS", 60)
+    monkeypatch.setattr("fartensor._link.batching._HOLD_SECONDS", 60)
 
 
 def kernels_of(session, call):

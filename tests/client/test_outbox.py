@@ -8,9 +8,9 @@ from collections import deque
 
 import pytest
 
-from fartensor import _outbox
-from fartensor._batching import END, Begin, take
-from fartensor._outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
+from fartensor._link import outbox as _outbox
+from fartensor._link.batching import END, Begin, take
+from fartensor._link.outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
 from fartensor_protos import codec
 from fartensor_protos.commands import Call, Fill, Stretch
 from fartensor_protos.errors import UnavailableError

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from fartensor import _implicit, _progress
 from fartensor._cli import store as commands
-from fartensor._outbox import Outbox
+from fartensor._interop import implicit
+from fartensor._link import progress
+from fartensor._link.outbox import Outbox
 from fartensor_protos.v1 import service_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("session")
@@ -33,8 +34,8 @@ def written(call, kind=Terminal):
 
 @pytest.fixture
 def no_delay(monkeypatch):
-    monkeypatch.setattr(_progress, "DELAY_SECONDS", 0)
-    monkeypatch.setattr(_progress, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress, "REFRESH_SECONDS", 0)
 
 
 def upload():
@@ -107,15 +108,15 @@ class TestBars:
 
 
 def test_a_call_that_ends_before_the_delay_opens_no_bar(monkeypatch):
-    monkeypatch.setattr(_progress, "DELAY_SECONDS", 1e9)
-    monkeypatch.delattr(_progress, "_open_bar")
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 1e9)
+    monkeypatch.delattr(progress, "_open_bar")
     assert written(lambda: ft.asarray(ARRAY).numpy()) == ""
 
 
 class TestImplicitDownloads:
     @pytest.fixture(autouse=True)
     def low_threshold(self, monkeypatch):
-        monkeypatch.setattr(_implicit, "WARN_FROM_BYTES", 800)
+        monkeypatch.setattr(implicit, "WARN_FROM_BYTES", 800)
 
     @pytest.mark.parametrize(
         "use",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from fartensor import _dispatch
+from fartensor._core import recorder
 from fartensor_backends.cpu import kernels
 from fartensor_protos import ops
 from fartensor_protos.ops.random import DISTRIBUTIONS, GENERATOR, LEGACY, pack_state
@@ -289,7 +289,7 @@ def test_the_global_state_follows_the_session(server):
 
 def draw_from(words, op, *operands, **params):
     state, results = ft.asarray(np.uint32(words)), []
-    _dispatch.apply(op, operands, tuple(params.items()), out=state, more=results)
+    recorder.apply(op, operands, tuple(params.items()), out=state, more=results)
     return results[0].numpy()
 
 

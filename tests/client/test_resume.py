@@ -24,7 +24,7 @@ def test_a_cut_while_idle_is_mended_unasked(server, relay):
         x += 1
         session.sync()
         relay.cut()
-        eventually(lambda: session._transport.reconnects == 1)
+        eventually(lambda: session._link.reconnects == 1)
         assert (x.tolist(), session.stats().reconnects) == ([2, 2, 2], 1)
 
 
@@ -36,11 +36,11 @@ def test_an_answer_that_was_lost_is_the_one_that_comes_again(server, relay, size
         session.store["once"] = 1
         relay.deaf = True
         failed = x[ft.asarray([size])]
-        read = session._outbox.request(pb.Request(read={"handle": x._handle}), pieces.append)
-        sync = session._outbox.request(pb.Request(sync={}))
+        read = session._link.request(pb.Request(read={"handle": x._handle}), pieces.append)
+        sync = session._link.request(pb.Request(sync={}))
         x += 1
         del x, failed
-        delete = session._outbox.request(pb.Request(delete="once"))
+        delete = session._link.request(pb.Request(delete="once"))
         eventually(lambda: server.http.get("/v1/tensors/once").status_code == 404)
         relay.cut()
         errors = [ticket.wait().error.kind for ticket in (read, sync, delete)]
@@ -109,7 +109,7 @@ def test_closing_ends_a_wait_for_the_connection(server, relay):
 
 
 def test_connecting_waits_for_a_busy_server(monkeypatch):
-    monkeypatch.setattr("fartensor._transport._OPEN_SECONDS", 0.1)
+    monkeypatch.setattr("fartensor._link.transport._OPEN_SECONDS", 0.1)
     patch = """
 import time
 from fartensor_server.sessions import Sessions

@@ -32,9 +32,9 @@ def test_a_thousand_ops_take_one_round_trip(session):
 
 @pytest.mark.parametrize("size", [1000, LARGE])
 def test_work_and_frees_start_without_anyone_asking(small_server, small_session, size):
-    eventually(lambda: small_session._outbox._asleep)
+    eventually(lambda: small_session._link._asleep)
     x = ft.ones(size) * 2
-    eventually(lambda: small_server.memory_used() == 8 * size and small_session._outbox._asleep)
+    eventually(lambda: small_server.memory_used() == 8 * size and small_session._link._asleep)
     del x
     eventually(lambda: small_server.memory_used() == 0)
 
@@ -153,8 +153,8 @@ def test_loopback_ignores_a_proxy(server, monkeypatch):
 def test_another_protocol_is_told_both_versions_and_which_to_upgrade(
     protocol, behind, server, monkeypatch
 ):
-    monkeypatch.setattr("fartensor._transport.PROTOCOL", protocol)
-    monkeypatch.setattr("fartensor._transport.VERSION", "9.9")
+    monkeypatch.setattr("fartensor._link.transport.PROTOCOL", protocol)
+    monkeypatch.setattr("fartensor._link.transport.VERSION", "9.9")
     told = rf"'9\.9'.*server \(fartensor {ft.__version__}\).*; upgrade the {behind}$"
     with pytest.raises(ft.ProtocolError, match=told):
         server.connect()

@@ -25,9 +25,11 @@ def kernel(tmp_path_factory):
 @pytest.fixture
 def impatient(kernel):
     """A kernel whose progress bars have no delay."""
-    kernel.result(f"{START}; usual, ft._progress.DELAY_SECONDS = ft._progress.DELAY_SECONDS, 0")
+    kernel.result(
+        f"{START}; usual, ft._link.progress.DELAY_SECONDS = ft._link.progress.DELAY_SECONDS, 0"
+    )
     yield kernel
-    kernel.result("ft._progress.DELAY_SECONDS = usual")
+    kernel.result("ft._link.progress.DELAY_SECONDS = usual")
 
 
 def test_the_tour_is_committed_without_outputs():
@@ -58,7 +60,7 @@ def test_the_tour_runs_and_a_restarted_kernel_finds_its_tensors(kernel):
 
 def test_completion_and_probing_cause_no_traffic(kernel):
     kernel.result(f"{START}; t = ft.ones((9, 9)); l = ft.TensorList([t]); d = t.device")
-    kernel.result("session.sync(); sent = session._transport.bytes_sent")
+    kernel.result("session.sync(); sent = session._link.bytes_sent")
     for typed, offered in [
         ("t.", "cumsum"),
         ("t.T.", "numpy"),
@@ -74,8 +76,8 @@ def test_completion_and_probing_cause_no_traffic(kernel):
     probes = "('_ipython_canary_method_should_not_exist_', '_ipython_display_', '_repr_png_')"
     assert kernel.result(f"any(hasattr(x, name) for x in (t, l) for name in {probes})") == "False"
     # Anything queued leaves with the first sync, which would then be longer than the second.
-    kernel.result("session.sync(); once = session._transport.bytes_sent; session.sync()")
-    assert kernel.result("(once - sent) - (session._transport.bytes_sent - once)") == "0"
+    kernel.result("session.sync(); once = session._link.bytes_sent; session.sync()")
+    assert kernel.result("(once - sent) - (session._link.bytes_sent - once)") == "0"
 
 
 def test_work_goes_on_after_an_interrupt(impatient):

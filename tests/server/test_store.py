@@ -111,7 +111,7 @@ def test_a_failed_tensor_is_not_stored_and_the_old_value_stays(store, server):
 
 
 def test_a_listing_crosses_pages(store, monkeypatch):
-    monkeypatch.setattr("fartensor._store.MAX_PAGE_NAMES", 2)
+    monkeypatch.setattr("fartensor._core.store.MAX_PAGE_NAMES", 2)
     store.update(dict.fromkeys("edcba", 0))
     assert list(store) == list("abcde")
 

@@ -156,7 +156,7 @@ def test_a_user_cannot_reach_anothers_sessions_names_or_lists(team):
     assert team.request("bob", "DELETE", "/v1/sessions/1").status_code == 404
     assert refusal(team.request("bob", "GET", "/metrics")).startswith("403 AuthError")
 
-    stolen = alice._transport.opened.session
+    stolen = alice._link.opened.session
     metadata = [("authorization", f"Bearer {team.tokens['bob']}"), ("fartensor-session", stolen)]
     with grpc.insecure_channel(team.address, [("grpc.enable_http_proxy", 0)]) as channel:
         for method, message in {

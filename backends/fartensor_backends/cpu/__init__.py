@@ -1,13 +1,6 @@
 """The `cpu` device, on NumPy. The modules of kernels enter themselves in the table."""
 
-from fartensor_backends.cpu import (  # noqa: F401
-    creation,
-    linalg,
-    random,
-    reductions,
-    selection,
-    sequences,
-)
+from fartensor_backends.cpu import creation, linalg, random, reductions, selection, sequences  # noqa: F401
 from fartensor_backends.cpu.backend import CpuBackend
 from fartensor_backends.interface import Plugin
 

@@ -11,11 +11,7 @@ from numpy.typing import NDArray
 
 from fartensor_backends.cpu.elementwise import castable
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import (
-    BFLOAT16,
-    FLOAT32,
-    DType,
-)
+from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType
 from fartensor_protos.ops import Bound
 
 Array: TypeAlias = NDArray[Any]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-import fartensor as ft
+from fartensor import _numpy as xp
 from fartensor._autograd import rules  # noqa: F401 (it fills the table)
 from fartensor._autograd.graph import Node, Patch, Place
 from fartensor._autograd.mode import recording
-from fartensor._tensor import Tensor
+from fartensor._core.tensor import Tensor, set_scalar
 from fartensor_protos.dtypes import widened
 
 
@@ -29,7 +29,7 @@ def seed_for(root: Tensor, gradient: Tensor | None = None) -> Tensor:
 
     So if the root has failed, the gradients share that failure, and do not each meet it anew.
     """
-    return ft.where(True, 1.0 if gradient is None else gradient, root.detach())
+    return xp.where(True, 1.0 if gradient is None else gradient, root.detach())
 
 
 def propagate(
@@ -94,7 +94,7 @@ class _Totals:
         if isinstance(gradient, Patch):
             writable = self._writable.setdefault(node, set())
             if total is None:
-                total = ft.zeros(spec.shape, spec.dtype, device=device)
+                total = xp.zeros(spec.shape, spec.dtype, device=device)
             elif result not in writable:
                 total = _own(total)
             writable.add(result)
@@ -119,12 +119,11 @@ def _fitted(g: Tensor, place: Place) -> Tensor:
         g = g.sum((*range(added), *spread), widened(g.dtype), keepdims=bool(spread))
         g = g if g.shape == shape else g.reshape(shape)
     if g.dtype != dtype or g.device is not place.device:
-        g = ft.astype(g, dtype, copy=False, device=place.device)
+        g = xp.astype(g, dtype, copy=False, device=place.device)
     return g
 
 
 def _own(g: Tensor) -> Tensor:
     """A copy that can be written. For a whole storage, the server only shares the buffer."""
     copy = g.copy()
-    copy._scalar = False
-    return copy
+    return set_scalar(copy, False)

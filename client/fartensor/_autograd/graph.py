@@ -5,9 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
-from fartensor import _sites
-from fartensor._device import Device
-from fartensor._tensor import History, Storage, Tensor, twin
+from fartensor._core.session import Device
+from fartensor._core.tensor import (
+    Storage,
+    Tensor,
+    note_of,
+    set_note,
+    spec_of,
+    start_family,
+    storage_of,
+    twin,
+)
+from fartensor._link import sites
 from fartensor_protos.errors import Error, UnsupportedError
 from fartensor_protos.spec import Spec
 
@@ -56,11 +65,11 @@ class Saved:
 
     def __init__(self, x: Tensor, origin: Place | int | None) -> None:
         """For one of the node's own results, `origin` is its number: a place would be a cycle."""
-        self._values, self._version, self._origin = twin(x), x._storage.version, origin
+        self._values, self._version, self._origin = twin(x), storage_of(x).version, origin
 
     def check(self, node: "Node") -> None:
         values = self._values
-        if values._storage.version != self._version:
+        if storage_of(values).version != self._version:
             role = "result" if isinstance(self._origin, int) else "operand"
             raise GradientError(
                 f"backward: {node} needs its {role} of shape {values.shape}, which has been "
@@ -68,16 +77,16 @@ class Saved:
             )
 
     def rescue(self, doomed: Storage) -> None:
-        if self._values._storage is doomed and doomed.version == self._version:
+        if storage_of(self._values) is doomed and doomed.version == self._version:
             self._values = self._values.copy()
-            self._version = self._values._storage.version
+            self._version = storage_of(self._values).version
 
     def restore(self, node: "Node", tracked: bool) -> Tensor:
         values, origin = self._values, self._origin
         if origin is None or not tracked:
             return values
         if isinstance(origin, int):
-            origin = Place(node, origin, values._spec, values._device)
+            origin = place_at(node, origin, values)
         return attach(twin(values), origin)
 
 
@@ -95,10 +104,10 @@ class Node:
     ) -> None:
         """An input that needs no gradient is None. Any `Saved` reaches `pull` as a tensor."""
         self.name, self.inputs, self.order = name, inputs, next(ticks)
-        self._pull, self._saved, self._site = pull, saved, _sites.current_site()
+        self._pull, self._saved, self._site = pull, saved, sites.current_site()
 
     def __str__(self) -> str:
-        place = _sites.describe(self._site)
+        place = sites.describe(self._site)
         return f"{self.name} (called at {place})" if place else self.name
 
     @property
@@ -170,6 +179,28 @@ def attach(x: Tensor, place: Place | None) -> Tensor:
 
     Unless nothing will write to `x` while ops are recorded, it has to be a whole storage.
     """
-    x._history = History(x._spec if x._history is None else x._history.spec, place)
-    x._place = None if place is None else (place, place)
+    start_family(x, place)
+    if place or note_of(x):
+        notes(x).place = (place, place) if place else None
     return x
+
+
+def place_at(node: Node, result: int, x: Tensor) -> Place:
+    """That of a node's result which is like `x`."""
+    return Place(node, result, spec_of(x), x.device)
+
+
+class Notes:
+    """What is kept with one tensor. Its family's `watch` is the place of the whole storage."""
+
+    place: tuple[Place, Place | None] | None = None
+    """A place of the whole storage, and the tensor's own at that time."""
+    grad: Tensor | None = None
+    is_parameter = False
+
+
+def notes(x: Tensor) -> Notes:
+    if note_of(x) is None:
+        set_note(x, Notes())
+    found: Notes = note_of(x)
+    return found

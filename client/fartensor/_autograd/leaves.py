@@ -3,13 +3,24 @@
 import threading
 from collections.abc import Iterable
 
-import fartensor as ft
-from fartensor import _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.backward import propagate, seed_for
-from fartensor._autograd.graph import GradientError, Leaf, Node, Place, attach
+from fartensor._autograd.graph import GradientError, Leaf, Node, Place, attach, notes
 from fartensor._autograd.mode import recording
 from fartensor._autograd.recording import current_place, place_of
-from fartensor._tensor import Operand, Tensor, twin
+from fartensor._core import recorder
+from fartensor._core.tensor import (
+    Operand,
+    Tensor,
+    handle_of,
+    is_scalar,
+    layout_of,
+    live,
+    note_of,
+    set_scalar,
+    spec_of,
+    twin,
+)
 from fartensor_protos.dtypes import kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 from fartensor_protos.spec import repeats_elements
@@ -28,12 +39,11 @@ def is_leaf(x: Tensor) -> bool:
 
 
 def mark(x: Tensor, required: bool) -> None:
-    if not x._handle:
-        raise _dispatch.freed("requires_grad_")
+    live("requires_grad_", x)
     if required and not requires_grad(x):
         check_real("requires_grad_", x)
-        x._scalar = False  # `w -= step` has to write to it.
-        attach(x, Place(Leaf(x), 0, x._spec, x._device))
+        set_scalar(x, False)  # `w -= step` has to write to it.
+        attach(x, Place(Leaf(x), 0, spec_of(x), x.device))
     elif not required and requires_grad(x):
         if not is_leaf(x):
             raise GradientError(
@@ -51,15 +61,12 @@ def check_real(op: str, x: Tensor) -> None:
 
 
 def detach(x: Tensor) -> Tensor:
-    if not x._handle:
-        raise _dispatch.freed("detach")
-    detached = twin(x)
-    detached._scalar = x._scalar
-    return detached
+    return set_scalar(twin(live("detach", x)), is_scalar(x))
 
 
 def grad_of(x: Tensor) -> Tensor | None:
-    return x._grad if x._grad is not None and x._grad._handle else None
+    grad: Tensor | None = note_of(x) and note_of(x).grad
+    return grad if grad is not None and handle_of(grad) else None
 
 
 def set_grad(x: Tensor, grad: Tensor | None) -> None:
@@ -73,17 +80,17 @@ def set_grad(x: Tensor, grad: Tensor | None) -> None:
         if grad.dtype != x.dtype:
             raise DTypeError(f"grad: dtype {grad.dtype} is not the tensor's, {x.dtype}")
         if grad.device is not x.device:
-            raise _dispatch.mixed("grad", x.device, grad.device)
-    x._grad = grad
+            raise recorder.mixed("grad", x.device, grad.device)
+    notes(x).grad = grad
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
     for x in tensors:
         grad = grad_of(x)
         if set_to_none or grad is None:
-            x._grad = None
+            notes(x).grad = None
         elif requires_grad(grad) or _read_only(grad):
-            x._grad = ft.zeros_like(grad)
+            notes(x).grad = xp.zeros_like(grad)
         else:
             grad.zero_()
 
@@ -92,11 +99,11 @@ def deep_copy(x: Tensor) -> Tensor:
     """The copy of a leaf is a leaf of its own, so that a copied model trains by itself."""
     leaf = is_leaf(x)
     copy = (detach(x) if leaf else x).copy("K")
-    copy._is_parameter = x._is_parameter
+    notes(copy).is_parameter = notes(x).is_parameter
     if leaf:
         mark(copy, True)
     if (grad := grad_of(x)) is not None:
-        copy._grad = detach(grad).copy()
+        notes(copy).grad = detach(grad).copy()
     return copy
 
 
@@ -116,14 +123,13 @@ def converted_grad(x: Tensor, like: Tensor) -> Tensor | None:
     grad = grad_of(x)
     if grad is None or grad.shape != like.shape or kind(like.dtype) != "f":
         return None
-    return ft.astype(grad, like.dtype, copy=False, device=like.device)
+    return xp.astype(grad, like.dtype, copy=False, device=like.device)
 
 
 def backward(
     x: Tensor, gradient: Operand | None, retain_graph: bool | None, create_graph: bool
 ) -> None:
-    if not x._handle:
-        raise _dispatch.freed("backward")
+    live("backward", x)
     root = current_place(x)
     if root is None:
         raise GradientError(
@@ -146,7 +152,7 @@ def backward(
             )
     with _accumulating, recording(create_graph):
         for leaf, g in arrived:
-            _accumulate(leaf, ft.astype(g, leaf.dtype, copy=False, device=leaf.device))
+            _accumulate(leaf, xp.astype(g, leaf.dtype, copy=False, device=leaf.device))
 
 
 def _seed(x: Tensor, gradient: Operand | None) -> Tensor:
@@ -157,11 +163,11 @@ def _seed(x: Tensor, gradient: Operand | None) -> Tensor:
                 "reduce it first, or pass its gradient"
             )
         return seed_for(x)
-    seed = _dispatch.as_tensor(gradient, beside=x)
+    seed = recorder.as_tensor(gradient, beside=x)
     if seed.shape != x.shape:
         raise ShapeError(f"backward: a gradient of shape {seed.shape} does not suit {x.shape}")
     if seed.device is not x.device:
-        raise _dispatch.mixed("backward", x.device, seed.device)
+        raise recorder.mixed("backward", x.device, seed.device)
     return seed_for(x, seed)
 
 
@@ -178,13 +184,12 @@ def _collects(node: Node) -> bool:
 def _accumulate(leaf: Tensor, g: Tensor) -> None:
     total = grad_of(leaf)
     if total is None:
-        leaf._grad = g
+        notes(leaf).grad = g
     elif requires_grad(total) or requires_grad(g) or _read_only(total):
-        leaf._grad = total + g
-        leaf._grad._scalar = False
+        notes(leaf).grad = set_scalar(total + g, False)
     else:
-        ft.add(total, g, out=total)
+        xp.add(total, g, out=total)
 
 
 def _read_only(x: Tensor) -> bool:
-    return x._layout is not None and repeats_elements(x._spec, x._layout)
+    return (layout := layout_of(x)) is not None and repeats_elements(spec_of(x), layout)

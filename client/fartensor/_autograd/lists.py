@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 
-import fartensor as ft
-from fartensor._autograd.graph import Gradient, Node, Patch, Place, attach
+from fartensor import _numpy as xp
+from fartensor._autograd.graph import Gradient, Node, Patch, Place, attach, place_at
 from fartensor._autograd.mode import mode
 from fartensor._autograd.recording import place_of
-from fartensor._tensor import Tensor
+from fartensor._core.tensor import Tensor
 from fartensor_protos.commands import Value
 from fartensor_protos.lists import Joiner, Piece
 from fartensor_protos.spec import Spec
@@ -40,7 +40,7 @@ def record_join(
         ends = list(accumulate(spec.shape[0] for spec in specs))
         keys = list(map(slice, [0, *ends], ends))
     node = Node(op, places, partial(_pull_join, keys))
-    attach(result, Place(node, 0, result._spec, result._device))
+    attach(result, place_at(node, 0, result))
 
 
 def _pull_cut(
@@ -50,7 +50,7 @@ def _pull_cut(
         for at, gradient in gradients.items():
             key = keys[at]
             part = whole[slice(*key) if isinstance(key, tuple) else key, ...]
-            ft.add(part, gradient, out=part)
+            xp.add(part, gradient, out=part)
 
     return [Patch(add_into)]
 

@@ -6,19 +6,11 @@ have them are the best conditioned of all: the identity, and any with orthonorma
 
 from collections.abc import Mapping, Sequence
 
-from fartensor._autograd.graph import Gradient, Node, Place, Saved, attach
-from fartensor._autograd.recording import place_of
-from fartensor._tensor import Tensor
+from fartensor._autograd.graph import Gradient
+from fartensor._core.tensor import Tensor
 
 
-def record_pseudo_inverse(x: Tensor, inverse: Tensor) -> Tensor:
-    """Note that a new tensor is the pseudo-inverse of a real `x` of constant rank. Gives it."""
-    source = place_of(x)
-    node = Node("linalg.pinv", (source,), _pull, (Saved(x, source), Saved(inverse, 0)))
-    return attach(inverse, Place(node, 0, inverse._spec, inverse._device))
-
-
-def _pull(
+def pull(
     gradients: Mapping[int, Tensor], wanted: Sequence[bool], x: Tensor, y: Tensor
 ) -> Sequence[Gradient]:
     g = gradients[0]

@@ -1,14 +1,14 @@
-"""Puts ops on the tape. `_dispatch` calls here only for tensors whose history has a place.
+"""Puts ops on the tape. This module is the core's `Observer`.
 
-A history follows the contents of a whole storage. A view also remembers a place of its own, which
-is good until the history moves on; after that it gets a new one, as a part of the whole.
+A family's place follows the contents of a whole storage. A view also remembers a place of its own,
+which is good until that one moves on; after that it gets a new one, as a part of the whole.
 """
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from fartensor._autograd import regions
+from fartensor._autograd import pseudo_inverse, regions
 from fartensor._autograd.graph import (
     GradientError,
     Leaf,
@@ -18,11 +18,13 @@ from fartensor._autograd.graph import (
     Saved,
     attach,
     no_gradient,
+    notes,
+    place_at,
 )
-from fartensor._autograd.mode import mode
+from fartensor._autograd.mode import mode, no_grad
 from fartensor._autograd.table import CONSTANT, REFUSED, THROUGH_COMPLEX, Call, rule_for
 from fartensor._autograd.trees import leaves_of
-from fartensor._tensor import Tensor, history_of
+from fartensor._core.tensor import Tensor, family_of, layout_of, spec_of, storage_of, watch_of
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import DTYPES, kind
 from fartensor_protos.ops import OPS, Kind
@@ -35,21 +37,22 @@ _AS_BITS = "it reads or writes a number's bits as another dtype"
 
 def current_place(x: Tensor) -> Place | None:
     """The place of the values that `x` has now, if it requires grad."""
-    history = x._history
-    if history is None or (whole := history.place) is None:
+    whole: Place | None = watch_of(x)
+    if whole is None:
         return None
-    if x._place is not None and x._place[0] is whole:
-        return x._place[1]
-    if x._layout is None:
+    own = notes(x)
+    if own.place is not None and own.place[0] is whole:
+        return own.place[1]
+    if (layout := layout_of(x)) is None:
         return whole
     if x.dtype not in _INEXACT:
         return None
-    if x.dtype == history.spec.dtype:
-        node = Node("view", (whole,), partial(regions.pull_read, x._spec, x._layout))
+    if x.dtype == family_of(x).spec.dtype:
+        node = Node("view", (whole,), partial(regions.pull_read, spec_of(x), layout))
     else:
         node = _retyped(x, (whole,))
-    x._place = whole, Place(node, 0, x._spec, x._device)
-    return x._place[1]
+    own.place = whole, place_at(node, 0, x)
+    return own.place[1]
 
 
 def place_of(x: object) -> Place | None:
@@ -57,9 +60,19 @@ def place_of(x: object) -> Place | None:
     return current_place(x) if type(x) is Tensor and mode.recording else None
 
 
+def follows(x: object) -> bool:
+    return place_of(x) is not None
+
+
+def paused() -> no_grad:
+    return no_grad()
+
+
 def before_write(op: str, operands: Sequence[Any], params: Params, target: Tensor) -> Sequence[Any]:
-    """Refuse a write to a leaf. Gives the operands for `record`, safe from the write if need be."""
-    whole = history_of(target).place
+    """Refuse a write to a leaf. Operands that the gradient needs are saved from the write."""
+    if not mode.recording:
+        return operands
+    whole = watch_of(target)
     if whole is not None and type(whole.node) is Leaf:
         raise GradientError(
             f"{'assign' if op == 'astype' else op}: cannot write to a leaf that requires grad, or "
@@ -71,52 +84,52 @@ def before_write(op: str, operands: Sequence[Any], params: Params, target: Tenso
         return operands
     read = rule.operands_read([place_of(x) is not None for x in operands])
     return [
-        x.copy() if at in read and type(x) is Tensor and x._storage is target._storage else x
+        x.copy() if at in read and type(x) is Tensor and storage_of(x) is storage_of(target) else x
         for at, x in enumerate(operands)
     ]
 
 
 def before_delivery(result: Tensor, target: Tensor) -> None:
-    """For a result that was computed apart, to be written over an operand: `x @= w`, for one."""
     if place := place_of(result):
-        place.node.rescue(target._storage)
+        place.node.rescue(storage_of(target))
 
 
-def record(
+def after_op(
     op: str, operands: Sequence[Any], params: Params, results: Sequence[Tensor], writes: bool
 ) -> None:
-    """Note an op that has been queued. If it `writes`, the first result is its target."""
+    if not mode.recording:
+        return
     node = _node(op, operands, params, results)
     for number, x in enumerate(results):
-        inexact = x._spec.dtype in _INEXACT
-        place = Place(node, number, x._spec, x._device) if node and inexact else None
+        inexact = x.dtype in _INEXACT
+        place = place_at(node, number, x) if node and inexact else None
         if writes and not number:
             _note_write(x, place)
         elif place is not None:
             attach(x, place)
 
 
-def record_view(op: str, x: Tensor, params: Params, result: Tensor) -> None:
-    """Note a view op on `x`. Its result shares the history of `x`, unless it had to be a copy."""
-    whole = history_of(x).place
-    assert whole is not None
+def after_view(op: str, x: Tensor, params: Params, result: Tensor) -> None:
     node = None
     if mode.recording:
         if op == "reinterpret" and result.dtype != x.dtype:
             raise no_gradient(f"reinterpret: {x.dtype} as {result.dtype}", _AS_BITS)
         node = _node(op, (x,), params, (result,))
-    place = None if node is None else Place(node, 0, result._spec, result._device)
-    if result._storage is x._storage:
-        result._place = whole, place
+    place = None if node is None else place_at(node, 0, result)
+    if storage_of(result) is storage_of(x):
+        notes(result).place = watch_of(x), place
     elif place is not None:
         attach(result, place)
 
 
-def record_opaque(name: str, operands: object, result: Tensor) -> Tensor:
-    """Note that a new tensor was made from values that were read from `operands`. Gives it."""
+def after_function(name: str, operands: Any, result: Tensor) -> Tensor:
+    """Only the pseudo-inverse has a gradient of its own. The others compute on the client."""
     inputs = [place for x in leaves_of(operands) if (place := place_of(x))]
+    if name == "linalg.pinv":
+        saved = Saved(operands, inputs[0]), Saved(result, 0)
+        return attach(result, place_at(Node(name, inputs, pseudo_inverse.pull, saved), 0, result))
     if inputs and result.dtype in _INEXACT:
-        attach(result, Place(Refusal(name, inputs, _ON_HOST), 0, result._spec, result._device))
+        attach(result, place_at(Refusal(name, inputs, _ON_HOST), 0, result))
     return result
 
 
@@ -149,7 +162,7 @@ def check_readable(op: str, x: Tensor) -> None:
 def _node(
     op: str, operands: Sequence[Any], params: Params, results: Sequence[Tensor]
 ) -> Node | None:
-    if op in CONSTANT or _INEXACT.isdisjoint([x._spec.dtype for x in results]):
+    if op in CONSTANT or _INEXACT.isdisjoint([x.dtype for x in results]):
         return None
     rule = rule_for(op, params)
     inputs = [
@@ -161,40 +174,40 @@ def _node(
         return None
     if rule is None:
         return Refusal(op, inputs, REFUSED[op])
-    if results[0]._spec.dtype.kind == "c" or any(x and x.spec.dtype.kind == "c" for x in inputs):
+    if results[0].dtype.kind == "c" or any(x and x.spec.dtype.kind == "c" for x in inputs):
         return Refusal(op, inputs, THROUGH_COMPLEX)
 
     read = rule.operands_read(tracked)
     saved = [Saved(x, inputs[at]) if type(x := operands[at]) is Tensor else x for at in read]
     if rule.reads_results(tracked):
         saved += [Saved(x, number) for number, x in enumerate(results)]
-    shapes = [x._spec.shape if type(x) is Tensor else () for x in operands]
+    shapes = [x.shape if type(x) is Tensor else () for x in operands]
     return Node(op, inputs, Call(rule, params, shapes, read).pull, saved)
 
 
 def _note_write(target: Tensor, written: Place | None) -> None:
-    history = history_of(target)
-    before, whole = history.place, history.spec
+    family = family_of(target)
+    before, whole = family.watch, family.spec
     if before is None and written is None:
         return
-    if written is not None and target._layout is None:
-        history.place = written
+    if written is not None and layout_of(target) is None:
+        family.watch = written
     else:
         # What is overwritten entirely need not be kept, unless it is all that links the storage to
         # the graph: then its gradient is zero, as in PyTorch.
         covered = written is not None and target.nbytes == whole.nbytes
         inputs = (None if covered else before, written)
         if target.dtype == whole.dtype:
-            layout = target._layout or contiguous(whole)
-            node = Node("assign", inputs, partial(regions.pull_write, target._spec, layout))
+            layout = layout_of(target) or contiguous(whole)
+            node = Node("assign", inputs, partial(regions.pull_write, spec_of(target), layout))
         else:
             node = _retyped(target, inputs)
-        history.place = Place(node, 0, whole, target._device)
-    target._place = None if written is None else (history.place, written)
+        family.watch = Place(node, 0, whole, target.device)
+    notes(target).place = None if written is None else (family.watch, written)
 
 
 def _retyped(x: Tensor, inputs: Sequence[Place | None]) -> Node:
     """For a view whose dtype is not that of its storage."""
-    if history_of(x).spec.dtype.kind == "c":
+    if family_of(x).spec.dtype.kind == "c":
         return Refusal("real or imag", inputs, THROUGH_COMPLEX)
     return Refusal("reinterpret", inputs, _AS_BITS)

@@ -6,10 +6,10 @@ A view may be older than its storage's history, so nothing says by which ops it 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import fartensor as ft
-from fartensor import _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.graph import Gradient, Patch
-from fartensor._tensor import Tensor
+from fartensor._core import views
+from fartensor._core.tensor import Tensor
 from fartensor_protos.spec import Layout, Spec, extent, repeats_elements
 
 
@@ -21,9 +21,9 @@ def pull_read(
     def add_into(whole: Tensor) -> None:
         part, key = _locate(whole, spec, layout)
         if key is ...:
-            ft.add(part, gradients[0], out=part)
+            xp.add(part, gradients[0], out=part)
         else:
-            ft.scatter_add(part, key, gradients[0])
+            xp.scatter_add(part, key, gradients[0])
 
     return [Patch(add_into)]
 
@@ -45,7 +45,7 @@ def pull_write(
 
 def _locate(whole: Tensor, spec: Spec, layout: Layout) -> tuple[Tensor, Any]:
     """A view of `whole` and a key, which select from it what `layout` does from its storage."""
-    flat = _dispatch.alias("reshape", whole, (("shape", (-1,)),))
+    flat = views.alias("reshape", whole, (("shape", (-1,)),))
     if not spec.size:
         return flat[:0].reshape(spec.shape), ...
     size = spec.dtype.itemsize
@@ -54,9 +54,9 @@ def _locate(whole: Tensor, spec: Spec, layout: Layout) -> tuple[Tensor, Any]:
         part = _carve(flat, spec.shape, steps, extent(spec, layout).start // size)
         if part is not None:
             return part, ...
-    positions = ft.full((), layout.offset // size, device=whole.device)
+    positions = xp.full((), layout.offset // size, device=whole.device)
     for length, step in zip(spec.shape, steps, strict=True):
-        positions = positions[..., None] + ft.arange(length, device=whole.device) * step
+        positions = positions[..., None] + xp.arange(length, device=whole.device) * step
     return flat, positions
 
 
@@ -79,4 +79,4 @@ def _carve(flat: Tensor, shape: Sequence[int], steps: Sequence[int], start: int)
     part = part[..., start : start + (length - 1) * step + 1 : step]
     if len(axes) > 1:
         part = part.transpose([axes.index(axis) for axis in sorted(axes)])
-    return ft.flip(part.reshape(shape), [axis for axis in axes if steps[axis] < 0])
+    return xp.flip(part.reshape(shape), [axis for axis in axes if steps[axis] < 0])

@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fartensor._autograd.graph import Gradient
-from fartensor._tensor import Tensor
+from fartensor._core.tensor import Tensor
 from fartensor_protos.commands import Params, Value
 from fartensor_protos.dtypes import kind, promote
 from fartensor_protos.ops import OPS, Kind

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-import fartensor as ft
-from fartensor import _axes, _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.backward import ancestry, propagate, seed_for
-from fartensor._autograd.graph import Leaf, Node, Place, attach, ticks
+from fartensor._autograd.graph import Leaf, Node, Place, attach, place_at, ticks
 from fartensor._autograd.leaves import check_real
 from fartensor._autograd.mode import mode, recording
 from fartensor._autograd.recording import current_place, place_of
 from fartensor._autograd.trees import leaves_of, map_leaves
-from fartensor._tensor import Tensor
+from fartensor._core import dimensions, recorder
+from fartensor._core.tensor import Tensor, is_scalar, set_scalar
 from fartensor_protos.errors import ArgumentError, DTypeError
 
 
@@ -49,7 +49,7 @@ def value_and_grad(
     """Like `grad`, but the new function gives the result of `fun` and then the gradient."""
     if not callable(fun):
         raise ArgumentError(f"grad: takes a function, not a {type(fun).__name__}")
-    numbers = _axes.integers("grad", "argnums", argnums)
+    numbers = dimensions.integers("grad", "argnums", argnums)
 
     @wraps(fun, updated=())
     def value_and_gradient_of(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -99,12 +99,12 @@ def _variable(given: Any, beside: Tensor | None) -> Tensor:
             f"grad: cannot differentiate with respect to a {type(given).__name__}; give tensors "
             "in lists, tuples and dicts, or for a module use backward()"
         )
-    x = _dispatch.as_tensor(given, beside)
+    x = recorder.as_tensor(given, beside)
     check_real("grad", x)
     node = Node("grad", (place_of(x),), lambda gradients, wanted: [gradients[0]])
     variable = x.detach().copy()
-    variable._scalar = x._scalar or isinstance(given, float)
-    return attach(variable, Place(node, 0, x._spec, x._device))
+    set_scalar(variable, is_scalar(x) or isinstance(given, float))
+    return attach(variable, place_at(node, 0, x))
 
 
 @contextmanager
@@ -127,7 +127,7 @@ def _split(result: Any, has_aux: bool, beside: Tensor | None) -> tuple[Tensor, A
             f"grad: the function must give one number, not a {type(value).__name__}; "
             "to give more, return (value, aux) and pass has_aux=True"
         )
-    value = _dispatch.as_tensor(value, beside)
+    value = recorder.as_tensor(value, beside)
     if value.ndim:
         raise ArgumentError(
             f"grad: the function must give one number, not a tensor of shape {value.shape}; "
@@ -158,6 +158,6 @@ def _gradients(value: Tensor, starts: Any, since: int, nested: bool) -> Any:
 
     def gradient(start: _Start) -> Tensor:
         node, _, spec, device = start.place
-        return found[node] if node in found else ft.zeros(spec.shape, spec.dtype, device=device)
+        return found[node] if node in found else xp.zeros(spec.shape, spec.dtype, device=device)
 
     return map_leaves(gradient, starts)

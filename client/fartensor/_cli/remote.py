@@ -8,7 +8,9 @@ from typing import Annotated
 
 import typer
 
-from fartensor._session import Session
+from fartensor._core.session import Session
+from fartensor._link.endpoint import Endpoint, Metadata
+from fartensor._link.transport import Transport
 from fartensor_protos.errors import Error, UnavailableError
 from fartensor_protos.rpc import DEFAULT_PORT
 
@@ -41,14 +43,13 @@ def connected(
     ca_cert: str | None,
     insecure: bool,
     as_json: bool,
-    kind: type[Session] = Session,
+    metadata: Metadata = (),
 ) -> Iterator[Session]:
     """A session. Any error ends the command with one line on standard error."""
     status = NO_SERVER
     try:
-        session = kind(
-            url, token, ca_cert=ca_cert, reconnect=_RECONNECT_SECONDS, insecure=insecure or None
-        )
+        endpoint = Endpoint(url, token, ca_cert, metadata, insecure or None)
+        session = Session(Transport(endpoint, _RECONNECT_SECONDS))
         with closing(session):
             status = REFUSED
             yield session

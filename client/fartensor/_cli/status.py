@@ -16,17 +16,14 @@ from fartensor._cli.remote import (
     show_json,
     show_table,
 )
-from fartensor._session import Session
+from fartensor._core.session import link_of
 from fartensor_protos import rpc
 from fartensor_protos.messages import plain
 from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
 
-
-class _SpareSession(Session):
-    """It opens even at the limit of sessions, which is when one has to be ended."""
-
-    _metadata = ((rpc.SPARE, "1"),)
+# With this a session opens even at the limit of sessions, which is when one has to be ended.
+_SPARE = ((rpc.SPARE, "1"),)
 
 
 def status(
@@ -40,10 +37,10 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show a server's devices, and what you hold there. An admin sees what everyone does."""
-    with connected("status", url, token, ca_cert, insecure, as_json, _SpareSession) as session:
+    with connected("status", url, token, ca_cert, insecure, as_json, _SPARE) as session:
         if end is not None:
-            session._ask(pb.Request(end_session=end))
-        now = session._ask(pb.Request(status=pb.Request.Empty())).status
+            link_of(session).ask(pb.Request(end_session=end))
+        now = link_of(session).ask(pb.Request(status=pb.Request.Empty())).status
     if as_json:
         return show_json(plain(now))
     typer.echo(f"fartensor {now.version} at {session.url}, up for {_time(now.uptime_seconds)}\n")

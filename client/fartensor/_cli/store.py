@@ -23,11 +23,12 @@ from fartensor._cli.remote import (
     show_json,
     show_table,
 )
-from fartensor._file_access import reading, size_left, writing
-from fartensor._load import load_stream
-from fartensor._progress import hidden
-from fartensor._save import save
-from fartensor._store import StoredTensor
+from fartensor._core.connections import resolve_device
+from fartensor._core.store import StoredTensor
+from fartensor._io.file_access import reading, size_left, writing
+from fartensor._io.loading import load_stream
+from fartensor._io.saving import save
+from fartensor._link.progress import hidden
 from fartensor_formats import csv, safetensors
 from fartensor_protos.errors import ArgumentError, about
 from fartensor_protos.names import new_name
@@ -112,7 +113,7 @@ def put(
             missing=missing,
             empty_rows=empty_rows,
         )
-        place = session._default_device if device is None else session._device(device)
+        place = resolve_device(device, session)
         offered: list[str] = []
 
         def choose(names: list[str]) -> str:

@@ -1,28 +1,26 @@
-"""What a notebook shows for a tensor, a list, a module, a session and a store."""
+"""What a notebook shows for a tensor, a list, a session and a store."""
 
 from collections.abc import Sequence
 from itertools import groupby, islice
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fartensor import _traffic
+from fartensor._core.connections import resolve_device
+from fartensor._core.session import Session, link_of
+from fartensor._core.store import Store, session_of
+from fartensor._core.tensor import Tensor
 from fartensor._display import charts
 from fartensor._display.markup import card, code, counted, element, muted, number, table
 from fartensor._display.summary import Summary, summarise
 from fartensor._display.text import corners_of, excuse
-from fartensor._tensor import Tensor
+from fartensor._link import traffic
+from fartensor._tensor_list import TensorList, slots_of
 from fartensor_protos.dtypes import dtype_named, kind
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
 from fartensor_protos.v1 import service_pb2 as pb
-
-if TYPE_CHECKING:
-    from fartensor._session import Session
-    from fartensor._tensor_list import TensorList
-    from fartensor.nn import Module
 
 MAX_ROWS = 30
 LINE_WIDTH = 104
@@ -32,7 +30,7 @@ SUMMARISED_FROM = 16
 
 
 def of_tensor(x: Tensor) -> str:
-    with _traffic.as_one("display", x.device.session):
+    with traffic.as_one("display", link_of(x.device)):
         return _of_tensor(x)
 
 
@@ -54,13 +52,11 @@ def _of_tensor(x: Tensor) -> str:
     return card("Tensor", facts, values, _panels(x, summary), *_caveats(x, summary))
 
 
-def of_list(items: "TensorList") -> str:
+def of_list(items: TensorList) -> str:
     """It asks the server nothing."""
-    if not items._handle:
+    if (slots := slots_of(items)) is None:
         return card("TensorList", ["closed"])
-    with items._lock:
-        slots = items._slots
-        size, specs = slots.size, {at: held.spec for at, held in slots.elements.items()}
+    size, specs = slots.size, {at: held.spec for at, held in slots.elements.items()}
     unset, nbytes = size - len(specs), sum(spec.nbytes for spec in specs.values())
     facts = [
         counted(size, "slot") + (f", {unset:,} unset" if unset else ""),
@@ -76,47 +72,17 @@ def of_list(items: "TensorList") -> str:
         span = f"{start}" if end - start == 1 else f"{start} to {end - 1}"
         rows.append((span, spec.shape, format_size(spec.nbytes)) if spec else (span, "unset", ""))
         start = end
-    listing = _listing(("Slots", "Shape", ">Size of each"), rows, size - start)
+    listing = listed(("Slots", "Shape", ">Size of each"), rows, size - start)
     return card("TensorList", [fact for fact in facts if fact is not None], *listing)
 
 
-def of_module(module: "Module") -> str:
-    """It asks the server nothing."""
-    parameters = list(module.parameters())
-    frozen = sum(x.size for x in parameters if not x.requires_grad)
-    facts = [
-        counted(sum(x.size for x in parameters), "parameter")
-        + (f", {frozen:,} frozen" if frozen else ""),
-        *dict.fromkeys(str(x.dtype) for x in parameters),
-        *dict.fromkeys(str(x.device) for x in parameters),
-        format_size(sum(x.nbytes for x in parameters)),
-        "training" if module.training else "evaluating",
-    ]
-    layers = [
-        (path, layer, own)
-        for path, layer in module.named_modules()
-        if (own := dict(layer.named_parameters(recurse=False))) or not list(layer.children())
-    ]
-    rows = [
-        (
-            path,
-            f"{type(layer).__name__}({layer.extra_repr()})",
-            ", ".join(f"{name} {x.shape}" for name, x in own.items()),
-            f"{sum(x.size for x in own.values()):,}" if own else "",
-        )
-        for path, layer, own in islice(layers, MAX_ROWS)
-    ]
-    listing = _listing(("Name", "Layer", "Parameters", ">Count"), rows, len(layers) - len(rows))
-    return card(type(module).__name__, facts, *listing)
-
-
-def of_session(session: "Session") -> str:
+def of_session(session: Session) -> str:
     """It asks the server nothing, since the answer would wait for all queued work."""
-    if error := session._outbox.error:
+    if error := link_of(session).error:
         return card("Session", [session.url], _instead(error))
     rows = [
         (
-            f"{device} (default)" if device is session._default_device else device,
+            f"{device} (default)" if device is resolve_device(None, session) else device,
             device.description,
             format_size(device.memory_limit),
         )
@@ -126,10 +92,11 @@ def of_session(session: "Session") -> str:
     return card("Session", facts, table(("Device", "Description", ">Memory limit"), rows))
 
 
-def of_store(session: "Session") -> str:
+def of_store(store: Store) -> str:
     """One round trip, however many names there are. No tensor is loaded."""
+    session = session_of(store)
     try:
-        page = session._ask(pb.Request(list={"limit": MAX_ROWS}))
+        page = link_of(session).ask(pb.Request(list={"limit": MAX_ROWS}))
     except Error as error:
         return card("Store", [session.url], _instead(error))
     rows = []
@@ -137,7 +104,7 @@ def of_store(session: "Session") -> str:
         spec = Spec(tuple(stored.shape), dtype_named(stored.dtype))
         rows.append((stored.name, spec.shape, spec.dtype, stored.device, format_size(spec.nbytes)))
     total = len(rows) + page.remaining
-    listing = _listing(("Name", "Shape", "Dtype", "Device", ">Size"), rows, page.remaining)
+    listing = listed(("Name", "Shape", "Dtype", "Device", ">Size"), rows, page.remaining)
     return card("Store", [session.url, counted(total, "tensor")], *listing)
 
 
@@ -173,7 +140,7 @@ def _caveats(x: Tensor, summary: Summary) -> list[Element]:
     return [muted(" ".join(notes))] if notes else []
 
 
-def _listing(
+def listed(
     columns: Sequence[str], rows: Sequence[Sequence[object]], left_out: int
 ) -> list[Element]:
     more = [muted(f"and {left_out:,} more")] if left_out else []

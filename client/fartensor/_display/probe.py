@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _transfer
-from fartensor._device import Device
-from fartensor._prepare import params_of
-from fartensor._session import raise_failure
-from fartensor._tensor import Tensor
-from fartensor._ticket import Ticket
+from fartensor._core import recorder, transfer
+from fartensor._core.prepare import params_of
+from fartensor._core.session import Device, link_of
+from fartensor._core.tensor import Tensor, handle_of
+from fartensor._link.ticket import Ticket
+from fartensor._link.untold import raise_failure
 from fartensor_protos.v1 import service_pb2 as pb
 
 
@@ -27,14 +27,13 @@ class Probe:
     def __call__(
         self, op: str, *operands: object, out: Tensor | None = None, **params: object
     ) -> Tensor:
-        result = _dispatch.apply(op, operands, params_of(**params), self._device, out)
-        outbox = self._device.session._outbox
-        self._checks.append(outbox.request(pb.Request(check=result._handle)))
+        result = recorder.apply(op, operands, params_of(**params), self._device, out)
+        self._checks.append(link_of(self._device).request(pb.Request(check=handle_of(result))))
         return result
 
     def read(self, *results: Tensor) -> tuple[NDArray[Any], ...]:
         """The values, in one round trip; or the error of any op so far."""
-        values = _transfer.peek(*results)
+        values = transfer.peek(*results)
         while self._checks:
             raise_failure(self._checks.pop().wait())
         return values

@@ -5,16 +5,44 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from fartensor._display.markup import card, counted, element, muted, table
 from fartensor_protos.sizes import format_size
 
-if TYPE_CHECKING:
-    from fartensor._profile import Profile
-
 _HTML_ROWS = 15
 _NAMED_OPS = 5
+
+
+class Measurements:
+    """What a profile holds once its block has ended."""
+
+    class Kernel(NamedTuple):
+        """One op, or several that were fused, as called from the same lines."""
+
+        ops: tuple[str, ...]
+        lines: tuple[str, ...]
+        """For each op, `file:line`."""
+        calls: int
+        seconds: float
+
+    class Wait(NamedTuple):
+        """A line that waited for the server, or that sent it data."""
+
+        line: str
+        reason: str
+        calls: int
+        seconds: float
+        nbytes: int
+
+    def __init__(self) -> None:
+        self.kernels: list[Measurements.Kernel] = []
+        """The server's time, the longest first."""
+        self.waits: list[Measurements.Wait] = []
+        """The longest first."""
+        self.seconds = 0.0
+        """From the start of the block until the server had finished its work."""
+        self.round_trips = self.bytes_sent = self.bytes_received = 0
 
 
 class _Part(NamedTuple):
@@ -23,7 +51,7 @@ class _Part(NamedTuple):
     rows: list[list[str]]
 
 
-def as_text(profile: Profile, most: int | None) -> str:
+def as_text(profile: Measurements, most: int | None) -> str:
     lines = ["Profile: " + ", ".join(_facts(profile))]
     for title, columns, rows in _parts(profile):
         shown = [[name.removeprefix(">") for name in columns], *rows[:most]]
@@ -38,7 +66,7 @@ def as_text(profile: Profile, most: int | None) -> str:
     return "\n".join(lines)
 
 
-def as_html(profile: Profile) -> str:
+def as_html(profile: Measurements) -> str:
     body = []
     for title, columns, rows in _parts(profile):
         body += [element("div", element("b", title)), table(columns, rows[:_HTML_ROWS])]
@@ -47,7 +75,7 @@ def as_html(profile: Profile) -> str:
     return card("Profile", _facts(profile), *body)
 
 
-def _facts(profile: Profile) -> list[str]:
+def _facts(profile: Measurements) -> list[str]:
     if not profile.seconds:
         return ["its block has not ended"]
     return [
@@ -59,7 +87,7 @@ def _facts(profile: Profile) -> list[str]:
     ]
 
 
-def _parts(profile: Profile) -> list[_Part]:
+def _parts(profile: Measurements) -> list[_Part]:
     kernels = [
         [_time(x.seconds), f"{x.calls:,}", _places(x.lines), _ops(x.ops)] for x in profile.kernels
     ]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch
+from fartensor._core.tensor import Tensor
 from fartensor._display.probe import Probe
-from fartensor._tensor import Tensor
+from fartensor._numpy import precision
 from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import FLOAT64, DType, kind, narrowed
 
@@ -120,7 +120,7 @@ def _distribution(probe: Probe, x: Tensor, census: _Census) -> Distribution:
         bins, width = math.ceil(values / each), each / unit
     else:
         bins, width = MAX_BINS, (high - low) / MAX_BINS
-    left_out, index = x.size - census.finite, _dispatch.index_dtype(x)
+    left_out, index = x.size - census.finite, precision.index_dtype(x)
 
     def of_block(block: Tensor) -> list[Tensor]:
         block = probe("divide", probe("astype", block, dtype=_double(x)), unit)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _transfer
-from fartensor._tensor import Tensor
+from fartensor._core import transfer
+from fartensor._core.tensor import Tensor, handle_of, is_scalar
 from fartensor_protos.errors import Error, HandleError
 from fartensor_protos.spec import Shape
 
@@ -56,7 +56,7 @@ def as_repr(x: Tensor) -> str:
     try:
         corners = corners_of(x)
         # A NumPy scalar shows all its digits, where a 0-d array follows the print options.
-        values = str(corners.values) if x._scalar else corners.text(", ", _PREFIX, ",")
+        values = str(corners.values) if is_scalar(x) else corners.text(", ", _PREFIX, ",")
     except Error as error:
         values = excuse(error)
     facts = f"shape={x.shape}, dtype={x.dtype}, device={x.device}"
@@ -73,11 +73,11 @@ def excuse(error: Error) -> str:
 
 def corners_of(x: Tensor) -> Corners:
     """What NumPy's print options show of `x`. It is read through views, which take no memory."""
-    if not x._handle:
+    if not handle_of(x):
         raise HandleError("the tensor has been freed")
     options = np.get_printoptions()
     if x.size <= options["threshold"] or not x.ndim:
-        return Corners(_transfer.peek(x)[0], abbreviated=False)
+        return Corners(transfer.peek(x)[0], abbreviated=False)
 
     edge = max(options["edgeitems"], 1)  # Even with none, NumPy prints the last element.
     skip = _axes_to_skip(x.shape, edge, options["threshold"])
@@ -85,7 +85,7 @@ def corners_of(x: Tensor) -> Corners:
     both_ends, whole = (slice(edge), slice(-edge, None)), (slice(None),)
     keys = list(product(*[both_ends if n > 2 * edge else whole for n in shape]))
     constant = x.detach()
-    pieces = _transfer.peek(*[constant[*[0] * skip, *key] for key in keys])
+    pieces = transfer.peek(*[constant[*[0] * skip, *key] for key in keys])
     values = np.zeros([min(n, 2 * edge + 1) for n in shape], x.dtype)
     for key, piece in zip(keys, pieces, strict=True):
         values[key] = piece

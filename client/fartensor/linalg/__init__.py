@@ -1,6 +1,6 @@
 """Linear algebra. Each function works on stacks of matrices in the last two axes."""
 
-from fartensor._linear_algebra import cross, matmul, matrix_transpose, tensordot, vecdot
+from fartensor._numpy.linear_algebra import cross, matmul, matrix_transpose, tensordot, vecdot
 from fartensor.linalg._derived import (
     diagonal,
     lstsq,

@@ -8,19 +8,10 @@ from types import EllipsisType
 
 from numpy.typing import DTypeLike
 
-from fartensor import (
-    _axes,
-    _creation,
-    _dispatch,
-    _dtypes,
-    _linear_algebra,
-    _manipulation,
-    _searching,
-)
-from fartensor._autograd.pseudo_inverse import record_pseudo_inverse
-from fartensor._autograd.recording import place_of
-from fartensor._formulas import squared_sizes
-from fartensor._tensor import Operand, Tensor
+from fartensor._core import dimensions, hooks, recorder
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy import creation, datatypes, linear_algebra, manipulation, masks, precision
+from fartensor._numpy.formulas import squared_sizes
 from fartensor.linalg._factorisations import adjoint, inv, svd, svdvals
 from fartensor_protos.dtypes import FLOAT64, floating_or_double, real_part, widened
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, ShapeError
@@ -30,42 +21,42 @@ _PINV_CUTOFF = 1e-15
 
 def diagonal(x: Operand, /, *, offset: int = 0) -> Tensor:
     """A view of a diagonal of the matrices in the last two axes."""
-    return _manipulation.diagonal(x, offset, -2, -1)
+    return manipulation.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sums along a diagonal of the matrices in the last two axes."""
-    return _linear_algebra.trace(x, offset, -2, -1, dtype)
+    return linear_algebra.trace(x, offset, -2, -1, dtype)
 
 
 def outer(x1: Operand, x2: Operand, /) -> Tensor:
     """The outer product of two vectors."""
-    a, b = _dispatch.as_tensors(x1, x2)
+    a, b = recorder.as_tensors(x1, x2)
     if (a.ndim, b.ndim) != (1, 1):
         raise ShapeError(f"linalg.outer: shapes {a.shape} and {b.shape} are not those of vectors")
-    return _linear_algebra.outer(a, b)
+    return linear_algebra.outer(a, b)
 
 
 def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
     """The product of several matrices, from left to right."""
-    tensors = _dispatch.as_tensors(*arrays)
+    tensors = recorder.as_tensors(*arrays)
     ranks = [x.ndim for x in tensors]
     if len(ranks) < 2 or (len(ranks) > 2 and not ({*ranks} <= {1, 2} and 1 not in ranks[1:-1])):
         raise MatrixShapeError(
             "linalg.multi_dot: takes two or more matrices, of which the first and the last may be "
             f"vectors, not shapes {[x.shape for x in tensors]}"
         )
-    return reduce(_linear_algebra.dot, tensors)
+    return reduce(linear_algebra.dot, tensors)
 
 
 def matrix_power(x: Operand, n: int, /) -> Tensor:
     """Square matrices to an integer power. For a negative one, it waits as `inv` does."""
     x = _square("linalg.matrix_power", x)
-    (n,) = _axes.integers("linalg.matrix_power", "n", n)
+    (n,) = dimensions.integers("linalg.matrix_power", "n", n)
     if n < 0:
         return matrix_power(inv(x), -n)
     if n == 0:
-        return _creation.full(x.shape, _creation.eye(x.shape[-1], dtype=x.dtype, device=x.device))
+        return creation.full(x.shape, creation.eye(x.shape[-1], dtype=x.dtype, device=x.device))
     if n == 1:
         return x.copy()
     even = matrix_power(x @ x, n // 2)
@@ -86,12 +77,12 @@ def matrix_rank(
     """
     if tol is not None and rtol is not None:
         raise ArgumentError("linalg.matrix_rank: give tol or rtol, not both")
-    x = _dispatch.as_tensor(x)
+    x = recorder.as_tensor(x)
     if x.ndim < 2:
-        return x.any().astype(_dispatch.index_dtype(x))
+        return x.any().astype(precision.index_dtype(x))
     values = svdvals(_mirrored("linalg.matrix_rank", x) if hermitian else x)
     if tol is not None:
-        return (values > _dispatch.as_tensor(tol, beside=x)[..., None]).sum(-1)
+        return (values > recorder.as_tensor(tol, beside=x)[..., None]).sum(-1)
     return _significant(values, _rounding(x) if rtol is None else rtol).sum(-1)
 
 
@@ -110,7 +101,7 @@ def pinv(
     """
     if rcond is not None and rtol is not ...:
         raise ArgumentError("linalg.pinv: give rcond or rtol, not both")
-    x = _dispatch.as_floating(x)
+    x = precision.as_floating(x)
     wide = _in_double(_mirrored("linalg.pinv", x) if hermitian else x)
     if rcond is None and rtol is ...:
         # Without double precision, so low a cut-off would let the SVD's own errors through.
@@ -130,16 +121,16 @@ def lstsq(
     Then come the residuals, the rank of `a` and its singular values. The residuals are sums of
     squares, and are empty unless `a` is tall and of full rank. So for a tall `a`, it waits.
     """
-    a, b = _dispatch.as_tensors(a, b)
+    a, b = recorder.as_tensors(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise MatrixShapeError(f"linalg.lstsq: shapes {a.shape} and {b.shape} are not a system")
-    dtype = _dtypes.result_type(*[_dispatch.as_floating(x[:0]) for x in (a, b)])
+    dtype = datatypes.result_type(*[precision.as_floating(x[:0]) for x in (a, b)])
     a, sides = _in_double(a.astype(dtype, copy=False)), b if b.ndim == 2 else b[:, None]
     u, values, vh = svd(a, full_matrices=False)
     if rcond is None:
         rcond = _rounding(a)
     elif not 0 < rcond < 1:
-        rcond = _dtypes.finfo(a).eps / 2  # As LAPACK has it.
+        rcond = datatypes.finfo(a).eps / 2  # As LAPACK has it.
     kept, closed = _significant(values, rcond), _has_real_gradient(a)
     left, scales, right = (part.detach() if closed else part for part in (u, values, vh))
     x = adjoint(right) @ _divided(adjoint(left) @ sides, scales[:, None], kept[:, None])
@@ -154,7 +145,7 @@ def lstsq(
 
 
 def _square(op: str, given: Operand) -> Tensor:
-    x = _dispatch.as_tensor(given)
+    x = recorder.as_tensor(given)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise MatrixShapeError(f"{op}: shape {x.shape} is not that of square matrices")
     return x
@@ -162,17 +153,17 @@ def _square(op: str, given: Operand) -> Tensor:
 
 def _mirrored(op: str, x: Tensor) -> Tensor:
     """The Hermitian matrices that have the lower triangles of `x`."""
-    below = _creation.tril(_square(op, x), -1)
-    return below + adjoint(below) + _creation.triu(_creation.tril(x.real))
+    below = creation.tril(_square(op, x), -1)
+    return below + adjoint(below) + creation.triu(creation.tril(x.real))
 
 
 def _in_double(x: Tensor) -> Tensor:
     """NumPy factorises single precision in double, and its cut-offs count on that."""
-    return x if x.dtype != widened(x.dtype) else _dispatch.as_double(x)  # `svd` refuses halves.
+    return x if x.dtype != widened(x.dtype) else precision.as_double(x)  # `svd` refuses halves.
 
 
 def _has_real_gradient(x: Tensor) -> bool:
-    return x.dtype.kind != "c" and place_of(x) is not None
+    return x.dtype.kind != "c" and hooks.observer.follows(x)
 
 
 def _pseudo_inverse(x: Tensor, u: Tensor, values: Tensor, vh: Tensor, kept: Tensor) -> Tensor:
@@ -180,20 +171,22 @@ def _pseudo_inverse(x: Tensor, u: Tensor, values: Tensor, vh: Tensor, kept: Tens
     if not _has_real_gradient(x):
         return inverse
     # What is inverted is `x` less the part that is cut off, which moves too.
-    cut = _searching.where(_significant(values, _rounding(x)) & ~kept, values, 0)
-    return record_pseudo_inverse(x - u * cut[..., None, :] @ vh, inverse.detach())
+    cut = masks.where(_significant(values, _rounding(x)) & ~kept, values, 0)
+    return hooks.observer.after_function(
+        "linalg.pinv", x - u * cut[..., None, :] @ vh, inverse.detach()
+    )
 
 
 def _divided(x: Operand, values: Tensor, kept: Tensor) -> Tensor:
     """`x / values` where those are kept, else zero. Dividing by a zero would spoil the gradient."""
-    return _searching.where(kept, x / _searching.where(kept, values, 1), 0)
+    return masks.where(kept, x / masks.where(kept, values, 1), 0)
 
 
 def _rounding(x: Tensor) -> float:
     """The share of the largest singular value that rounding the elements of `x` can add to any."""
-    return max(x.shape[-2:], default=1) * _dtypes.finfo(floating_or_double(x.dtype)).eps
+    return max(x.shape[-2:], default=1) * datatypes.finfo(floating_or_double(x.dtype)).eps
 
 
 def _significant(values: Tensor, rtol: Operand) -> Tensor:
     """Which singular values are not as good as zero."""
-    return values > values[..., :1] * _dispatch.as_tensor(rtol, beside=values)[..., None]
+    return values > values[..., :1] * recorder.as_tensor(rtol, beside=values)[..., None]

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple, overload
 
-from fartensor import _dispatch, _elementwise
-from fartensor._linear_algebra import matrix_transpose
-from fartensor._prepare import params_of
-from fartensor._tensor import Operand, Tensor
+from fartensor._core import recorder, transfer
+from fartensor._core.prepare import params_of
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy import elementwise
+from fartensor._numpy.linear_algebra import matrix_transpose
 
 
 class EighResult(NamedTuple):
@@ -49,7 +50,7 @@ def eigh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
 
 def eigvalsh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
-    return _dispatch.apply("linalg.eigvalsh", (x,), params_of(UPLO=UPLO))
+    return recorder.apply("linalg.eigvalsh", (x,), params_of(UPLO=UPLO))
 
 
 def eig(x: Operand, /) -> EigResult:
@@ -62,12 +63,12 @@ def eig(x: Operand, /) -> EigResult:
 
 def eigvals(x: Operand, /) -> Tensor:
     """The eigenvalues of `eig`."""
-    return _dispatch.apply("linalg.eigvals", (x,))
+    return recorder.apply("linalg.eigvals", (x,))
 
 
 def det(x: Operand, /) -> Tensor:
     """The determinants of square matrices."""
-    return _dispatch.apply("linalg.det", (x,))
+    return recorder.apply("linalg.det", (x,))
 
 
 def slogdet(x: Operand, /) -> SlogdetResult:
@@ -99,7 +100,7 @@ def svd(x: Operand, /, full_matrices: bool = True, compute_uv: bool = True) -> S
 
 def svdvals(x: Operand, /) -> Tensor:
     """The singular values, descending."""
-    return _dispatch.apply("linalg.svdvals", (x,))
+    return recorder.apply("linalg.svdvals", (x,))
 
 
 def cholesky(x: Operand, /, *, upper: bool = False, check: bool = True) -> Tensor:
@@ -133,16 +134,16 @@ def solve(a: Operand, b: Operand, *, check: bool = True) -> Tensor:
 
 def _factors(op: str, x: Operand, **params: object) -> list[Tensor]:
     others: list[Tensor] = []
-    return [_dispatch.apply(op, (x,), params_of(**params), more=others), *others]
+    return [recorder.apply(op, (x,), params_of(**params), more=others), *others]
 
 
 def _solver(op: str, operands: tuple[Operand, ...], check: bool) -> Tensor:
-    result = _dispatch.apply(op, operands)
+    result = recorder.apply(op, operands)
     if check:
-        _dispatch.check(result)
+        transfer.check(result)
     return result
 
 
 def adjoint(x: Operand) -> Tensor:
     swapped = matrix_transpose(x)
-    return _elementwise.conj(swapped) if swapped.dtype.kind == "c" else swapped
+    return elementwise.conj(swapped) if swapped.dtype.kind == "c" else swapped

@@ -5,10 +5,10 @@ from __future__ import annotations
 from math import inf
 from typing import Literal, TypeAlias
 
-from fartensor import _axes, _creation, _dispatch, _manipulation, _searching
-from fartensor._autograd.recording import place_of
-from fartensor._formulas import squared_sizes
-from fartensor._tensor import Axis, Operand, Tensor
+from fartensor._core import dimensions, hooks, recorder
+from fartensor._core.tensor import Axis, Operand, Tensor
+from fartensor._numpy import creation, manipulation, masks, precision
+from fartensor._numpy.formulas import squared_sizes
 from fartensor.linalg._factorisations import inv, slogdet, svdvals
 from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
@@ -22,9 +22,9 @@ def vector_norm(
     """`sum(abs(x) ** ord) ** (1 / ord)` over axes. Order 0 counts, and an infinite one chooses."""
     if isinstance(ord, str):
         raise ArgumentError(f"linalg.norm: a vector has no norm of order {quote(ord)}")
-    x = _dispatch.as_floating(x)
+    x = precision.as_floating(x)
     wide = x.astype(widened(x.dtype), copy=False)
-    learned = place_of(ord) is not None  # A shortcut would leave such an order out of the result.
+    learned = hooks.observer.follows(ord)  # A shortcut would leave it out of the result.
     if ord == 2 and not learned:
         norms = _powers(squared_sizes(wide).sum(axis, keepdims=keepdims), 0.5)
     elif ord == inf:
@@ -44,12 +44,12 @@ def _powers(x: Tensor, exponent: float) -> Tensor:
     if not (x.requires_grad and 0 < exponent < 1):
         return x**exponent
     zero = x == 0
-    return _searching.where(zero, 0, _searching.where(zero, 1, x) ** exponent)
+    return masks.where(zero, 0, masks.where(zero, 1, x) ** exponent)
 
 
 def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """A norm of matrices: "fro", "nuc", or of order 1, 2 or inf, or the negative of one."""
-    x = _dispatch.as_floating(x)
+    x = precision.as_floating(x)
     if x.ndim < 2:
         raise MatrixShapeError(f"linalg.matrix_norm: shape {x.shape} is not that of matrices")
     if ord == "fro":
@@ -65,26 +65,26 @@ def norm(
     x: Operand, /, ord: Order | None = None, axis: Axis = None, keepdims: bool = False
 ) -> Tensor:
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
-    x = _dispatch.as_tensor(x)
-    axes = _axes.axes_of("linalg.norm", axis, x.ndim)
+    x = recorder.as_tensor(x)
+    axes = dimensions.axes_of("linalg.norm", axis, x.ndim)
     if ord is None or len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)  # type: ignore[arg-type]
     if len(axes) != 2:
         raise ArgumentError(f"linalg.norm: a norm of order {ord} is over one or two axes")
-    norms = matrix_norm(_manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
-    return norms.reshape(_axes.collapsed(x.shape, axes)) if keepdims else norms
+    norms = matrix_norm(manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return norms.reshape(dimensions.collapsed(x.shape, axes)) if keepdims else norms
 
 
 def cond(x: Operand, /, p: Order | None = None) -> Tensor:
     """The condition number, by default in the 2-norm. That of a singular matrix is infinite."""
-    x = _dispatch.as_floating(x)
+    x = precision.as_floating(x)
     if 0 in x.shape[-2:]:
         raise MatrixShapeError(f"linalg.cond: matrices of shape {x.shape} have no elements")
     if p is None or p in (2, -2):
         values = svdvals(x)
         ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-        return _searching.where(values[..., 0] == 0, inf, ratio)
+        return masks.where(values[..., 0] == 0, inf, ratio)
     singular = slogdet(x.detach()).sign == 0
-    identity = _creation.eye(x.shape[-1], dtype=x.dtype, device=x.device)
-    inverse = inv(_searching.where(singular[..., None, None], identity, x), check=False)
-    return _searching.where(singular, inf, matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p))
+    identity = creation.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+    inverse = inv(masks.where(singular[..., None, None], identity, x), check=False)
+    return masks.where(singular, inf, matrix_norm(x, ord=p) * matrix_norm(inverse, ord=p))

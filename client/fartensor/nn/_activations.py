@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from fartensor._tensor import Operand, Tensor
+from fartensor._core.tensor import Operand, Tensor
 from fartensor.nn import functional as F
 from fartensor.nn._module import Module
 

@@ -6,10 +6,10 @@ from math import inf, sqrt
 
 from numpy.typing import DTypeLike
 
-import fartensor as ft
-from fartensor import _dispatch
-from fartensor._creation import DeviceLike
-from fartensor._tensor import Operand, Tensor
+from fartensor import _numpy as xp
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.nn import functional as F
 from fartensor.nn._layers import Linear
 from fartensor.nn._module import Module
@@ -86,14 +86,14 @@ class MultiheadAttention(Module):
         `key_padding_mask` is `(batch, keys)`. `attn_mask` is `(queries, keys)`, or one of those for
         each head of each batch; without it, `is_causal` hides from each query the keys after it.
         """
-        given = _dispatch.as_tensors(self.out_proj.weight, query, key, value)[1:]
+        given = recorder.as_tensors(self.out_proj.weight, query, key, value)[1:]
         batched = given[0].ndim == 3
         q, k, v = self._projected(self._batch_first(given))
         bias = self._bias(q, k.shape[1], key_padding_mask, attn_mask, is_causal)
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
         if bias is not None and bias.shape[-1] < k.shape[1]:
-            added = ft.zeros_like(bias, shape=(*bias.shape[:-1], k.shape[1] - bias.shape[-1]))
-            bias = ft.concat([bias, added], -1)
+            added = xp.zeros_like(bias, shape=(*bias.shape[:-1], k.shape[1] - bias.shape[-1]))
+            bias = xp.concat([bias, added], -1)
 
         dropout = self.dropout if self.training else 0.0
         output, weights = attend(
@@ -125,8 +125,8 @@ class MultiheadAttention(Module):
     def _projected(self, inputs: list[Tensor]) -> list[Tensor]:
         apart = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
         packed = self.in_proj_weight
-        weights = [x for x in apart if x is not None] if packed is None else ft.split(packed, 3)
-        biases = [None] * 3 if self.in_proj_bias is None else ft.split(self.in_proj_bias, 3)
+        weights = [x for x in apart if x is not None] if packed is None else xp.split(packed, 3)
+        biases = [None] * 3 if self.in_proj_bias is None else xp.split(self.in_proj_bias, 3)
         return list(map(F.linear, inputs, weights, biases))
 
     def _bias(
@@ -139,13 +139,13 @@ class MultiheadAttention(Module):
             x = checked_mask(_NAME, given, q)
             if x.shape not in shapes:
                 raise ShapeError(f"{_NAME}: {name} has shape {x.shape}, not {shapes[0]}")
-            return (ft.where(x, -inf, 0) if x.dtype == bool else x).astype(
+            return (xp.where(x, -inf, 0) if x.dtype == bool else x).astype(
                 widened(q.dtype), copy=False
             )
 
         bias = None
         if mask is None and causal:
-            mask = ft.arange(queries, device=q.device)[:, None] < ft.arange(keys, device=q.device)
+            mask = xp.arange(queries, device=q.device)[:, None] < xp.arange(keys, device=q.device)
         if mask is not None:
             each = (queries, keys)
             bias = additive("attn_mask", mask, each, (batch * self.num_heads, *each))
@@ -159,9 +159,9 @@ class MultiheadAttention(Module):
     def _extended(self, x: Tensor, learnt: Tensor | None) -> Tensor:
         """Keys or values, followed by those of `add_bias_kv` and `add_zero_attn`."""
         shape = (len(x), 1, self.embed_dim)
-        more = [] if learnt is None else [ft.broadcast_to(learnt, shape)]
-        more += [ft.zeros_like(x, shape=shape)] if self.add_zero_attn else []
-        return ft.concat([x, *more], 1) if more else x
+        more = [] if learnt is None else [xp.broadcast_to(learnt, shape)]
+        more += [xp.zeros_like(x, shape=shape)] if self.add_zero_attn else []
+        return xp.concat([x, *more], 1) if more else x
 
     def _heads(self, x: Tensor) -> Tensor:
         return x.reshape(*x.shape[:2], self.num_heads, self.head_dim).swapaxes(1, 2)

@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from fartensor import _axes, _dispatch
-from fartensor._creation import DeviceLike
-from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor._core import dimensions, recorder
+from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.nn import functional as F
 from fartensor.nn._module import Module
 from fartensor.nn._weights import blank, fill_normal, fill_uniform
@@ -90,7 +90,7 @@ class LayerNorm(Module):
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        shape = _axes.integers("LayerNorm", "normalized_shape", normalized_shape)
+        shape = dimensions.integers("LayerNorm", "normalized_shape", normalized_shape)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
         self.weight = blank(shape, device, dtype) if elementwise_affine else None
         self.bias = blank(shape, device, dtype) if elementwise_affine and bias else None
@@ -131,9 +131,9 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Operand) -> Tensor:
-        x = _dispatch.as_tensor(input)
+        x = recorder.as_tensor(input)
         first, last = (
-            _axes.axis_of("Flatten", at, x.ndim) for at in (self.start_dim, self.end_dim)
+            dimensions.axis_of("Flatten", at, x.ndim) for at in (self.start_dim, self.end_dim)
         )
         if first > last:
             raise ArgumentError(f"Flatten: axis {first} of shape {x.shape} is after axis {last}")

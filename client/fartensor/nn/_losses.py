@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from fartensor import _dispatch
-from fartensor._tensor import Operand, Tensor
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor
 from fartensor.nn import functional as F
 from fartensor.nn._module import Module
 from fartensor.nn.functional._losses import Reduction
@@ -17,7 +17,7 @@ class _Loss(Module):
 
     def _keep(self, name: str, weight: Operand | None) -> None:
         # `to` changes a buffer in place, so it must not be the caller's own object.
-        self.register_buffer(name, None if weight is None else _dispatch.as_tensor(weight).detach())
+        self.register_buffer(name, None if weight is None else recorder.as_tensor(weight).detach())
 
 
 class _WeightedLoss(_Loss):

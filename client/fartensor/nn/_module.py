@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-import fartensor as ft
-from fartensor import _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.leaves import clear_gradients
-from fartensor._creation import DeviceLike
-from fartensor._tensor import Operand, Tensor
+from fartensor._autograd.mode import no_grad
+from fartensor._core import transfer
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.creation import DeviceLike
+from fartensor.nn._card import of_module
 from fartensor.nn._parameter import is_parameter
 from fartensor_protos.dtypes import DTYPES, as_dtype, kind
 from fartensor_protos.errors import ArgumentError, DTypeError, UnsupportedError, quote
@@ -129,7 +131,7 @@ class Module:
     def _walk(self, path: str) -> Iterator[tuple[str, Module]]:
         yield path, self
         for name, child in self._own_modules():
-            yield from child._walk(_dotted(path, name))
+            yield from Module._walk(child, _dotted(path, name))
 
     def _gather(
         self, own: Callable[[Module], list[tuple[str, Tensor]]], prefix: str, recurse: bool = True
@@ -163,9 +165,9 @@ class Module:
         )
         given = {name: state_dict[name] for name in targets if name in state_dict}
         faults = [
-            f"{name} has shape {ft.shape(x)}, not {targets[name].shape}"
+            f"{name} has shape {xp.shape(x)}, not {targets[name].shape}"
             for name, x in given.items()
-            if ft.shape(x) != targets[name].shape
+            if xp.shape(x) != targets[name].shape
         ]
         if strict:
             faults += [
@@ -177,7 +179,7 @@ class Module:
             raise _StateError(
                 f"load_state_dict: this does not fit {type(self).__name__}: {'; '.join(faults)}"
             )
-        with ft.no_grad():
+        with no_grad():
             for name, x in given.items():
                 targets[name].copy_(x)
         return keys
@@ -193,11 +195,11 @@ class Module:
         wanted = None if dtype is None else as_dtype(dtype)
         if wanted is not None and kind(wanted) != "f":
             raise DTypeError(f"to: a module's dtype must be a real float, not {wanted}")
-        with ft.no_grad():
+        with no_grad():
             for x in (*self.parameters(), *self.buffers()):
                 if wanted is not None and kind(x.dtype) == "f" and x.dtype != wanted:
-                    converted = ft.astype(x, wanted, device=place)
-                    _dispatch.check(converted)  # A failure must not take the values with it.
+                    converted = xp.astype(x, wanted, device=place)
+                    transfer.check(converted)  # A failure must not take the values with it.
                     x.replace(converted)
                 elif place is not None:
                     x.to_(place)
@@ -243,10 +245,7 @@ class Module:
         body = "\n".join([settings, *lines] if settings else lines)
         return f"{name}(\n{indent(body, '  ')}\n)"
 
-    def _repr_html_(self) -> str:
-        from fartensor._display import cards
-
-        return cards.of_module(self)
+    _repr_html_ = of_module
 
 
 def _dotted(path: str, name: str) -> str:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from fartensor import _dispatch
-from fartensor._tensor import Operand, Tensor
+from fartensor._autograd.graph import notes
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor, set_scalar
 
 
 def is_parameter(x: object) -> bool:
-    return type(x) is Tensor and x._is_parameter
+    return type(x) is Tensor and notes(x).is_parameter
 
 
 class _ByMark(type):
@@ -23,6 +24,6 @@ class Parameter(metaclass=_ByMark):
     """
 
     def __new__(cls, data: Operand, requires_grad: bool = True) -> Tensor:  # type: ignore[misc]
-        tensor = _dispatch.as_tensor(data).detach()
-        tensor._is_parameter, tensor._scalar = True, False
-        return tensor.requires_grad_(requires_grad)
+        tensor = recorder.as_tensor(data).detach()
+        notes(tensor).is_parameter = True
+        return set_scalar(tensor, False).requires_grad_(requires_grad)

@@ -6,10 +6,10 @@ from typing import Literal
 
 from numpy.typing import DTypeLike
 
-import fartensor as ft
-from fartensor import _dispatch
-from fartensor._creation import DeviceLike
-from fartensor._tensor import Operand, Tensor
+from fartensor import _numpy as xp
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.nn import functional as F
 from fartensor.nn._module import Module
 from fartensor.nn._weights import blank, fill_uniform
@@ -44,15 +44,15 @@ class _Cell(Module):
         return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
 
     def _state(self, input: Operand, given: Operand | None) -> Tensor:
-        name, shape, weight = type(self).__name__, ft.shape(input), self.weight_hh
+        name, shape, weight = type(self).__name__, xp.shape(input), self.weight_hh
         if len(shape) not in (1, 2):
             raise ShapeError(f"{name}: shape {shape} is not that of one step; loop over the steps")
         wanted = (*shape[:-1], self.hidden_size)
         if given is None:
-            return ft.zeros_like(weight, shape=wanted)
-        if ft.shape(given) != wanted:
-            raise ShapeError(f"{name}: the state has shape {ft.shape(given)}, not {wanted}")
-        return _dispatch.as_tensor(given, beside=weight)
+            return xp.zeros_like(weight, shape=wanted)
+        if xp.shape(given) != wanted:
+            raise ShapeError(f"{name}: the state has shape {xp.shape(given)}, not {wanted}")
+        return recorder.as_tensor(given, beside=weight)
 
     def _projections(self, input: Operand, h: Tensor) -> tuple[Tensor, Tensor]:
         from_input = F.linear(input, self.weight_ih, self.bias_ih)
@@ -81,8 +81,8 @@ class RNNCell(_Cell):
         self.nonlinearity = nonlinearity
 
     def forward(self, input: Operand, hx: Operand | None = None) -> Tensor:
-        total = ft.add(*self._projections(input, self._state(input, hx)))
-        return ft.tanh(total) if self.nonlinearity == "tanh" else F.relu(total)
+        total = xp.add(*self._projections(input, self._state(input, hx)))
+        return xp.tanh(total) if self.nonlinearity == "tanh" else F.relu(total)
 
     def extra_repr(self) -> str:
         return super().extra_repr() + ("" if self.nonlinearity == "tanh" else ", nonlinearity=relu")
@@ -98,7 +98,7 @@ class GRUCell(_Cell):
         from_input, from_state = self._projections(input, h)
         gates = F.sigmoid(from_input[..., : 2 * n] + from_state[..., : 2 * n])
         reset, update = gates[..., :n], gates[..., n:]
-        new = ft.tanh(from_input[..., 2 * n :] + reset * from_state[..., 2 * n :])
+        new = xp.tanh(from_input[..., 2 * n :] + reset * from_state[..., 2 * n :])
         return new + update * (h - new)
 
 
@@ -113,6 +113,6 @@ class LSTMCell(_Cell):
         if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise ArgumentError(f"LSTMCell: the state is a pair (h, c), not a {type(hx).__name__}")
         h, c = (self._state(input, part) for part in hx or (None, None))
-        admit, keep, new, show = ft.split(ft.add(*self._projections(input, h)), 4, -1)
-        c = F.sigmoid(keep) * c + F.sigmoid(admit) * ft.tanh(new)
-        return F.sigmoid(show) * ft.tanh(c), c
+        admit, keep, new, show = xp.split(xp.add(*self._projections(input, h)), 4, -1)
+        c = F.sigmoid(keep) * c + F.sigmoid(admit) * xp.tanh(new)
+        return F.sigmoid(show) * xp.tanh(c), c

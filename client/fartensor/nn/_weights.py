@@ -1,17 +1,18 @@
 """Making a layer's parameters, and drawing from the global random state on any device."""
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-import fartensor as ft
-from fartensor._creation import DeviceLike
-from fartensor._tensor import ShapeLike, Tensor
+from fartensor import _numpy as xp
+from fartensor._core.tensor import ShapeLike, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.nn._parameter import Parameter
 from fartensor.random import _state
 
 
 def blank(shape: ShapeLike, device: DeviceLike, dtype: DTypeLike | None) -> Tensor:
     """A parameter of zeros, float32 by default."""
-    return Parameter(ft.zeros(shape, ft.float32 if dtype is None else dtype, device=device))
+    return Parameter(xp.zeros(shape, np.float32 if dtype is None else dtype, device=device))
 
 
 def uniform_like(x: Tensor) -> Tensor:

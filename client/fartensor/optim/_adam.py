@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from math import sqrt
 
-import fartensor as ft
-from fartensor._tensor import Tensor
+from fartensor import _numpy as xp
+from fartensor._core.tensor import Tensor
 from fartensor.optim._optimizer import Optimizer, Parameters
 from fartensor.optim._steps import Group, State
 from fartensor_protos.errors import ArgumentError
@@ -52,25 +52,25 @@ class Adam(Optimizer):
 
     def _start(self, x: Tensor, state: State, group: Group) -> None:
         if not state:
-            state.update(step=0, exp_avg=ft.zeros_like(x), exp_avg_sq=ft.zeros_like(x))
+            state.update(step=0, exp_avg=xp.zeros_like(x), exp_avg_sq=xp.zeros_like(x))
         if group["amsgrad"] and "max_exp_avg_sq" not in state:
-            state["max_exp_avg_sq"] = ft.zeros_like(x)
+            state["max_exp_avg_sq"] = xp.zeros_like(x)
 
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
         lr, decay = float(group["lr"]), float(group["weight_decay"])
         beta1, beta2 = map(float, group["betas"])
         if decay and group["decoupled_weight_decay"]:
-            ft.multiply(x, 1 - lr * decay, out=x)
+            xp.multiply(x, 1 - lr * decay, out=x)
         elif decay:
             g = g + x * decay
         state["step"] += 1  # It is counted here, so the corrections below need no round trip.
         mean, square = state["exp_avg"], state["exp_avg_sq"]
-        ft.add(mean, (g - mean) * (1 - beta1), out=mean)
-        ft.add(square * beta2, g * (1 - beta2) * g, out=square)
+        xp.add(mean, (g - mean) * (1 - beta1), out=mean)
+        xp.add(square * beta2, g * (1 - beta2) * g, out=square)
         if group["amsgrad"]:
-            square = ft.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
-        divisor = ft.sqrt(square) / sqrt(1 - beta2 ** state["step"]) + float(group["eps"])
-        ft.subtract(x, mean / divisor * (lr / (1 - beta1 ** state["step"])), out=x)
+            square = xp.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
+        divisor = xp.sqrt(square) / sqrt(1 - beta2 ** state["step"]) + float(group["eps"])
+        xp.subtract(x, mean / divisor * (lr / (1 - beta1 ** state["step"])), out=x)
 
 
 class AdamW(Adam):

@@ -6,17 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-import fartensor as ft
-from fartensor import _interrupts
+from fartensor import _numpy as xp
 from fartensor._autograd.leaves import clear_gradients, is_leaf
 from fartensor._autograd.mode import no_grad, recording
-from fartensor._session import Session
-from fartensor._tensor import Tensor
+from fartensor._core.session import Session
+from fartensor._core.tensor import Tensor
 from fartensor.nn import Module
+from fartensor.optim import _interrupts
 from fartensor.optim._steps import Group, State, Steps, Update
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError
 
 Parameters: TypeAlias = Iterable[Tensor | tuple[str, Tensor]] | Iterable[dict[str, Any]]
+
+
+# ruff: noqa: SLF001 (`_States` is a view of an optimiser)
 
 
 class _States(Mapping[Tensor, State]):
@@ -200,7 +203,7 @@ class Optimizer:
         _, state = self._states.setdefault(id(x), (x, {}))
         for name, held in state.items():
             if isinstance(held, Tensor) and (held.device is not x.device or held.dtype != x.dtype):
-                state[name] = ft.astype(held, x.dtype, device=x.device)
+                state[name] = xp.astype(held, x.dtype, device=x.device)
         return state
 
     def _check_not_negative(self, group: Group, *names: str) -> None:
@@ -230,10 +233,10 @@ def _loaded(x: Tensor, given: Mapping[str, Any]) -> State:
         if name == "step":
             state[name] = int(value)
         elif value is not None:
-            if ft.shape(value) != x.shape:
+            if xp.shape(value) != x.shape:
                 raise ShapeError(
-                    f"load_state_dict: {name} has shape {ft.shape(value)}, but its parameter "
+                    f"load_state_dict: {name} has shape {xp.shape(value)}, but its parameter "
                     f"has {x.shape}"
                 )
-            state[name] = ft.zeros_like(x).copy_(value)
+            state[name] = xp.zeros_like(x).copy_(value)
     return state

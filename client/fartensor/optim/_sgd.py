@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import fartensor as ft
-from fartensor._tensor import Tensor
+from fartensor import _numpy as xp
+from fartensor._core.tensor import Tensor
 from fartensor.optim._optimizer import Optimizer, Parameters
 from fartensor.optim._steps import Group, State
 from fartensor_protos.errors import ArgumentError
@@ -48,6 +48,6 @@ class SGD(Optimizer):
                 velocity = state["momentum_buffer"] = g.copy()
             else:
                 damped = g * (1 - float(group["dampening"])) if group["dampening"] else g
-                ft.add(velocity * momentum, damped, out=velocity)
+                xp.add(velocity * momentum, damped, out=velocity)
             g = g + velocity * momentum if group["nesterov"] else velocity
-        ft.subtract(x, g * float(group["lr"]), out=x)
+        xp.subtract(x, g * float(group["lr"]), out=x)

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-from fartensor._tensor import Tensor
-from fartensor._ticket import Ticket
+from fartensor._core.session import link_of
+from fartensor._core.tensor import Tensor, handle_of
+from fartensor._link.ticket import Ticket
 from fartensor_protos.v1 import service_pb2 as pb
 
 Group: TypeAlias = dict[str, Any]
@@ -41,18 +42,18 @@ class Steps:
     @contextmanager
     def taking(self, updates: Sequence[Update]) -> Iterator[None]:
         """Around the ops of a step, all of which must depend on a tensor that they write."""
-        outbox = updates[0].x.device.session._outbox
+        link = link_of(updates[0].x.device)
         held = [x for update in updates for x in (update.x, *update.state.values())]
         writes = pb.Request.Writes(
-            operands=[update.grad._handle for update in updates],
-            targets=[x._handle for x in held if isinstance(x, Tensor)],
+            operands=[handle_of(update.grad) for update in updates],
+            targets=[handle_of(x) for x in held if isinstance(x, Tensor)],
         )
         try:
-            ticket = outbox.request(pb.Request(begin_writes=writes))
+            ticket = link.request(pb.Request(begin_writes=writes))
             self._open.append((ticket, [(update.state, update.had) for update in updates]))
             yield
         finally:
-            outbox.request(pb.Request(end_writes=pb.Request.Empty()))
+            link.request(pb.Request(end_writes=pb.Request.Empty()))
 
     def settle(self) -> None:
         """Take back the steps that are known not to have happened."""

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor import _dispatch, _transfer
-from fartensor._device import Device
-from fartensor._prepare import params_of
-from fartensor._tensor import ShapeLike, Tensor
+from fartensor._core import recorder
+from fartensor._core.prepare import params_of
+from fartensor._core.session import Device
+from fartensor._core.tensor import ShapeLike, Tensor, spec_of
 from fartensor_protos.dtypes import FLOAT64, DType, kind, narrowed
 from fartensor_protos.errors import ArgumentError, DTypeError, Error
 from fartensor_protos.ops.random import DOMAINS, LEGACY, pack_state, unpack_state
@@ -29,26 +29,26 @@ class BitGenerator:
     """A generator's state, which lives on one device."""
 
     def __init__(self, state: Mapping[str, Any], device: Device) -> None:
-        self._words = _transfer.from_host(pack_state(state), None, device)
+        self.words = recorder.from_host(pack_state(state), None, device)
 
     @property
     def device(self) -> Device:
         """Where it draws."""
-        return self._words.device
+        return self.words.device
 
     @property
     def state(self) -> dict[str, Any]:
         """The state, in NumPy's form. Reading it waits."""
-        return unpack_state(self._words.numpy())
+        return unpack_state(self.words.numpy())
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
-        self._words = BitGenerator(checked_state(state, legacy=self.legacy), self.device)._words
+        self.words = BitGenerator(checked_state(state, legacy=self.legacy), self.device).words
 
     @property
     def legacy(self) -> bool:
         """Whether it is the state of a `RandomState`."""
-        return self._words._spec == LEGACY
+        return spec_of(self.words) == LEGACY
 
     @property
     def real(self) -> DType:
@@ -59,7 +59,7 @@ class BitGenerator:
         """Queue the op `random.<name>`."""
         operands, results = [self.operand(x) for x in parameters], list[Tensor]()
         given = params_of(**params)
-        _dispatch.apply(f"random.{name}", operands, given, out=self._words, more=results)
+        recorder.apply(f"random.{name}", operands, given, out=self.words, more=results)
         return results[0]
 
     def parameter(self, given: Any, domain: str | None = None) -> Parameter:
@@ -68,12 +68,12 @@ class BitGenerator:
         With a domain it gets that domain's dtype, and an array is checked against it.
         """
         x = given
-        if _transfer.holds_tensor(x):
-            x = _transfer.from_host(x, None, self.device)
+        if recorder.holds_tensor(x):
+            x = recorder.from_host(x, None, self.device)
         if not isinstance(x, Tensor):
             x = np.asarray(x)
         elif x.device is not self.device:
-            raise _dispatch.mixed("random", self.device, x.device)
+            raise recorder.mixed("random", self.device, x.device)
         if domain is None:
             return x  # type: ignore[no-any-return]
         dtype = DOMAINS[domain].dtype
@@ -90,7 +90,7 @@ class BitGenerator:
     def require(self, x: Any, domain: str) -> None:
         """Check what no draw will: now if it is on the host, or else before the next draw."""
         if isinstance(x, Tensor):
-            _dispatch.apply("random.check", (x,), (("domain", domain),), out=self._words)
+            recorder.apply("random.check", (x,), (("domain", domain),), out=self.words)
         else:
             DOMAINS[domain].check(x if np.ndim(x) else float(x))
 
@@ -100,7 +100,7 @@ class BitGenerator:
             return x
         if not x.ndim:
             return x.item()
-        return _transfer.from_host(x, narrowed(x.dtype, self.device.dtypes), self.device)
+        return recorder.from_host(x, narrowed(x.dtype, self.device.dtypes), self.device)
 
 
 def or_number(result: Tensor, size: object) -> Drawn:

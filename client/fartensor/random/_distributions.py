@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fartensor._device import Device
-from fartensor._prepare import plain
-from fartensor._tensor import Operand, Tensor
+from fartensor._core.prepare import plain
+from fartensor._core.session import Device
+from fartensor._core.tensor import Operand, Tensor
 from fartensor.random._bits import BitGenerator, Drawn, Parameter, Size, naming, or_number
 from fartensor_protos.errors import ScalarOverflowError
 from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, drawn_shape

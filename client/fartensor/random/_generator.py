@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect
-from fartensor._creation import DeviceLike
-from fartensor._prepare import plain
-from fartensor._tensor import Operand, Tensor
+from fartensor._core import connections
+from fartensor._core.prepare import plain
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.random import _integers, _multivariate, _picking
 from fartensor.random._bits import BitGenerator, Drawn, Size, move_on, naming, seed_of
 from fartensor.random._distributions import Distributions
@@ -30,7 +30,7 @@ class Generator(Distributions):
         if not isinstance(bit_generator, np.random.PCG64):
             kind = type(bit_generator).__name__
             raise UnsupportedError(f"random.Generator: takes a PCG64, not a {kind}")
-        self.bit_generator = BitGenerator(bit_generator.state, _connect.resolve_device(device))
+        self.bit_generator = BitGenerator(bit_generator.state, connections.resolve_device(device))
         """Its `state` can be read and set."""
         self._seeds: Any = bit_generator.seed_seq
         move_on(bit_generator)
@@ -161,7 +161,7 @@ def default_rng(seed: Any = None, *, device: DeviceLike = None) -> Generator:
     if isinstance(seed, Generator):
         if (
             device is not None
-            and _connect.resolve_device(device, seed.device.session) != seed.device
+            and connections.resolve_device(device, seed.device.session) != seed.device
         ):
             raise DeviceError(f"random.default_rng: the generator stays on {seed.device}")
         return seed

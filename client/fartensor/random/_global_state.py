@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _connect
-from fartensor._device import Device
+from fartensor._core import connections
+from fartensor._core.session import Device
 from fartensor.random._bits import BitGenerator
 from fartensor.random._legacy import RandomState
 
@@ -30,7 +30,7 @@ class GlobalState(RandomState):
 
     @property
     def _bits(self) -> BitGenerator:
-        return self.bits_on(_connect.resolve_device(None))
+        return self.bits_on(connections.resolve_device(None))
 
     def bits_on(self, device: Device) -> BitGenerator:
         with self._lock:

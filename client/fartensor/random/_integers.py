@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor._prepare import plain
-from fartensor._tensor import Tensor
+from fartensor._core.prepare import plain
+from fartensor._core.tensor import Tensor
 from fartensor.random._bits import BitGenerator, Parameter, Size
 from fartensor_protos.dtypes import BOOL, INT64, as_dtype, kind, narrowed
 from fartensor_protos.errors import DTypeError

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor import _connect
-from fartensor._creation import DeviceLike
-from fartensor._tensor import Operand, Tensor
+from fartensor._core import connections
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.creation import DeviceLike
 from fartensor.random import _integers, _multivariate, _picking
 from fartensor.random._bits import (
     BitGenerator,
@@ -29,7 +29,7 @@ class RandomState(Distributions):
     """The legacy interface. On the CPU it gives the numbers of NumPy's, from MT19937."""
 
     def __init__(self, seed: Any = None, *, device: DeviceLike = None) -> None:
-        self._own = BitGenerator(_seeded(seed), _connect.resolve_device(device))
+        self._own = BitGenerator(_seeded(seed), connections.resolve_device(device))
 
     @property
     def _bits(self) -> BitGenerator:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _elementwise, linalg
-from fartensor._prepare import plain
-from fartensor._tensor import Tensor
+from fartensor import linalg
+from fartensor._core.prepare import plain
+from fartensor._core.tensor import Tensor
+from fartensor._numpy import elementwise
 from fartensor.random._bits import BitGenerator, Size
 from fartensor_protos.errors import LinAlgError, ShapeError
 from fartensor_protos.ops import arguments
@@ -46,7 +47,7 @@ def _factorised(cov: Any, method: str, tol: float, legacy: bool) -> tuple[Any, A
     """NumPy's `f` with `f @ f.T == cov`, or if `legacy` its transpose; and whether there is one."""
     remote = isinstance(cov, Tensor)
     library: Any = linalg if remote else np.linalg
-    sqrt: Any = _elementwise.sqrt if remote else np.sqrt
+    sqrt: Any = elementwise.sqrt if remote else np.sqrt
     if method == "cholesky":
         return linalg.cholesky(cov, check=False) if remote else np.linalg.cholesky(cov), True
     if method == "eigh":

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import _cumulative, _dispatch, _searching, _selection, _transfer
-from fartensor._prepare import plain
-from fartensor._tensor import Tensor
+from fartensor._core import recorder
+from fartensor._core.prepare import plain
+from fartensor._core.tensor import Tensor
+from fartensor._numpy import cumulative, searching, selection
 from fartensor.random._bits import BitGenerator, Parameter, Size, or_number
 from fartensor.random._integers import integers
 from fartensor_protos.dtypes import FLOAT64
@@ -41,9 +42,9 @@ def choice(
             bits.require((x > 0).sum() >= count, "enough")
         chosen = bits.draw("sample", *weights, n=n, size=shape, shuffle=bool(shuffle))
     elif weights:
-        totals = _cumulative.cumsum(bits.operand(weights[0]).astype(bits.real, copy=False))
+        totals = cumulative.cumsum(bits.operand(weights[0]).astype(bits.real, copy=False))
         totals /= totals[-1]
-        chosen = _searching.searchsorted(totals, bits.draw("random", size=shape), side="right")
+        chosen = searching.searchsorted(totals, bits.draw("random", size=shape), side="right")
     else:
         chosen = integers(bits, 0, n, shape)
     return or_number(chosen, size) if isinstance(pool, int) else _taken(pool, chosen, axis)
@@ -75,8 +76,8 @@ def shuffle(bits: BitGenerator, x: Any, axis: int) -> None:
 
 def _pool(bits: BitGenerator, x: Any) -> int | Parameter:
     """The elements to pick from, or their number."""
-    if _transfer.holds_tensor(x):
-        x = _dispatch.as_tensor(x, beside=bits._words)
+    if recorder.holds_tensor(x):
+        x = recorder.as_tensor(x, beside=bits.words)
     pool: Parameter = x if isinstance(x, Tensor) else np.asarray(x)
     return pool if pool.ndim else operator.index(pool.item())
 
@@ -85,8 +86,8 @@ def _taken(pool: Parameter, indices: Tensor, axis: int) -> Any:
     if not isinstance(pool, Tensor):
         if pool.dtype.kind not in "biufc":
             return pool.take(indices.numpy(), axis)
-        pool = _dispatch.as_tensor(pool, beside=indices)
-    return _selection.take(pool, indices.to(pool.device), axis)
+        pool = recorder.as_tensor(pool, beside=indices)
+    return selection.take(pool, indices.to(pool.device), axis)
 
 
 def _probabilities(bits: BitGenerator, p: Any, n: int) -> Parameter:

@@ -145,7 +145,7 @@ def test_a_session_that_waits_for_its_gpu_holds_up_no_other(standin):
             assert (ft.asarray([1, 2], device=other) * 2).tolist() == [2, 4]
             other.session.sync()
             # With no timeout: a session's own `close` would give up waiting, and hide that.
-            transport = other.session._transport
+            transport = other.session._link
             close = pb.CloseRequest(session=transport.opened.session)
             with transport._endpoint.channel() as channel:
                 transport._call(channel, "Close", close, None)

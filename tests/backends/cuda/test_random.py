@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import fartensor as ft
-from fartensor import _dispatch
+from fartensor._core import recorder
 from fartensor_conformance.test_random import COUNT, assert_follows
 from fartensor_protos import ops
 from fartensor_protos.dtypes import DTYPES, FLOAT64, INT64
@@ -75,7 +75,7 @@ def test_the_edges_of_domains(gpu_session):
 def test_any_state_will_do_in_any_layout(gpu_session):
     def draw(state):
         results = []
-        _dispatch.apply("random.random", (), (("size", COUNT),), out=state, more=results)
+        recorder.apply("random.random", (), (("size", COUNT),), out=state, more=results)
         return results[0].numpy()
 
     for word, advanced in ((0, [1, 0, 0]), (2**32 - 1, [0, 0, 2**32 - 1])):

@@ -63,4 +63,4 @@ def test_the_status_shows_sessions_and_the_store():
             "nbytes_loaded": 24,
         }
         assert status["devices"][0]["memory_used"] == 104
-        assert session._transport.opened.session not in str(status)
+        assert session._link.opened.session not in str(status)

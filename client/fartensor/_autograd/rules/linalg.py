@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
-import fartensor as ft
+from fartensor import _numpy as xp
+from fartensor import linalg
 from fartensor._autograd.rules.reductions import products_of_others
 from fartensor._autograd.table import define
-from fartensor._tensor import Tensor
+from fartensor._core.tensor import Tensor
 from fartensor_protos.spec import Shape
 
 _Gradients = Mapping[int, Tensor]
@@ -43,11 +44,11 @@ define("matmul", _left_factor, _right_factor)
 
 
 def _solve(a: Tensor, b: Tensor) -> Tensor:
-    return ft.linalg.solve(a, b, check=False)
+    return linalg.solve(a, b, check=False)
 
 
 def _inverse_transposed(x: Tensor) -> Tensor:
-    return ft.linalg.inv(x, check=False).mT
+    return linalg.inv(x, check=False).mT
 
 
 def _right_side(g: Tensor, x1: Tensor, shapes: Sequence[Shape]) -> Tensor:
@@ -67,13 +68,13 @@ def _det(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """
     if x.requires_grad:
         return (g * y)[..., None, None] * _inverse_transposed(x)
-    u, values, vh = ft.linalg.svd(x)
-    scales = (g * ft.sign(ft.linalg.det(u @ vh)))[..., None] * products_of_others(values)
+    u, values, vh = linalg.svd(x)
+    scales = (g * xp.sign(linalg.det(u @ vh)))[..., None] * products_of_others(values)
     return u * scales[..., None, :] @ vh
 
 
 def _slogdet(g: _Gradients, x: Tensor) -> Tensor:
-    return g[1][..., None, None] * _inverse_transposed(x) if 1 in g else ft.zeros_like(x)
+    return g[1][..., None, None] * _inverse_transposed(x) if 1 in g else xp.zeros_like(x)
 
 
 define("linalg.solve", _coefficients, _right_side)
@@ -88,7 +89,7 @@ def _symmetric(x: Tensor) -> Tensor:
 
 def _mirrored(x: Tensor) -> Tensor:
     """The symmetric matrices that have the lower triangles of `x`."""
-    return ft.tril(x) + ft.tril(x, -1).mT
+    return xp.tril(x) + xp.tril(x, -1).mT
 
 
 def _cholesky(g: Tensor, y: Tensor) -> Tensor:
@@ -102,9 +103,9 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     Equal values are harmless if nothing depends on their vectors, which is where `x` is zero.
     """
     gaps = values[..., None, :] - values[..., None]
-    diagonal = ft.eye(x.shape[-1], dtype=bool, device=x.device)
+    diagonal = xp.eye(x.shape[-1], dtype=bool, device=x.device)
     skipped = diagonal | (gaps == 0) & (x == 0)
-    return ft.where(skipped, 0, x / ft.where(skipped, 1, gaps))
+    return xp.where(skipped, 0, x / xp.where(skipped, 1, gaps))
 
 
 def _eigh(g: _Gradients, ys: Sequence[Tensor]) -> Tensor:
@@ -118,7 +119,7 @@ def _eigh(g: _Gradients, ys: Sequence[Tensor]) -> Tensor:
 
 define("linalg.cholesky", _cholesky)
 define("linalg.eigh", _eigh, several_results=True)
-define("linalg.eigvalsh", lambda g, x, *, UPLO="L": _eigh({0: g}, ft.linalg.eigh(x, UPLO)))
+define("linalg.eigvalsh", lambda g, x, *, UPLO="L": _eigh({0: g}, linalg.eigh(x, UPLO)))
 
 
 def _leading(basis: Tensor, g: Tensor | None, rank: int) -> tuple[Tensor, Tensor]:
@@ -126,7 +127,7 @@ def _leading(basis: Tensor, g: Tensor | None, rank: int) -> tuple[Tensor, Tensor
 
     The other columns are any basis of the remaining space, and move only to stay clear of these.
     """
-    g = ft.zeros_like(basis) if g is None else g
+    g = xp.zeros_like(basis) if g is None else g
     if basis.shape[-1] == rank:
         return basis, g
     first, rest = basis[..., :rank], basis[..., rank:]
@@ -139,7 +140,7 @@ def _through_left_vectors(u: Tensor, g: Tensor, values: Tensor, vh: Tensor) -> T
     if u.shape[-2] > u.shape[-1]:
         outward = g - u @ turn
         unused = (outward == 0) & (values[..., None, :] == 0)
-        total = total + outward / ft.where(unused, 1, values[..., None, :])
+        total = total + outward / xp.where(unused, 1, values[..., None, :])
     return total @ vh
 
 
@@ -152,23 +153,23 @@ def _svd(g: _Gradients, ys: Sequence[Tensor]) -> Tensor:
         total = total + _through_left_vectors(*_leading(left, g[0], rank), values, vh)
     if 2 in g:
         total = total + _through_left_vectors(*_leading(right.mT, g[2].mT, rank), values, u.mT).mT
-    return ft.asarray(total)
+    return xp.asarray(total)
 
 
 def _qr(g: _Gradients, ys: Sequence[Tensor]) -> Tensor:
     rank = min(ys[1].shape[-2:])
     q, gq = _leading(ys[0], g.get(0), rank)
     r = ys[1][..., :rank, :]
-    gr = g[1][..., :rank, :] if 1 in g else ft.zeros_like(r)
+    gr = g[1][..., :rank, :] if 1 in g else xp.zeros_like(r)
     # Of a wide matrix, the first columns settle `q`. The rest of `r` is `q.mT` times the others.
     square, wide = r[..., :rank], r.shape[-1] > rank
     if wide:
         gq = gq + q @ r[..., rank:] @ gr[..., rank:].mT
     inner = _mirrored(square @ gr[..., :rank].mT - gq.mT @ q)
     first = _solve(square, (gq + q @ inner).mT).mT
-    return ft.concat([first, q @ gr[..., rank:]], -1) if wide else first
+    return xp.concat([first, q @ gr[..., rank:]], -1) if wide else first
 
 
 define("linalg.svd", _svd, several_results=True)
-define("linalg.svdvals", lambda g, x: _svd({1: g}, ft.linalg.svd(x, full_matrices=False)))
+define("linalg.svdvals", lambda g, x: _svd({1: g}, linalg.svd(x, full_matrices=False)))
 define("linalg.qr", _qr, several_results=True)

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from math import prod
 
-import fartensor as ft
-from fartensor import _axes
+from fartensor import _numpy as xp
 from fartensor._autograd.rules.sequences import products_before
 from fartensor._autograd.table import define
-from fartensor._tensor import Axis, Tensor
+from fartensor._core import dimensions
+from fartensor._core.tensor import Axis, Tensor
 from fartensor_protos.dtypes import promote, widened
 from fartensor_protos.spec import Shape
 
 
 def _kept(reduced: Tensor, shape: Shape, axis: Axis) -> Tensor:
     """A reduction's result or its gradient, so that it broadcasts against the operand."""
-    kept = _axes.collapsed(shape, _axes.axes_of("backward", axis, len(shape)))
+    kept = dimensions.collapsed(shape, dimensions.axes_of("backward", axis, len(shape)))
     return reduced if reduced.shape in ((), kept) else reduced.reshape(kept)
 
 
 def _count(shape: Shape, axis: Axis) -> int:
-    return prod(shape[at] for at in _axes.axes_of("backward", axis, len(shape)))
+    return prod(shape[at] for at in dimensions.axes_of("backward", axis, len(shape)))
 
 
 def _wide(x: Tensor, g: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ def _wide(x: Tensor, g: Tensor) -> Tensor:
 
 
 def _sum(g: Tensor, shapes: Sequence[Shape], *, axis: Axis = None) -> Tensor:
-    return ft.broadcast_to(_kept(g, shapes[0], axis), shapes[0])
+    return xp.broadcast_to(_kept(g, shapes[0], axis), shapes[0])
 
 
 def _mean(g: Tensor, shapes: Sequence[Shape], *, axis: Axis = None) -> Tensor:
@@ -43,14 +43,14 @@ def _var(g: Tensor, x: Tensor, *, axis: Axis = None, correction: float = 0) -> T
 
 def _std(g: Tensor, x: Tensor, y: Tensor, *, axis: Axis = None, correction: float = 0) -> Tensor:
     # Where all are equal, the deviations are zero and so is the gradient.
-    return _var(g / (2 * ft.where(y == 0, 1, y)), x, axis=axis, correction=correction)
+    return _var(g / (2 * xp.where(y == 0, 1, y)), x, axis=axis, correction=correction)
 
 
 def _extreme(g: Tensor, x: Tensor, y: Tensor, *, axis: Axis = None) -> Tensor:
     """Equal extremes share the gradient."""
     chosen = (x == _kept(y, x.shape, axis)) | (x != x)
     g = _wide(g, g)
-    return ft.where(chosen, _kept(g, x.shape, axis) / chosen.sum(axis, g.dtype, keepdims=True), 0)
+    return xp.where(chosen, _kept(g, x.shape, axis) / chosen.sum(axis, g.dtype, keepdims=True), 0)
 
 
 def products_of_others(x: Tensor) -> Tensor:
@@ -59,11 +59,11 @@ def products_of_others(x: Tensor) -> Tensor:
 
 
 def _prod(g: Tensor, x: Tensor, *, axis: Axis = None) -> Tensor:
-    axes = _axes.axes_of("backward", axis, x.ndim)
+    axes = dimensions.axes_of("backward", axis, x.ndim)
     last = range(x.ndim - len(axes), x.ndim)
-    moved = ft.moveaxis(_wide(x, g), axes, last)
+    moved = xp.moveaxis(_wide(x, g), axes, last)
     lanes = moved.reshape(*moved.shape[: last.start], _count(x.shape, axis))
-    others = ft.moveaxis(products_of_others(lanes).reshape(moved.shape), last, axes)
+    others = xp.moveaxis(products_of_others(lanes).reshape(moved.shape), last, axes)
     return _kept(g, x.shape, axis) * others
 
 

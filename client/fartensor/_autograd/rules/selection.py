@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import fartensor as ft
-from fartensor import _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.graph import Patch
 from fartensor._autograd.table import define, define_variant
-from fartensor._tensor import Tensor
+from fartensor._core import recorder
+from fartensor._core.tensor import Tensor
 
 
 def _take(x: Tensor, indices: Sequence[Any], axis: int) -> Tensor:
-    return _dispatch.apply("take", (x, *indices), (("axis", axis),))
+    return recorder.apply("take", (x, *indices), (("axis", axis),))
 
 
 def _put(
     x: Tensor, values: Any, indices: Sequence[Any], axis: int, combine: str | None = None
 ) -> Tensor:
     params = (("axis", axis), ("combine", combine))
-    return _dispatch.apply("put", (values, *indices), params, out=x)
+    return recorder.apply("put", (values, *indices), params, out=x)
 
 
 define("take", lambda g, indices, *, axis: Patch(lambda x: _put(x, g, indices, axis, "add")))
@@ -27,27 +27,27 @@ define("take", lambda g, indices, *, axis: Patch(lambda x: _put(x, g, indices, a
 
 def _assigned(g: Tensor, indices: Sequence[Any], *, axis: int) -> Tensor:
     """Of the values that were written to one element, only the last counts."""
-    shape = ft.broadcast_shapes(*map(ft.shape, indices))
-    turns = ft.arange(prod(shape), device=g.device).reshape(shape)
+    shape = xp.broadcast_shapes(*map(xp.shape, indices))
+    turns = xp.arange(prod(shape), device=g.device).reshape(shape)
     lengths = g.shape[axis : axis + len(indices)]
-    last = _put(ft.zeros_like(turns, shape=lengths), turns, indices, 0)
+    last = _put(xp.zeros_like(turns, shape=lengths), turns, indices, 0)
     counts = _take(last, indices, 0) == turns
     trailing = [None] * (g.ndim - axis - len(indices))
-    return ft.where(counts[(..., *trailing)], _take(g, indices, axis), 0)
+    return xp.where(counts[(..., *trailing)], _take(g, indices, axis), 0)
 
 
 def _spread(values: Any, g: Tensor, indices: Sequence[Any], axis: int) -> Tensor:
     """The values as `put` uses them: one for each selected element, in the target's dtype."""
-    selected = ft.broadcast_shapes(*map(ft.shape, indices))
+    selected = xp.broadcast_shapes(*map(xp.shape, indices))
     shape = g.shape[:axis] + selected + g.shape[axis + len(indices) :]
-    return ft.full(shape, values, g.dtype, device=g.device)
+    return xp.full(shape, values, g.dtype, device=g.device)
 
 
 def _factor(g: Tensor, x1: Tensor, x2: Any, indices: Sequence[Any], *, axis: int) -> Tensor:
     """A factor's gradient has the others of its element. Zeros cannot be divided out of those."""
 
     def of_others(own: Tensor, combine: str) -> Tensor:
-        start = ft.full_like(g, combine == "multiply")
+        start = xp.full_like(g, combine == "multiply")
         everyone = _take(_put(start, own, indices, axis, combine), indices, axis)
         return everyone / own if combine == "multiply" else everyone - own
 
@@ -55,8 +55,8 @@ def _factor(g: Tensor, x1: Tensor, x2: Any, indices: Sequence[Any], *, axis: int
     zero = values == 0
     zeros = of_others(zero.astype(g.dtype), "add")
     # A lone other zero is kept as a factor, for the sake of its own derivative.
-    lone = ft.where(zeros == 1, of_others(ft.where(zero, values, 0), "add"), zeros == 0)
-    return _take(g * x1, indices, axis) * of_others(ft.where(zero, 1, values), "multiply") * lone
+    lone = xp.where(zeros == 1, of_others(xp.where(zero, values, 0), "add"), zeros == 0)
+    return _take(g * x1, indices, axis) * of_others(xp.where(zero, 1, values), "multiply") * lone
 
 
 def _contest(
@@ -68,7 +68,7 @@ def _contest(
     stayed = (target == best) | (target != target)
     won = (values == _take(best, indices, axis)) | (values != values)
     share = g / _put(stayed.astype(g.dtype), won, indices, axis, "add")
-    return ft.where(stayed, share, 0), ft.where(won, _take(share, indices, axis), 0)
+    return xp.where(stayed, share, 0), xp.where(won, _take(share, indices, axis), 0)
 
 
 define("put", lambda g, indices, *, axis: _put(g.copy(), 0, indices, axis), _assigned)

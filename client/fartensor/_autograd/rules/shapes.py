@@ -5,11 +5,11 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
-import fartensor as ft
-from fartensor import _axes, _dispatch
+from fartensor import _numpy as xp
 from fartensor._autograd.graph import Patch
 from fartensor._autograd.table import define
-from fartensor._tensor import Tensor
+from fartensor._core import dimensions, views
+from fartensor._core.tensor import Tensor
 from fartensor_protos.spec import Shape
 
 # The backward pass itself sums over a broadcast, and moves a gradient to its operand's device. A
@@ -17,14 +17,14 @@ from fartensor_protos.spec import Shape
 define("broadcast_to real reinterpret to", lambda g: g)
 define("expand_dims reshape squeeze", lambda g, shapes: g.reshape(shapes[0]))
 define("matrix_transpose", lambda g: g.mT)
-define("tril", lambda g, *, k=0: ft.tril(g, k))
-define("triu", lambda g, *, k=0: ft.triu(g, k))
+define("tril", lambda g, *, k=0: xp.tril(g, k))
+define("triu", lambda g, *, k=0: xp.triu(g, k))
 
 
 def _in_view(op: str, g: Tensor, **params: Any) -> Patch:
     def add_into(total: Tensor) -> None:
-        part = _dispatch.alias(op, total, tuple(params.items()))
-        ft.add(part, g, out=part)
+        part = views.alias(op, total, tuple(params.items()))
+        xp.add(part, g, out=part)
 
     return Patch(add_into)
 
@@ -41,7 +41,7 @@ define(
 def _permute_dims(g: Tensor, *, axes: Any = None) -> Tensor:
     if axes is None:
         return g.T
-    order = _axes.axes_of("permute_dims", axes, g.ndim)
+    order = dimensions.axes_of("permute_dims", axes, g.ndim)
     return g.transpose([order.index(axis) for axis in range(g.ndim)])
 
 
@@ -54,8 +54,8 @@ def _sliding_window(g: Tensor, *, axis: int) -> Patch:
 
     def add_into(total: Tensor) -> None:
         for shift in range(runs.shape[-1]):
-            part = total[_axes.along(axis, slice(shift, shift + runs.shape[axis]))]
-            ft.add(part, runs[..., shift], out=part)
+            part = total[dimensions.along(axis, slice(shift, shift + runs.shape[axis]))]
+            xp.add(part, runs[..., shift], out=part)
 
     return Patch(add_into)
 
@@ -68,23 +68,29 @@ def _concat(g: Tensor, shapes: Sequence[Shape], *, axis: int | None = 0) -> Call
 
     def part(at: int) -> Tensor:
         span = slice(ends[at], ends[at + 1])
-        return g[span].reshape(shapes[at]) if axis is None else g[_axes.along(axis % g.ndim, span)]
+        return (
+            g[span].reshape(shapes[at])
+            if axis is None
+            else g[dimensions.along(axis % g.ndim, span)]
+        )
 
     return part
 
 
 define("concat", _concat, variadic=True)
-define("stack", lambda g, *, axis=0: lambda at: g[_axes.along(axis % g.ndim, at)], variadic=True)
+define(
+    "stack", lambda g, *, axis=0: lambda at: g[dimensions.along(axis % g.ndim, at)], variadic=True
+)
 
 
 def _progress(g: Tensor, endpoint: bool) -> Tensor:
     """How far each value of a `linspace` is along its way."""
-    shares = ft.linspace(0, 1, len(g), endpoint, dtype=g.dtype, device=g.device)
+    shares = xp.linspace(0, 1, len(g), endpoint, dtype=g.dtype, device=g.device)
     return shares.reshape(len(g), *[1] * (g.ndim - 1))
 
 
 define(
     "linspace",
-    lambda g, *, endpoint=True: g * (1 - _progress(g, endpoint)),
+    lambda g, *, endpoint=True: g * xp.subtract(1, _progress(g, endpoint)),
     lambda g, *, endpoint=True: g * _progress(g, endpoint),
 )

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from math import pi, sqrt
 from typing import Literal
 
-import fartensor as ft
-from fartensor._dispatch import as_floating, as_tensor
-from fartensor._outputs import deliver, write_back
-from fartensor._tensor import Operand, Tensor
-from fartensor.nn.functional._precision import in_single
+from fartensor import _numpy as xp
+from fartensor._core.recorder import as_tensor
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.outputs import deliver, write_back
+from fartensor._numpy.precision import as_floating, in_single
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.errors import ArgumentError, quote
 
@@ -38,13 +38,13 @@ def _placed(op: str, result: Tensor, input: Operand, inplace: bool) -> Tensor:
 def relu(input: Operand, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
     x = as_tensor(input)
-    return _placed("relu", ft.where(x <= 0, 0, x), input, inplace)
+    return _placed("relu", xp.where(x <= 0, 0, x), input, inplace)
 
 
 def leaky_relu(input: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
     slope = setting("leaky_relu", "negative_slope", negative_slope)
-    return applied("leaky_relu", lambda x: ft.where(x > 0, x, x * slope), input, inplace)
+    return applied("leaky_relu", lambda x: xp.where(x > 0, x, x * slope), input, inplace)
 
 
 def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -53,7 +53,7 @@ def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
     def function(x: Tensor) -> Tensor:
         positive = x > 0
-        return ft.where(positive, x, ft.expm1(ft.where(positive, 0, x)) * alpha)
+        return xp.where(positive, x, xp.expm1(xp.where(positive, 0, x)) * alpha)
 
     return applied("elu", function, input, inplace)
 
@@ -61,15 +61,15 @@ def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 def gelu(input: Operand, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """`x` times the normal distribution function of `x`; with "tanh", GPT-2's approximation."""
     if approximate == "none":
-        return applied("gelu", lambda x: x * (ft.erfc(x * -sqrt(0.5)) * 0.5), input)
+        return applied("gelu", lambda x: x * (xp.erfc(x * -sqrt(0.5)) * 0.5), input)
     if approximate == "tanh":
         return applied("gelu", _gelu_by_tanh, input)
     raise ArgumentError(f"gelu: approximate must be 'none' or 'tanh', not {quote(approximate)}")
 
 
 def _gelu_by_tanh(x: Tensor) -> Tensor:
-    z = ft.clip(x, -_SATURATED, _SATURATED)
-    return x * ((1 + ft.tanh(z * (sqrt(2 / pi) + sqrt(2 / pi) * 0.044715 * z * z))) * 0.5)
+    z = xp.clip(x, -_SATURATED, _SATURATED)
+    return x * ((1 + xp.tanh(z * (sqrt(2 / pi) + sqrt(2 / pi) * 0.044715 * z * z))) * 0.5)
 
 
 def silu(input: Operand, inplace: bool = False) -> Tensor:
@@ -83,7 +83,7 @@ def softplus(input: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tens
 
     def function(x: Tensor) -> Tensor:
         scaled = x * beta
-        return ft.where(scaled > threshold, x, ft.logaddexp(scaled, 0) / beta)
+        return xp.where(scaled > threshold, x, xp.logaddexp(scaled, 0) / beta)
 
     return applied("softplus", function, input)
 
@@ -95,37 +95,37 @@ def sigmoid(input: Operand) -> Tensor:
         return y
     # As in PyTorch, it is flat where it has rounded to an end. The gradient of
     # `binary_cross_entropy` is huge there, and counts on that.
-    return ft.where((y == 0) | (y == 1), y.detach(), y)
+    return xp.where((y == 0) | (y == 1), y.detach(), y)
 
 
 def _logistic(x: Tensor) -> Tensor:
     positive = x >= 0
-    small = ft.exp(ft.where(positive, -x, x))
-    return ft.where(positive, 1, small) / (1 + small)
+    small = xp.exp(xp.where(positive, -x, x))
+    return xp.where(positive, 1, small) / (1 + small)
 
 
 def logsigmoid(input: Operand) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
-    return applied("logsigmoid", lambda x: -ft.logaddexp(-x, 0), input)
+    return applied("logsigmoid", lambda x: -xp.logaddexp(-x, 0), input)
 
 
 def tanh(input: Operand) -> Tensor:
     """The hyperbolic tangent."""
-    return ft.tanh(input)
+    return xp.tanh(input)
 
 
 def softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`exp(x)`, scaled to add up to 1 along an axis."""
-    return ft.softmax(input, _axis("softmax", input, dim))
+    return xp.softmax(input, _axis("softmax", input, dim))
 
 
 def log_softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`log(softmax(x))`, without underflow."""
-    return ft.log_softmax(input, _axis("log_softmax", input, dim))
+    return xp.log_softmax(input, _axis("log_softmax", input, dim))
 
 
 def _axis(op: str, input: Operand, dim: int | None) -> int:
     """PyTorch's guess at a missing `dim` is the last axis only for a vector or a matrix."""
-    if dim is None and ft.ndim(input) > 2:
-        raise ArgumentError(f"{op}: give dim, to say which axis of shape {ft.shape(input)}")
+    if dim is None and xp.ndim(input) > 2:
+        raise ArgumentError(f"{op}: give dim, to say which axis of shape {xp.shape(input)}")
     return -1 if dim is None else dim

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from math import inf
 
-import fartensor as ft
-from fartensor._dispatch import as_tensor, as_tensors
-from fartensor._tensor import Operand, Tensor
+from fartensor import _numpy as xp
+from fartensor._core.recorder import as_tensor, as_tensors
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.precision import in_single
 from fartensor.nn.functional._layers import dropout
-from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -43,7 +43,7 @@ def scaled_dot_product_attention(
     if is_causal:
         if mask is not None:
             raise ArgumentError(f"{_NAME}: give attn_mask or is_causal=True, not both")
-        queries, keys = (ft.arange(x.shape[-2], device=q.device) for x in (q, k))
+        queries, keys = (xp.arange(x.shape[-2], device=q.device) for x in (q, k))
         mask = queries[:, None] >= keys
     return attend(q, k, v, mask, dropout_p, scale)[0]
 
@@ -53,7 +53,7 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """The output, and the weights. Those of halves are left in float32."""
     weights = _weights(in_single(q), in_single(k), mask, dropout_p, scale)
-    output, dtype = weights @ in_single(v), ft.result_type(q, k, v)
+    output, dtype = weights @ in_single(v), xp.result_type(q, k, v)
     return output.astype(dtype, copy=False) if kind(dtype) == "f" else output, weights
 
 
@@ -63,18 +63,18 @@ def _weights(
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else setting(_NAME, "scale", scale)
     scores = (q * scale) @ k.mT
     if mask is None:
-        return dropout(ft.softmax(scores), dropout_p)
+        return dropout(xp.softmax(scores), dropout_p)
     if not broadcasts_to(mask.shape, scores.shape):
         raise ShapeError(
             f"{_NAME}: a mask of shape {mask.shape} does not suit scores of shape {scores.shape}"
         )
     if mask.dtype == bool:
-        allowed, scores = mask, ft.where(mask, scores, -inf)
+        allowed, scores = mask, xp.where(mask, scores, -inf)
     else:
         mask = mask.astype(scores.dtype, copy=False)
         allowed, scores = mask != -inf, scores + mask
-    sees = ft.atleast_1d(allowed).any(-1, keepdims=True)
-    return dropout(ft.where(sees, ft.softmax(ft.where(sees, scores, 0)), 0), dropout_p)
+    sees = xp.atleast_1d(allowed).any(-1, keepdims=True)
+    return dropout(xp.where(sees, xp.softmax(xp.where(sees, scores, 0)), 0), dropout_p)
 
 
 def checked_mask(op: str, mask: Operand, beside: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
-import fartensor as ft
-from fartensor import _axes
-from fartensor._dispatch import as_floating, as_tensor, as_tensors, index_dtype
-from fartensor._tensor import Operand, ShapeLike, Tensor
+from fartensor import _numpy as xp
+from fartensor._core import dimensions
+from fartensor._core.recorder import as_tensor, as_tensors
+from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._numpy.precision import as_floating, in_single, index_dtype
 from fartensor.nn._weights import uniform_like
 from fartensor.nn.functional._activations import applied
-from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 
@@ -40,11 +40,11 @@ def embedding(input: Operand, weight: Operand, padding_idx: int | None = None) -
     if table.ndim != 2:
         raise ShapeError(f"embedding: a weight of shape {table.shape} is not a matrix")
     ids = as_indices("embedding", input, table, len(table))
-    rows = ft.take(table, ids, 0)
+    rows = xp.take(table, ids, 0)
     padding = None if padding_idx is None else padding_row(padding_idx, len(table))
     if padding is None or not rows.requires_grad:
         return rows
-    return ft.where((ids == padding)[..., None], rows.detach(), rows)
+    return xp.where((ids == padding)[..., None], rows.detach(), rows)
 
 
 def layer_norm(
@@ -56,7 +56,7 @@ def layer_norm(
 ) -> Tensor:
     """`input` with mean 0 and variance 1 over its last axes, times `weight`, plus `bias`."""
     x = as_floating(as_tensor(input, beside=weight))
-    shape = _axes.integers("layer_norm", "normalized_shape", normalized_shape)
+    shape = dimensions.integers("layer_norm", "normalized_shape", normalized_shape)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ShapeError(f"layer_norm: shape {x.shape} does not end in {shape}")
     scale, shift = (None if given is None else as_tensor(given, x) for given in (weight, bias))
@@ -68,10 +68,10 @@ def layer_norm(
     axes, wide = tuple(range(-len(shape), 0)), in_single(x)
     centred = wide - wide.mean(axes, keepdims=True)
     eps = setting("layer_norm", "eps", eps)
-    y = centred * ft.sqrt((centred**2).mean(axes, keepdims=True) + eps) ** -1
+    y = centred * xp.sqrt((centred**2).mean(axes, keepdims=True) + eps) ** -1
     y = y if scale is None else y * scale
     y = y if shift is None else y + shift
-    return y.astype(ft.result_type(x, *affine), copy=False)
+    return y.astype(xp.result_type(x, *affine), copy=False)
 
 
 def dropout(input: Operand, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -84,7 +84,7 @@ def dropout(input: Operand, p: float = 0.5, training: bool = True, inplace: bool
     if not (training and p):
         return as_tensor(input)
     scale = 1 / (1 - p) if p < 1 else 0.0
-    return applied("dropout", lambda x: ft.where(uniform_like(x) < p, 0, x * scale), input, inplace)
+    return applied("dropout", lambda x: xp.where(uniform_like(x) < p, 0, x * scale), input, inplace)
 
 
 def check_probability(op: str, p: float) -> None:
@@ -114,4 +114,4 @@ def as_indices(
         if outside.size:
             raise OutOfRangeError(f"{op}: index {outside[0]} is not from 0 to {length - 1}")
         return x
-    return ft.where(x < 0 if ignored is None else (x < 0) & (x != ignored), length, x)
+    return xp.where(x < 0 if ignored is None else (x < 0) & (x != ignored), length, x)

@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-import fartensor as ft
-from fartensor._conditions import provided, values_of
-from fartensor._dispatch import as_floating, as_tensor, as_tensors
-from fartensor._tensor import Operand, Tensor
+from fartensor import _numpy as xp
+from fartensor._core.recorder import as_tensor, as_tensors
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy.conditions import provided, values_of
+from fartensor._numpy.precision import as_floating, in_single
 from fartensor.nn.functional._activations import logsigmoid
 from fartensor.nn.functional._layers import as_indices, check_probability
-from fartensor.nn.functional._precision import in_single
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import DType, kind, widened
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
@@ -98,8 +98,8 @@ def cross_entropy(
     check_probability(op, smoothing)
     x = as_floating(as_tensor(input, beside=target))
     axis = _class_axis(op, x)
-    logs = ft.log_softmax(in_single(x), axis)
-    if ft.shape(target) != x.shape:
+    logs = xp.log_softmax(in_single(x), axis)
+    if xp.shape(target) != x.shape:
         loss = _of_labels(op, logs, target, weight, ignore_index, reduction, smoothing)
         return loss.astype(x.dtype, copy=False)
     wanted = as_tensor(target, x)
@@ -112,10 +112,10 @@ def cross_entropy(
         raise ArgumentError(
             f"{op}: ignore_index={ignore_index} needs a target of classes, not of probabilities"
         )
-    dtype, wanted = ft.result_type(x, wanted), in_single(wanted)
+    dtype, wanted = xp.result_type(x, wanted), in_single(wanted)
     shares = wanted * (1 - smoothing) + smoothing / x.shape[axis] if smoothing else wanted
     # A class that is impossible and not wanted adds nothing, where the product would be NaN.
-    logs = ft.where((shares == 0) & ft.isinf(logs), 0, logs)
+    logs = xp.where((shares == 0) & xp.isinf(logs), 0, logs)
     return _reduced(op, -(_by_class(op, logs, weight) * shares).sum(axis), reduction, dtype)
 
 
@@ -134,11 +134,11 @@ def binary_cross_entropy(
     wanted = _probabilities(target, wanted, f"{op}: a target is not from 0 to 1")
     # At the ends the logarithms have no gradient of use. PyTorch's is put in its place.
     end, constant = x * (1 - x) < _LEAST_DIVISOR, x.detach()
-    inner = ft.where(end, constant, x)
-    yes, no = (ft.maximum(logs, _LOWEST_LOG) for logs in (ft.log(inner), ft.log1p(-inner)))
+    inner = xp.where(end, constant, x)
+    yes, no = (xp.maximum(logs, _LOWEST_LOG) for logs in (xp.log(inner), xp.log1p(-inner)))
     losses = -(wanted * yes + (1 - wanted) * no)
     if x.requires_grad:
-        losses = losses + ft.where(end, (x - constant) * ((constant - wanted) / _LEAST_DIVISOR), 0)
+        losses = losses + xp.where(end, (x - constant) * ((constant - wanted) / _LEAST_DIVISOR), 0)
     return _reduced(op, _weighted(op, losses, weight), reduction, dtype)
 
 
@@ -168,9 +168,9 @@ def kl_div(
     """`target * (log(target) - input)`. With "batchmean" it is the mean divergence of a batch."""
     x, given, dtype = _pair(input, target)
     if log_target:
-        losses = ft.exp(given) * (given - x)
+        losses = xp.exp(given) * (given - x)
     else:
-        losses = given * (ft.log(ft.where(given == 0, 1, given)) - x)
+        losses = given * (xp.log(xp.where(given == 0, 1, given)) - x)
     if reduction == "batchmean":
         return (losses.sum() / (len(x) if x.ndim else 1)).astype(dtype, copy=False)
     return _reduced("kl_div", losses, reduction, dtype)
@@ -192,7 +192,7 @@ def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
     x = as_floating(x)
     if kind(wanted.dtype) in "biu":
         return in_single(x), wanted.astype(widened(x.dtype)), x.dtype
-    return in_single(x), in_single(wanted), ft.result_type(x, wanted)
+    return in_single(x), in_single(wanted), xp.result_type(x, wanted)
 
 
 def _error(op: str, input: Operand, target: Operand) -> tuple[Tensor, DType]:
@@ -223,15 +223,15 @@ def _probabilities(given: Operand, x: Tensor, complaint: str) -> Tensor:
 def _weighted(op: str, x: Tensor, weight: Operand | None) -> Tensor:
     if weight is None:
         return x
-    if not broadcasts_to(ft.shape(weight), x.shape):
+    if not broadcasts_to(xp.shape(weight), x.shape):
         raise ShapeError(
-            f"{op}: a weight of shape {ft.shape(weight)} does not suit an input of shape {x.shape}"
+            f"{op}: a weight of shape {xp.shape(weight)} does not suit an input of shape {x.shape}"
         )
     return x * as_tensor(weight, x).astype(x.dtype, copy=False)
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
-    near = ft.clip(error, -delta, delta)
+    near = xp.clip(error, -delta, delta)
     return near * (error - near / 2)
 
 
@@ -262,7 +262,7 @@ def _of_labels(
     smoothing: float,
 ) -> Tensor:
     axis = _class_axis(op, logs)
-    shape, classes = ft.shape(target), logs.shape[axis]
+    shape, classes = xp.shape(target), logs.shape[axis]
     if shape != logs.shape[:axis] + logs.shape[axis + 1 :]:
         raise ShapeError(
             f"{op}: a target of shape {shape} does not suit an input of shape {logs.shape}, "
@@ -270,15 +270,15 @@ def _of_labels(
         )
     labels = as_indices(op, target, logs, classes, ignore_index)
     counted = labels != ignore_index
-    labels = ft.where(counted, labels, 0)
-    picked = ft.take_along_axis(logs, ft.expand_dims(labels, axis), axis).squeeze(axis)
+    labels = xp.where(counted, labels, 0)
+    picked = xp.take_along_axis(logs, xp.expand_dims(labels, axis), axis).squeeze(axis)
     weights = counted
     if weight is not None:
         weights = _class_weights(op, logs, weight)[labels] * counted
         picked = picked * weights
     if smoothing:
         picked = picked * (1 - smoothing) + _by_class(op, logs, weight).mean(axis) * smoothing
-    losses = ft.where(counted, -picked, 0)
+    losses = xp.where(counted, -picked, 0)
     if reduction != "mean":
         return _reduced(op, losses, reduction, losses.dtype)
     return losses.sum() / weights.sum(dtype=losses.dtype)

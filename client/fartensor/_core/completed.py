@@ -1,0 +1,1 @@
+"""Empty. Its stub shows type checkers and editors what `fartensor._methods` adds to the core."""

@@ -1,0 +1,38 @@
+"""Axis arguments, for the functions that are made of several ops."""
+
+from typing import Any
+
+from fartensor._core.prepare import plain
+from fartensor_protos.errors import about
+from fartensor_protos.ops import arguments
+
+
+def axes_of(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
+    """Distinct axes, counted from the front. None is all of them."""
+    with about(op):
+        return arguments.axes_of(plain(axis, "axis"), ndim)
+
+
+def axis_of(op: str, axis: Any, ndim: int) -> int:
+    return axes_of(op, (axis,), ndim)[0]
+
+
+def integers(op: str, name: str, value: Any) -> tuple[int, ...]:
+    """One integer, or a sequence of them."""
+    with about(op):
+        return arguments.integers(name, plain(value, name))
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    """The index that applies `key` to one axis. Its result is a view, even of one element."""
+    return (*[slice(None)] * axis, key, ...)
+
+
+def resized(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
+    """`shape` with one axis replaced by any number of others."""
+    return (*shape[:axis], *lengths, *shape[axis + 1 :])
+
+
+def collapsed(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of a reduction that keeps its axes."""
+    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])

@@ -1,0 +1,141 @@
+"""Runs an op's rule on the client, and remembers the answer for the next call like it."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fartensor._core.compact import compact_params
+from fartensor._core.session import Device
+from fartensor_protos import dtypes, ops, scalars
+from fartensor_protos.call_codec import encode_call
+from fartensor_protos.commands import Call, Params, Value
+from fartensor_protos.errors import ArgumentError, LimitError, UnsupportedError, quote
+from fartensor_protos.spec import Layout, Spec, contiguous
+
+OperandKey: TypeAlias = Spec | type
+"""What a rule needs of an operand: a tensor's spec, or a scalar's type."""
+
+SCALAR_SPECS: dict[type, Spec] = {
+    **{python: Spec((), np.dtype(python), weak=True) for python in (bool, int, float, complex)},
+    **{dtype.type: Spec((), dtype) for dtype in dtypes.DTYPES.values()},
+    # Equal dtypes can have different scalar types.
+    **{c: Spec((), dtypes.as_dtype(c)) for c in (np.intc, np.uintc, np.longlong, np.ulonglong)},
+}
+
+_REAL_PARAMS = frozenset({"start", "stop", "step", "correction"})
+
+_CACHE_ENTRIES = 4096
+_MAX_CACHED_KEY = 24
+
+
+class Prepared(NamedTuple):
+    """A checked call, with its results' specs and a packer for each of its scalars."""
+
+    call: Call
+    outputs: tuple[Spec, ...]
+    packers: tuple[Callable[[Any], bytes], ...]
+
+
+def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
+    """For `key = (op, params, writes, *operand keys)`, with the target's spec last if it writes."""
+    name, params, writes, *operands = key
+    target = operands.pop() if writes else None
+    specs = tuple([x if isinstance(x, Spec) else _scalar_spec(x, device) for x in operands])
+    if device.session.promotion == "compact":
+        params = compact_params(name, specs, params, device.dtypes)
+    bound = ops.bind(ops.lookup(name), specs, params, target, device.dtypes)
+    _check_support(device, name, bound.inputs + bound.outputs)
+    sent = [at for at, x in enumerate(operands) if not isinstance(x, Spec)]
+    call = _checked(bound.call(device.name, params, sent, writes))
+    packers = tuple([scalars.packer(dtype) for _, dtype in call.scalars])
+    prepared = Prepared(call, bound.outputs, packers)
+    _remember(device, key, prepared)
+    return prepared
+
+
+def prepare_view(
+    device: Device, name: str, params: Params, spec: Spec, layout: Layout | None
+) -> tuple[Call, Spec, Layout | None]:
+    """The call for a view op, and the result's spec and layout. With no layout, it is a copy."""
+    key = (name, params, spec, layout)
+    prepared: tuple[Call, Spec, Layout | None] | None = device._prepared.get(key)
+    if prepared is None:
+        viewed = ops.bind_view(ops.lookup(name), spec, layout or contiguous(spec), params)
+        _check_support(device, name, viewed[:1])
+        prepared = (_checked(Call(name, device.name, 1, params=params)), *viewed)
+        _remember(device, key, prepared)
+    return prepared
+
+
+def params_of(**given: object) -> Params:
+    """A caller's keyword arguments as plain values. None means the rule's default."""
+    return tuple(
+        [
+            (
+                name,
+                dtypes.name_of(dtypes.as_dtype(value)) if name == "dtype" else plain(value, name),
+            )
+            for name, value in given.items()
+            if value is not None
+        ]
+    )
+
+
+def plain(value: Any, name: str) -> Value:
+    """`value` in the builtins that can cross the wire."""
+    if type(value) is float and name not in _REAL_PARAMS:
+        # The rule would refuse it too, but 3.0 == 3 would find the cached answer first.
+        raise ArgumentError(f"{name} must be an integer, not {value}")
+    if value is None or type(value) in (int, bool, float, str):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, tuple | list | range):
+        return tuple([plain(item, name) for item in value])
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        listed = value.tolist()
+        if type(listed) is not type(value):
+            return plain(listed, name)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{name} cannot be {quote(value)}") from None
+
+
+def check_dtype(device: Device, op: str, dtype: dtypes.DType) -> None:
+    if dtype not in device.dtypes:
+        twin = dtypes.narrowed(dtype, device.dtypes)
+        hint = "" if twin == dtype else f"; use {twin}"
+        raise UnsupportedError(f"{op}: device {device} does not have dtype {dtype}{hint}")
+
+
+def _scalar_spec(kind: type, device: Device) -> Spec:
+    spec = SCALAR_SPECS[kind]
+    return spec._replace(dtype=dtypes.narrowed(spec.dtype, device.dtypes))
+
+
+def _check_support(device: Device, name: str, specs: Iterable[Spec]) -> None:
+    if name not in device.ops:
+        able = next((other for other in device.session.devices() if name in other.ops), None)
+        raise UnsupportedError(
+            f"{name}: device {device} does not have this op"
+            + (f'; move the tensors with to("{able}")' if able else "")
+        )
+    for spec in specs:
+        check_dtype(device, name, spec.dtype)
+
+
+def _checked(call: Call) -> Call:
+    """Encode the call now, so that a limit is raised to the caller, not on the sending thread."""
+    try:
+        encode_call(call)
+    except LimitError as error:
+        raise LimitError(f"{call.op}: {error}") from None
+    return call
+
+
+def _remember(device: Device, key: tuple[Any, ...], prepared: object) -> None:
+    if len(key) <= _MAX_CACHED_KEY:
+        if len(device._prepared) >= _CACHE_ENTRIES:
+            device._prepared.clear()
+        device._prepared[key] = prepared

@@ -1,0 +1,239 @@
+"""The one path of every op: check it, number its results, queue it and return at once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fartensor._core import axis_order, connections, hooks, uploads, views
+from fartensor._core.arranging import arrange
+from fartensor._core.axis_order import is_permuted
+from fartensor._core.prepare import SCALAR_SPECS, prepare
+from fartensor._core.session import Device
+from fartensor._core.tensor import Flattened, Storage, Tensor, live, new_tensor, set_scalar
+from fartensor._link.sites import current_site
+from fartensor_protos.commands import Params
+from fartensor_protos.dtypes import DType, name_of
+from fartensor_protos.errors import (
+    ArgumentError,
+    DeviceError,
+    Error,
+    HandleError,
+    ScalarOverflowError,
+)
+from fartensor_protos.limits import MAX_RANK
+from fartensor_protos.ops import TRANSFER, check_writable
+from fartensor_protos.ops.elementwise import COMPARISONS
+
+_allocate = object.__new__
+
+
+def apply(
+    op: str,
+    operands: Sequence[Any],
+    params: Params = (),
+    device: Device | None = None,
+    out: Tensor | None = None,
+    more: list[Tensor] | None = None,
+    arranged: bool = False,
+) -> Tensor:
+    """Queue an op, and give its result.
+
+    It runs on its tensors' device, or else on `device`, or else on the current one. An op that can
+    write does so into `out`, if that is given. Any further results are appended to `more`. If its
+    operands are already `arranged`, the result is row-major whatever their layout.
+    """
+    key: list[object] = [op, params, out is not None]
+    handles = []
+    values = []
+    watched = unusual = False
+    for x in operands if out is None else (*operands, out):
+        kind = type(x)
+        if kind is Tensor:
+            if device is None:
+                device = x._device
+            elif x._device is not device and op != TRANSFER:
+                raise mixed(op, device, x._device)
+            key.append(x._spec)
+            handles.append(x._handle)
+            if x._family is not None and x._family.watch is not None:
+                watched = True
+            if x._storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)):
+                unusual = True
+        elif kind in SCALAR_SPECS:
+            key.append(kind)
+            values.append(x)
+        else:
+            adopted = _adopt(op, operands, device, out)
+            return apply(op, adopted, params, device, out, more, arranged)
+    if device is None:
+        device = connections.resolve_device(None)
+    if 0 in handles:
+        raise HandleError(f"{op}: the tensor has been freed")
+
+    frozen = tuple(key)
+    call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
+    try:
+        if len(values) == 1:
+            scalars = packers[0](values[0])
+        else:
+            scalars = b"".join([pack(x) for pack, x in zip(packers, values)])  # noqa: B905
+    except Error as error:
+        if isinstance(error, ScalarOverflowError) and op in COMPARISONS and len(values) == 1:
+            # An integer beyond the dtype's range compares as an infinity does.
+            beyond = math.inf if values[0] > 0 else -math.inf
+            operands = [x if type(x) is Tensor else beyond for x in operands]
+            return apply(op, operands, params, device, out)
+        raise type(error)(f"{op}: {error}") from None
+
+    if unusual and not arranged:
+        plan = arrange(op, operands, params, outputs[0].shape, out)
+        result = apply(op, plan.operands, plan.params, device, plan.out, more, arranged=True)
+        for x in (result, *(more or ())) if plan.doubtful else ():
+            views.doubt(x)
+        if plan.order:
+            return views.restored(result, plan.order)
+        return result if out is None else out
+    target = out
+    if out is None:
+        out = new_tensor(device, outputs[0], Storage(), None)
+        out._scalar = not outputs[0].shape
+        handles.append(out._handle)
+    else:
+        if out._layout:
+            check_writable(op, out._spec, out._layout)
+        if watched:
+            operands = hooks.observer.before_write(op, operands, params, out)
+        out._storage.version += 1
+    if more is not None:
+        more += [
+            set_scalar(new_tensor(device, x, Storage(), None), not x.shape) for x in outputs[1:]
+        ]
+        handles += [tensor._handle for tensor in more]
+    device._link.put((call, current_site(), handles, scalars))
+    if watched:
+        hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
+    return out
+
+
+def view(op: str, x: Any, params: Params = ()) -> Tensor:
+    """`views.alias` of any operand. As in NumPy, nothing writes through to a scalar."""
+    x = as_tensor(x)
+    if not (x._scalar and x._handle):
+        return views.alias(op, x, params)
+    result = views.alias(op, converted(x, "C"), params)
+    result._scalar = not result.ndim and op != "index"
+    return result
+
+
+def converted(x: Tensor, order: str, dtype: DType | None = None) -> Tensor:
+    """A copy, with the layout that NumPy's `order` asks for, and perhaps another dtype."""
+    params = () if dtype is None or dtype == x.dtype else (("dtype", name_of(dtype)),)
+    op, axes = "astype" if params else "copy", axis_order.for_copy(order, x._spec, x._layout)
+    if axis_order.changes_anything(axes, x.shape):
+        result = views.restored(apply(op, (views.permuted(x, axes),), params, arranged=True), axes)
+    else:
+        result = apply(op, (x,), params, arranged=True)
+    result._scalar = x._scalar
+    return views.doubt(result) if order in "AK" and x._storage.unlike_numpy else result
+
+
+def as_tensor(x: Any, beside: Any = None) -> Tensor:
+    """`x`; if it is not a tensor, uploaded to the device of `beside` or else to the current one."""
+    return x if type(x) is Tensor else from_host(x, None, _device_among((x, beside)))
+
+
+def as_tensors(*operands: Any) -> list[Tensor]:
+    """The operands, with those that are not tensors uploaded to where the first tensor is."""
+    beside = next((x for x in operands if type(x) is Tensor), None)
+    return [as_tensor(x, beside) for x in operands]
+
+
+def finished(x: Tensor) -> Tensor:
+    """A function's result, which it has put together by writes.
+
+    A failed write only marks its target, whose contents can be read once the failure is raised.
+    A copy has the failure for good, and moves no data.
+    """
+    return converted(x, "K")
+
+
+def mixed(op: str, one: Device, other: Device) -> DeviceError:
+    if one.session is not other.session:
+        return DeviceError(
+            f"{op}: the tensors belong to different sessions ({one.session.url} and "
+            f"{other.session.url}); move one with asarray(t.numpy(), device=other.device)"
+        )
+    return DeviceError(
+        f"{op}: the tensors are on different devices, {one} and {other}; move one with to()"
+    )
+
+
+def leading(x: Any) -> Any:
+    """The first element of nested lists; anything else is its own."""
+    while isinstance(x, list | tuple) and x:
+        x = x[0]
+    return x
+
+
+def _device_among(operands: Sequence[Any]) -> Device:
+    """That of the first tensor, or of one that leads a list; with none, the current device."""
+    for x in map(leading, operands):
+        if type(x) is Tensor:
+            return x._device
+    return connections.resolve_device(None)
+
+
+def _adopt(
+    op: str, operands: Sequence[Any], device: Device | None, out: Tensor | None
+) -> list[Any]:
+    """The operands, with the arrays and lists among them uploaded to where the tensors are."""
+    device = device or _device_among((*operands, out))
+    adopted = []
+    for x in operands:
+        if type(x) is np.ndarray and not x.ndim and x.dtype.type in SCALAR_SPECS:
+            x = x[()]
+        if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
+            x = from_host(x, None, device, op)
+        adopted.append(x)
+    return adopted
+
+
+def from_host(
+    data: Any, dtype: DType | None, device: Device, op: str = "asarray", order: str = "K"
+) -> Tensor:
+    """`uploads.from_memory`, except that tensors within `data` stay on the server."""
+    if isinstance(data, Flattened):
+        made = views.alias("reshape", converted(data.base, "C"), (("shape", -1),))
+    elif holds_tensor(data):
+        # The tensors among them need not come back to be joined.
+        rows = [x if type(x) is Tensor else from_host(x, dtype, device, op) for x in data]
+        made = set_scalar(apply("stack", rows, device=device, arranged=True), False)
+    else:
+        return uploads.from_memory(op, data, dtype, device, order)
+    if order == "F" or not (dtype is None or dtype == made.dtype):
+        return converted(made, "F" if order == "F" else "C", dtype)
+    return made
+
+
+def holds_tensor(data: Any, depth: int = MAX_RANK) -> bool:
+    """Whether `data` is a list, perhaps of lists, with a tensor in it."""
+    if not (depth and isinstance(data, list | tuple)):
+        return False
+    kinds = set(map(type, data))
+    nested = not kinds.isdisjoint((list, tuple))
+    return Tensor in kinds or (nested and any(holds_tensor(row, depth - 1) for row in data))
+
+
+def to(x: Tensor, device: Device | str, op: str = "to") -> Tensor:
+    if device is None:
+        raise ArgumentError(f"{op}: give a device, such as 'cpu'")
+    place = connections.resolve_device(device, x._device.session)
+    if place is live(op, x)._device:
+        return x
+    if place.session is not x._device.session:
+        raise mixed(op, x._device, place)
+    moved = apply(TRANSFER, (x,), device=place)
+    moved._scalar = x._scalar
+    return moved

@@ -1,0 +1,79 @@
+"""Records views, and keeps track of which layouts are known to be NumPy's."""
+
+from typing import Any
+
+from fartensor._core import axis_order, hooks
+from fartensor._core.axis_order import Axes
+from fartensor._core.prepare import prepare_view
+from fartensor._core.tensor import Storage, Tensor, family_of, live, new_tensor, strides_of
+from fartensor._link.sites import current_site
+from fartensor_protos.commands import Params
+from fartensor_protos.errors import UnsupportedError
+from fartensor_protos.ops.views import ELLIPSIS
+
+
+def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
+    """Queue an op that gives a view of `x`, or a copy where no view can have that shape."""
+    if not x._handle:
+        live(op, x)
+    device = x._device
+    call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
+    result = new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
+    device._link.put((call, current_site(), [x._handle, result._handle], b""))
+    family = x._family or family_of(x)
+    if layout is not None:
+        result._family = family
+    elif x._storage.unlike_numpy:
+        doubt(result)
+    if family.watch is not None:
+        hooks.observer.after_view(op, x, params, result)
+    return result
+
+
+def is_view(value: object, x: Tensor, op: str, params: Params) -> bool:
+    """Whether `value` is already what `alias` would give."""
+    if type(value) is not Tensor or not (value._family is x._family is not None and x._handle):
+        return False
+    _, spec, layout = prepare_view(x._device, op, params, x._spec, x._layout)
+    return (spec, layout) == (value._spec, value._layout)
+
+
+def doubt(x: Tensor) -> Tensor:
+    """Note that NumPy might lay out this new tensor differently."""
+    x._storage.unlike_numpy = has_order(x)
+    return x
+
+
+def doubt_unless_plain(x: Tensor, *operands: Tensor) -> Tensor:
+    """For a function whose result is row-major in NumPy too, if all its operands are."""
+    for operand in operands:
+        if operand._storage.unlike_numpy or axis_order.is_permuted(strides_of(operand)):
+            return doubt(x)
+    return x
+
+
+def check_known(op: str, x: Tensor, order: str) -> None:
+    """Refuse an `order` that would make values depend on a layout which may not be NumPy's."""
+    if x._storage.unlike_numpy and has_order(x):
+        raise UnsupportedError(
+            f"{op}: order={order!r} follows the layout in memory, and NumPy may lay out this "
+            "result differently; say 'C' or 'F'"
+        )
+
+
+def restored(x: Tensor, order: Axes) -> Tensor:
+    """A view of `x`, whose axes are in this order, with them back in their own."""
+    return alias("permute_dims", x, (("axes", axis_order.inverse(order)),))
+
+
+def permuted(x: Any, order: Axes) -> Any:
+    """An operand, as it broadcasts to a result whose axes are in this order."""
+    if type(x) is not Tensor or not x.ndim:
+        return x
+    if x.ndim < len(order):
+        x = alias("index", x, (("key", (*[None] * (len(order) - x.ndim), ELLIPSIS)),))
+    return alias("permute_dims", x, (("axes", order),))
+
+
+def has_order(x: Tensor) -> bool:
+    return sum(length > 1 for length in x.shape) > 1

@@ -1,0 +1,1 @@
+"""What NumPy, the Array API standard and other libraries ask of a tensor."""

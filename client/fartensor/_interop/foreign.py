@@ -1,0 +1,52 @@
+"""Operands that are neither tensors, numbers, lists nor plain NumPy arrays."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from fartensor._core import recorder
+from fartensor._core.tensor import Tensor
+from fartensor._numpy import creation, flat
+
+
+def operate(op: str, x: Tensor, other: Any, reflected: bool = False) -> Any:
+    """`x op other`, if NumPy would make an array of numbers of `other`; else `NotImplemented`."""
+    if _has_own_operators(other) or (operand := _as_numbers(other)) is None:
+        return NotImplemented
+    return recorder.apply(op, (operand, x) if reflected else (x, operand))
+
+
+def compare(op: str, x: Tensor, other: Any) -> Any:
+    """`==` or `!=`. Given `NotImplemented`, Python would compare identities, and say nothing."""
+    method = "__eq__" if op == "equal" else "__ne__"
+    theirs = getattr(type(other), method)
+    if _has_own_operators(other) and (answer := theirs(other, x)) is not NotImplemented:
+        return answer
+    if (operand := _as_numbers(other)) is not None:
+        return recorder.apply(op, (x, operand))
+    held = np.asarray(other)
+    if not held.ndim and (held.dtype != object or _compares_by_identity(other)):
+        return creation.full_like(x, op != "equal", bool)  # Text, None and the like.
+    # Only Python can compare such objects as fractions.
+    return recorder.as_tensor(getattr(x.detach().numpy(), method)(held), beside=x)
+
+
+def _has_own_operators(other: Any) -> bool:
+    """Whether NumPy would leave the operator to it, as to a pandas Series."""
+    return any(hasattr(type(other), name) for name in ("__array_ufunc__", "__array_priority__"))
+
+
+def _compares_by_identity(other: object) -> bool:
+    return other is None or not any("__eq__" in vars(kind) for kind in type(other).__mro__[:-1])
+
+
+def _as_numbers(other: Any) -> Any:
+    if isinstance(other, flat.Flat):
+        return other.base.reshape(-1)
+    if isinstance(other, deque):
+        return list(other)  # Any tensors in it need not be downloaded.
+    array = np.asarray(other)
+    return array if array.dtype.kind in "buifc" else None

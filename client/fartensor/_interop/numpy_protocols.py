@@ -1,0 +1,119 @@
+"""NumPy's functions and ufuncs, called with a tensor, run on the server.
+
+This is also how an array on the left of an operator, or of `+=`, finds a tensor on the right.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fartensor._autograd.trees import leaves_of
+from fartensor._core import hooks, recorder
+from fartensor._core.tensor import Tensor
+from fartensor._numpy.datatypes import iscomplexobj
+from fartensor._numpy.on_host import downloaded
+from fartensor._numpy.outputs import deliver, write_back
+from fartensor_protos.errors import UnsupportedError
+
+_MODULES = {
+    "numpy": "fartensor",
+    "numpy.fft": "fartensor.fft",
+    "numpy.linalg": "fartensor.linalg",
+    "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
+}
+# NumPy's names for leading operands, which here have other names or none.
+_OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A", "dst"})
+# These write into their first argument.
+_WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    function = _ours("fartensor", name)
+    if method != "__call__":
+        name, function = f"{name}.{method}", getattr(function, method, None)
+    if out := options.pop("out", None):
+        options["out"] = out[0] if len(out) == 1 else out
+    target = inputs[0] if method == "at" else options.get("out")
+    if isinstance(target, np.ndarray):
+        # The result is wanted here, so the tensors come to it.
+        if target.dtype.kind not in "biu":
+            hooks.observer.check_exportable(f"numpy.{name}", inputs)
+        return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
+    title = f"numpy.{name}" if hasattr(np, ufunc.__name__) else f"the ufunc {name}"
+    return _call(title, function, inputs, options)
+
+
+def call_function(
+    function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
+        return NotImplemented
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    if kwargs.keys() & _OPERAND_NAMES:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        args, kwargs = bound.args, bound.kwargs
+    title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
+    if name in _WRITERS and isinstance(args[0], np.ndarray):
+        hooks.observer.check_exportable(title, (args, kwargs))
+        return function(*downloaded(args), **downloaded(kwargs))
+    if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
+        return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
+    if ours is not None and isinstance(out := kwargs.get("out"), np.ndarray):
+        write_back(title, _into_copy(title, ours, args, kwargs), out)
+        return out
+    result = _call(title, ours, args, kwargs)
+    if name in ("linalg.eig", "linalg.eigvals") and not iscomplexobj(args[0]):
+        return _real_if_possible(result)
+    return result
+
+
+def _into_copy(
+    title: str, ours: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Tensor:
+    """The call, with an upload of `out`: its dtype, and what `where` leaves of it, both count."""
+    beside = next((x for x in leaves_of((args, kwargs)) if isinstance(x, Tensor)), None)
+    target = recorder.as_tensor(kwargs["out"], beside)
+    if "out" in inspect.signature(ours).parameters:
+        _call(title, ours, args, kwargs | {"out": target})
+        return target
+    return deliver(title, _call(title, ours, args, kwargs | {"out": None}), target)
+
+
+def _real_if_possible(result: Any) -> Any:
+    """The standard's eigenvalues are complex, but NumPy's are real if all can be. That waits."""
+    if isinstance(result, Tensor):
+        return result if result.imag.any() else result.real.copy()
+    return result if result[0].imag.any() else result._make(x.real.copy() for x in result)
+
+
+def _ours(module: str | None, name: str) -> Any:
+    namespace = sys.modules.get(module or "")
+    return getattr(namespace, name) if namespace and name in namespace.__all__ else None
+
+
+def _call(
+    name: str, function: Callable[..., Any] | None, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if function is None:
+        raise UnsupportedError(f"{name} cannot run on the server; call it on t.numpy() instead")
+    # These ask for what is done anyway.
+    given = {
+        k: x
+        for k, x in kwargs.items()
+        if k != "subok" and not (k in ("out", "dtype") and x is None)
+    }
+    try:
+        return function(*args, **given)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **given)
+        except TypeError as mismatch:
+            raise UnsupportedError(
+                f"{name} cannot run on the server with these arguments ({mismatch}); "
+                "call it on t.numpy() instead"
+            ) from None
+        raise

@@ -1,0 +1,47 @@
+"""What has left the queue, and may have to be sent again on a new connection. It does no I/O."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fartensor._link.ticket import Ticket
+from fartensor_protos.commands import Command
+
+
+class Sent(NamedTuple):
+    sequence: int
+    commands: Sequence[Command]
+    """Not their encoding, which for an upload would be a copy of the data."""
+    ticket: Ticket | None
+
+
+class Backlog:
+    """Batches by number. One thread adds to it, while another confirms."""
+
+    def __init__(self) -> None:
+        self.confirmed = 0
+        """The replies to all batches up to this one have come in whole."""
+        self._batches: deque[Sent] = deque()
+        self._last = 0
+
+    def add(self, commands: Sequence[Command], ticket: Ticket | None) -> Sent:
+        self._last += 1
+        sent = Sent(self._last, commands, ticket)
+        self._batches.append(sent)
+        return sent
+
+    def confirm(self, request_id: int) -> None:
+        """Forget the batch whose request has been answered, and so all before it."""
+        while self._batches:
+            self.confirmed, _, ticket = self._batches.popleft()
+            if ticket and ticket.request.id == request_id:
+                return
+
+    def unsettled(self, acknowledged: int) -> list[Sent]:
+        """What a server that has taken in all up to `acknowledged` has yet to run or to answer."""
+        self._batches = deque(
+            sent if sent.sequence > acknowledged else sent._replace(commands=())
+            for sent in self._batches
+            if sent.sequence > acknowledged or sent.ticket
+        )
+        return list(self._batches)

@@ -1,0 +1,193 @@
+"""The gRPC connection of one session, which is made anew whenever it is lost."""
+
+import random
+import threading
+import time
+from contextlib import suppress
+from itertools import count
+
+import grpc
+
+from fartensor._link.endpoint import Endpoint
+from fartensor._link.outbox import Outbox
+from fartensor_protos import codec, errors, rpc
+from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_protos.version import PROTOCOL, VERSION
+
+_OPEN_SECONDS, _LONGEST_OPEN_SECONDS = 6.0, 3600.0
+_BRIEF_SECONDS = 2.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
+# After giving up, it still tries this often, so that an idle session outlasts a long outage.
+_IDLE_RETRY_SECONDS = 20.0
+
+
+class Transport(Outbox):
+    """Opens a session, then carries the batches out and the replies back."""
+
+    def __init__(self, endpoint: Endpoint, reconnect: float) -> None:
+        super().__init__()
+        self.url = str(endpoint.address)
+        self._endpoint = endpoint
+        self._patience = reconnect
+        self._cancels = count(1)
+        self._last_cancel = 0
+        self._delivering = threading.Lock()
+        # A server that takes the connection and does not answer is in an op that holds the GIL.
+        seconds = min(max(reconnect, _OPEN_SECONDS), _LONGEST_OPEN_SECONDS)
+        self._channel, self.opened = self._open("", seconds)
+        # Ctrl-C in a thread that is reading a stream breaks the stream, so no user's thread does.
+        threading.Thread(target=self._run, name="fartensor-replies", daemon=True).start()
+
+    def cancel(self) -> None:
+        """Have the server drop all computation that has been queued so far.
+
+        That takes a call of its own, since the stream would bring it behind that very work.
+        """
+        number = self._last_cancel = next(self._cancels)
+        try:
+            self._send_cancel(self._channel)
+        finally:
+            with suppress(errors.Error):
+                self.request(pb.Request(end_cancel=number))
+
+    def can_resume(self) -> bool:
+        """Whether the server has the session, as far as one try can tell."""
+        try:
+            if not self.connected:
+                self._open(self.opened.session, _OPEN_SECONDS)[0].close()
+        except errors.Error:
+            return False
+        return True
+
+    def close(self) -> None:
+        """Have the server free the session. If it cannot be told, the lease will see to that."""
+        with (
+            suppress(errors.Error),
+            self._channel if self.connected else self._endpoint.channel() as c,
+        ):
+            self._call(c, "Close", pb.CloseRequest(session=self.opened.session), _BRIEF_SECONDS)
+
+    def _open(self, session: str, seconds: float) -> tuple[grpc.Channel, pb.OpenReply]:
+        channel = self._endpoint.channel()
+        hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION, session=session)
+        try:
+            return channel, codec.parse(pb.OpenReply, self._call(channel, "Open", hello, seconds))
+        except BaseException:
+            channel.close()
+            raise
+
+    def _send_cancel(self, channel: grpc.Channel) -> None:
+        """If this fails, so has the connection, and the next one sends it again."""
+        request = pb.CancelRequest(
+            session=self.opened.session, number=self._last_cancel, requests=self.abandoned()
+        )
+        with suppress(errors.Error):
+            self._call(channel, "Cancel", request, _BRIEF_SECONDS)
+
+    def _call(
+        self,
+        channel: grpc.Channel,
+        method: str,
+        message: pb.OpenRequest | pb.CancelRequest | pb.CloseRequest,
+        seconds: float,
+    ) -> bytes:
+        try:
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+            call = channel.unary_unary(f"/{rpc.SERVICE}/{method}")
+            return call(message.SerializeToString(), seconds, self._endpoint.metadata)
+        except grpc.RpcError as error:
+            raise self._endpoint.translate(error, seconds) from None
+        except ValueError:
+            raise errors.UnavailableError(f"the connection to {self.url} is closed") from None
+
+    def _run(self) -> None:
+        ended: errors.Error = errors.InternalError("the thread that receives replies has failed")
+        try:
+            acknowledged = 0
+            while self.error is None:
+                began = time.monotonic()
+                self._carry(acknowledged)
+                # A connection that is lost as soon as it is made must not make this spin.
+                time.sleep(max(began + _FIRST_PAUSE_SECONDS - time.monotonic(), 0))
+                acknowledged = self._reconnect()
+        except errors.Error as error:
+            ended = error
+        finally:
+            self.end(ended)
+
+    def _carry(self, acknowledged: int) -> None:
+        """Returns when the connection is lost. If the server refuses the session, it raises."""
+        live = True
+
+        def received(wire: bytes) -> bytes:
+            """As the deserializer, this saves the waiting thread one hand-over."""
+            with self._delivering:
+                if live:
+                    self._deliver(wire)
+            return b""
+
+        try:
+            run: grpc.StreamStreamMultiCallable[bytes, bytes]
+            run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._sent, received)
+            metadata = (*self._endpoint.metadata, (rpc.SESSION, self.opened.session))
+            for _ in run(self.batches(acknowledged), metadata=metadata):
+                pass
+        except grpc.RpcError as failure:
+            error = self._endpoint.translate(failure)
+            if not isinstance(error, errors.UnavailableError):
+                raise error from None
+        except ValueError:
+            pass  # The channel was closed before the stream began.
+        finally:
+            with self._delivering:
+                live = False
+            self.detach()
+            if self.error is None:  # Otherwise `close` has yet to use the channel.
+                self.connected = False
+                self._channel.close()
+
+    def _reconnect(self) -> int:
+        """Make a new channel, however long that takes. Gives the last batch that the server has."""
+        deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
+        while self.error is None:
+            seconds = min(max(deadline - time.monotonic(), _BRIEF_SECONDS), _OPEN_SECONDS)
+            try:
+                channel, reply = self._open(self.opened.session, seconds)
+            except errors.UnavailableError as error:
+                if time.monotonic() < deadline:
+                    time.sleep(
+                        min(pause * random.uniform(0.5, 1), deadline + 0.01 - time.monotonic())
+                    )
+                    pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                    continue
+                self.give_up(
+                    errors.UnavailableError(
+                        f"lost the connection to {self.url}, and {self._patience:g} s of trying "
+                        f"did not bring it back; the next call will try again ({error})"
+                    )
+                )
+                if self.await_use(_IDLE_RETRY_SECONDS if self._patience else None):
+                    deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
+                continue
+            self._channel, self.connected = channel, True
+            self.reconnects += 1
+            if self._last_cancel > reply.cancels_ended:
+                self._send_cancel(channel)
+            if self.error is not None:
+                channel.close()
+            return reply.acknowledged
+        return 0
+
+    def _sent(self, wire: bytes) -> bytes:
+        self.bytes_sent += len(wire)
+        return wire
+
+    def _deliver(self, wire: bytes) -> None:
+        self.bytes_received += len(wire)
+        try:
+            reply, data = codec.unframe(pb.Reply, wire)
+            if not reply.request:
+                raise errors.ProtocolError(f"a batch was refused: {reply.error.message}")
+            self.deliver(reply, data)
+        except errors.Error as error:
+            self.end(error)

@@ -1,0 +1,415 @@
+"""Functions that make tensors."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import islice
+from typing import Any, Literal, TypeAlias, cast, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor._core import (
+    axis_order,
+    connections,
+    dimensions,
+    dlpack,
+    hooks,
+    recorder,
+    uploads,
+    views,
+)
+from fartensor._core.axis_order import Axes, Order
+from fartensor._core.prepare import params_of, plain
+from fartensor._core.session import Device
+from fartensor._core.tensor import (
+    Flattened,
+    Operand,
+    ShapeLike,
+    Tensor,
+    handle_of,
+    is_scalar,
+    layout_of,
+    set_scalar,
+    spec_of,
+    storage_of,
+)
+from fartensor._numpy import datatypes, precision
+from fartensor_protos import dtypes
+from fartensor_protos.errors import ArgumentError
+from fartensor_protos.spec import Shape, is_row_major
+
+DeviceLike: TypeAlias = Device | str | None
+
+
+def asarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """A tensor with the values of an array, a nested list, a number or a tensor.
+
+    Data is uploaded, so later changes to it are not seen. Up to 1 MiB is copied into the queue.
+    More is streamed from the caller's memory, and the call returns once the server has it.
+    """
+    if isinstance(obj, Flattened):
+        obj = obj.base.reshape(-1)
+    if not isinstance(obj, Tensor):
+        if copy is False:
+            raise ArgumentError("asarray: data cannot reach the server without a copy")
+        wanted = None if dtype is None else dtypes.as_dtype(dtype)
+        place, letter = (
+            _place(device, recorder.leading(obj)),
+            axis_order.letter("asarray", order, "K"),
+        )
+        return recorder.from_host(uploads.plain(obj), wanted, place, order=letter)
+    wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
+    letter = axis_order.letter("asarray", order, "K")
+    if copy is False and wanted != obj.dtype:
+        raise ArgumentError(f"asarray: {obj.dtype} cannot become {wanted} without a copy")
+    if copy is False and _place(device, obj) is not obj.device:
+        raise ArgumentError(f"asarray: the tensor cannot leave {obj.device} without a copy")
+    if copy is False and letter in "CF" and not _lies_in(obj, letter):
+        raise ArgumentError(f"asarray: the tensor cannot take order {letter!r} without a copy")
+    if letter == "A" and not copy:
+        order = "K"
+    return convert("asarray", obj, wanted, order, bool(copy), device)
+
+
+def asanyarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`asarray`, except that a masked array or a matrix is refused, as it could not stay one."""
+    uploads.check_meaning("asanyarray", obj)
+    return asarray(obj, dtype, order, device=device, copy=copy)
+
+
+def array(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: Order | None = None,
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> Tensor:
+    """`asarray`, except that it copies a tensor. Leading axes are added to make up `ndmin`."""
+    x = asarray(obj, dtype, order, device=device, copy=copy)
+    return x[(*[None] * (ndmin - x.ndim), ...)] if x.ndim < ndmin or is_scalar(x) else x
+
+
+def copy(x: Operand, /, order: Order | None = None) -> Tensor:
+    """A copy, made on the server."""
+    return array(x, order=order)
+
+
+def fromiter(values: Iterable[Any], /, dtype: DTypeLike, count: int = -1) -> Tensor:
+    """A vector of the first `count` values, or of all."""
+    taken = list(islice(values, None if count < 0 else count))
+    if len(taken) < count:
+        raise ArgumentError(f"fromiter: count is {count}, but there are only {len(taken)} values")
+    return asarray(taken, dtype)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
+    """A tensor with the values of any library's array that has `__dlpack__`."""
+    if isinstance(x, Tensor):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise BufferError("from_dlpack: data cannot reach the server without a copy")
+    return asarray(dlpack.to_array(x), device=device)
+
+
+def astype(
+    x: Operand, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
+) -> Tensor:
+    """`x` converted to `dtype`. With `copy=False`, a tensor that needs no change is returned."""
+    x = x if isinstance(x, Tensor) else asanyarray(x, device=device)
+    return convert("astype", x, dtype, "K", copy, device)
+
+
+def convert(
+    op: str, x: Tensor, dtype: DTypeLike, order: Order | None, copy: bool, device: DeviceLike
+) -> Tensor:
+    """`x` with this dtype, layout and device. Unless `copy`, that may be `x` itself."""
+    wanted, place, letter = (
+        dtypes.as_dtype(dtype),
+        _place(device, x),
+        axis_order.letter(op, order, "K"),
+    )
+    if place is not x.device:
+        if x.dtype not in place.dtypes:
+            x = astype(x, wanted, copy=False)
+        return convert(op, recorder.to(x, place, op), wanted, order, False, None)
+    if wanted != x.dtype:
+        return recorder.converted(x, letter, wanted)
+    if copy or not handle_of(x) or not _lies_in(x, letter):
+        return recorder.converted(x, letter)
+    return x
+
+
+def _lies_in(x: Tensor, order: str) -> bool:
+    return (
+        order == "K"
+        or (order != "F" and is_row_major(spec_of(x), layout_of(x)))
+        or (order != "C" and axis_order.is_column_major(spec_of(x), layout_of(x)))
+    )
+
+
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """A tensor of zeros, float64 by default."""
+    return _new("zeros", lambda s: _create("zeros", (), device, shape=s, dtype=dtype), shape, order)
+
+
+def empty(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """A tensor to be filled. It holds zeros, never what another session left in the memory."""
+    return zeros(shape, dtype, order, device=device)
+
+
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """A tensor of ones, float64 by default."""
+    return full(shape, 1.0 if dtype is None else 1, dtype, order, device=device)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Operand,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """A tensor filled with `fill_value`, and by default of its dtype."""
+    if dtype is None and type(fill_value) is int and fill_value >= 1 << 63:
+        dtype = dtypes.UINT64
+    fill = uploads.plain(fill_value)
+    if order is not None and datatypes.ndim(fill):
+        letter = axis_order.letter("full", order, "C", "CF")
+        return asarray(full(shape, fill, dtype, device=device), order=cast(Order, letter))
+    return _new(
+        "full", lambda s: _create("full", (fill,), device, shape=s, dtype=dtype), shape, order
+    )
+
+
+def zeros_like(
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Tensor:
+    """Zeros with, by default, the shape, dtype and device of `x`."""
+    return _like("zeros_like", zeros, x, dtype, order, shape, device)
+
+
+def empty_like(
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Tensor:
+    """`empty` with, by default, the shape, dtype and device of `x`."""
+    return zeros_like(x, dtype, order, shape=shape, device=device)
+
+
+def ones_like(
+    x: Operand,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Tensor:
+    """Ones with, by default, the shape, dtype and device of `x`."""
+    return full_like(x, 1, dtype, order, shape=shape, device=device)
+
+
+def full_like(
+    x: Operand,
+    /,
+    fill_value: Operand,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Tensor:
+    """`fill_value` with, by default, the shape, dtype and device of `x`."""
+    if datatypes.ndim(fill_value):
+        blank = zeros_like(x, dtype, order, shape=shape, device=device)
+        return recorder.finished(blank.copy_(fill_value))
+    return _like("full_like", partial(full, fill_value=fill_value), x, dtype, order, shape, device)
+
+
+def _like(
+    op: str,
+    make: Callable[..., Tensor],
+    x: Operand,
+    dtype: DTypeLike | None,
+    order: Order | None,
+    shape: ShapeLike | None,
+    device: DeviceLike,
+) -> Tensor:
+    """What `make` gives for the shape, dtype and device that `x` suggests, laid out like it."""
+    x, letter = recorder.as_tensor(x), axis_order.letter(op, order, "K")
+    lengths = x.shape if shape is None else dimensions.integers(op, "shape", shape)
+    axes = axis_order.for_copy(letter, spec_of(x), layout_of(x))
+    if len(lengths) != x.ndim:
+        by_columns = letter == "F" or (letter == "A" and list(axes) != sorted(axes))
+        axes = tuple(range(len(lengths)))[:: -1 if by_columns else 1]
+    options = {"dtype": x.dtype if dtype is None else dtype, "device": _place(device, x)}
+    result = _laid_out(partial(make, **options), lengths, axes)
+    return views.doubt(result) if letter in "AK" and storage_of(x).unlike_numpy else result
+
+
+def _new(op: str, make: Callable[[Any], Tensor], shape: ShapeLike, order: Order | None) -> Tensor:
+    if axis_order.letter(op, order, "C", "CF") == "C":
+        return make(shape)
+    lengths = dimensions.integers(op, "shape", shape)
+    return _laid_out(make, lengths, tuple(reversed(range(len(lengths)))))
+
+
+def _laid_out(make: Callable[[Any], Tensor], shape: Shape, axes: Axes) -> Tensor:
+    """A tensor of `shape` whose axes lie in this order. `make` gives a row-major one of any."""
+    if not axis_order.changes_anything(axes, shape):
+        return make(shape)
+    return views.restored(make(tuple([shape[axis] for axis in axes])), axes)
+
+
+def arange(
+    start: float = 0,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """Values from `start` up to, but not including, `stop`. With one argument, that is `stop`."""
+    given = (0, start, step) if stop is None else (start, stop, step)
+    with hooks.observer.paused():
+        first, end, stride = map(plain, given, ("start", "stop", "step"))
+    device = _place(device)
+    if dtype is None:
+        # Settled here because 1 == 1.0, so that the two would share a cached answer.
+        whole = float not in (type(first), type(end), type(stride))
+        dtype = dtypes.narrowed(dtypes.INT64 if whole else dtypes.FLOAT64, device.dtypes)
+    values = _create("arange", (), device, start=first, stop=end, step=stride, dtype=dtype)
+    return hooks.observer.after_function("arange", given[::2], values)
+
+
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = ...,
+    endpoint: bool = ...,
+    *,
+    dtype: DTypeLike | None = ...,
+    device: DeviceLike = ...,
+) -> Tensor: ...
+@overload
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = ...,
+    endpoint: bool = ...,
+    *,
+    retstep: Literal[True],
+    dtype: DTypeLike | None = ...,
+    device: DeviceLike = ...,
+) -> tuple[Tensor, Tensor]: ...
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
+    values = _create("linspace", (start, stop), device, num=num, endpoint=endpoint, dtype=dtype)
+    if not retstep:
+        return values
+    span = precision.as_floating(recorder.apply("subtract", (stop, start), device=values.device))
+    return values, span / (num - endpoint if num > endpoint else np.nan)
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Tensor:
+    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
+    return _create("eye", (), device, n_rows=N, n_cols=M, k=_diagonal(k), dtype=dtype)
+
+
+def tril(x: Operand, /, k: int = 0) -> Tensor:
+    """The matrices of `x`, with zeros above diagonal `k`."""
+    return recorder.apply("tril", (x,), params_of(k=_diagonal(k)))
+
+
+def triu(x: Operand, /, k: int = 0) -> Tensor:
+    """The matrices of `x`, with zeros below diagonal `k`."""
+    return recorder.apply("triu", (x,), params_of(k=_diagonal(k)))
+
+
+def _diagonal(k: int) -> int:
+    """All diagonals outside a matrix are alike, so one past 64 bits need not be refused."""
+    return max(-sys.maxsize, min(k, sys.maxsize)) if type(k) is int else k
+
+
+def _create(op: str, operands: tuple[Any, ...], device: DeviceLike, **params: object) -> Tensor:
+    result = recorder.apply(op, operands, params_of(**params), _place(device, *operands))
+    return set_scalar(result, False)
+
+
+def _place(device: DeviceLike, *beside: object) -> Device:
+    """The device asked for; by default that of the first tensor in `beside`, or the current one."""
+    for x in beside:
+        if isinstance(x, Tensor):
+            return connections.resolve_device(
+                x.device if device is None else device, x.device.session
+            )
+    return connections.resolve_device(device)

@@ -1,0 +1,173 @@
+"""Questions about dtypes and shapes. None of them waits."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor._core import connections, dimensions, recorder
+from fartensor._core.compact import compact_dtype
+from fartensor._core.prepare import SCALAR_SPECS
+from fartensor._core.tensor import Axis, Operand, Tensor, is_scalar, layout_of, spec_of, storage_of
+from fartensor_protos import dtypes
+from fartensor_protos.dtypes import BFLOAT16, DType, as_dtype
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
+from fartensor_protos.ops.arguments import common_dtype
+from fartensor_protos.spec import Spec, contiguous, extent
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo:
+    """The limits of a floating dtype, as Python numbers. Other attributes are NumPy's."""
+
+    def __init__(self, dtype: DType) -> None:
+        limits: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+        self._limits = limits
+        self.dtype: DType = dtype
+        self.bits: int = limits.bits
+        self.eps = float(limits.eps)
+        self.max = float(limits.max)
+        self.min = float(limits.min)
+        self.smallest_normal = self.tiny = float(limits.tiny)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_limits"), name)
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
+    """The limits of a floating dtype; for a complex one, those of its parts."""
+    dtype = _dtype_of(type)
+    if dtypes.kind(dtype) not in "fc":
+        raise ArgumentError(f"finfo: {dtype} is not a floating dtype")
+    return FloatInfo(dtypes.real_part(dtype))
+
+
+def iinfo(type: DTypeLike | Tensor, /) -> np.iinfo[Any]:
+    """The limits of an integer dtype."""
+    dtype = _dtype_of(type)
+    if dtype.kind not in "iu":
+        raise ArgumentError(f"iinfo: {dtype} is not an integer dtype")
+    return np.iinfo(dtype)
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> bool:
+    """Whether `dtype` is of a kind, such as "integral" or "real floating", or is that dtype.
+
+    `kind` may be a tuple of those.
+    """
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if not isinstance(kind, str):
+        return bool(np.dtype(dtype) == np.dtype(kind))
+    if kind not in _KINDS:
+        raise ArgumentError(f"isdtype: kind {quote(kind)} is not one of {', '.join(_KINDS)}")
+    return dtypes.kind(np.dtype(dtype)) in _KINDS[kind]
+
+
+def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> bool:
+    """NumPy's `issubdtype`, for which bfloat16 is `floating`."""
+    abstract = kind in (np.floating, np.inexact, np.number)
+    return bool((abstract and dtype == BFLOAT16) or np.issubdtype(dtype, kind))
+
+
+def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
+    """The dtype of arithmetic on these, by the `promotion` of their session or the current."""
+    if not arrays_and_dtypes:
+        raise ArgumentError("result_type: give at least one tensor, dtype or number")
+    specs = [SCALAR_SPECS.get(type(x)) or Spec((), _dtype_of(x)) for x in arrays_and_dtypes]
+    device = next((x.device for x in arrays_and_dtypes if isinstance(x, Tensor)), None)
+    session = device.session if device else connections.existing_session()
+    compact = session is not None and session.promotion == "compact"
+    dtype = compact_dtype(specs) if compact else common_dtype(specs)
+    return dtypes.narrowed(dtype, device.dtypes) if device else dtype
+
+
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
+    """`result_type` of two dtypes."""
+    return result_type(as_dtype(type1), as_dtype(type2))
+
+
+def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe") -> bool:
+    """Whether the one dtype converts to the other under NumPy's rule `casting`."""
+    source, target = _dtype_of(from_), as_dtype(to)
+    if casting == "safe":
+        return bool(dtypes.promote((source, target)) == target)
+    return (
+        dtypes.can_hold(target, source)
+        if casting == "same_kind"
+        else np.can_cast(source, target, casting)
+    )
+
+
+def shape(x: Operand, /) -> tuple[int, ...]:
+    """The shape of a tensor, or of anything that could become one."""
+    if isinstance(x, list | tuple) and recorder.holds_tensor(x):
+        first, *others = map(shape, x)
+        if different := [other for other in others if other != first]:
+            raise ShapeError(f"shape: the rows have shapes {first} and {different[0]}")
+        return (len(x), *first)
+    return x.shape if isinstance(x, Tensor) else np.shape(x)
+
+
+def ndim(x: Operand, /) -> int:
+    """The number of axes."""
+    return len(shape(x))
+
+
+def size(x: Operand, /, axis: Axis = None) -> int:
+    """The number of elements, or the number along some axes."""
+    lengths = shape(x)
+    return prod(lengths[i] for i in dimensions.axes_of("size", axis, len(lengths)))
+
+
+def isscalar(x: object, /) -> bool:
+    """Whether `x` is a number, or a computed 0-d result, which acts as one."""
+    return is_scalar(x) if isinstance(x, Tensor) else np.isscalar(x)
+
+
+def may_share_memory(a: object, b: object, /) -> bool:
+    """Whether two tensors are views of one storage, within the same span of it.
+
+    A read-only array may be the `numpy.asarray` of a tensor. Libraries ask so as to copy it.
+    """
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.may_share_memory(a, b)
+    for array, tensor in ((a, b), (b, a)):
+        if isinstance(array, np.ndarray) and isinstance(tensor, Tensor):
+            return not array.flags.writeable
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and storage_of(a) is storage_of(b)):
+        return False
+    one, other = (extent(spec_of(x), layout_of(x) or contiguous(spec_of(x))) for x in (a, b))
+    return max(one.start, other.start) < min(one.stop, other.stop)
+
+
+def iscomplexobj(x: Operand, /) -> bool:
+    """Whether the dtype is complex."""
+    return x.dtype.kind == "c" if isinstance(x, Tensor) else np.iscomplexobj(x)
+
+
+def isrealobj(x: Operand, /) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def _dtype_of(x: Any) -> DType:
+    if x is None:
+        raise DTypeError("None is not a dtype")
+    return as_dtype(x.dtype if isinstance(x, Tensor | np.ndarray | np.generic) else x)

@@ -1,0 +1,245 @@
+"""Grids of coordinates, index arrays, and matrices with a pattern."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fartensor._core import recorder
+from fartensor._core.dimensions import integers, resized
+from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._numpy import (
+    creation,
+    datatypes,
+    elementwise,
+    joining,
+    manipulation,
+    masks,
+    precision,
+)
+from fartensor._numpy.conditions import provided, values_of
+from fartensor._numpy.creation import DeviceLike
+from fartensor_protos.dtypes import as_dtype
+from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
+
+
+def meshgrid(
+    *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors. With "xy", the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {quote(indexing)}")
+    vectors = recorder.as_tensors(*arrays)
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    lines = [
+        x.reshape(resized((1,) * len(axes), axis, x.size))
+        for x, axis in zip(vectors, axes, strict=True)
+    ]
+    return tuple(
+        [
+            x.copy() if copy else x
+            for x in (lines if sparse else manipulation.broadcast_arrays(*lines))
+        ]
+    )
+
+
+def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
+    """Indices that select every combination of these, one vector for each axis."""
+    vectors = []
+    for x in recorder.as_tensors(*arrays):
+        if x.ndim != 1:
+            raise ShapeError(f"ix_: shape {x.shape} is not that of a vector")
+        x = x if x.size else x.astype(precision.index_dtype(x))  # `[]` would be floats.
+        vectors.append(masks.flatnonzero(x) if x.dtype == bool else x)
+    return meshgrid(*vectors, indexing="ij", sparse=True)
+
+
+def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
+    """For each axis of a shape, every element's index along it."""
+    lengths = integers("indices", "dimensions", dimensions)
+    if min(lengths, default=0) < 0:
+        raise ShapeError(f"indices: shape {lengths} has a negative length")
+    grids = meshgrid(
+        *[creation.arange(n, dtype=dtype) for n in lengths], indexing="ij", sparse=sparse
+    )
+    return grids if sparse else joining.stack(grids)
+
+
+def fromfunction(
+    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float
+) -> Any:
+    """`function(*indices(shape))`."""
+    return function(*indices(shape, dtype))
+
+
+def _line(key: slice) -> Tensor:
+    """`start:stop:step` as a range; or, with an imaginary step, as that many points."""
+    start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
+    if isinstance(step, complex):
+        return creation.linspace(start, key.stop, int(abs(step)))
+    return creation.arange(start, key.stop, step)
+
+
+class _Grid:
+    def __init__(self, *, sparse: bool) -> None:
+        self._sparse = sparse
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        if isinstance(key, slice):
+            return _line(key)
+        lines = [_line(part) for part in key]
+        dtype = np.result_type(*[line.dtype for line in lines])
+        grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=self._sparse)
+        return grids if self._sparse else joining.stack(grids)
+
+
+class _Joiner:
+    def __init__(self, *, columns: bool) -> None:
+        self._columns = columns
+
+    def __getitem__(self, key: Any) -> Tensor:
+        items = [
+            _line(x) if isinstance(x, slice) else x
+            for x in (key if isinstance(key, tuple) else [key])
+        ]
+        if any(isinstance(x, str) for x in items):
+            raise UnsupportedError("r_ and c_ take no directives; use concat or stack")
+        parts = recorder.as_tensors(*items)
+        # Python numbers adopt the dtype of the rest.
+        dtype = np.result_type(
+            *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
+        )
+        parts = [
+            creation.asarray(x, dtype, device=part.device) if type(x) is int else part
+            for x, part in zip(items, parts, strict=True)
+        ]
+        if self._columns:
+            return joining.concat(
+                [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
+            )
+        return joining.concat([manipulation.atleast_1d(x) for x in parts], dtype=dtype)
+
+
+mgrid = _Grid(sparse=False)
+"""`mgrid[0:2, 0:1:5j]` is the stack of the grids of those ranges."""
+ogrid = _Grid(sparse=True)
+"""Like `mgrid`, but each grid has length 1 along the other axes."""
+r_ = _Joiner(columns=False)
+"""`r_[a, 0, 1:4]` joins tensors, numbers and ranges along the first axis."""
+c_ = _Joiner(columns=True)
+"""`c_[a, b]` joins along the last axis, with each vector as a column."""
+
+
+def logspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Operand = 10.0,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`num` values from `base ** start` to `base ** stop`, evenly spaced in their logarithms."""
+    exponents = creation.linspace(start, stop, num, endpoint)
+    # Several bases broadcast with `start` and `stop`, behind the axis of the values.
+    added = max(datatypes.ndim(base) - exponents.ndim + 1, 0)
+    values = elementwise.pow(base, exponents[:, *[None] * added])
+    return values if dtype is None else values.astype(dtype)
+
+
+def geomspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`num` values from `start` to `stop`, each a constant multiple of the one before."""
+    first, last = map(precision.as_double, recorder.as_tensors(start, stop))
+    zero = ArgumentError("geomspace: a geometric sequence cannot start or stop at zero")
+    first = provided(values_of(start, first) != 0, first, zero)
+    first = provided(values_of(stop, last) != 0, first, zero)
+    if dtype is not None and as_dtype(dtype).kind == "c":  # It may have to go around zero.
+        first, last = first + 0j, last + 0j
+    sign = elementwise.sign(first)
+    low, high = (elementwise.log10(x / sign) for x in (first, last))
+    values = sign * logspace(low, high, num, endpoint)
+    values[:1] = first
+    if endpoint and num > 1:
+        values[-1] = last
+    return values if dtype is None else values.astype(dtype)
+
+
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+    """The identity matrix."""
+    return creation.eye(n, dtype=dtype, device=device)
+
+
+def diag(v: Operand, /, k: int = 0) -> Tensor:
+    """A view of diagonal `k` of a matrix; or the matrix that has a vector as that diagonal."""
+    v = recorder.as_tensor(v)
+    if v.ndim == 2:
+        return v.diagonal(k)
+    if v.ndim != 1:
+        raise ShapeError(f"diag: shape {v.shape} is that of neither a vector nor a matrix")
+    matrix = creation.zeros_like(v, shape=(len(v) + abs(k),) * 2)
+    matrix.diagonal(k)[...] = v
+    return recorder.finished(matrix)
+
+
+def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+    """A matrix with ones on and below diagonal `k`."""
+    return creation.tril(creation.ones((n, n if m is None else m), dtype), k)
+
+
+def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose `N` columns are the powers of a vector, by default highest first."""
+    x = recorder.as_tensor(x)
+    if x.ndim != 1:
+        raise ShapeError(f"vander: shape {x.shape} is not that of a vector")
+    if N is not None and integers("vander", "N", N) < (0,):
+        raise ShapeError(f"vander: N must not be negative, but is {N}")
+    powers = x[:, None] ** creation.arange(len(x) if N is None else N, device=x.device)
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """The indices on and below diagonal `k` of an `n` by `m` matrix. It waits."""
+    return masks.nonzero(tri(n, m, k, bool))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """The indices on and above diagonal `k` of an `n` by `m` matrix. It waits."""
+    return masks.nonzero(~tri(n, m, k - 1, bool))
+
+
+def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+    """`tril_indices` for the shape of a matrix, and on its device."""
+    return masks.nonzero(creation.tril(_ones_of_matrix("tril_indices_from", x), k))
+
+
+def triu_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+    """`triu_indices` for the shape of a matrix, and on its device."""
+    return masks.nonzero(creation.triu(_ones_of_matrix("triu_indices_from", x), k))
+
+
+def _ones_of_matrix(op: str, x: Tensor) -> Tensor:
+    if x.ndim != 2:
+        raise ShapeError(f"{op}: shape {x.shape} is not that of a matrix")
+    return creation.ones_like(x, bool)
+
+
+def diag_indices_from(x: Tensor, /) -> tuple[Tensor, ...]:
+    """`diag_indices` for the shape of a square matrix, and on its device."""
+    if x.ndim < 2 or len(set(x.shape)) > 1:
+        raise ShapeError(f"diag_indices_from: shape {x.shape} is not two or more equal lengths")
+    return (creation.arange(len(x), device=x.device),) * x.ndim
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
+    """The indices of the main diagonal."""
+    return (creation.arange(n),) * ndim

@@ -1,0 +1,114 @@
+"""`x[key]` and `x[key] = value`."""
+
+from typing import Any
+
+import numpy as np
+
+from fartensor._core import recorder, uploads, views
+from fartensor._core.prepare import SCALAR_SPECS
+from fartensor._core.recorder import to
+from fartensor._core.tensor import Tensor, layout_of, live, spec_of
+from fartensor._core.views import doubt
+from fartensor._numpy import keys
+from fartensor_protos import scalars
+from fartensor_protos.commands import Params
+from fartensor_protos.dtypes import name_of
+from fartensor_protos.errors import Error, ShapeError
+from fartensor_protos.ops import check_writable
+from fartensor_protos.ops.arguments import broadcasts_to
+from fartensor_protos.ops.views import ELLIPSIS
+
+
+def get(x: Tensor, key: Any) -> Tensor:
+    entries = keys.basic(key)
+    if entries is None:
+        view, axis, indices = keys.select(x, key, writing=False)
+        if not indices:
+            return view if view.ndim else view[()]
+        taken = recorder.apply("take", (view, *indices), (("axis", axis),))
+        return doubt(taken) if axis else taken  # NumPy puts the indexed axes outermost.
+    view = recorder.view("index", x, (("key", entries),))
+    # As in NumPy, an element is a value of its own, unless `...` asked for a 0-d view.
+    return view if view.ndim or ELLIPSIS in entries else recorder.apply("copy", (view,))
+
+
+def put(x: Tensor, key: Any, value: Any) -> None:
+    if layout := layout_of(x):  # One row of a broadcast repeats nothing, but is all the others.
+        check_writable("assign", spec_of(x), layout)
+    entries = keys.basic(key)
+    if entries is None:
+        scatter(x, key, value)
+        return
+    params: Params = (("key", entries),)
+    # `x[key] += 1` ends by assigning the view that it has just written to itself.
+    if not views.is_view(value, x, "index", params):
+        assign(views.alias("index", x, params), value)
+
+
+def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
+    """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
+    live(op, target)
+    value = _fitted(op, _held(op, value, target), target.shape)
+    try:
+        return recorder.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
+    except Error as error:
+        raise type(error)(str(error).replace("astype:", f"{op}:", 1)) from None
+
+
+def scatter(x: Tensor, key: Any, value: Any, combine: str | None = None) -> None:
+    """Assign through any key; or join each value to its element with the op `combine`."""
+    value = _held("assign", value, x)
+    if not combine and _put_where(x, key, value):
+        return
+    view, axis, indices = keys.select(x, key, writing=True)
+    if not indices:
+        assign(view, recorder.apply(combine, (view, value)) if combine else value)
+        return
+    rank = view.ndim - len(indices) + max(index.ndim for index in indices)
+    if type(value) is Tensor and value.ndim > rank and set(value.shape[: value.ndim - rank]) == {1}:
+        value = value.reshape(value.shape[value.ndim - rank :])
+    recorder.apply("put", (value, *indices), (("axis", axis), ("combine", combine)), out=view)
+
+
+def _put_where(x: Tensor, key: Any, value: Any) -> bool:
+    """Do `x[mask] = value` elementwise, with no wait, if each selected part gets the same."""
+    if type(key) is not Tensor or key.dtype != bool or key.shape != x.shape[: key.ndim]:
+        return False
+    rest = x.shape[key.ndim :]
+    if type(value) is Tensor:
+        if not broadcasts_to(value.shape, rest):
+            return False
+        value = value.astype(x.dtype, copy=False)
+    elif not isinstance(value, np.generic):
+        value = scalars.unpack(scalars.packer(x.dtype)(value), x.dtype)[()]
+    elif value.dtype != x.dtype:
+        return _put_where(x, key, recorder.from_host(value, None, x.device))
+    recorder.apply("where", (key[(..., *[None] * len(rest))], value, x), out=x)
+    return True
+
+
+def _held(op: str, value: Any, target: Tensor) -> Any:
+    """A value to assign, as a scalar or a tensor."""
+    if isinstance(value, np.generic) and target.dtype.kind == "i":
+        return value.item()  # NumPy checks its range, as it does a Python number's.
+    if type(value) is Tensor or type(value) in SCALAR_SPECS:
+        return value
+    return recorder.from_host(uploads.plain(value), target.dtype, target.device, op)
+
+
+def _fitted(op: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """A value that broadcasts to `shape`, once it has lost any leading axes of length 1."""
+    if type(value) is not Tensor:
+        return value
+    extra = max(value.ndim - len(shape), 0)
+    if not broadcasts_to(value.shape, (1,) * extra + shape):
+        raise ShapeError(f"{op}: cannot put a value of shape {value.shape} into shape {shape}")
+    return value.reshape(value.shape[extra:]) if extra else value
+
+
+def copy_into(x: Tensor, source: Any) -> None:
+    if isinstance(source, Tensor) and source.device is not x.device:
+        if source.dtype not in x.device.dtypes:
+            source = source.astype(x.dtype)
+        source = to(source, x.device, "copy_")
+    assign(x, source, "copy_")

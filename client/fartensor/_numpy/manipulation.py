@@ -1,0 +1,222 @@
+"""Functions that rearrange a tensor. Most give views."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from fartensor._core import axis_order, dimensions, recorder, views
+from fartensor._core.axis_order import Order
+from fartensor._core.prepare import params_of, prepare_view
+from fartensor._core.tensor import Axis, Operand, ShapeLike, Tensor, layout_of, spec_of, strides_of
+from fartensor._numpy import creation
+from fartensor_protos.errors import ArgumentError
+from fartensor_protos.ops import arguments
+from fartensor_protos.spec import is_row_major
+
+
+def reshape(
+    x: Operand, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
+) -> Tensor:
+    """The elements of `x` under another shape. One length may be -1.
+
+    They are read in row-major order, or with `order="F"` in column-major order. The result is a
+    view where the layout allows. `copy=True` always copies; `copy=False` raises rather than copy.
+    """
+    x = recorder.as_tensor(x)
+    if order != "C" and reads_by_columns("reshape", x, order, "CFA"):
+        return reshape(x.T, dimensions.integers("reshape", "shape", shape)[::-1], copy=copy).T
+    params = params_of(shape=shape)
+    if copy is not None:
+        _, spec, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
+        if layout is None and not copy:
+            raise ArgumentError(f"reshape: this view cannot take shape {spec.shape} without a copy")
+        if layout is not None and copy:
+            x = x.copy()
+    return recorder.view("reshape", x, params)
+
+
+def ravel(x: Operand, /, order: Order = "C") -> Tensor:
+    """The elements as a vector: a view if they lie side by side in that order, else a copy."""
+    x = _in_order("ravel", recorder.as_tensor(x), order)
+    return reshape(x, -1, copy=None if _is_row_major(x) else True)
+
+
+def reads_by_columns(op: str, x: Tensor, order: Order | None, allowed: str) -> bool:
+    """Whether `order` means column-major for `x`."""
+    letter = axis_order.letter(op, order, "C", allowed)
+    if letter != "A":
+        return letter == "F"
+    views.check_known(op, x, letter)
+    return axis_order.is_column_major(spec_of(x), layout_of(x)) and not _is_row_major(x)
+
+
+def _in_order(op: str, x: Tensor, order: Order | None) -> Tensor:
+    """A view whose row-major order is this `order` of `x`."""
+    if axis_order.letter(op, order, "C") != "K":
+        return x.T if reads_by_columns(op, x, order, "CFA") else x
+    views.check_known(op, x, "K")
+    return permute_dims(x, axis_order.for_results(x.ndim, strides_of(x)))
+
+
+def ascontiguousarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
+    """`x` if it is row-major, else a copy that is."""
+    tensor: Tensor = atleast_1d(creation.asarray(x, dtype))
+    return tensor if _is_row_major(tensor) else tensor.copy()
+
+
+def asfortranarray(x: Operand, /, dtype: DTypeLike | None = None) -> Tensor:
+    """A view of `x` if it is column-major, else a copy that is."""
+    return ascontiguousarray(creation.asarray(x, dtype).T).T
+
+
+def _is_row_major(x: Tensor) -> bool:
+    return is_row_major(spec_of(x), layout_of(x))
+
+
+def reinterpret(x: Tensor, /, dtype: DTypeLike | None = None) -> Tensor:
+    """A view of the same bytes as another dtype. The last axis makes up a difference in size."""
+    return recorder.view("reinterpret", x, params_of(dtype=x.dtype if dtype is None else dtype))
+
+
+def resize(x: Operand, /, new_shape: ShapeLike) -> Tensor:
+    """A tensor of this shape, filled with the elements of `x` over and over."""
+    x, shape = ravel(x), dimensions.integers("resize", "new_shape", new_shape)
+    if not x.size:
+        return creation.zeros_like(x, shape=shape)
+    return tile(x, -(-prod(shape) // x.size))[: prod(shape)].reshape(shape)
+
+
+def flatten(x: Operand, /, order: Order = "C") -> Tensor:
+    """A copy of the elements, as a vector."""
+    return reshape(_in_order("flatten", recorder.as_tensor(x), order), -1, copy=True)
+
+
+def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:
+    """A view with the axes in the given order, or reversed."""
+    return recorder.view("permute_dims", x, params_of(axes=axes))
+
+
+def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Tensor:
+    """A view with two axes swapped."""
+    x = recorder.as_tensor(x)
+    a, b = (dimensions.axis_of("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
+    return permute_dims(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+
+
+def moveaxis(x: Operand, source: ShapeLike, destination: ShapeLike) -> Tensor:
+    """A view with some axes moved, and the others in their order."""
+    x = recorder.as_tensor(x)
+    moved, places = (dimensions.axes_of("moveaxis", axes, x.ndim) for axes in (source, destination))
+    if len(moved) != len(places):
+        raise ArgumentError(f"moveaxis: {len(moved)} axes cannot go to {len(places)} places")
+    at = dict(zip(places, moved, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in moved)
+    return permute_dims(x, [at[place] if place in at else next(others) for place in range(x.ndim)])
+
+
+def expand_dims(x: Operand, /, axis: ShapeLike = 0) -> Tensor:
+    """A view with new axes of length 1 at these positions."""
+    return recorder.view("expand_dims", x, params_of(axis=axis))
+
+
+def squeeze(x: Operand, /, axis: Axis = None) -> Tensor:
+    """A view without these axes, which must have length 1; by default, without all such."""
+    return recorder.view("squeeze", x, params_of(axis=axis))
+
+
+def atleast_1d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least one axis. Several give a tuple."""
+    return _padded(arrays, [(None,)])
+
+
+def atleast_2d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least two axes: a vector becomes a row."""
+    return _padded(arrays, [(None, None), (None,)])
+
+
+def atleast_3d(*arrays: Operand) -> Any:
+    """Each operand as a view with at least three axes: a matrix gains a last one."""
+    return _padded(arrays, [(None, None, None), (None, ..., None), (..., None)])
+
+
+def _padded(arrays: Sequence[Operand], keys: list[Any]) -> Any:
+    results = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in recorder.as_tensors(*arrays)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def broadcast_to(x: Operand, /, shape: ShapeLike) -> Tensor:
+    """A view that repeats `x` to this shape. It takes no memory, and is read-only."""
+    return recorder.view("broadcast_to", x, params_of(shape=shape))
+
+
+def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
+    """The shape to which these broadcast."""
+    return arguments.broadcast(
+        *[dimensions.integers("broadcast_shapes", "shape", s) for s in shapes]
+    )
+
+
+def broadcast_arrays(*arrays: Operand) -> tuple[Tensor, ...]:
+    """Views of the operands, all of one shape."""
+    tensors = recorder.as_tensors(*arrays)
+    shape = broadcast_shapes(*[x.shape for x in tensors])
+    return tuple([broadcast_to(x, shape) for x in tensors])
+
+
+def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A view in which two axes are replaced by a last one, along a diagonal of theirs."""
+    return recorder.view("diagonal", x, params_of(offset=offset, axis1=axis1, axis2=axis2))
+
+
+def sliding_window_view(x: Operand, window_shape: ShapeLike, axis: Axis = None) -> Tensor:
+    """A read-only view of every window of this shape. The windows' axes come last."""
+    x, op = recorder.as_tensor(x), "sliding_window_view"
+    lengths = dimensions.integers(op, "window_shape", window_shape)
+    given = range(x.ndim) if axis is None else dimensions.integers(op, "axis", axis)
+    axes = [dimensions.axis_of(op, each, x.ndim) for each in given]
+    if len(lengths) != len(axes):
+        raise ArgumentError(f"{op}: a window of shape {lengths} does not suit {len(axes)} axes")
+    for length, along in zip(lengths, axes, strict=True):
+        x = recorder.view("sliding_window", x, params_of(length=length, axis=along))
+    return x
+
+
+def flip(x: Operand, /, axis: Axis = None) -> Tensor:
+    """A view with these axes reversed; by default, all."""
+    x = recorder.as_tensor(x)
+    axes = dimensions.axes_of("flip", axis, x.ndim)
+    return x[*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...]
+
+
+def flipud(x: Operand, /) -> Tensor:
+    """A view with the first axis reversed."""
+    return flip(x, 0)
+
+
+def fliplr(x: Operand, /) -> Tensor:
+    """A view with the second axis reversed."""
+    return flip(x, 1)
+
+
+def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+    """A view turned `k` times by a right angle, from the first of `axes` toward the second."""
+    x = recorder.as_tensor(x)
+    first, second = dimensions.axes_of("rot90", axes, x.ndim)
+    for _ in range(k % 4):
+        x = swapaxes(flip(x, second), first, second)
+    return x[...]
+
+
+def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
+    """`x` repeated, whole, this often along each axis."""
+    x, counts = recorder.as_tensor(x), dimensions.integers("tile", "reps", reps)
+    rank = max(x.ndim, len(counts))
+    pairs = list(zip(*[(1,) * (rank - len(s)) + s for s in (counts, x.shape)], strict=True))
+    spread = x.reshape([n for _, length in pairs for n in (1, length)])
+    spread = broadcast_to(spread, [n for pair in pairs for n in pair])
+    tiled = reshape(spread, [count * length for count, length in pairs], copy=True)
+    return views.doubt_unless_plain(tiled, x)

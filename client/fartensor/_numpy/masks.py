@@ -1,0 +1,64 @@
+"""From a mask to the positions or the values that it selects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import overload
+
+from fartensor._core import recorder
+from fartensor._core.tensor import Operand, Tensor, layout_of, spec_of, storage_of
+from fartensor_protos.errors import ArgumentError, ShapeError
+
+
+def flatnonzero(x: Operand, /) -> Tensor:
+    """The positions of the nonzero elements in the flattened tensor. It waits for their number."""
+    x = recorder.as_tensor(x)
+    # `x[mask] += 1` asks twice about one mask.
+    asked, storage = (storage_of(x).version, spec_of(x), layout_of(x)), storage_of(x)
+    known, count = storage.nonzero
+    if known != asked:
+        count = int(recorder.apply("count_nonzero", (x,)))
+        storage.nonzero = asked, count
+    return recorder.apply("flatnonzero", (x,), (("count", count),))
+
+
+def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
+    """The indices of the nonzero elements, as a tensor for each axis. It waits for their number."""
+    x = recorder.as_tensor(x)
+    if not x.ndim:
+        raise ShapeError("nonzero: a 0-d tensor has no indices")
+    return unravelled(flatnonzero(x), x.shape)
+
+
+@overload
+def where(condition: Operand, /) -> tuple[Tensor, ...]: ...
+
+
+@overload
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Tensor: ...
+
+
+def where(
+    condition: Operand, x1: Operand | None = None, x2: Operand | None = None, /
+) -> Tensor | tuple[Tensor, ...]:
+    """`x1` where `condition` is nonzero, and `x2` elsewhere. With neither, it is `nonzero`."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ArgumentError("where: give both x1 and x2, or neither")
+    return recorder.apply("where", (condition, x1, x2))
+
+
+def unravelled(flat: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
+    found = []
+    for length in shape[:0:-1]:
+        flat, index = divmod(flat, max(length, 1))
+        found.append(index)
+    return (flat, *found[::-1])
+
+
+def ravelled(indices: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+    flat = indices[0]
+    for index, length in zip(indices[1:], shape[1:], strict=True):
+        flat = flat * length + index
+    return flat

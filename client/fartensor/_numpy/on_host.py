@@ -1,0 +1,108 @@
+"""What only NumPy itself can do: text files, callbacks and small tables.
+
+Each of these runs on the client. Tensors are downloaded for it, and its arrays are uploaded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from fartensor._core import hooks, recorder, transfer, views
+from fartensor._core.tensor import Operand, Tensor, is_scalar
+
+
+def downloaded(x: Any) -> Any:
+    """`x`, with any tensor in it replaced by its values."""
+    if type(x) in (tuple, list):
+        return type(x)(map(downloaded, x))
+    if type(x) is dict:
+        return {key: downloaded(value) for key, value in x.items()}
+    if isinstance(x, Tensor):
+        return transfer.to_host(x)[()] if is_scalar(x) else transfer.to_host(x)
+    return x
+
+
+def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    given = [x for x in args if isinstance(x, Tensor)]
+    beside = given[0] if given else None
+    name = "vectorize" if isinstance(function, np.vectorize) else function.__name__
+
+    def uploaded(x: Any) -> Any:
+        if isinstance(x, tuple):
+            return tuple(map(uploaded, x))
+        if not (isinstance(x, np.ndarray) and x.dtype.kind in "biufc"):
+            return x
+        tensor = views.doubt_unless_plain(recorder.as_tensor(x, beside), *given)
+        return hooks.observer.after_function(name, (args, kwargs), tensor)
+
+    return uploaded(function(*downloaded(args), **downloaded(kwargs)))
+
+
+def loadtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.loadtxt`, as a tensor."""
+    return _through_numpy(np.loadtxt, fname, *args, **kwargs)
+
+
+def genfromtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.genfromtxt`, as a tensor if it is all numbers."""
+    return _through_numpy(np.genfromtxt, fname, *args, **kwargs)
+
+
+def savetxt(fname: Any, X: Operand, *args: Any, **kwargs: Any) -> None:
+    """`numpy.savetxt` of a tensor's values. It waits."""
+    _through_numpy(np.savetxt, fname, X, *args, **kwargs)
+
+
+def frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.frombuffer`, as a tensor, which is a copy."""
+    return _through_numpy(np.frombuffer, buffer, *args, **kwargs)
+
+
+def array2string(x: Operand, /, *args: Any, **kwargs: Any) -> str:
+    """`numpy.array2string` of a tensor's values. It waits."""
+    return np.array2string(np.asarray(downloaded(x)), *args, **kwargs)
+
+
+def ndenumerate(x: Operand, /) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each index, with its element as NumPy's scalar. It waits, once."""
+    return np.ndenumerate(np.asarray(x.numpy() if isinstance(x, Tensor) else x))
+
+
+def vectorize(function: Callable[..., Any], /, **options: Any) -> Callable[..., Any]:
+    """A function of tensors that calls `function` for each element, on the client. It waits."""
+    vectorized = np.vectorize(function, **options)
+    return wraps(function)(lambda *args, **kwargs: _through_numpy(vectorized, *args, **kwargs))
+
+
+def roots(p: Operand, /) -> Any:
+    """The roots of the polynomial with these coefficients, highest power first. It waits."""
+    return _through_numpy(np.roots, p)
+
+
+def bartlett(M: int) -> Tensor:
+    """The triangular window of `M` points."""
+    return recorder.as_tensor(np.bartlett(M))
+
+
+def blackman(M: int) -> Tensor:
+    """The Blackman window of `M` points."""
+    return recorder.as_tensor(np.blackman(M))
+
+
+def hamming(M: int) -> Tensor:
+    """The Hamming window of `M` points."""
+    return recorder.as_tensor(np.hamming(M))
+
+
+def hanning(M: int) -> Tensor:
+    """The Hann window of `M` points."""
+    return recorder.as_tensor(np.hanning(M))
+
+
+def kaiser(M: int, beta: float) -> Tensor:
+    """The Kaiser window of `M` points."""
+    return recorder.as_tensor(np.kaiser(M, beta))

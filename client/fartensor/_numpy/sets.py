@@ -1,0 +1,123 @@
+"""Tensors as sets. All but `isin` wait, since the shape of their result depends on data."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple
+
+from fartensor._core import dimensions, recorder
+from fartensor._core.tensor import Operand, Tensor
+from fartensor._numpy import creation, cumulative, joining, manipulation, masks, searching, sorting
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def unique(
+    x: Operand,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements, ascending; or the distinct slices along an axis.
+
+    As asked, it also gives where each first occurs, the indices that rebuild `x` from them, and how
+    often each occurs.
+    """
+    x = recorder.as_tensor(x)
+    if axis is None:
+        items = x.reshape(-1)
+    else:
+        items = manipulation.moveaxis(x, dimensions.axis_of("unique", axis, x.ndim), 0)
+    rows = items.reshape(len(items), prod(items.shape[1:]))
+    if items.ndim == 1 and not (return_index or return_inverse):
+        ranked = sorting.sort(items)
+    else:
+        order = sorting.lexsort(list(rows.T[::-1]) or [creation.zeros_like(rows.sum(1))])
+        ranked = items[order]
+    is_new = creation.ones(len(items), bool, device=x.device)
+    differs = ranked[1:] != ranked[:-1]
+    if equal_nan and items.ndim == 1 and x.dtype.kind not in "biu":
+        differs &= ranked[:-1] == ranked[:-1]  # The NaNs are last.
+    is_new[1:] = differs.any(tuple(range(1, items.ndim))) if items.ndim > 1 else differs
+    starts = masks.flatnonzero(is_new)
+
+    results = [ranked[starts] if axis is None else manipulation.moveaxis(ranked[starts], 0, axis)]
+    if return_index:
+        results.append(order[starts])
+    if return_inverse:
+        inverse = creation.empty_like(order)
+        inverse[order] = cumulative.cumsum(is_new) - 1
+        results.append(inverse.reshape(x.shape) if axis is None else inverse)
+    if return_counts:
+        results.append(cumulative.diff(starts, append=len(items)))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_values(x: Operand, /) -> Tensor:
+    """The distinct elements, ascending. Each NaN is distinct."""
+    return recorder.as_tensor(unique(x, equal_nan=False))
+
+
+def unique_counts(x: Operand, /) -> UniqueCountsResult:
+    """`unique_values`, and how often each occurs."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Operand, /) -> UniqueInverseResult:
+    """`unique_values`, and the indices that rebuild `x` from them."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_all(x: Operand, /) -> UniqueAllResult:
+    """`unique_values`, where each first occurs, the indices that rebuild `x`, and their counts."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def isin(
+    element: Operand, test_elements: Operand, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """Whether each of `element` is among `test_elements`."""
+    x1, x2 = recorder.as_tensors(element, test_elements)
+    if not x2.size:
+        return creation.full_like(x1, invert, bool)
+    members = sorting.sort(x2, None)
+    nearest = members[searching.searchsorted(members[:-1], x1)]
+    return nearest != x1 if invert else nearest == x1
+
+
+def intersect1d(x1: Operand, x2: Operand, /, assume_unique: bool = False) -> Tensor:
+    """The distinct elements that are in both, ascending."""
+    x1, x2 = recorder.as_tensors(x1, x2)
+    both = joining.concat([unique(x1), x2.reshape(-1)[:0]])
+    return both[isin(both, x2)]
+
+
+def union1d(x1: Operand, x2: Operand, /) -> Tensor:
+    """The distinct elements that are in either, ascending."""
+    return recorder.as_tensor(unique(joining.append(x1, x2)))
+
+
+def setdiff1d(x1: Operand, x2: Operand, /, assume_unique: bool = False) -> Tensor:
+    """The distinct elements of `x1` that are not in `x2`, ascending."""
+    x1, x2 = recorder.as_tensors(x1, x2)
+    values: Tensor = x1.reshape(-1) if assume_unique else unique(x1)
+    return values[isin(values, x2, invert=True)]

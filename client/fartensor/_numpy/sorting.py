@@ -1,0 +1,128 @@
+"""Sorting. The order is ascending, with NaNs last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fartensor._core import dimensions, recorder
+from fartensor._core.prepare import params_of
+from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._numpy import manipulation, selection
+from fartensor_protos.errors import ArgumentError, ShapeError, quote
+
+# Along a shorter axis, `topk` might as well sort.
+_SELECT_FROM = 512
+
+
+class TopKResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def sort(
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """A sorted copy; with `axis=None`, flattened. It is stable, which suits every `kind`."""
+    _is_stable("sort", kind, stable)
+    x, axis = _lanes("sort", x, axis)
+    if descending:
+        return manipulation.flip(sort(manipulation.flip(x, axis), axis), axis)
+    return recorder.apply("sort", (x,), params_of(axis=axis))
+
+
+def argsort(
+    x: Operand,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """The indices that would sort `x`. With `stable=False` it is quicker, and ties go any way."""
+    x, axis = _lanes("argsort", x, axis)
+    if descending:
+        backward = argsort(manipulation.flip(x, axis), axis, kind, stable=stable)
+        return x.shape[axis] - 1 - manipulation.flip(backward, axis)
+    stable = _is_stable("argsort", kind, stable)
+    return recorder.apply("argsort", (x,), params_of(axis=axis, stable=stable))
+
+
+def partition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
+    """A copy with element `kth` in its sorted place, and none that is larger before it."""
+    x, axis = _lanes("partition", x, axis)
+    return recorder.apply("partition", (x,), params_of(kth=kth, axis=axis))
+
+
+def argpartition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
+    """The indices that would partition `x`."""
+    x, axis = _lanes("argpartition", x, axis)
+    return recorder.apply("argpartition", (x,), params_of(kth=kth, axis=axis))
+
+
+def lexsort(keys: Sequence[Operand] | Tensor, axis: int = -1) -> Tensor:
+    """The indices that sort by the last key, with ties settled by the one before, and so on."""
+    if not len(keys):
+        raise ArgumentError("lexsort: give at least one key")
+    first, *others = recorder.as_tensors(*keys)
+    if shapes := [key.shape for key in others if key.shape != first.shape]:
+        raise ShapeError(f"lexsort: keys of shapes {first.shape} and {shapes[0]} differ")
+    order = argsort(first, axis)
+    for key in others:
+        again = argsort(selection.take_along_axis(key, order, axis), axis)
+        order = selection.take_along_axis(order, again, axis)
+    return order
+
+
+def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopKResult:
+    """The `k` largest elements along an axis, or the smallest, best first, and their indices.
+
+    Of equal elements the earlier comes first. A NaN counts as the largest.
+    """
+    x, axis = _lanes("topk", x, axis)
+    if not 0 <= k <= x.shape[axis]:
+        raise ArgumentError(f"topk: k must be from 0 to {x.shape[axis]}, not {k}")
+    if x.shape[axis] < max(_SELECT_FROM, 4 * k) or not k:
+        indices = argsort(x, axis, descending=largest)[dimensions.along(axis, slice(k))].copy()
+    else:
+        best = manipulation.moveaxis(
+            _best(manipulation.moveaxis(x, axis, -1), k, largest), -1, axis
+        )
+        order = argsort(selection.take_along_axis(x, best, axis), axis, descending=largest)
+        indices = selection.take_along_axis(best, order, axis)
+    return TopKResult(selection.take_along_axis(x, indices, axis), indices)
+
+
+def _is_stable(op: str, kind: str | None, stable: bool | None) -> bool:
+    """Whether ties must keep their order. NumPy knows a `kind` by its first letter."""
+    letter = "s" if kind is None else str(kind)[:1].lower()
+    if letter not in ("q", "h", "m", "s"):
+        raise ArgumentError(
+            f"{op}: kind must be quicksort, heapsort, mergesort or stable, not {quote(kind)}"
+        )
+    return letter in "ms" and (stable is not False or kind is not None)
+
+
+def _lanes(op: str, x: Operand, axis: int | None) -> tuple[Tensor, int]:
+    x = recorder.as_tensor(x)
+    return (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(op, axis, x.ndim))
+
+
+def _best(x: Tensor, k: int, largest: bool) -> Tensor:
+    """The indices of the `k` best along the last axis, in their own order, with no full sort."""
+    at = x.shape[-1] - k if largest else k - 1
+    bar = partition(x, at)[..., at, None]
+    high, low = (x, bar) if largest else (bar, x)
+    ahead = (high > low) | (high != high) & (low == low)
+    level = (x == bar) | (x != x) & (bar != bar)
+    chosen = ahead | level & (level.cumsum(-1) <= k - ahead.sum(-1, keepdims=True))
+    count = x.size // x.shape[-1] * k
+    flat = recorder.apply("flatnonzero", (chosen,), params_of(count=count))
+    return flat.reshape(*x.shape[:-1], k) % x.shape[-1]
