@@ -14,8 +14,8 @@ import pytest
 import typer
 
 from fartensor_protos.limits import MAX_DRAIN_SECONDS
-from fartensor_server.cli import serve
-from fartensor_server.serve import _SHUTDOWN_SECONDS
+from fartensor_server.app.cli import serve
+from fartensor_server.app.serve import _SHUTDOWN_SECONDS
 from tests.support.forking import ForkedServer
 from tests.support.pasting import connect_info, paste_python
 from tests.support.servers import Server, clean_environment

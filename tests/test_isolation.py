@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from platformdirs import macos, unix, windows
 
-from fartensor_server import places
+from fartensor_server.store import places
 from tests.support.homes import HOME, home_variables
 from tests.support.manual import ROOT
 from tests.support.servers import clean_environment

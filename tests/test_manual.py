@@ -1,4 +1,4 @@
-"""The manual says what the code does. `tests/server/rest/test_manual.py` runs its curl commands."""
+"""The manual says what the code does. The tests of the HTTP door run its curl commands."""
 
 import re
 

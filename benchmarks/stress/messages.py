@@ -12,11 +12,12 @@ from fartensor_backends.cpu import CpuBackend
 from fartensor_protos import codec, errors
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
-from fartensor_server.devices import Device, Devices
-from fartensor_server.grpc.answers import replies
-from fartensor_server.sessions import Sessions
-from fartensor_server.store import Key, Store
-from fartensor_server.users import OWNER, Credential, Users
+from fartensor_server.doors.grpc.answers import replies
+from fartensor_server.memory.devices import Device, Devices
+from fartensor_server.sessions.registry import Sessions
+from fartensor_server.store.catalog import Store
+from fartensor_server.store.shares import Key
+from fartensor_server.users.registry import OWNER, Credential, Users
 from tests.support.wire import FILL, FIRST_CALL, FREE, LIST, STRETCH, call
 
 PER_SESSION = 200

@@ -2,7 +2,7 @@
 
 import typer
 
-from fartensor_server.cli import serve
+from fartensor_server.app.cli import serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)

@@ -132,7 +132,7 @@ def test_mistakes_with_a_pin_are_named(exposed):
 
 def test_importing_the_client_or_the_server_does_not_import_cryptography():
     source = (
-        "import sys, fartensor, fartensor_server.cli, fartensor_server.serve\n"
+        "import sys, fartensor, fartensor_server.app.cli, fartensor_server.app.serve\n"
         "print([x for x in ('cryptography', 'chardet') if x in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "[]\n"

@@ -112,7 +112,7 @@ def test_connecting_waits_for_a_busy_server(monkeypatch):
     monkeypatch.setattr("fartensor._transport._OPEN_SECONDS", 0.1)
     patch = """
 import time
-from fartensor_server.sessions import Sessions
+from fartensor_server.sessions.registry import Sessions
 open = Sessions.open
 Sessions.open = lambda *arguments: time.sleep(0.3) or open(*arguments)
 """

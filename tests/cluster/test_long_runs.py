@@ -7,7 +7,7 @@ import pytest
 import fartensor as ft
 from fartensor_protos.limits import MAX_CLUSTER_LINEAGE
 from tests.backends.cluster.test_on_dask import tasks
-from tests.server.test_random_programs import run
+from tests.server.engine.test_random_programs import run
 from tests.support.oracle import assert_same, sample
 from tests.support.programs import generate
 

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 import fartensor as ft
-from fartensor_server.tls import Tls
+from fartensor_server.app.tls import Tls
 from tests.support.forking import ForkedServer, refused
 from tests.support.servers import Server
 

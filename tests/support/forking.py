@@ -25,7 +25,9 @@ class _Forked:
 
     def __init__(self, flags, env, patch, log):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["fartensor_server.serve", "fartensor_server.cli", __name__])
+        context.set_forkserver_preload(
+            ["fartensor_server.app.serve", "fartensor_server.app.cli", __name__]
+        )
         reading, writing = context.Pipe(duplex=False)
         logging = multiprocessing.connection.Connection(os.dup(log.fileno()))
         self._process = context.Process(target=_serve, args=(flags, env, patch, writing, logging))

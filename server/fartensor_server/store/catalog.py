@@ -20,15 +20,15 @@ from fartensor_protos.errors import DamagedError, LimitError, NotFoundError, Out
 from fartensor_protos.names import SEPARATOR, Stored, own_name, user_name
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
-from fartensor_server.accounts import Account
-from fartensor_server.buffers import Buffer
-from fartensor_server.devices import Device, Devices
+from fartensor_server.memory.accounts import Account
+from fartensor_server.memory.buffers import Buffer
+from fartensor_server.memory.devices import Device, Devices
 from fartensor_server.store.directory import Census, Directory
 from fartensor_server.store.file_format import Record
 from fartensor_server.store.shares import Key, Shares
 from fartensor_server.store.succession import Holding, Succession
 from fartensor_server.store.turns import Turns
-from fartensor_server.users import OWNER, Users
+from fartensor_server.users.registry import OWNER, Users
 
 
 class Value(NamedTuple):

@@ -25,8 +25,7 @@ from fartensor_protos.errors import (
     UnsupportedError,
     quote,
 )
-from fartensor_server import places
-from fartensor_server.store import file_format
+from fartensor_server.store import file_format, places
 from fartensor_server.store.file_format import Record
 
 _log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from fartensor_protos.errors import AuthError, DiskError
-from fartensor_server.users import User, Users
+from fartensor_server.users.registry import Users
+from fartensor_server.users.users_file import User
 
 _log = logging.getLogger(__name__)
 

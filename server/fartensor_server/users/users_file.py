@@ -14,7 +14,7 @@ from filelock import FileLock
 from fartensor_protos.errors import FormatError, about, quote
 from fartensor_protos.names import user_name
 from fartensor_protos.sizes import parse_size
-from fartensor_server import private_files
+from fartensor_server.users import private_files
 
 VERSION = 1
 

@@ -232,7 +232,7 @@ def test_bad_flags_are_refused(flags, message):
 
 def test_dask_is_loaded_only_when_it_is_asked_for():
     script = """
-import sys, fartensor, fartensor_server.serve
+import sys, fartensor, fartensor_server.app.serve
 from fartensor_backends import Options, registry
 print(registry.open_backends(Options(), ["cluster"], len).missing["cluster"])
 assert not {"dask", "distributed"} & set(sys.modules)

@@ -14,7 +14,7 @@ from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_ops import check
 from fartensor_protos.dtypes import DTYPES, kind
 from fartensor_protos.ops import OPS, Kind
-from tests.server.test_random_programs import run
+from tests.server.engine.test_random_programs import run
 from tests.support.agreement import check_all
 from tests.support.clusters import serve_inline
 from tests.support.expressions import EXPRESSIONS

@@ -180,7 +180,8 @@ owner.{method} = held_up
 
 
 @pytest.mark.parametrize(
-    ("module", "owner", "method"), [("jobs.job", "Job", "run"), ("store", "Directory", "draft")]
+    ("module", "owner", "method"),
+    [("doors.rest.jobs.job", "Job", "run"), ("store.directory", "Directory", "draft")],
 )
 def test_a_request_in_progress_stores_nothing_for_the_next_user(tmp_path, module, owner, method):
     file, gate = tmp_path / "users", tmp_path / "gate"

@@ -1,0 +1,1 @@
+"""The process: its commands and flags, its log, its certificate and its life."""

@@ -1,0 +1,195 @@
+"""The life of a server process: start both doors, say so, and stop on a signal."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import warnings
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from fartensor_backends.cpu import heap
+from fartensor_backends.interface import Options
+from fartensor_protos.limits import MAX_DRAIN_SECONDS
+from fartensor_protos.rpc import join_address
+from fartensor_server.app import logs
+from fartensor_server.app.joining import notices
+from fartensor_server.app.joining.entrance import Access, Entrance, prepare
+from fartensor_server.app.joining.invitation import invitation
+from fartensor_server.doors.grpc.door import GrpcDoor
+from fartensor_server.doors.rest.door import RestDoor
+from fartensor_server.memory.devices import Devices, open_devices
+from fartensor_server.sessions.registry import Sessions
+from fartensor_server.store.catalog import Store
+from fartensor_server.store.directory import Directory
+from fartensor_server.users.registry import OWNER, Users
+
+_log = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 5.0
+_LAST_ANSWERS_SECONDS = 1.0
+_SIGNAL_SECONDS = 0.2
+# A batch is thousands of objects with no cycles. By default each would be searched several times.
+_YOUNG_OBJECTS = 50_000
+_PROBE_SECONDS = 1.0
+
+# With Python's default of 5 ms, one session's loop of small ops holds up every other session.
+_SWITCH_INTERVAL = 1e-4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The flags of `fartensor serve`, checked."""
+
+    access: Access
+    port: int
+    http_port: int
+    memory: int | None
+    lease: float
+    data_dir: Path | None
+    persist: bool
+    threads: int | None
+    fusion: bool
+    jit: bool
+    backends: list[str]
+    required: list[str]
+    dask: str | None
+    dask_chunk: int | None
+    log_format: logs.LogFormat
+    embedded: bool
+
+
+def run(settings: Settings) -> None:
+    """Serve until told to stop. Raises `OSError` if a door or a device cannot be opened."""
+    heap.tune()
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    # NumPy's remarks on a client's data, such as too few degrees of freedom, are not for the log.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    stop: SimpleQueue[str] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: stop.put(signal.Signals(received).name))
+    if settings.embedded:
+        threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
+
+    directory = Directory(settings.data_dir) if settings.persist else None
+    # One that was asked for must work. But notebooks inherit a variable, and most store nothing.
+    opens_now = bool(settings.data_dir) and not settings.embedded
+    if directory and opens_now:
+        directory.claim()
+    entrance = prepare(settings.access, settings.data_dir)
+    host, tls, users = settings.access.host, entrance.tls, entrance.users
+    options = Options(
+        threads=settings.threads,
+        jit=settings.jit,
+        dask=settings.dask,
+        dask_chunk=settings.dask_chunk,
+    )
+    devices = open_devices(options, settings.memory, settings.backends, settings.required)
+    users.on_change = partial(_apply_quotas, users, devices)
+    users.on_change()
+    store = Store(devices, users, settings.lease, directory)
+    if opens_now:
+        store.open()
+    if users.several and OWNER in store.owners() - users.all.keys():
+        _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
+    sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
+    rest = RestDoor(host, settings.http_port, sessions, tls)
+    grpc = GrpcDoor(host, settings.port, sessions, tls)
+    users.on_leave = rest.lists.forget
+    with nullcontext() if settings.embedded else _announced(settings, entrance, grpc, rest):
+        _serve(sessions, grpc, rest, stop, host, encrypted=tls is not None)
+    _log.info("stopped")
+
+
+def _announced(
+    settings: Settings, entrance: Entrance, grpc: GrpcDoor, rest: RestDoor
+) -> AbstractContextManager[None]:
+    notice = entrance.notice(grpc.port, rest.port)
+    # A file or a collector keeps what it is given, and has more readers than the token should.
+    token = entrance.made_token if sys.stderr.isatty() else None
+    logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
+    return notices.posted(notice)
+
+
+def _serve(
+    sessions: Sessions,
+    grpc: GrpcDoor,
+    rest: RestDoor,
+    stop: SimpleQueue[str],
+    host: str,
+    *,
+    encrypted: bool,
+) -> None:
+    devices = sessions.devices
+    grpc.start()
+    rest.start()
+    stopped = threading.Event()
+    threading.Thread(target=_expire_leases, args=(sessions, rest, stopped), daemon=True).start()
+    threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
+    gc.freeze()  # What is loaded stays, so the collector need not look at it again.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    grpc_address, http_address = (join_address(host, door.port) for door in (grpc, rest))
+    s = "s" if encrypted else ""
+    print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)
+
+    _log.info("stopping: %s", _await(stop))
+    stopped.set()
+    grpc.report_unhealthy()
+    if not sessions.draining.run(MAX_DRAIN_SECONDS):
+        _abandon("a write to the store, whose name keeps its old value or has its new one")
+    # A kernel cannot be interrupted, and one may run for hours.
+    deadline = threading.Timer(_SHUTDOWN_SECONDS, _abandon, ["an op that is still running"])
+    deadline.daemon = True
+    deadline.start()
+    sessions.close_all()
+    grpc.stop()
+    if not rest.stop(_LAST_ANSWERS_SECONDS):
+        _abandon("an HTTP transfer")
+    for device in devices.present:
+        device.backend.close()
+
+
+def _await(stop: SimpleQueue[str]) -> str:
+    """A signal that reaches another thread does not end this one's wait, so it wakes to look."""
+    while True:
+        with suppress(Empty):
+            return stop.get(timeout=_SIGNAL_SECONDS)
+
+
+def _abandon(what: str) -> None:
+    _log.warning("stopped without waiting for %s", what)
+    os._exit(0)
+
+
+def _apply_quotas(users: Users, devices: Devices) -> None:
+    for name, user in users.all.items():
+        for device in devices.present:
+            device.account_of(name).limit = user.memory
+
+
+def _watch_stdin(stop: SimpleQueue[str]) -> None:
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    stop.put("standard input was closed")
+
+
+def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -> None:
+    """The probes read what this found, because a call to a busy driver can block for long."""
+    while not stopped.wait(_PROBE_SECONDS):
+        for device in devices.present:
+            device.probe()
+            device.tidy()
+        if devices.fault:
+            grpc.report_unhealthy()
+
+
+def _expire_leases(sessions: Sessions, rest: RestDoor, stopped: threading.Event) -> None:
+    while not stopped.wait(min(sessions.lease / 4, 1.0)):
+        sessions.expire()
+        sessions.store.expire()
+        rest.lists.expire()

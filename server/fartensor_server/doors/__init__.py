@@ -1,0 +1,1 @@
+"""The two ways in, gRPC and HTTP. Neither imports the other."""

@@ -1,0 +1,161 @@
+"""Runs one batch, and gives the replies that it calls for."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
+
+from fartensor_protos import codec, errors, limits
+from fartensor_protos.commands import UNSKIPPABLE
+from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_server import metrics
+from fartensor_server.doors.grpc import store_requests
+from fartensor_server.engine.executor import Executor
+from fartensor_server.memory.failures import Failure
+from fartensor_server.memory.snapshots import Snapshot
+from fartensor_server.sessions.kept_answers import Answer
+from fartensor_server.sessions.registry import Sessions
+from fartensor_server.sessions.session import Session
+from fartensor_server.sessions.status import status
+
+# Values up to this size are kept as bytes, so that the next write need not copy their tensor.
+_SMALL_BYTES = 16 * limits.KIB
+
+_NO_REQUEST = pb.Request()
+_NO_WRITE = nullcontext()
+_LATENCY = metrics.LATENCY.labels("grpc")
+
+
+def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes]:
+    """It raises only what ends the stream."""
+    began, request = time.perf_counter(), _NO_REQUEST
+    try:
+        batch, data = codec.unframe(pb.Batch, wire)
+        request = batch.request
+        commands = codec.decode_commands(batch, data)
+        kind = request.WhichOneof("kind")
+        sessions.draining.check()
+        with sessions.draining.write() if kind in store_requests.WRITES else _NO_WRITE:
+            with session as executor:
+                kept = session.answers
+                kept.confirm(batch.confirmed)
+                is_new = session.run_batch(batch.sequence, commands)
+                if not request.id:
+                    return
+                if is_new or not kind:
+                    answer = _answer(sessions, session, executor, request, kind)
+                    if is_new and kind:
+                        kept.keep(batch.sequence, answer)
+                else:
+                    answer = kept.again(batch.sequence)
+            if isinstance(answer, bytes):
+                yield answer
+            else:
+                yield from _download(session, request, answer)
+        _LATENCY.observe(time.perf_counter() - began)
+    except (errors.ProtocolError, errors.LimitError, errors.DTypeError) as error:
+        yield _refusal(session, request, _counted(error))
+
+
+def _answer(
+    sessions: Sessions, session: Session, executor: Executor, request: pb.Request, kind: str | None
+) -> Answer:
+    reply = pb.Reply(request=request.id, acknowledged=session.acknowledged)
+    try:
+        _settle(executor, request, kind)
+        session.check_open()  # Or the answer would be that of work which was dropped.
+        if request.id in session.abandoned and kind not in UNSKIPPABLE:
+            return codec.frame(reply)  # A failure in it would count as reported, and be lost.
+        whole = kind == "read" and not (read := request.read).offset
+        if whole and (values := executor.read_small(read.handle, _SMALL_BYTES)):
+            return codec.frame(reply, values)
+        outcome = _carry_out(sessions, session, executor, request, reply)
+    except Exception as error:
+        session.check_open()
+        outcome = _counted(error)
+    if isinstance(outcome, Failure):
+        return _refusal(session, request, outcome)
+    return outcome or codec.frame(reply)
+
+
+def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
+    """Do the computing that a request needs, during which it may come to be cancelled."""
+    match kind:
+        case "read":
+            executor.settle(request.read.handle)
+        case "check":
+            executor.settle(request.check)
+        case "sync" | "untold" | "put":
+            executor.flush()
+
+
+def _carry_out(
+    sessions: Sessions, session: Session, executor: Executor, request: pb.Request, reply: pb.Reply
+) -> Snapshot | Failure | None:
+    match request.WhichOneof("kind"):
+        case "read":
+            return executor.read(request.read.handle, peek=request.read.peek)
+        case "check":
+            return executor.check(request.check)
+        case "sync":
+            return executor.sync()
+        case "untold":
+            # A loop fails in the same way many times.
+            failures = executor.untold()
+            distinct = {(x.site, x.kind): x for x in reversed(failures)}.values()
+            listed = sorted(distinct, key=lambda x: x.order)[: limits.MAX_LISTED_FAILURES]
+            reply.untold.extend(map(_encoded, listed))
+            reply.remaining = len(failures) - len(listed)
+        case "begin_writes":
+            return session.begin_writes(request.begin_writes.operands, request.begin_writes.targets)
+        case "end_writes":
+            session.end_writes()
+        case "stats":
+            reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
+        case "profile":
+            if timings := executor.profile(request.profile):
+                reply.timings.extend(timings.rows())
+        case "end_cancel":
+            session.end_cancel(request.end_cancel)
+        case "status":
+            reply.status.CopyFrom(status(sessions, session.owner, session))
+        case "end_session":
+            if request.end_session == session.number:
+                raise errors.ArgumentError("a session ends itself by Close")
+            sessions.end(request.end_session, session.owner)
+        case _:
+            return store_requests.answer(request, executor, reply)
+    return None
+
+
+def _download(session: Session, request: pb.Request, snapshot: Snapshot) -> Iterator[bytes]:
+    reply = pb.Reply(request=request.id, acknowledged=session.acknowledged)
+    left = snapshot.nbytes - request.read.offset
+    try:
+        with closing(snapshot), closing(snapshot.chunks(request.read.offset)) as chunks:
+            last = codec.frame(reply)
+            for chunk in chunks:
+                left -= len(chunk)
+                reply.more = left > 0 and request.id not in session.abandoned
+                last = codec.frame(reply, [chunk])
+                if not reply.more:
+                    break
+                yield last
+    except Exception as error:
+        last = _refusal(session, request, Failure.of(error, "download"))
+    yield last  # Only once the snapshot is closed, since the client may then write to the tensor.
+
+
+def _counted(error: Exception) -> Failure:
+    if not isinstance(error, errors.Error):
+        return Failure.of(error, "request")
+    metrics.ERRORS.labels(type(error).__name__).inc()
+    return Failure(type(error), str(error))
+
+
+def _encoded(failure: Failure) -> pb.Error:
+    return pb.Error(kind=failure.kind.__name__, message=failure.message, site=failure.site)
+
+
+def _refusal(session: Session, request: pb.Request, failure: Failure) -> bytes:
+    error = _encoded(failure)
+    return codec.frame(pb.Reply(request=request.id, acknowledged=session.acknowledged, error=error))

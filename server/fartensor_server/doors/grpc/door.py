@@ -1,0 +1,67 @@
+"""Listens for gRPC: the tensor service and the standard health service."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from fartensor_protos import rpc
+from fartensor_protos.limits import MAX_SESSIONS
+from fartensor_server.doors.grpc.service import SPARE_CALLS, TensorsService
+from fartensor_server.doors.listening import Pems, listen
+from fartensor_server.sessions.registry import Sessions
+
+# A stream keeps its thread, and a full pool would stall new calls silently. So there is a thread
+# for every session and some to spare, and a call past that is refused. Threads start on demand.
+_THREADS = MAX_SESSIONS + 8 * SPARE_CALLS
+
+_LEAST_SILENCE_SECONDS = 4.0
+_LAST_REPLIES_SECONDS = 0.5
+
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),  # Or a second server would share the port without a word.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500),
+)
+
+
+class GrpcDoor:
+    """Bound when made, answering after `start`."""
+
+    def __init__(self, host: str, port: int, sessions: Sessions, tls: Pems | None) -> None:
+        # With a short lease, a vanished client should not keep its memory for much longer.
+        silence = min(max(sessions.lease, _LEAST_SILENCE_SECONDS), rpc.SILENCE_SECONDS)
+        self._server = grpc.server(
+            ThreadPoolExecutor(_THREADS, "fartensor-grpc"),
+            handlers=[TensorsService(sessions).handler()],
+            options=[*rpc.channel_options(silence), *_OPTIONS],
+            maximum_concurrent_rpcs=_THREADS,
+        )
+        self._health = health.HealthServicer()
+        self._health.set(rpc.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        # gRPC does not say why it could not bind, so a plain socket tries first.
+        with listen(host, port, "--port") as probe:
+            address = probe.getsockname()[0]
+        try:
+            target = rpc.join_address(address, port)
+            if tls:
+                cert, key = tls
+                pair = key.read_bytes(), cert.read_bytes()
+                self.port = self._server.add_secure_port(
+                    target, grpc.ssl_server_credentials([pair])
+                )
+            else:
+                self.port = self._server.add_insecure_port(target)
+        except RuntimeError:
+            raise OSError(f"cannot listen on {rpc.join_address(host, port)}") from None
+
+    def start(self) -> None:
+        self._server.start()
+
+    def report_unhealthy(self) -> None:
+        self._health.enter_graceful_shutdown()
+
+    def stop(self) -> None:
+        self.report_unhealthy()
+        self._server.stop(_LAST_REPLIES_SECONDS).wait()

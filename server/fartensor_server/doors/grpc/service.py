@@ -1,0 +1,162 @@
+"""The `fartensor.v1.Tensors` service: who is calling, and which session they mean."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from urllib.parse import unquote
+
+import grpc
+
+from fartensor_protos import codec, errors, rpc
+from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_protos.version import PROTOCOL, VERSION
+from fartensor_server import metrics
+from fartensor_server.doors.grpc.answers import replies
+from fartensor_server.memory.devices import Device
+from fartensor_server.sessions.fairness import Turnstile
+from fartensor_server.sessions.registry import Sessions
+from fartensor_server.users.registry import Credential
+
+SPARE_CALLS = 64
+"""How many calls a user may have in progress, besides a stream for each session."""
+
+# A batch that takes longer than this is waiting for a kernel, the disk or the network.
+_BATCH_SECONDS = 0.005
+
+_STATUS: dict[type[errors.Error], grpc.StatusCode] = {
+    errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
+    errors.LimitError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.SessionLostError: grpc.StatusCode.NOT_FOUND,
+    errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
+}
+
+_RECEIVED, _SENT = metrics.RECEIVED.labels("grpc"), metrics.SENT.labels("grpc")
+
+
+class TensorsService:
+    """Handlers take and give bytes, so that a message that does not parse gets a typed error."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._calls: Counter[str] = Counter()
+        self._calls_lock = threading.Lock()
+        # One thread of gRPC's moves every stream's messages, so a user's many would fill its queue.
+        self._gates = defaultdict[str, Turnstile](lambda: Turnstile(_BATCH_SECONDS))
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        # For a unary handler, gRPC would hold a thread for a stranger who never sends the message.
+        methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+            "Open": grpc.stream_unary_rpc_method_handler(self._open),
+            "Run": grpc.stream_stream_rpc_method_handler(self._run),
+            "Cancel": grpc.stream_unary_rpc_method_handler(self._cancel),
+            "Close": grpc.stream_unary_rpc_method_handler(self._close),
+        }
+        return grpc.method_handlers_generic_handler(rpc.SERVICE, methods)
+
+    def _open(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        sessions = self._sessions
+        with self._caller(context) as credential:
+            request = codec.parse(pb.OpenRequest, next(messages, b""))
+            if request.protocol != PROTOCOL:
+                raise errors.ProtocolError(
+                    f"the client (fartensor {errors.quote(request.version)}) speaks protocol "
+                    f"{request.protocol}, but the server (fartensor {VERSION}) speaks {PROTOCOL}; "
+                    f"upgrade the {'client' if request.protocol < PROTOCOL else 'server'}"
+                )
+            sessions.draining.check()
+            if request.session:
+                session = sessions.find(request.session, credential.user)
+            else:
+                peer = unquote(context.peer()).partition(":")[2]
+                spare = _metadata(context, rpc.SPARE) is not None
+                session = sessions.open(credential, peer, spare)
+        return pb.OpenReply(
+            session=session.id,
+            version=VERSION,
+            user=session.owner,
+            acknowledged=session.acknowledged,
+            cancels_ended=session.cancels_ended,
+            devices=map(_describe, sessions.devices.present),
+            missing=sessions.devices.missing,
+        ).SerializeToString()
+
+    def _cancel(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        with self._caller(context) as credential:
+            request = codec.parse(pb.CancelRequest, next(messages, b""))
+            session = self._sessions.find(request.session, credential.user)
+            session.cancel(request.number, frozenset(request.requests[-4096:]))
+        return pb.CancelReply().SerializeToString()
+
+    def _close(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        with self._caller(context) as credential:
+            request = codec.parse(pb.CloseRequest, next(messages, b""))
+            self._sessions.close(request.session, credential.user)
+        return pb.CloseReply().SerializeToString()
+
+    def _run(self, batches: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        sessions = self._sessions
+        with self._caller(context) as credential:
+            session_id = _metadata(context, rpc.SESSION)
+            if not session_id:
+                raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
+            end_stream = context.cancel
+            session = sessions.attach(session_id, credential.user, end_stream)
+
+            def detach() -> None:
+                sessions.detach(session, end_stream)
+
+            if not context.add_callback(detach):
+                detach()
+            with self._calls_lock:
+                turn = self._gates[credential.user].turn if sessions.users.several else nullcontext
+            for wire in batches:
+                if not sessions.users.is_valid(credential):
+                    raise errors.AuthError("the token has been revoked")
+                _RECEIVED.inc(len(wire))
+                with turn():
+                    for reply in replies(sessions, session, wire):
+                        _SENT.inc(len(reply))
+                        yield reply
+
+    @contextmanager
+    def _caller(self, context: grpc.ServicerContext) -> Iterator[Credential]:
+        """Authenticate a call, and end it with the right status if it raises."""
+        try:
+            credential = self._sessions.users.authenticate(_metadata(context, rpc.AUTHORIZATION))
+            with self._counting(credential.user):
+                yield credential
+        except errors.Error as error:
+            metrics.ERRORS.labels(type(error).__name__).inc()
+            context.set_trailing_metadata(((rpc.ERROR_CLASS, type(error).__name__),))
+            context.abort(_STATUS.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error))
+
+    @contextmanager
+    def _counting(self, user: str) -> Iterator[None]:
+        """Each call has a thread, and those must not all go to one user."""
+        most = self._sessions.most_per_user + SPARE_CALLS
+        with self._calls_lock:
+            if self._calls[user] >= most:
+                raise errors.UnavailableError(f"{user} is at the limit of {most} calls at once")
+            self._calls[user] += 1
+        try:
+            yield
+        finally:
+            with self._calls_lock:
+                self._calls[user] -= 1
+
+
+def _describe(device: Device) -> pb.Device:
+    return pb.Device(
+        name=device.name,
+        description=device.backend.description,
+        memory_total=device.backend.memory,
+        memory_limit=device.limit,
+        dtypes=sorted(dtype.name for dtype in device.dtypes),
+        ops=sorted(device.ops),
+    )
+
+
+def _metadata(context: grpc.ServicerContext, key: str) -> str | None:
+    return next((str(value) for name, value in context.invocation_metadata() if name == key), None)

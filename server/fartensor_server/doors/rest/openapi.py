@@ -1,0 +1,111 @@
+"""The parts of the OpenAPI document that FastAPI cannot see, since routes read their own bodies."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+from fartensor_server.doors.rest.exchange import JSON
+from fartensor_server.doors.rest.http import problems
+from fartensor_server.doors.rest.http.media import TYPE_OF_FORMAT
+from fartensor_server.doors.rest.models import Problem, Values
+
+_REFERENCE = "#/components/schemas/{model}"
+_BYTES = {"type": "string", "format": "binary"}
+
+_REFUSALS = {
+    400: "A header asks for a partial write, or for a condition that the route does not have.",
+    401: "The token is missing or wrong.",
+    403: "The user may not do that; or under `--no-auth`, `Host` or `Origin` is foreign.",
+    404: "There is no such name.",
+    406: "`Accept` allows no format.",
+    408: "The body stopped coming.",
+    409: "The stored tensor's file is damaged.",
+    412: "`If-Match` or `If-None-Match` fails.",
+    413: "The body is too large, or a memory limit or a quota leaves no room.",
+    415: "The body is a form, or is not compressed by gzip.",
+    422: "The request is refused; `detail` says why.",
+    503: "The server is shutting down, or a device has failed.",
+    507: "The server's disk is full or has failed.",
+}
+
+_referred: dict[str, Any] = {}
+
+
+def _reference(model: type[BaseModel]) -> dict[str, str]:
+    schema = model.model_json_schema(ref_template=_REFERENCE)
+    _referred.update(schema.pop("$defs", {}), **{model.__name__: schema})
+    return {"$ref": _REFERENCE.format(model=model.__name__)}
+
+
+def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {problems.MEDIA_TYPE: {"schema": _reference(Problem)}}
+    return {status: {"description": _REFUSALS[status], "content": content} for status in statuses}
+
+
+ANY_ROUTE = refusals(401, 403, 422, 503)
+READING = refusals(404, 409, 413)
+WRITING = refusals(400, 404, 408, 409, 413, 415, 507)
+CONDITIONAL = refusals(400, 412)
+
+
+def json_body(model: type[BaseModel], examples: Mapping[str, object]) -> dict[str, Any]:
+    """`openapi_extra` for a route that reads its body with `Exchange.document`."""
+    shown = {summary: {"value": value} for summary, value in examples.items()}
+    content = {JSON: {"schema": _reference(model), "examples": shown}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _data_content(json_schema: object) -> dict[str, Any]:
+    content: dict[str, Any] = {media: {"schema": _BYTES} for media in TYPE_OF_FORMAT.values()}
+    content[JSON] = {"schema": json_schema}
+    content["text/csv"] = {"schema": {"type": "string"}, "example": "1,2\n3,4\n"}
+    return content
+
+
+def _tensor_body() -> dict[str, Any]:
+    fields = _referred[_reference(Values)["$ref"].rpartition("/")[2]]["properties"]
+    forms = [
+        {"type": "array", "items": {}},
+        {"type": "object", "properties": fields, "required": ["data"]},
+        {"type": ["number", "boolean"]},
+        {"enum": ["NaN", "Infinity", "-Infinity"]},
+    ]
+    content = _data_content({"anyOf": forms})
+    content[JSON]["examples"] = {
+        "A nested list": {"value": [[1.0, 2.0], [3.0, 4.0]]},
+        "With a dtype": {"value": {"data": [0.5, "NaN"], "dtype": "float32"}},
+    }
+    content["application/x-npz"] = {"schema": _BYTES}
+    described = "Any of these may be compressed by gzip. With another type, the content decides."
+    return {"requestBody": {"required": True, "description": described, "content": content}}
+
+
+TENSOR_BODY = _tensor_body()
+TENSOR_DATA: dict[int | str, dict[str, Any]] = {
+    HTTPStatus.OK.value: {
+        "description": "The values. Raw bytes are little-endian and row-major.",
+        "content": _data_content(_reference(Values)),
+        "headers": {
+            "Fartensor-Shape": {"description": "Such as `2,3`.", "schema": {"type": "string"}},
+            "Fartensor-Dtype": {"description": "Such as `float32`.", "schema": {"type": "string"}},
+        },
+    },
+    **READING,
+    **refusals(406),
+}
+
+
+def complete(app: FastAPI) -> None:
+    """Add the schemas that were referred to here, when the document is first asked for."""
+    generate = app.openapi
+
+    def document() -> dict[str, Any]:
+        generated = generate()
+        for name, schema in _referred.items():
+            generated["components"]["schemas"].setdefault(name, schema)
+        return generated
+
+    vars(app)["openapi"] = document

@@ -1,0 +1,61 @@
+"""The end of every request that computes: run it, store its results and describe them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from fartensor_protos.errors import ArgumentError, quote
+from fartensor_protos.names import Stored, new_name
+from fartensor_server.doors.rest.downloads import described, description
+from fartensor_server.doors.rest.exchange import Exchange
+from fartensor_server.doors.rest.jobs.job import Ref
+from fartensor_server.doors.rest.jobs.script import Result, generated_name
+
+
+class Outputs:
+    """The tensors that a request will store, in the order in which it reports them."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._reported: list[tuple[str, Ref]] = []
+        self._temporary: set[str] = set()
+
+    def reserving(self, names: Iterable[str | None]) -> AbstractContextManager[None]:
+        """Keep others from changing these names between this request's reads and its writes."""
+        exchange = self._exchange
+        keys = [exchange.key(new_name(name)) for name in names if name is not None]
+        return exchange.store.changing(keys)
+
+    def add(self, results: Sequence[Result], names: Sequence[str | None] | None) -> None:
+        """With no name, a result stays where it was written, or gets a generated one."""
+        if names is not None and len(names) != len(results):
+            raise ArgumentError(
+                f"there are {len(results)} results, but names for {len(names)}; "
+                "give a list with a name, or null, for each"
+            )
+        for (tensor, written), given in zip(results, names or [None] * len(results), strict=True):
+            name = written if given is None else new_name(given)
+            if name is None:
+                name = generated_name()
+                self._temporary.add(name)
+            self._reported.append((name, tensor))
+
+    def finish(self, written: Mapping[str, Ref], with_values: bool) -> list[Iterable[bytes]]:
+        """Store the outputs and the new values of names that were written: all, or none."""
+        exchange, job = self._exchange, self._exchange.job
+        tensors = dict(written)
+        for name, tensor in self._reported:
+            if tensors.setdefault(name, tensor) is not tensor:
+                raise ArgumentError(f"two results would be stored as {quote(name)}")
+        self._temporary.update(
+            name for name in written if exchange.store.describe(exchange.key(name)).temporary
+        )
+        job.run(tensors.values())
+        answers = [
+            described(
+                description(Stored(name, x.spec, x.device.name, name in self._temporary)),
+                job.read(x) if with_values else None,
+            )
+            for name, x in self._reported
+        ]
+        job.keep(tensors, self._temporary)
+        return answers

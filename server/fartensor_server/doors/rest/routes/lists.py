@@ -1,0 +1,285 @@
+"""`/v1/lists`: every operation of a TensorList."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel
+
+from fartensor_formats import json
+from fartensor_formats.payload import Payload
+from fartensor_protos import dtypes, lists
+from fartensor_protos.errors import ArgumentError, about
+from fartensor_protos.lists import Cut, Slots
+from fartensor_protos.names import existing_name, new_name
+from fartensor_protos.spec import Spec
+from fartensor_server.doors.rest import list_models as bodies
+from fartensor_server.doors.rest import models, openapi
+from fartensor_server.doors.rest.downloads import data_reply
+from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
+from fartensor_server.doors.rest.http.conditions import Condition, Conditional
+from fartensor_server.doors.rest.jobs.job import Ref
+from fartensor_server.doors.rest.jobs.named_lists import Element, NamedList, cut_list, joined, taken
+from fartensor_server.doors.rest.jobs.script import Result, generated_name
+from fartensor_server.doors.rest.results import Outputs
+
+router = APIRouter(
+    prefix="/v1/lists", tags=["lists"], responses=openapi.ANY_ROUTE | openapi.refusals(404)
+)
+
+Name = Annotated[str, Path(description="As for a tensor.", examples=["l"])]
+Index = Annotated[int, Path(description="A negative one counts from the end.", examples=[0])]
+ValuesQuery = Annotated[models.ValuesQuery, Query()]
+
+_ROWS = {"data": [[1.0, 2.0], [3.0, 4.0]]}
+_ELEMENT = {"data": [5.0, 6.0]}
+
+
+def _taking(
+    body: type[BaseModel], example: Mapping[str, object], answer: type[BaseModel] | None = None
+) -> dict[str, Any]:
+    """The description of a route that has a JSON body, and by default answers with the list."""
+    return {
+        "response_model": answer or bodies.ListDescription,
+        "responses": openapi.WRITING,
+        "openapi_extra": openapi.json_body(body, {"Example": example}),
+    }
+
+
+def _making(body: type[BaseModel], example: Mapping[str, object]) -> dict[str, Any]:
+    """The same for a route that makes a list, and so may have a condition."""
+    return _taking(body, example) | {"responses": openapi.WRITING | openapi.CONDITIONAL}
+
+
+@router.get("", response_model=bodies.Lists)
+@on_a_thread
+def list_lists(exchange: Caller) -> Reply:
+    """Describe the lists. They are in memory only, and go when unused for the lease."""
+    found = exchange.lists.of(exchange.user)
+    return json_reply({"lists": [_description(name, slots) for name, slots in found.items()]})
+
+
+@router.put("/{name}", **_making(bodies.NewList, {"tensors": [_ELEMENT], "element_shape": [2]}))
+@on_a_thread
+def create_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Make a list: empty, of some tensors, or with slots reserved."""
+    name, asked, job = new_name(name), exchange.document(bodies.NewList), exchange.job
+    slots: NamedList = Slots(
+        None if asked.element_shape is None else tuple(asked.element_shape),
+        None if asked.dtype is None else dtypes.dtype_named(asked.dtype),
+        None if asked.device is None else job.devices.named(asked.device).name,
+        asked.max_size,
+        asked.size or 0,
+    )
+    for at, source in enumerate(asked.tensors):
+        with about(f"tensors[{at}]"):
+            value = job.export(_tensor(exchange, source, slots))
+            slots.put(at, Element(value.spec, value), value.device.name)
+    return _created(exchange, name, condition, slots)
+
+
+@router.post("/{name}/from_tensor", **_making(bodies.Source, _ROWS))
+@on_a_thread
+def list_from_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Make a list with an element for each row of a tensor."""
+    return _cut(exchange, name, condition, exchange.document(bodies.Source), lists.cut_rows)
+
+
+@router.post("/{name}/scatter", **_making(bodies.Scatter, {**_ROWS, "indices": [2, 0]}))
+@on_a_thread
+def scatter_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Make a list with the rows of a tensor in the slots that are given."""
+    asked = exchange.document(bodies.Scatter)
+    rule = partial(lists.cut_rows, indices=asked.indices, size=asked.size)
+    return _cut(exchange, name, condition, asked, rule)
+
+
+@router.post("/{name}/split", **_making(bodies.Split, {**_ROWS, "lengths": [1, 1]}))
+@on_a_thread
+def split_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Make a list of consecutive pieces of a tensor, along its first axis."""
+    asked = exchange.document(bodies.Split)
+    return _cut(exchange, name, condition, asked, partial(lists.cut_lengths, lengths=asked.lengths))
+
+
+@router.get("/{name}", response_model=bodies.ListDescription)
+@on_a_thread
+def describe_list(exchange: Caller, name: Name) -> Reply:
+    """Its size and constraints."""
+    with exchange.using_list(name) as slots:
+        return _described(name, slots)
+
+
+@router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT, responses=openapi.CONDITIONAL)
+@on_a_thread
+def close_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Free its elements. Tensors taken out, and copies of it, stay."""
+    key = exchange.key(existing_name(name))
+    with exchange.lists.changing(key):
+        condition.check_deletion(key.name, lambda: key in exchange.lists)
+        exchange.lists.delete(key)
+    return Reply(status=HTTPStatus.NO_CONTENT)
+
+
+@router.post("/{name}/append", **_taking(bodies.Source, _ELEMENT))
+@on_a_thread
+def append_to_list(exchange: Caller, name: Name) -> Reply:
+    """Add an element at the end."""
+    return _put(exchange, name, None)
+
+
+@router.put("/{name}/items/{index}", **_taking(bodies.Source, _ELEMENT))
+@on_a_thread
+def set_element(exchange: Caller, name: Name, index: Index) -> Reply:
+    """Set a slot. One past the end grows the list."""
+    return _put(exchange, name, index)
+
+
+@router.get("/{name}/items/{index}", responses=openapi.TENSOR_DATA)
+@on_a_thread
+def read_element(
+    exchange: Caller, name: Name, index: Index, query: Annotated[models.DataQuery, Query()]
+) -> Reply:
+    """The values of an element, in the formats of a stored tensor's."""
+    with exchange.using_list(name) as slots:
+        position, element = slots.get(index)
+        (tensor,) = taken(exchange.job, [element])
+    return data_reply(exchange, f"{existing_name(name)}.{position}", tensor, query)
+
+
+@router.post("/{name}/get", **_taking(bodies.Get, {"index": 0, "name": "c"}, models.Description))
+@on_a_thread
+def get_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Store an element as a tensor."""
+    asked = exchange.document(bodies.Get)
+    with exchange.using_list(name) as slots:
+        (tensor,) = taken(exchange.job, [slots.get(asked.index)[1]])
+    return _stored(exchange, tensor, asked, query)
+
+
+@router.post("/{name}/pop", **_taking(bodies.Destination, {"name": "c"}, models.Description))
+@on_a_thread
+def pop_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Store the last element as a tensor, and remove it from the list."""
+    asked = exchange.document(bodies.Destination)
+    with exchange.using_list(name) as slots:
+        reply = _stored(exchange, taken(exchange.job, [slots.last()[1]])[0], asked, query)
+        exchange.lists.pop(exchange.user, slots)
+    return reply
+
+
+@router.post("/{name}/stack", **_taking(bodies.Join, {"name": "c"}, models.Description))
+@on_a_thread
+def stack_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Store the elements as one tensor, along a new first axis."""
+    return _join(exchange, name, "stack", exchange.document(bodies.Join), query)
+
+
+@router.post("/{name}/concat", **_taking(bodies.Join, {"name": "c"}, models.Description))
+@on_a_thread
+def concat_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Store the elements as one tensor, joined along their first axis."""
+    return _join(exchange, name, "concat", exchange.document(bodies.Join), query)
+
+
+@router.post("/{name}/gather", **_taking(bodies.Gather, {"indices": [0, 0]}, models.Description))
+@on_a_thread
+def gather_from_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Store some of the elements as one tensor, along a new first axis."""
+    return _join(exchange, name, "stack", exchange.document(bodies.Gather), query)
+
+
+@router.post("/{name}/copy", **_taking(bodies.Destination, {"name": "m"}))
+@on_a_thread
+def copy_list(exchange: Caller, name: Name) -> Reply:
+    """Make another list, which shares this one's memory."""
+    return _copy(exchange, name, exchange.document(bodies.Destination).name, None)
+
+
+@router.post("/{name}/resize", **_taking(bodies.Resize, {"size": 4, "name": "m"}))
+@on_a_thread
+def resize_list(exchange: Caller, name: Name) -> Reply:
+    """Make another list of these slots, cut short or followed by unset ones."""
+    asked = exchange.document(bodies.Resize)
+    return _copy(exchange, name, asked.name, asked.size)
+
+
+def _tensor(exchange: Exchange, source: bodies.Source, slots: NamedList) -> Ref:
+    job = exchange.job
+    if source.tensor is not None and (source.data, source.dtype, source.device) == (None,) * 3:
+        return job.fetch(existing_name(source.tensor))
+    if source.tensor is not None or source.data is None:
+        raise ArgumentError("give either tensor, or data with perhaps its dtype and device")
+    device = job.devices.named(source.device or slots.device)
+    dtype = slots.dtype if source.dtype is None else dtypes.dtype_named(source.dtype)
+    return job.constant(Payload.of(json.read_inline(source.data, dtype, device.dtypes)), device)
+
+
+def _cut(
+    exchange: Exchange,
+    name: str,
+    condition: Condition,
+    source: bodies.Source,
+    rule: Callable[[Spec], Cut],
+) -> Reply:
+    name = new_name(name)
+    return _created(
+        exchange, name, condition, cut_list(exchange.job, _tensor(exchange, source, Slots()), rule)
+    )
+
+
+def _created(exchange: Exchange, name: str, condition: Condition, slots: NamedList) -> Reply:
+    reply, key = _described(name, slots), exchange.key(name)
+    with exchange.lists.changing(key):
+        condition.check(name, lambda: key in exchange.lists)
+        exchange.lists.create(key, slots)
+    return reply
+
+
+def _put(exchange: Exchange, name: str, index: int | None) -> Reply:
+    source = exchange.document(bodies.Source)
+    with exchange.using_list(name) as slots:
+        value = exchange.job.export(_tensor(exchange, source, slots))
+        exchange.lists.put(exchange.user, slots, slots.size if index is None else index, value)
+        return _described(name, slots)
+
+
+def _join(
+    exchange: Exchange, name: str, op: lists.Joiner, asked: bodies.Join, query: models.ValuesQuery
+) -> Reply:
+    indices = asked.indices if isinstance(asked, bodies.Gather) else None
+    with exchange.using_list(name) as slots:
+        tensor = joined(exchange.job, slots, op, indices, asked.fill_unset)
+    return _stored(exchange, tensor, asked, query)
+
+
+def _stored(
+    exchange: Exchange, tensor: Ref, asked: bodies.Destination, query: models.ValuesQuery
+) -> Reply:
+    outputs = Outputs(exchange)
+    outputs.add([Result(tensor)], [asked.name])
+    return Reply(outputs.finish({}, query.data)[0])
+
+
+def _copy(exchange: Exchange, name: str, target: str | None, size: int | None) -> Reply:
+    target = generated_name() if target is None else new_name(target)
+    keys = exchange.key(existing_name(name)), exchange.key(target)
+    return _described(target, exchange.lists.copy(*keys, size))
+
+
+def _described(name: str, slots: NamedList) -> Reply:
+    return json_reply(_description(existing_name(name), slots))
+
+
+def _description(name: str, slots: NamedList) -> dict[str, object]:
+    return {
+        "name": name,
+        "size": slots.size,
+        "unset": slots.size - len(slots.elements),
+        "element_shape": slots.element_shape,
+        "dtype": None if slots.dtype is None else dtypes.name_of(slots.dtype),
+        "device": slots.device,
+        "max_size": slots.max_size,
+    }

@@ -1,0 +1,131 @@
+"""`/v1/ops` and `/v1/run`: every op of the table, with no code for any one of them."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import chain
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from fartensor_protos import ops
+from fartensor_protos.errors import ArgumentError, NotFoundError, about, quote
+from fartensor_server.doors.rest import models, openapi
+from fartensor_server.doors.rest.downloads import listed
+from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, on_a_thread
+from fartensor_server.doors.rest.jobs.script import Script, written_names
+from fartensor_server.doors.rest.jobs.signatures import form_of
+from fartensor_server.doors.rest.results import Outputs
+
+router = APIRouter(prefix="/v1", tags=["ops"], responses=openapi.ANY_ROUTE)
+
+OpName = Annotated[str, Path(description="A name from `GET /v1/ops`.", examples=["add"])]
+ValuesQuery = Annotated[models.ValuesQuery, Query()]
+
+_STEP_COST = 16  # To check and record a step takes as long as to run this many small ops.
+
+_CALLS = {
+    "Inline data": {"args": [[1, 2, 3], 10], "name": "c"},
+    "A stored tensor": {"args": [{"tensor": "a"}, 2], "kwargs": {}, "name": "c"},
+}
+_PROGRAMS = {
+    "Distances from the origin": {
+        "steps": [
+            {"id": "squares", "op": "square", "args": [[[3.0, 4.0], [5.0, 12.0]]]},
+            {"id": "sums", "op": "sum", "args": [{"step": "squares"}], "kwargs": {"axis": 1}},
+            {"id": "roots", "op": "sqrt", "args": [{"step": "sums"}]},
+        ],
+        "outputs": {"roots": "distances"},
+    }
+}
+
+
+@router.get("/ops")
+async def list_ops(exchange: Caller) -> models.Catalogue:
+    """Every op, with its signature."""
+    return models.Catalogue(ops=[_entry(exchange, ops.OPS[name]) for name in sorted(ops.OPS)])
+
+
+@router.get("/ops/{op}", responses=openapi.refusals(404))
+async def describe_op(exchange: Caller, op: OpName) -> models.OpEntry:
+    """One op's signature."""
+    return _entry(exchange, _found(op))
+
+
+@router.post(
+    "/ops/{op}",
+    response_model=models.Description | models.Results,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.json_body(models.OpCall, _CALLS),
+)
+@on_a_thread
+def call_op(exchange: Caller, op: OpName, query: ValuesQuery) -> Reply:
+    """Run one op, and store its result. With several results, or `names`, it answers a list."""
+    _found(op)
+    call = exchange.document(models.OpCall)
+    if call.name is not None and call.names is not None:
+        raise ArgumentError("give name or names, not both")
+    names = call.names if call.name is None else [call.name]
+    script, outputs = Script(exchange.job), Outputs(exchange)
+    with outputs.reserving(chain(names or (), written_names(op, call.args, call.kwargs))):
+        script.add(op, op, call.args, call.kwargs)
+        with about(op):
+            outputs.add(script.results_of(op), names)
+        answers = outputs.finish(script.written, query.data)
+    lone = len(answers) == 1 and call.names is None
+    return Reply(answers[0] if lone else listed("results", answers))
+
+
+@router.post(
+    "/run",
+    response_model=models.Results,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.json_body(models.Program, _PROGRAMS),
+)
+@on_a_thread
+def run_steps(exchange: Caller, query: ValuesQuery) -> Reply:
+    """Run steps, fused where they can be, and store the outputs. If any fails, nothing is kept."""
+    program = exchange.document(models.Program)
+    ids = [f"#{at}" if x.id is None else x.id for at, x in enumerate(program.steps)]
+    wanted = {ids[-1]: None} if program.outputs is None else program.outputs
+    names = {step: [x] if isinstance(x, str) else x for step, x in wanted.items()}
+    changed = [name for given in names.values() for name in given or ()]
+    job, script, outputs = exchange.job, Script(exchange.job), Outputs(exchange)
+
+    def note_writes(steps: Sequence[models.Step]) -> None:
+        changed.extend(name for x in steps for name in written_names(x.op, x.args, x.kwargs))
+
+    def record(steps: Sequence[tuple[str, models.Step]]) -> None:
+        for step_id, step in steps:
+            job.label(label := f"step {quote(step_id)}")
+            with about(label):
+                script.add(step_id, step.op, step.args, step.kwargs)
+
+    job.turnstile.run(note_writes, program.steps)
+    with outputs.reserving(changed):
+        job.turnstile.run(record, list(zip(ids, program.steps, strict=True)), _STEP_COST)
+        for step_id, given in names.items():
+            with about(f"outputs[{quote(step_id)}]"):
+                outputs.add(script.results_of(step_id), given)
+        return Reply(listed("results", outputs.finish(script.written, query.data)))
+
+
+def _found(name: str) -> ops.Op:
+    if name not in ops.OPS:
+        like = get_close_matches(name[:80], ops.OPS)
+        hint = f"try {', '.join(like)}, or see" if like else "see"
+        raise NotFoundError(f"there is no op {quote(name)}; {hint} GET /v1/ops")
+    return ops.OPS[name]
+
+
+def _entry(exchange: Exchange, op: ops.Op) -> models.OpEntry:
+    signature, operands = form_of(op)
+    devices = exchange.sessions.devices.present
+    return models.OpEntry.model_validate(
+        {
+            "name": op.name,
+            "signature": f"{op.name}{signature}",
+            "operands": operands,
+            "kind": op.kind.name.lower(),
+            "devices": [device.name for device in devices if op.name in device.ops],
+        }
+    )

@@ -1,0 +1,180 @@
+"""`/v1/tensors`: the store."""
+
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Path, Query
+
+from fartensor_protos import limits, ops
+from fartensor_protos.errors import DamagedError, NotFoundError
+from fartensor_protos.names import existing_name, new_name
+from fartensor_server.doors.rest import models, openapi, uploads
+from fartensor_server.doors.rest.downloads import data_reply, described, description
+from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
+from fartensor_server.doors.rest.http.conditions import Condition, Conditional
+from fartensor_server.doors.rest.jobs.script import Result, generated_name
+from fartensor_server.doors.rest.results import Outputs
+
+router = APIRouter(prefix="/v1/tensors", tags=["tensors"], responses=openapi.ANY_ROUTE)
+
+Name = Annotated[
+    str,
+    Path(
+        description=f"Up to {limits.MAX_NAME_LENGTH} letters, digits, `_`, `-` and `.`.",
+        examples=["a"],
+    ),
+]
+UploadQuery = Annotated[models.UploadQuery, Query()]
+ValuesQuery = Annotated[models.ValuesQuery, Query()]
+
+
+@router.put(
+    "/{name}",
+    response_model=models.Uploaded,
+    responses=openapi.WRITING | openapi.CONDITIONAL,
+    openapi_extra=openapi.TENSOR_BODY,
+)
+@on_a_thread
+def put_tensor(exchange: Caller, name: Name, query: UploadQuery, condition: Conditional) -> Reply:
+    """Store the body under a name. With a data directory, it is on disk when this answers."""
+    return json_reply(_store_body(exchange, new_name(name), query, condition, temporary=False))
+
+
+@router.post(
+    "",
+    status_code=HTTPStatus.CREATED,
+    response_model=models.Uploaded,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.TENSOR_BODY,
+)
+@on_a_thread
+def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
+    """Store the body under a generated name, in memory only, until it is unused for the lease."""
+    name = generated_name()
+    stored = _store_body(exchange, name, query, Condition(), temporary=True)
+    reply = json_reply(stored, HTTPStatus.CREATED)
+    return reply._replace(headers={"Location": f"{router.prefix}/{name}"})
+
+
+@router.get("", response_model=models.Page)
+@on_a_thread
+def list_tensors(exchange: Caller, query: Annotated[models.PageQuery, Query()]) -> Reply:
+    """Describe the stored tensors, in order of name, a page at a time."""
+    stored, remaining = exchange.store.page(exchange.user, **query.model_dump())
+    following = None
+    if remaining:
+        rest = query.model_copy(update={"after": stored[-1].name})
+        following = f"{router.prefix}?{urlencode(rest.model_dump(exclude_defaults=True))}"
+    tensors = list(map(description, stored))
+    return json_reply({"tensors": tensors, "remaining": remaining, "next": following})
+
+
+@router.get("/{name}", response_model=models.Description, responses=openapi.READING)
+@on_a_thread
+def describe_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """The shape, dtype and device of a stored tensor."""
+    stored = exchange.store.describe(exchange.key(existing_name(name)))
+    if not query.data:
+        return json_reply(description(stored))
+    tensor = exchange.job.fetch(stored.name)
+    stored = stored._replace(spec=tensor.spec, device=tensor.device.name)
+    return Reply(described(description(stored), exchange.job.read(tensor)))
+
+
+@router.delete(
+    "/{name}",
+    status_code=HTTPStatus.NO_CONTENT,
+    responses=openapi.refusals(404, 507) | openapi.CONDITIONAL,
+)
+@on_a_thread
+def delete_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply:
+    """Delete a name. Sessions keep the tensors that they have got from it."""
+    key = exchange.key(existing_name(name))
+    with exchange.store.changing([key]):
+        condition.check_deletion(key.name, partial(_exists, exchange, key.name))
+        exchange.store.delete(key)
+    return Reply(status=HTTPStatus.NO_CONTENT)
+
+
+@router.get("/{name}/data", responses=openapi.TENSOR_DATA)
+@on_a_thread
+def read_tensor(exchange: Caller, name: Name, query: Annotated[models.DataQuery, Query()]) -> Reply:
+    """The values, or a slice of them."""
+    name = existing_name(name)
+    return data_reply(exchange, name, exchange.job.fetch(name), query)
+
+
+@router.post(
+    "/{name}/to",
+    response_model=models.Description,
+    responses=openapi.WRITING,
+    openapi_extra=openapi.json_body(models.Move, {"To the CPU": {"device": "cpu"}}),
+)
+@on_a_thread
+def move_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+    """Move a stored tensor to another device."""
+    name, job, outputs = existing_name(name), exchange.job, Outputs(exchange)
+    device = job.devices.named(exchange.document(models.Move).device)
+    with outputs.reserving([name]):
+        tensor = job.fetch(name)
+        if tensor.device is not device:
+            (tensor,) = job.apply(ops.TRANSFER, [tensor], device=device)
+        outputs.add([Result(tensor, name)], None)
+        return Reply(outputs.finish({name: tensor}, query.data)[0])
+
+
+@router.get("/{name}/readers", response_model=models.Readers, responses=openapi.READING)
+@on_a_thread
+def list_readers(exchange: Caller, name: Name) -> Reply:
+    """The users with whom a tensor is shared."""
+    return json_reply({"readers": exchange.store.readers(exchange.key(existing_name(name)))})
+
+
+@router.put("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
+@on_a_thread
+def share_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+    """Let another user read a tensor, as `OWNER:NAME`."""
+    return _share(exchange, name, user, allowed=True)
+
+
+@router.delete("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
+@on_a_thread
+def unshare_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+    """No longer let that user read it."""
+    return _share(exchange, name, user, allowed=False)
+
+
+def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
+    key = exchange.key(existing_name(name))
+    exchange.store.share(key, user, allowed=allowed)
+    return json_reply({"readers": exchange.store.readers(key)})
+
+
+def _store_body(
+    exchange: Exchange,
+    name: str,
+    query: models.UploadQuery,
+    condition: Condition,
+    *,
+    temporary: bool,
+) -> dict[str, object]:
+    job, exists = exchange.job, partial(_exists, exchange, name)
+    condition.check(name, exists)  # Spares the caller an upload in vain.
+    tensor, report = uploads.receive(exchange.body, query, job)
+    job.run([tensor])
+    with exchange.store.changing([exchange.key(name)]):
+        condition.check(name, exists)
+        (stored,) = job.keep({name: tensor}, [name] if temporary else [])
+    return description(stored) | report
+
+
+def _exists(exchange: Exchange, name: str) -> bool:
+    try:
+        with suppress(DamagedError):  # Its file is there, and may yet be mended.
+            exchange.store.describe(exchange.key(name))
+    except NotFoundError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Stretches of small ops that repeat, replayed without checks or planning."""

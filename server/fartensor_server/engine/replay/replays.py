@@ -1,0 +1,101 @@
+"""Notices the stretches of a session's ops that repeat, and replays them from recordings."""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+from fartensor_protos.commands import Stretch
+from fartensor_protos.limits import MAX_BATCH_CALLS, MAX_BATCH_HANDLES, MAX_RECORDINGS
+from fartensor_server.engine.handles import Handles
+from fartensor_server.engine.replay.recording import Recording, Rehearsal
+from fartensor_server.engine.replay.routines import Routine, outline
+from fartensor_server.engine.running.runner import Runner
+from fartensor_server.engine.running.scheduler import Scheduler
+from fartensor_server.memory.buffers import Arenas
+from fartensor_server.memory.devices import Device
+
+# A recording costs as much to make as several ordinary runs, and saves nothing on a few ops.
+_RECORD_AT_SIGHTING = 3
+_MIN_COMMANDS = 4
+_MAX_SIGHTINGS = 1024
+
+
+class Replays:
+    """A replay leaves what the stretch's commands would have left, or else does nothing."""
+
+    def __init__(
+        self,
+        handles: Handles,
+        arenas: Arenas,
+        scheduler: Scheduler,
+        runner: Runner,
+        rehearsal: Callable[[Device], Rehearsal],
+    ) -> None:
+        self._handles, self._arenas = handles, arenas
+        self._scheduler, self._runner = scheduler, runner
+        self._rehearsal = rehearsal
+        self._sightings: dict[int, int] = {}
+        """By the hash of a key. Each is recorded once at most, so that none can thrash."""
+        self._recordings: dict[int, dict[Hashable, Recording]] = {}
+        """By the handle of their function."""
+        handles.free_function = self._drop
+
+    def run(self, stretch: Stretch) -> bool:
+        """Gives False if the commands have to run one by one."""
+        table, runner = self._handles, self._runner
+        if self._scheduler.window or runner.cancelling or runner.timings:
+            return False
+        if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_BATCH_CALLS:
+            return False
+        parts, numbers = outline(stretch.commands)
+        specs = [view and view.spec for view in map(table.get, numbers)]
+        key = stretch.function, parts, *specs
+        recording = self._recordings.get(stretch.function, {}).get(key)
+        if recording is None and len(parts) <= 4 * MAX_BATCH_HANDLES and self._is_due(key):
+            with suppress(Exception):  # Whatever it was, the ordinary run will meet it too.
+                recording = self._record(stretch, key, numbers)
+        if recording is None:
+            return False
+
+        routine, handles = recording.routine, list(numbers)
+        if not table.can_add_all([handles[number] for number in routine.made]):
+            return False
+        results = recording.replay([table[handles[number]] for number in routine.inputs])
+        if results is None:
+            return False
+        runner.ops += routine.ops
+        runner.kernels += recording.kernels
+        for number, view in zip(routine.outputs, results, strict=True):
+            table.add(handles[number], view)
+        for number in routine.dropped:
+            table.free(handles[number])
+        return True
+
+    def drop_all(self) -> None:
+        for function in list(self._recordings):
+            self._drop(function)
+
+    def _drop(self, function: int) -> None:
+        for recording in self._recordings.pop(function, {}).values():
+            recording.close()
+
+    def _is_due(self, key: Hashable) -> bool:
+        if len(self._sightings) >= _MAX_SIGHTINGS:
+            self._sightings.clear()
+        digest = hash(key)
+        self._sightings[digest] = self._sightings.get(digest, 0) + 1
+        return self._sightings[digest] == _RECORD_AT_SIGHTING
+
+    def _record(self, stretch: Stretch, key: Hashable, numbers: dict[int, int]) -> Recording | None:
+        routine, handles = Routine(stretch.commands, numbers), list(numbers)
+        (device,) = {x[0].device for x in routine.commands if isinstance(x, tuple)}
+        arena = self._arenas[device]
+        specs = [self._handles[handles[number]].spec for number in routine.inputs]
+        if not Recording.may_pay(routine, specs, arena):
+            return None
+        recording = Recording(routine, specs, arena, self._rehearsal)
+        kept = self._recordings.setdefault(stretch.function, {})
+        if len(kept) >= MAX_RECORDINGS:
+            kept.pop(next(iter(kept))).close()
+        kept[key] = recording
+        arena.on_shortage = self.drop_all
+        return recording

@@ -1,0 +1,1 @@
+"""From a checked op to its kernel: plans, the window of waiting steps, fusion and launches."""

@@ -1,0 +1,111 @@
+"""Checks a call against its operands and its device, and settles how it will run."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from fartensor_backends._fused import FusingBackend
+from fartensor_backends.interface import Kernel
+from fartensor_protos import ops, scalars
+from fartensor_protos.commands import Call
+from fartensor_protos.errors import ArgumentError, ProtocolError, UnsupportedError
+from fartensor_protos.spec import Spec
+from fartensor_server.memory.devices import Device
+
+Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
+"""Scalar operands, each with its position among all the operands."""
+
+# A plan holds a spec for each operand, so one for a long `concat` is too large to keep.
+MAX_CACHED_OPERANDS = 16
+
+# For empty results. A library may loop over their other, huge, axes.
+_NOTHING_TO_DO = Kernel(lambda *arrays: None)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """Everything about an op that does not depend on which tensors it is given."""
+
+    name: str
+    outputs: tuple[Spec, ...]
+    kernel: Kernel | None
+    """None for `zeros` and a transfer, which are methods of the backend."""
+    fusable: ops.Bound | None = None
+    """The op as a fused program holds it, if it may be in one."""
+    folds: ops.Bound | None = None
+    """The op, if it is a reduction with which a fused program may end."""
+    is_copy: bool = False
+    updates: bool = False
+    """It keeps part of what its target held, or depends on it."""
+
+
+def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
+    """The plan of a write that copies bytes from the host into its target."""
+    kernel = Kernel(lambda out: device.backend.copy_in(out, offset, data))
+    return Plan("upload", (), kernel, updates=True)
+
+
+@lru_cache
+def copy_call(device: str) -> Call:
+    return Call("copy", device, tensors=1)
+
+
+def supported_op(call: Call, device: Device) -> ops.Op:
+    op = ops.lookup(call.op)
+    if op.name not in device.ops:
+        raise UnsupportedError(f"device {device.name} does not have this op")
+    return op
+
+
+def check_dtypes(device: Device, specs: tuple[Spec, ...]) -> None:
+    for spec in specs:
+        if spec.dtype not in device.dtypes:
+            raise UnsupportedError(f"device {device.name} does not have dtype {spec.dtype}")
+
+
+@lru_cache(maxsize=4096)
+def scalars_of(call: Call, data: bytes) -> Scalars:
+    found = []
+    for position, dtype in call.scalars:
+        found.append((position, scalars.unpack(data[: dtype.itemsize], dtype)))
+        data = data[dtype.itemsize :]
+    return tuple(found)
+
+
+def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
+    """The plan for a call that is not a view, given its tensor operands and then its target."""
+    op, backend = supported_op(call, device), device.backend
+    if op.name == ops.TRANSFER and call.scalars:
+        raise ArgumentError("takes one tensor")
+    operands = list(specs[: call.tensors])
+    for position, dtype in call.scalars:
+        operands.insert(position, Spec((), dtype))
+    target = specs[-1] if call.writes else None
+    bound = ops.bind(op, tuple(operands), call.params, target, device.dtypes)
+
+    results = len(bound.outputs) - call.writes
+    if call.results != results:
+        raise ProtocolError(f"has {results} results, but was given {call.results} handles")
+    check_dtypes(device, bound.inputs + bound.outputs)
+
+    output = bound.outputs[0]
+    fusable = (
+        op.kind is ops.Kind.ELEMENTWISE
+        and not bound.fallible
+        and isinstance(backend, FusingBackend)
+        and output.size >= backend.fuse_from
+        and output.nbytes <= device.limit  # Or it is sure to be refused, so it cannot be skipped.
+    )
+    kernel: Kernel | None = None
+    if op.name not in ("zeros", ops.TRANSFER):
+        kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
+    is_copy = op.name == "copy" and call.results == 1 and specs == bound.outputs
+    updates = op.kind is ops.Kind.UPDATE
+    folds = isinstance(backend, FusingBackend) and not call.scalars and backend.can_reduce(bound)
+    as_fused = bound if fusable else None, bound if folds and output.size else None
+    return Plan(op.name, bound.outputs, kernel, *as_fused, is_copy, updates)
+
+
+cached_plan = lru_cache(maxsize=4096)(plan_for)

@@ -1,0 +1,1 @@
+"""Executors that outlive connections: leases, resuming, and fairness between users."""

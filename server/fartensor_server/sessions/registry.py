@@ -1,0 +1,175 @@
+"""The sessions of a server: their ids, owners and leases."""
+
+import logging
+import secrets
+import threading
+import time
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from fartensor_protos import limits
+from fartensor_protos.errors import (
+    AuthError,
+    Error,
+    LimitError,
+    NotFoundError,
+    SessionLostError,
+    UnavailableError,
+    quote,
+)
+from fartensor_server.engine.executor import Executor
+from fartensor_server.memory.devices import Devices
+from fartensor_server.sessions.draining import Draining
+from fartensor_server.sessions.fairness import Pace, Turnstile
+from fartensor_server.sessions.session import Session
+from fartensor_server.store.catalog import Store
+from fartensor_server.users.registry import Credential, Users
+
+_log = logging.getLogger(__name__)
+
+_REMEMBERED_ENDS = 10_000
+
+
+class Sessions:
+    """The sessions of one run of the server, and what they share."""
+
+    def __init__(
+        self, devices: Devices, store: Store, users: Users, *, lease: float, fusion: bool
+    ) -> None:
+        self.devices = devices
+        self.store = store
+        self.users = users
+        self.lease = lease
+        self.draining = Draining()
+        self.started_at = time.monotonic()
+        self.most_per_user = limits.MAX_USER_SESSIONS if users.several else limits.MAX_SESSIONS
+        self._fusion = fusion
+        self._numbers = count(1)
+        # Every id starts with this, which is how a restart is told from an expiry.
+        self._run_id = secrets.token_hex(8)
+        self._sessions: dict[str, Session] = {}
+        self._counts: Counter[str] = Counter()
+        """By user, with those that have ended and are still in a kernel."""
+        self._ends: OrderedDict[tuple[str, str], Error] = OrderedDict()
+        self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
+        self._paces = defaultdict[str, Pace](lambda: Pace(limits.MAX_USER_OPENS_PER_SECOND))
+        self._lock = threading.Lock()
+
+    def new_executor(self, user: str) -> Executor:
+        return Executor(self.devices.present, self.store, user, fusion=self._fusion)
+
+    def turnstile_of(self, user: str) -> Turnstile:
+        with self._lock:
+            return self._turnstiles[user]
+
+    def visible_to(self, user: str | None) -> list[Session]:
+        """A user's own; to an admin, or for None, everyone's."""
+        everyone = user is None or self.users.is_admin(user)
+        with self._lock:
+            return [x for x in self._sessions.values() if everyone or x.owner == user]
+
+    def open(self, credential: Credential, peer: str = "", spare: bool = False) -> Session:
+        user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
+        if self.users.several:
+            with self._lock:
+                pace = self._paces[user]
+            time.sleep(pace.delay(time.monotonic()))
+        with self._lock:
+            self.draining.check()
+            if self._counts.total() >= limits.MAX_SESSIONS + spare * limits.SPARE_SESSIONS:
+                raise LimitError(f"the server is at its limit of {limits.MAX_SESSIONS} sessions")
+            if self._counts[user] >= self.most_per_user + spare * limits.SPARE_USER_SESSIONS:
+                raise LimitError(
+                    f"{user} is at the limit of {self.most_per_user} sessions for one user; "
+                    "close some, or end them with `fartensor status --end`"
+                )
+            self._counts[user] += 1
+            parts = self.new_executor(user), self._turnstiles[user], credential, peer
+            self._sessions[session_id] = Session(session_id, next(self._numbers), *parts)
+            return self._sessions[session_id]
+
+    def find(self, session_id: str, owner: str) -> Session:
+        with self._lock:
+            return self._find(session_id, owner)
+
+    def attach(self, session_id: str, owner: str, end_stream: Callable[[], object]) -> Session:
+        """Give a session to a stream, and end the one that had it. Its lease stops running."""
+        with self._lock:
+            session = self._find(session_id, owner)
+            end_previous, session.end_stream = session.end_stream, end_stream
+            session.detached_at = None
+        if end_previous:
+            end_previous()
+        return session
+
+    def detach(self, session: Session, end_stream: Callable[[], object]) -> None:
+        """Start a session's lease, unless a newer stream has it."""
+        with self._lock:
+            if session.end_stream is end_stream:
+                session.end_stream = None
+                session.detached_at = time.monotonic()
+
+    def close(self, session_id: str, owner: str) -> None:
+        self._end([self.find(session_id, owner)], SessionLostError("the session has been closed"))
+
+    def end(self, number: int, user: str) -> None:
+        """End one of the sessions that a user can see."""
+        chosen = [session for session in self.visible_to(user) if session.number == number]
+        if not chosen:
+            raise NotFoundError(f"there is no session {quote(number)}")
+        _log.info("%s ended session %d, of %s", user, number, chosen[0].owner)
+        self._end(chosen, SessionLostError(f"the session was ended by {user}"), patience=1.0)
+
+    def expire(self) -> None:
+        """End the sessions that have had no stream for the lease, or whose token is revoked."""
+        cutoff, sessions = time.monotonic() - self.lease, self.visible_to(None)
+        expired = [x for x in sessions if (since := x.detached_at) is not None and since < cutoff]
+        if expired:
+            _log.info("%d session(s) had no client for %g s; closing", len(expired), self.lease)
+            reason = SessionLostError(f"the session's lease of {self.lease:g} s ran out")
+            self._end(expired, reason, patience=0)
+        if revoked := [x for x in sessions if not self.users.is_valid(x.credential)]:
+            _log.info("%d session(s) had a token that is revoked; closing", len(revoked))
+            self._end(revoked, AuthError("the session's token has been revoked"), patience=0)
+
+    def close_all(self) -> None:
+        self._end(self.visible_to(None), UnavailableError("the server is shutting down"))
+
+    def _find(self, session_id: str, owner: str) -> Session:
+        session = self._sessions.get(session_id)
+        if session is not None and session.owner == owner:
+            return session
+        if end := self._ends.get((session_id, owner)):
+            raise type(end)(*end.args)
+        if session_id.startswith(self._run_id):
+            raise SessionLostError(
+                f"the session was closed, or its lease of {self.lease:g} s ran out"
+            )
+        raise SessionLostError("the server has restarted since the session was opened")
+
+    def _end(
+        self, sessions: Sequence[Session], reason: Error, patience: float | None = None
+    ) -> None:
+        """A kernel may run for hours, so this waits only `patience` for the memory to be freed."""
+        with self._lock:
+            sessions = [x for x in sessions if self._sessions.pop(x.id, None)]
+            self._ends.update({(x.id, x.owner): reason for x in sessions})
+            while len(self._ends) > _REMEMBERED_ENDS:
+                self._ends.popitem(last=False)
+        closers = []
+        for session in sessions:
+            session.stop(reason)
+            if end_stream := session.end_stream:
+                end_stream()
+            closers.append(threading.Thread(target=self._release, args=(session,), daemon=True))
+            closers[-1].start()
+        for closer in closers:
+            closer.join(patience)
+
+    def _release(self, session: Session) -> None:
+        session.close()
+        with self._lock:
+            self._counts[session.owner] -= 1
+        for device in self.devices.present:
+            device.trim_if_worthwhile()

@@ -1,0 +1,61 @@
+"""The server at one moment, as both doors report it. Asking waits for nobody's work."""
+
+import time
+
+from fartensor_protos.v1 import service_pb2 as pb
+from fartensor_protos.version import VERSION
+from fartensor_server.sessions.registry import Sessions
+from fartensor_server.sessions.session import Session
+
+
+def device_status(sessions: Sessions) -> list[pb.Status.Device]:
+    return [
+        pb.Status.Device(
+            name=device.name,
+            description=device.backend.description,
+            memory_total=device.backend.memory,
+            memory_limit=device.limit,
+            memory_used=device.account.used,
+        )
+        for device in sessions.devices.present
+    ]
+
+
+def status(sessions: Sessions, user: str, asking: Session | None = None) -> pb.Status:
+    """An admin sees every user and session; anyone else, only their own."""
+    now = time.monotonic()
+    # One whose tokens are revoked may still have tensors in the store.
+    everyone = sessions.users.all.keys() | sessions.store.owners()
+    visible = sorted(everyone) if sessions.users.is_admin(user) else [user]
+    return pb.Status(
+        version=VERSION,
+        uptime_seconds=now - sessions.started_at,
+        user=user,
+        devices=device_status(sessions),
+        users=[_user_status(sessions, name) for name in visible],
+        sessions=[
+            pb.Status.Session(
+                number=session.number,
+                user=session.owner,
+                peer=session.peer,
+                connected=session.detached_at is None,
+                age_seconds=now - session.opened_at,
+                **session.usage()._asdict(),
+            )
+            for session in sessions.visible_to(user)
+            if session is not asking
+        ],
+        store=pb.Status.Store(**sessions.store.totals(user)._asdict()),
+    )
+
+
+def _user_status(sessions: Sessions, name: str) -> pb.Status.User:
+    user = sessions.users.get(name)
+    return pb.Status.User(
+        name=name,
+        admin=user.admin,
+        memory_used={x.name: x.account_of(name).used for x in sessions.devices.present},
+        memory_quota=user.memory,
+        disk_used=sessions.store.disk_used(name),
+        disk_quota=user.disk,
+    )
