@@ -12,7 +12,7 @@ from fartensor_backends.cpu import CpuBackend
 from fartensor_protos import codec, errors
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
-from fartensor_server.doors.grpc.answers import replies
+from fartensor_server.doors.grpc.batches import replies
 from fartensor_server.memory.devices import Device, Devices
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store

@@ -1,79 +1,117 @@
 """Tensors between one session's storages and its user's names."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
 
-from fartensor_protos.errors import about, quote
+from fartensor_protos.errors import Error, about, quote
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Spec
+from fartensor_server.engine.commands import Commands
+from fartensor_server.engine.handles import Handles
+from fartensor_server.engine.reads import Reads
 from fartensor_server.engine.running.plans import check_dtypes
-from fartensor_server.memory.buffers import Arena, Buffer
+from fartensor_server.memory.buffers import Arena, Arenas, Buffer
 from fartensor_server.memory.devices import Device
+from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.storage import Storage, View
 from fartensor_server.store.catalog import Store, Value
 from fartensor_server.store.shares import Key
 
 
-def fetch(store: Store, key: Key, arena_of: Callable[[str], Arena]) -> View:
-    """A new storage, which shares the stored buffer until it is written."""
+class StoreAccess:
+    """Both sides of a copy share one buffer, until either is written."""
 
-    def load(spec: Spec, device: Device, chunks: Iterator[bytes]) -> Buffer:
-        arena = arena_of(device.name)
-        with about(f"loading {quote(key.name)}"):
+    def __init__(
+        self, store: Store, commands: Commands, reads: Reads, handles: Handles, arenas: Arenas
+    ) -> None:
+        self.used = False
+        """Whether the session may share a buffer with the store."""
+        self._store, self._commands, self._reads = store, commands, reads
+        self._handles, self._arenas = handles, arenas
+
+    def fetch(self, name: str, handle: int) -> Stored:
+        """Make a new handle stand for a copy of a stored tensor."""
+        self._commands.flush()  # A load may need the memory that the window keeps.
+        user = self._arenas.user
+        with self._arenas:
+            spec, device, buffer = self._store.get(Key(user, name), partial(self._load, name))
+            arena = self._arenas[device.name]
+            if buffer.account is not device.account_of(user):
+                # It is another user's. A share would keep it in their quota, whatever they did.
+                theirs = buffer
+                try:
+                    with about(f"copying {quote(name)}"):
+                        buffer = arena.duplicate(spec, theirs.array)
+                finally:
+                    arena.release(spec, theirs)
+            self._take_in(handle, Storage(spec, arena, buffer))
+        return Stored(name, spec, device.name)
+
+    def adopt(self, value: Value, handle: int) -> None:
+        """Make a new handle stand for a copy of a value."""
+        with self._arenas:
+            arena = self._arenas[value.device.name]
+            self._take_in(handle, Storage(value.spec, arena, value.buffer.share()))
+
+    def export(self, handle: int) -> Value | Failure:
+        """A snapshot that may outlive the session. The caller must release its buffer."""
+        if failure := self._reads.check(handle):
+            return failure
+        with self._arenas:
+            return _value_of(self._handles[handle])
+
+    def keep(
+        self, handles: Mapping[str, int], temporary: Collection[str] = ()
+    ) -> list[Stored] | Failure:
+        """Store snapshots under these names: all of them, or none."""
+        self.used = True
+        self._commands.flush()
+        for handle in handles.values():
+            if failure := self._reads.check(handle):
+                return failure
+        user, values = self._arenas.user, {}
+        with self._arenas, ExitStack() as shares:
+            for name, handle in handles.items():
+                with about(f"storing {quote(name)}"):
+                    value = values[Key(user, name)] = _value_of(self._handles[handle])
+                shares.callback(value.buffer.release)
+            return self._store.put(values, [Key(user, name) for name in temporary])
+
+    def _load(self, name: str, spec: Spec, device: Device, chunks: Iterator[bytes]) -> Buffer:
+        arena = self._arenas[device.name]
+        with about(f"loading {quote(name)}"):
             check_dtypes(device, (spec,))
             buffer = arena.allocate(spec)
+        return _published(buffer, arena, chunks)
+
+    def _take_in(self, handle: int, storage: Storage) -> None:
+        self.used = True
         try:
-            offset = 0
-            for chunk in chunks:
-                arena.backend.copy_in(buffer.array, offset, chunk)
-                offset += len(chunk)
-            arena.stream.synchronize()
-        except BaseException:
-            buffer.release()
+            self._handles.add(handle, View(storage, storage.spec))
+        except Error:
+            storage.drop_buffer()
             raise
-        buffer.publish()
-        return buffer
-
-    value = store.get(key, load)
-    arena = arena_of(value.device.name)
-    if value.buffer.account is arena.device.account_of(key.user):
-        return view_of(value, arena)
-    # It is another user's. A share would keep it in their quota, whatever they then did.
-    try:
-        with about(f"copying {quote(key.name)}"):
-            return view_of(
-                value._replace(buffer=arena.duplicate(value.spec, value.buffer.array)), arena
-            )
-    finally:
-        arena.release(value.spec, value.buffer)
 
 
-def view_of(value: Value, arena: Arena) -> View:
-    """A new storage, which takes over the value's share of its buffer."""
-    storage = Storage(value.spec, arena)
-    storage.buffer = value.buffer
-    return View(storage, value.spec)
-
-
-def value_of(view: View) -> Value:
+def _value_of(view: View) -> Value:
     """What a view, which has been computed, shows now. The caller must release the buffer."""
     arena, whole = view.storage.arena, view.storage.buffer
     assert whole is not None
     buffer = arena.duplicate(view.spec, view.array()) if view.layout else whole.share()
+    return Value(view.spec, arena.device, _published(buffer, arena))
+
+
+def _published(buffer: Buffer, arena: Arena, chunks: Iterable[bytes] = ()) -> Buffer:
+    """Fill a buffer with any chunks, and make it fit for other sessions; or release it."""
     try:
+        offset = 0
+        for chunk in chunks:
+            arena.backend.copy_in(buffer.array, offset, chunk)
+            offset += len(chunk)
         arena.stream.synchronize()  # Other sessions' streams do not wait for this one.
     except BaseException:
         buffer.release()
         raise
     buffer.publish()
-    return Value(view.spec, arena.device, buffer)
-
-
-def keep(store: Store, views: Mapping[Key, View], temporary: Collection[Key]) -> list[Stored]:
-    with ExitStack() as shares:
-        values = {}
-        for key, view in views.items():
-            with about(f"storing {quote(key.name)}"):
-                values[key] = value_of(view)
-            shares.callback(values[key].buffer.release)
-        return store.put(values, temporary)
+    return buffer

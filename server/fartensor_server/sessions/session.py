@@ -37,7 +37,7 @@ class Session:
         self.credential = credential
         self.owner = credential.user
         self.peer = peer
-        self.usage, self.report = executor.usage, executor.report
+        self.meter = executor.meter
         self.opened_at = time.monotonic()
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
@@ -69,7 +69,7 @@ class Session:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
-            if not self._executor.idle:
+            if not self._executor.commands.idle:
                 self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS
                 if not self._flush_due:
                     _flushers.submit(self._flush_after_pause)
@@ -88,7 +88,7 @@ class Session:
         if sequence <= self.acknowledged:
             return False
         self.acknowledged = sequence
-        self._turnstile.run(self._executor.run, commands)
+        self._turnstile.run(self._executor.commands.run, commands)
         return True
 
     def cancel(self, number: int, abandoned: Collection[int]) -> None:
@@ -101,7 +101,7 @@ class Session:
 
     def end_cancel(self, number: int) -> None:
         """Within the `with` block: the client has queued nothing else before its cancel."""
-        self._executor.flush()
+        self._executor.commands.flush()
         with self._cancel_lock:
             self.cancels_ended = max(self.cancels_ended, number)
             if self.cancels_ended >= self._cancels_begun:
@@ -110,7 +110,7 @@ class Session:
 
     def begin_writes(self, operands: Sequence[int], targets: Sequence[int]) -> Failure | None:
         """Within the `with` block: the writes that follow all happen, or for this reason none."""
-        self._executor.flush()
+        self._executor.commands.flush()
         with self._cancel_lock:
             failure = self._executor.guard(operands, targets)
             self._in_writes = failure is None
@@ -118,7 +118,7 @@ class Session:
 
     def end_writes(self) -> None:
         """Within the `with` block: a cancel that came meanwhile now takes effect."""
-        self._executor.flush()
+        self._executor.commands.flush()
         with self._cancel_lock:
             self._in_writes = False
             self._pass_on_cancel()
@@ -144,7 +144,7 @@ class Session:
         while True:
             time.sleep(max(self._flush_at - time.monotonic(), 0))
             with self._lock:
-                if self._executor.idle or time.monotonic() >= self._flush_at:
+                if self._executor.commands.idle or time.monotonic() >= self._flush_at:
                     self._flush_due = False
-                    self._executor.flush()
+                    self._executor.commands.flush()
                     return

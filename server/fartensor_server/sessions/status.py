@@ -40,7 +40,7 @@ def status(sessions: Sessions, user: str, asking: Session | None = None) -> pb.S
                 peer=session.peer,
                 connected=session.detached_at is None,
                 age_seconds=now - session.opened_at,
-                **session.usage()._asdict(),
+                **session.meter.usage()._asdict(),
             )
             for session in sessions.visible_to(user)
             if session is not asking

@@ -56,7 +56,7 @@ def backend():
 def executor(backend):
     device = Device.of(backend)
     executor = Executor([device], Store(Devices([device]), Users(), lease=1), "alice")
-    executor.run([apply(ZEROS, 1)])
+    executor.commands.run([apply(ZEROS, 1)])
     yield executor
     executor.close()
     assert (backend.live, device.account.used) == (set(), 0)
@@ -69,41 +69,41 @@ def apply(call, *handles):
 def test_a_chain_fuses_across_batches_and_allocates_only_its_result(executor, backend, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAZY_SECONDS", 1e9)
     for batch in ([apply(COS, 1, 2)], [apply(COS, 2, 3)], [2, apply(COS, 3, 4)], [3]):
-        executor.run(batch)
-        assert not executor.idle
-    assert (executor.counts().kernels, backend.made) == (1, 2)
-    snapshot = executor.read(4)
+        executor.commands.run(batch)
+        assert not executor.commands.idle
+    assert (executor.meter.counts().kernels, backend.made) == (1, 2)
+    snapshot = executor.reads.read(4)
     assert np.frombuffer(next(snapshot.chunks()))[0] == pytest.approx(np.cos(np.cos(1.0)))
     snapshot.close()
 
 
 def test_the_window_is_bounded_in_ops(executor, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAZY_OPS", 3)
-    executor.run([apply(COS, 1, 2), apply(COS, 1, 3)])
-    assert not executor.idle
-    executor.run([apply(COS, 1, 4)])
-    assert executor.idle
+    executor.commands.run([apply(COS, 1, 2), apply(COS, 1, 3)])
+    assert not executor.commands.idle
+    executor.commands.run([apply(COS, 1, 4)])
+    assert executor.commands.idle
 
 
 def test_the_window_is_bounded_in_pinned_bytes(executor, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAZY_PINNED_BYTES", LARGE)
-    executor.run([apply(ZEROS, 2), apply(COS, 1, 3), apply(COS, 2, 4), 1])
-    assert not executor.idle
-    executor.run([2])
-    assert executor.idle
+    executor.commands.run([apply(ZEROS, 2), apply(COS, 1, 3), apply(COS, 2, 4), 1])
+    assert not executor.commands.idle
+    executor.commands.run([2])
+    assert executor.commands.idle
 
 
 def test_the_window_is_bounded_in_time(executor):
-    executor.run([apply(COS, 1, 2)])
+    executor.commands.run([apply(COS, 1, 2)])
     time.sleep(limits.MAX_LAZY_SECONDS)
-    executor.run([])
-    assert executor.idle
+    executor.commands.run([])
+    assert executor.commands.idle
 
 
 def test_a_snapshot_outlasts_writes_and_the_session(executor, backend):
-    snapshot = executor.read(1)
-    executor.run([apply(Call("cos", "cpu", 1, writes=True, results=0), 1, 1)])
-    executor.flush()
+    snapshot = executor.reads.read(1)
+    executor.commands.run([apply(Call("cos", "cpu", 1, writes=True, results=0), 1, 1)])
+    executor.commands.flush()
     executor.close()
     assert len(backend.live) == 1
     assert not any(b"".join(snapshot.chunks()))
@@ -111,23 +111,23 @@ def test_a_snapshot_outlasts_writes_and_the_session(executor, backend):
 
 
 def test_closing_drops_what_was_put_off(executor, backend):
-    executor.run([apply(COS, 1, 2), apply(COS, 2, 3)])
+    executor.commands.run([apply(COS, 1, 2), apply(COS, 2, 3)])
     executor.close()
     assert backend.made == 1
 
 
 def test_a_fault_in_a_fused_kernel_fails_its_results_and_leaks_nothing(executor, backend):
     backend.prepare_fused = lambda *arguments: 1 / 0
-    executor.run([apply(COS, 1, 2), apply(COS, 2, 3)])
-    failure = executor.check(3)
+    executor.commands.run([apply(COS, 1, 2), apply(COS, 2, 3)])
+    failure = executor.reads.check(3)
     assert failure.kind is InternalError
     assert "division" not in failure.message
-    assert (executor.check(1), len(backend.live)) == (None, 1)
+    assert (executor.reads.check(1), len(backend.live)) == (None, 1)
 
 
 def test_handles_are_limited(executor):
-    executor._handles._room = 2
-    executor.run([apply(ZEROS, 2), apply(ZEROS, 3)])
-    assert executor.sync().kind is LimitError
-    executor.run([2, apply(ZEROS, 3)])
-    assert executor.sync() is None
+    executor.handles._room = 2
+    executor.commands.run([apply(ZEROS, 2), apply(ZEROS, 3)])
+    assert executor.reads.sync().kind is LimitError
+    executor.commands.run([2, apply(ZEROS, 3)])
+    assert executor.reads.sync() is None

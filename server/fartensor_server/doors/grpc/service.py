@@ -13,7 +13,7 @@ from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server import metrics
-from fartensor_server.doors.grpc.answers import replies
+from fartensor_server.doors.grpc.batches import replies
 from fartensor_server.memory.devices import Device
 from fartensor_server.sessions.fairness import Turnstile
 from fartensor_server.sessions.registry import Sessions

@@ -8,7 +8,7 @@ nothing, so after any error the routine can still run in the ordinary way, which
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -31,12 +31,12 @@ _INPUT_BYTES_PER_OP = 32 * KIB
 _BYTES_PER_COMMAND = 256  # The Python objects of a routine, its key and its launches.
 
 
-class Rehearsal(Protocol):
+class Rehearsal(NamedTuple):
     """What is needed of an executor."""
 
-    def run(self, commands: Sequence[Command]) -> None: ...
-    def sync(self) -> Failure | None: ...
-    def view_of(self, handle: int) -> View: ...
+    run: Callable[[Sequence[Command]], None]
+    sync: Callable[[], Failure | None]
+    handles: dict[int, View]
 
 
 class _Output(NamedTuple):
@@ -63,14 +63,14 @@ class Recording:
             for handle, spec in zip(routine.inputs, specs, strict=True):
                 params = ("shape", spec.shape), ("dtype", name_of(spec.dtype))
                 executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
-            given = [executor.view_of(x).storage for x in routine.inputs]
+            given = [executor.handles[x].storage for x in routine.inputs]
             self._inputs = list(map(notes.end, given))
             notes.launches.clear()
             executor.run(routine.commands)
             if executor.sync():
                 raise MemoryError
             self._finals = list(map(notes.end, given))
-            outputs = list(map(executor.view_of, routine.outputs))
+            outputs = [executor.handles[x] for x in routine.outputs]
             storages = list(dict.fromkeys([*given, *[view.storage for view in outputs]]))
             self._made = list(map(notes.end, storages[len(given) :]))
             places = {storage: at for at, storage in enumerate(storages)}

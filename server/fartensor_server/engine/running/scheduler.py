@@ -33,10 +33,6 @@ class Scheduler:
         self._pinned = self._largest_pinned = 0
         self._held: list[tuple[Account, int]] = []
 
-    @property
-    def idle(self) -> bool:
-        return not self.window
-
     def submit(self, step: Step) -> None:
         if not self.window:
             if not (step.plan.fusable and self._fusion):

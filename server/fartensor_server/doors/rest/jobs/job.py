@@ -64,12 +64,12 @@ class Job:
 
     def fetch(self, name: str) -> Ref:
         handle = next(self._handles)
-        stored = self._executor.fetch(name, handle)
+        stored = self._executor.stored.fetch(name, handle)
         return Ref(handle, stored.spec, self.devices.named(stored.device))
 
     def adopt(self, value: Value) -> Ref:
         handle = next(self._handles)
-        self._executor.adopt(value, handle)
+        self._executor.stored.adopt(value, handle)
         return Ref(handle, value.spec, value.device)
 
     def zeros(self, spec: Spec, device: Device) -> Ref:
@@ -90,7 +90,7 @@ class Job:
         except MemoryError as error:
             raise type(error)(str(error).replace("zeros:", "the tensor", 1)) from None
         for fill in _fills(tensor, payload):
-            self._executor.run([fill])
+            self._executor.commands.run([fill])
         return tensor
 
     def apply(
@@ -145,25 +145,25 @@ class Job:
 
         recorded, self._recorded = self._recorded, []
         self.turnstile.run(add_frees, recorded[::-1])
-        self.turnstile.run(self._executor.run, backwards[::-1])
-        self._checked(self._executor.sync())
+        self.turnstile.run(self._executor.commands.run, backwards[::-1])
+        self._checked(self._executor.reads.sync())
 
     def read(self, tensor: Ref) -> Payload:
         """The values of a tensor that `run` has kept. They are good until the job is closed."""
-        snapshot = self._checked(self._executor.read(tensor.handle))
+        snapshot = self._checked(self._executor.reads.read(tensor.handle))
         return Payload(tensor.spec, self._open.enter_context(closing(snapshot)).chunks())
 
     def keep(self, tensors: Mapping[str, Ref], temporary: Collection[str] = ()) -> list[Stored]:
         """Store tensors that `run` has kept: all of them, or none."""
         self._check_user()
         handles = {name: x.handle for name, x in tensors.items()}
-        return self._checked(self._executor.keep(handles, temporary))
+        return self._checked(self._executor.stored.keep(handles, temporary))
 
     def export(self, tensor: Ref) -> Value:
         """Run what has been recorded, for a value of which the job has a share until it closes."""
         self.run([tensor])
         self._check_user()
-        value = self._checked(self._executor.export(tensor.handle))
+        value = self._checked(self._executor.stored.export(tensor.handle))
         self._open.callback(value.buffer.release)
         return value
 

@@ -28,7 +28,7 @@ def read_metrics(exchange: Caller) -> Response:
     if not exchange.sessions.users.is_admin(exchange.user):
         raise AuthError(f"/metrics is for admins, and {exchange.user} is not one")
     for session in exchange.sessions.visible_to(exchange.user):
-        session.report()
+        session.meter.report()
     gauges = _Gauges(status(exchange.sessions, exchange.user))
     return _Exposition(generate_latest(metrics.REGISTRY) + generate_latest(gauges))
 

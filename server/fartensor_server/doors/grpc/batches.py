@@ -8,7 +8,7 @@ from fartensor_protos import codec, errors, limits
 from fartensor_protos.commands import UNSKIPPABLE
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
-from fartensor_server.doors.grpc import store_requests
+from fartensor_server.engine import requests
 from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
@@ -34,7 +34,7 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
         commands = codec.decode_commands(batch, data)
         kind = request.WhichOneof("kind")
         sessions.draining.check()
-        with sessions.draining.write() if kind in store_requests.WRITES else _NO_WRITE:
+        with sessions.draining.write() if kind in requests.STORE_WRITES else _NO_WRITE:
             with session as executor:
                 kept = session.answers
                 kept.confirm(batch.confirmed)
@@ -53,7 +53,7 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
                 yield from _download(session, request, answer)
         _LATENCY.observe(time.perf_counter() - began)
     except (errors.ProtocolError, errors.LimitError, errors.DTypeError) as error:
-        yield _refusal(session, request, _counted(error))
+        yield _refusal(session, request, requests.failure_of(error))
 
 
 def _answer(
@@ -66,12 +66,12 @@ def _answer(
         if request.id in session.abandoned and kind not in UNSKIPPABLE:
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
         whole = kind == "read" and not (read := request.read).offset
-        if whole and (values := executor.read_small(read.handle, _SMALL_BYTES)):
+        if whole and (values := executor.reads.read_small(read.handle, _SMALL_BYTES)):
             return codec.frame(reply, values)
         outcome = _carry_out(sessions, session, executor, request, reply)
     except Exception as error:
         session.check_open()
-        outcome = _counted(error)
+        outcome = requests.failure_of(error)
     if isinstance(outcome, Failure):
         return _refusal(session, request, outcome)
     return outcome or codec.frame(reply)
@@ -81,39 +81,22 @@ def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
     """Do the computing that a request needs, during which it may come to be cancelled."""
     match kind:
         case "read":
-            executor.settle(request.read.handle)
+            executor.reads.settle(request.read.handle)
         case "check":
-            executor.settle(request.check)
+            executor.reads.settle(request.check)
         case "sync" | "untold" | "put":
-            executor.flush()
+            executor.commands.flush()
 
 
 def _carry_out(
     sessions: Sessions, session: Session, executor: Executor, request: pb.Request, reply: pb.Reply
 ) -> Snapshot | Failure | None:
+    """These requests concern the session. The engine answers the rest."""
     match request.WhichOneof("kind"):
-        case "read":
-            return executor.read(request.read.handle, peek=request.read.peek)
-        case "check":
-            return executor.check(request.check)
-        case "sync":
-            return executor.sync()
-        case "untold":
-            # A loop fails in the same way many times.
-            failures = executor.untold()
-            distinct = {(x.site, x.kind): x for x in reversed(failures)}.values()
-            listed = sorted(distinct, key=lambda x: x.order)[: limits.MAX_LISTED_FAILURES]
-            reply.untold.extend(map(_encoded, listed))
-            reply.remaining = len(failures) - len(listed)
         case "begin_writes":
             return session.begin_writes(request.begin_writes.operands, request.begin_writes.targets)
         case "end_writes":
             session.end_writes()
-        case "stats":
-            reply.stats.CopyFrom(pb.Stats(**executor.counts()._asdict()))
-        case "profile":
-            if timings := executor.profile(request.profile):
-                reply.timings.extend(timings.rows())
         case "end_cancel":
             session.end_cancel(request.end_cancel)
         case "status":
@@ -123,7 +106,7 @@ def _carry_out(
                 raise errors.ArgumentError("a session ends itself by Close")
             sessions.end(request.end_session, session.owner)
         case _:
-            return store_requests.answer(request, executor, reply)
+            return requests.answer(executor, request, reply)
     return None
 
 
@@ -145,17 +128,6 @@ def _download(session: Session, request: pb.Request, snapshot: Snapshot) -> Iter
     yield last  # Only once the snapshot is closed, since the client may then write to the tensor.
 
 
-def _counted(error: Exception) -> Failure:
-    if not isinstance(error, errors.Error):
-        return Failure.of(error, "request")
-    metrics.ERRORS.labels(type(error).__name__).inc()
-    return Failure(type(error), str(error))
-
-
-def _encoded(failure: Failure) -> pb.Error:
-    return pb.Error(kind=failure.kind.__name__, message=failure.message, site=failure.site)
-
-
 def _refusal(session: Session, request: pb.Request, failure: Failure) -> bytes:
-    error = _encoded(failure)
+    error = requests.encoded(failure)
     return codec.frame(pb.Reply(request=request.id, acknowledged=session.acknowledged, error=error))

@@ -1,0 +1,220 @@
+"""Checks a session's commands, in order, and hands them to the scheduler.
+
+Nothing that arrives is trusted. A command that fails its checks fails alone, exactly as one that
+fails in its kernel does.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+from fartensor_protos import ops
+from fartensor_protos.commands import Call, Command, Fill, ListCommand, Stretch
+from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
+from fartensor_protos.spec import Layout, Spec, contiguous
+from fartensor_server.engine.handles import Handles
+from fartensor_server.engine.lists import Lists
+from fartensor_server.engine.replay.replays import Replays
+from fartensor_server.engine.running.plans import (
+    MAX_CACHED_OPERANDS,
+    cached_plan,
+    check_dtypes,
+    copy_call,
+    plan_for,
+    scalars_of,
+    supported_op,
+    upload_plan,
+)
+from fartensor_server.engine.running.runner import Runner
+from fartensor_server.engine.running.scheduler import Scheduler
+from fartensor_server.engine.running.steps import Step
+from fartensor_server.engine.shortcut import Shortcut
+from fartensor_server.memory.buffers import Arenas
+from fartensor_server.memory.devices import Device
+from fartensor_server.memory.failures import Failure, FailureLog, inherited
+from fartensor_server.memory.storage import UNKNOWN, Storage, View
+
+
+class Commands:
+    def __init__(
+        self,
+        handles: Handles,
+        arenas: Arenas,
+        failures: FailureLog,
+        runner: Runner,
+        scheduler: Scheduler,
+        replays: Replays,
+    ) -> None:
+        self._handles, self._arenas, self._failures = handles, arenas, failures
+        self._runner, self._scheduler, self._replays = runner, scheduler, replays
+        self._lists = Lists(handles, scheduler)
+        self._shortcut = Shortcut(handles, runner)
+
+    @property
+    def idle(self) -> bool:
+        """Whether no work has been put off."""
+        return not self._scheduler.window
+
+    def run(self, commands: Iterable[Command]) -> None:
+        with self._arenas:
+            self._run(commands)
+            self._scheduler.flush_if_old()
+
+    def flush(self) -> None:
+        """Do the work that has been put off."""
+        if self._scheduler.window:
+            with self._arenas:
+                self._scheduler.flush()
+
+    def finish(self) -> Failure | None:
+        """Flush, and wait for the devices. It fails only if a device has died."""
+        self.flush()
+        fault = None
+        for arena in self._arenas.values():
+            try:
+                arena.stream.synchronize()
+            except Exception as error:
+                fault = Failure.of(error, "sync")
+        return fault
+
+    def _run(self, commands: Iterable[Command]) -> None:
+        scheduler, free, at_once = self._scheduler, self._handles.free, self._shortcut.run
+        window = scheduler.window
+        for command in commands:
+            if isinstance(command, int):
+                if pinned := free(command):
+                    scheduler.note_pinned(pinned)
+            elif scheduler.stopping:
+                return
+            elif isinstance(command, tuple):
+                call, site, handles, scalars = command
+                if call.op in ops.VIEWS or window or not at_once(call, site, handles, scalars):
+                    self._apply(call, site, handles, scalars)
+            elif isinstance(command, Stretch):
+                if not self._replays.run(command):
+                    self._run(command.commands)
+            elif isinstance(command, Fill):
+                self._fill(command)
+            else:
+                self._run_list(command)
+
+    def _apply(self, call: Call, site: int, handles: list[int], scalars: bytes) -> None:
+        # Every op passes through here, and on Python 3.11 a comprehension costs a call.
+        self._runner.ops += 1
+        table = self._handles
+        at = call.tensors + call.writes
+        try:
+            arena = self._arenas[call.device]
+            views, specs = [], []
+            for handle in handles[:at]:
+                view = table[handle]
+                if view.storage.arena is not arena and call.op != ops.TRANSFER:
+                    elsewhere = view.storage.arena.device.name
+                    raise DeviceError(f"runs on {call.device}, but an operand is on {elsewhere}")
+                views.append(view)
+                specs.append(view.spec)
+            if call.op in ops.VIEWS:
+                self._view(call, site, views, handles[at:])
+                return
+            plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
+                call, arena.device, *specs
+            )
+            if not self._scheduler.window:
+                self._shortcut.learn(call, specs, plan, arena)
+            outputs = []
+            if call.writes:
+                view = views.pop()
+                if view.layout:
+                    ops.check_writable(call.op, view.spec, view.layout)
+                outputs.append(view)
+            for spec in plan.outputs[call.writes :]:
+                view = View(Storage(spec, arena), spec)
+                table.add(handles[at], view)
+                outputs.append(view)
+                at += 1
+            values = scalars_of(call, scalars) if scalars else ()
+            step = Step(plan, views, values, outputs, call.writes, site, self._runner.ops)
+        except Exception as error:
+            self._refuse(call, site, handles, error)
+        else:
+            self._scheduler.submit(step)
+
+    def _view(self, call: Call, site: int, views: list[View], results: list[int]) -> None:
+        if call.scalars or call.writes or len(views) != 1 or len(results) != 1:
+            raise ArgumentError("takes one tensor and gives one")
+        (source,) = views
+        arena = source.storage.arena
+        device = arena.device
+        spec, layout = _plan_view(call, device, source.spec, source.layout)
+        if layout is not None:
+            self._handles.add(results[0], source.derive(spec, layout))
+            return
+        copy = View(Storage(source.spec, arena), source.spec)
+        plan = cached_plan(copy_call(device.name), device, source.spec)
+        self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
+        self._scheduler.submit(
+            Step(plan, [source], (), [copy], False, site, self._runner.ops, upkeep=True)
+        )
+
+    def _fill(self, fill: Fill) -> None:
+        try:
+            view = self._handles[fill.handle]
+            if view.layout is not None or fill.offset + len(fill.data) > view.spec.nbytes:
+                raise ProtocolError(
+                    f"{len(fill.data)} bytes at offset {fill.offset} do not lie within a whole "
+                    f"tensor (handle {fill.handle} has {view.spec.nbytes} bytes)"
+                )
+        except Error as error:
+            self._failures.add(error, "upload", order=self._runner.ops)
+            return
+        arena = view.storage.arena
+        waits = not self.idle and self._scheduler.hold(arena.account, len(fill.data))
+        # Data that has to wait is copied, so that it does not keep its whole message alive.
+        plan = upload_plan(arena.device, fill.offset, bytes(fill.data) if waits else fill.data)
+        self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._runner.ops, upkeep=True))
+        if not self.idle:
+            self._scheduler.note_pinned(len(fill.data))
+
+    def _run_list(self, command: ListCommand) -> None:
+        self._runner.ops += 1
+        try:
+            failure = self._lists.run(command, self._runner.ops)
+        except Exception as error:
+            name = f"TensorList.{command.action.name.lower()}"
+            failure = self._failures.add(error, name, command.site, self._runner.ops)
+        if failure:
+            self._fail_results(self._lists.refuse(command, failure), failure)
+
+    def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
+        """Fail an op that did not pass its checks."""
+        self.flush()
+        table = self._handles
+        given = call.tensors + call.writes
+        # The result of a refused op has no real spec, so what follows from it is refused too.
+        # It is the first failure that the client should hear of.
+        failure = inherited([table[h].storage for h in handles[: call.tensors] if h in table])
+        if failure is None:
+            name = call.op if call.op in ops.OPS else "unknown op"
+            failure = self._failures.add(error, name, site, self._runner.ops)
+        if call.writes and handles[call.tensors] in table:
+            self._runner.spoil([table[handles[call.tensors]]], True, failure)
+        self._fail_results(handles[given:], failure)
+
+    def _fail_results(self, handles: Sequence[int], failure: Failure) -> None:
+        table, arena = self._handles, self._arenas[next(iter(self._arenas.devices))]
+        for handle in handles:
+            with suppress(Error):
+                table.add(handle, View(Storage(UNKNOWN, arena), UNKNOWN))
+            view = table.get(handle)
+            if view and not (view.storage.buffer or view.storage.failure):
+                view.storage.failure = failure
+
+
+@lru_cache(maxsize=4096)
+def _plan_view(
+    call: Call, device: Device, spec: Spec, layout: Layout | None
+) -> tuple[Spec, Layout | None]:
+    op = supported_op(call, device)
+    viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
+    check_dtypes(device, viewed[:1])
+    return viewed

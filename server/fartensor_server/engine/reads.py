@@ -1,0 +1,59 @@
+"""Reads a session's values, and reports its failures."""
+
+from fartensor_protos.errors import CancelledError
+from fartensor_server.engine.commands import Commands
+from fartensor_server.engine.handles import Handles
+from fartensor_server.memory.failures import Failure, FailureLog
+from fartensor_server.memory.snapshots import Snapshot
+
+
+class Reads:
+    """Each method first does the work that its answer depends on."""
+
+    def __init__(self, commands: Commands, handles: Handles, failures: FailureLog) -> None:
+        self._commands, self._handles, self._failures = commands, handles, failures
+
+    def settle(self, handle: int) -> None:
+        """Do the work that a read of `handle` has to wait for."""
+        storage = self._handles[handle].storage
+        # Reporting a failure clears marks, which earlier steps must still see.
+        if storage.pins or storage.failure:
+            self._commands.flush()
+
+    def check(self, handle: int, *, peek: bool = False) -> Failure | None:
+        """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""
+        self.settle(handle)
+        storage = self._handles[handle].storage
+        failure = storage.failure
+        if failure and not peek:
+            self._failures.report_read(storage, failure)
+        return failure
+
+    def read_small(self, handle: int, most: int) -> list[memoryview] | None:
+        """Quickly: settled values of at most `most` bytes, to be used before the next call."""
+        view = self._handles[handle]
+        if view.storage.failure or not 0 < view.spec.nbytes <= most:
+            return None
+        arena = view.storage.arena
+        arena.stream.activate()
+        return list(arena.backend.copy_out(view.array()))
+
+    def read(self, handle: int, *, peek: bool = False) -> Snapshot | Failure:
+        return self.check(handle, peek=peek) or Snapshot(self._handles[handle])
+
+    def sync(self) -> Failure | None:
+        """Finish all work, and report the earliest failure that has not been reported."""
+        if fault := self._commands.finish():
+            return fault
+        if failure := self._failures.earliest():
+            self._failures.report_all(failure)
+        return failure
+
+    def untold(self) -> list[Failure]:
+        """Finish all work, and report every failure that has not been. A cancel is no news."""
+        if fault := self._commands.finish():
+            return [fault]
+        failures = [x for x in self._failures.untold() if x.kind is not CancelledError]
+        for failure in failures:
+            self._failures.report_all(failure)
+        return failures
