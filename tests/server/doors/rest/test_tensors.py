@@ -358,13 +358,21 @@ def test_accept_chooses_the_format(http):
     for accept, expected in {
         "text/html,application/xml;q=0.9,*/*;q=0.8": "application/json",
         "*/*, text/csv": "text/csv",
+        "": "application/json",
+        "application/*": "application/json",
+        "text/*": "text/csv",
+        "Text/CSV; charset=utf-8, application/json": "text/csv",
+        "application/json, text/csv": "application/json",
+        "application/json;q=0, */*": "application/x-npy",
+        'nonsense,,a/b/c;",text/csv;q=high': "text/csv",
         "text/csv;q=0.2, application/x-npy": "application/x-npy",
     }.items():
         answer = http.get(path, headers={"accept": accept})
         assert answer.headers["content-type"] == expected
     assert_array_equal(np.load(io.BytesIO(answer.content)), MATRIX)
     assert answer.headers["content-disposition"].endswith("UTF-8''gr%C3%B6%C3%9Fe.npy")
-    assert refusal(http.get(path, headers={"accept": "image/png"})).startswith("406")
+    for accept in ("image/png", "text/csv;q=0", "nonsense", ",", '"' + ";" * 30_000):
+        assert refusal(http.get(path, headers={"accept": accept})).startswith("406")
 
 
 def test_names_are_listed_in_pages_and_deleted(http):

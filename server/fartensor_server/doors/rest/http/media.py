@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
+import mimeparse
+
 Format: TypeAlias = Literal["json", "npy", "csv", "raw", "safetensors"]
 BodyFormat: TypeAlias = Literal[Format, "npz"]
 
@@ -22,23 +24,18 @@ FORMAT_OF_TYPE: dict[str, Format] = {
 }
 """The types that settle a body's format. Any other leaves that to its content."""
 
-_ACCEPTED: dict[str, Format] = {
-    **{media: name for media, name in FORMAT_OF_TYPE.items() if "tab" not in media},
-    TYPE_OF_FORMAT["raw"]: "raw",
-    "text/*": "csv",
-    "application/*": "json",
-    "*/*": "json",
-}
+# A wildcard gets the first that it matches.
+_OFFERED = {media: name for name, media in TYPE_OF_FORMAT.items()} | FORMAT_OF_TYPE
+del _OFFERED["text/tab-separated-values"]
+_MAX_ACCEPT = 4096  # The parser's time grows with the square of this.
 
 
 def preferred(accept: str) -> Format | None:
-    """The format that an Accept header likes best, if it takes any."""
-    ranked = []
-    for position, entry in enumerate((accept.strip() or "*/*").lower().split(",")):
-        media, *parameters = (part.strip() for part in entry.split(";"))
-        quality = 1.0
-        with suppress(ValueError):
-            quality = next((float(x[2:]) for x in parameters if x.startswith("q=")), quality)
-        if media in _ACCEPTED and quality > 0:
-            ranked.append((-quality, media.count("*"), position, _ACCEPTED[media]))
-    return min(ranked)[-1] if ranked else None
+    """The format that an Accept header likes best, if it takes any. Of equals, the first named."""
+    accept, ranges = accept[:_MAX_ACCEPT].strip().lower() or "*/*", []
+    for entry in accept.split(","):
+        with suppress(mimeparse.MimeTypeParseException):
+            ranges.append(mimeparse.parse_media_range(entry))
+    offered = sorted(_OFFERED, key=accept.find)
+    best = max(offered, key=lambda media: mimeparse.quality_and_fitness_parsed(media, ranges))
+    return _OFFERED[best] if mimeparse.quality_parsed(best, ranges) else None
