@@ -13,7 +13,6 @@ from fartensor_server.app import logs
 from fartensor_server.app.joining.cli import checked_host
 from fartensor_server.app.logs import LogFormat
 from fartensor_server.app.tls import Tls
-from fartensor_server.users.registry import Users
 from fartensor_server.users.token_file import read_token
 
 
@@ -126,6 +125,8 @@ def serve(
         raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
     if not lease > 0:
         raise typer.BadParameter("--lease must be more than 0")
+    from fartensor_server.users.registry import Users  # Slow, and `--help` does not need it.
+
     try:
         limit = None if memory is None else parse_size(memory)
         chunk = None if dask_chunk is None else parse_size(dask_chunk)

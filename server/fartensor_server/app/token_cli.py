@@ -1,21 +1,22 @@
 """`fartensor token`. It joins the command line through the `fartensor.commands` entry point."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fartensor_protos.errors import AuthError, Error, NotFoundError, quote
+from fartensor_protos.errors import AuthError, Error, quote
 from fartensor_protos.names import user_name
 from fartensor_protos.sizes import parse_size
 from fartensor_server.app.joining import notices
-from fartensor_server.users import users_file
-from fartensor_server.users.registry import OWNER
-from fartensor_server.users.users_file import Roll, User
+from fartensor_server.users.token_file import digest
+
+if TYPE_CHECKING:
+    from fartensor_server.users.users_file import Roll
 
 token = typer.Typer(help="Give and revoke users' tokens. A running server follows at once.")
 
@@ -44,10 +45,15 @@ def add(
     ] = None,
 ) -> None:
     """Print a new token. A user who has others keeps them, and any setting that is not given."""
+    from fartensor_server.users.registry import OWNER  # Slow, as in `_editing`.
+    from fartensor_server.users.users_file import User
+
     secret = secrets.token_hex(24)
     try:
         name = user_name(name)
-        quotas = [None if size is None else parse_size(size) for size in (memory, disk)]
+        quotas = {
+            k: parse_size(x) for k, x in (("memory", memory), ("disk", disk)) if x is not None
+        }
     except Error as error:
         raise typer.BadParameter(str(error)) from None
     if keep_data and delete_data:
@@ -57,7 +63,8 @@ def add(
             f"{OWNER} has what was stored under a single token; give --keep-data, and then delete "
             "what you wish with the new token"
         )
-    with _editing(users) as (known, revoked):
+    with _editing(users) as roll:
+        known, revoked = roll.users, roll.revoked
         if delete_data and name in known:
             raise AuthError(
                 f"{quote(name)} is a user now, whose data and other tokens would stay; to delete "
@@ -71,28 +78,20 @@ def add(
             # As the same holder, so that what was to be deleted before their time still is.
             user = User(added=former.added, earlier_data=former.earlier_data or "keep")
         elif keep_data or delete_data:
-            user = user._replace(earlier_data="keep" if keep_data else "delete")
-        known[name] = user._replace(
-            tokens=(*user.tokens, users_file.digest(secret)),
-            memory=user.memory if quotas[0] is None else quotas[0],
-            disk=user.disk if quotas[1] is None else quotas[1],
-            admin=user.admin if admin is None else admin,
-        )
+            user.earlier_data = "keep" if keep_data else "delete"
+        given = {"tokens": (*user.tokens, digest(secret)), "admin": admin, **quotas}
+        known[name] = user.model_copy(update={k: x for k, x in given.items() if x is not None})
     typer.echo(secret)
 
 
 @token.command()
 def revoke(name: _Name, users: _File) -> None:
     """Remove a user and all their tokens, which ends their sessions. What they stored stays."""
-    with _editing(users) as (known, revoked):
-        name = user_name(name)
-        if name not in known:
-            raise NotFoundError(f"there is no user {quote(name)}; there are {quote(sorted(known))}")
-        user = known.pop(name)
-        revoked[name] = User(added=user.added, earlier_data=user.earlier_data)
+    with _editing(users) as roll:
+        roll.revoke(user_name(name))
 
 
-def _refuse_if_used(name: str, users: Path, revoked: dict[str, User], chosen: Path | None) -> None:
+def _refuse_if_used(name: str, users: Path, revoked: Container[str], chosen: Path | None) -> None:
     """This is to tell the admin early. Of a name that it misses, the server guards the data."""
     if name in revoked:
         reason = "was revoked, and may have left tensors and shares"
@@ -122,7 +121,9 @@ def _store_that_knows(name: str, users: Path, chosen: Path | None) -> Path | Non
 
 
 @contextmanager
-def _editing(path: Path) -> Iterator[Roll]:
+def _editing(path: Path) -> Iterator["Roll"]:
+    from fartensor_server.users import users_file  # Slow, and other commands do not need it.
+
     try:
         with users_file.editing(path) as roll:
             yield roll

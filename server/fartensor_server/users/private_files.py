@@ -7,6 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def read(path: Path, most: int) -> bytes:
+    with path.open("rb") as file:
+        if len(data := file.read(most + 1)) > most:
+            raise OSError(f"it is longer than {most} bytes")
+    return data
+
+
 @contextmanager
 def replacing(path: Path, data: bytes) -> Iterator[Path]:
     """A draft of mode 600 that holds `data`. It becomes `path` when the block ends."""

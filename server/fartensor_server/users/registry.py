@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fartensor_protos.errors import AuthError, Error
 from fartensor_server.users import users_file
+from fartensor_server.users.token_file import digest
 from fartensor_server.users.users_file import User
 
 OWNER = "owner"
@@ -37,12 +38,12 @@ class Users:
         self.on_leave: Callable[[str], object] = lambda name: None
         """Called before anyone else can have the name. It must not wait, or ask for the users."""
         self.file = file
-        self.token_digest = None if token is None else users_file.digest(token)
+        self.token_digest = None if token is None else digest(token)
         self._lock = threading.Lock()
         self._checked_at = 0.0
         self._stamp = self._stamp_now()
         digests = (self.token_digest,) if self.token_digest else ()
-        owner = User(digests, admin=True, earlier_data="keep")
+        owner = User(tokens=digests, admin=True, earlier_data="keep")
         self._users = {OWNER: owner} if file is None else users_file.read(file).users
 
     @property
@@ -59,7 +60,7 @@ class Users:
         scheme, _, token = (authorization or "").partition(" ")
         if scheme.lower() != "bearer":
             raise AuthError("the server needs a token, and none was given")
-        given = users_file.digest(token.strip())
+        given = digest(token.strip())
         # All are compared, so the time taken says nothing of which is near.
         matches = [
             Credential(name, known)

@@ -1,22 +1,25 @@
-"""Reads a token from a file, such as a container's secret."""
+"""Tokens: their digests, and reading one from a file, such as a container's secret."""
 
+import hashlib
 from pathlib import Path
 
 from fartensor_protos import text
 from fartensor_protos.errors import AuthError, FormatError
 from fartensor_protos.rpc import clean_token
+from fartensor_server.users import private_files
 
 _MAX_BYTES = 4096
+
+
+def digest(token: str) -> str:
+    """A token is 192 random bits, so a salt or a slow hash would add nothing."""
+    return "sha256:" + hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def read_token(path: Path) -> str:
     """The token in a file, whatever byte order mark, encoding and line end an editor gave it."""
     try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise AuthError(f"it is longer than {_MAX_BYTES} bytes")
-        return clean_token(text.decode(data))
+        return clean_token(text.decode(private_files.read(path, _MAX_BYTES)))
     except (OSError, FormatError) as error:  # AuthError is an OSError.
         reason = getattr(error, "strerror", None) or error
         raise AuthError(f"cannot read a token from {str(path)!r}: {reason}") from None

@@ -1,37 +1,48 @@
 """The file of `--users`. `docs/operations.md` specifies it."""
 
-import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from filelock import FileLock
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
-from fartensor_protos.errors import FormatError, about, quote
+from fartensor_protos import text
+from fartensor_protos.errors import FormatError, NotFoundError, quote
 from fartensor_protos.names import user_name
 from fartensor_protos.sizes import parse_size
 from fartensor_server.users import private_files
 
-VERSION = 1
-
 _MAX_BYTES = 16 << 20
-_DIGEST = re.compile("sha256:[0-9a-f]{64}")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{6})?Z)?")
+_SECRET = re.compile("[0-9a-fA-F]{32,}")
 
 
-class User(NamedTuple):
-    tokens: tuple[str, ...] = ()
-    """Their digests."""
-    memory: int | None = None
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(value: object) -> object:
+        if not re.fullmatch(pattern, str(value)):
+            raise ValueError(f"it must be {what}")
+        return value
+
+    return AfterValidator(check)
+
+
+_Name = Annotated[str, AfterValidator(user_name)]
+_Size = Annotated[int, BeforeValidator(lambda size: parse_size(str(size)))]
+_Digest = Annotated[str, _matching("sha256:[0-9a-f]{64}", "a digest, as `token add` writes it")]
+_TIME = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{6})?Z)?"
+
+
+class User(BaseModel, strict=True, extra="forbid"):
+    tokens: tuple[_Digest, ...] = ()
+    memory: _Size | None = None
     """On each device."""
-    disk: int | None = None
+    disk: _Size | None = None
     admin: bool = False
-    added: str = ""
-    """When, in UTC, as text that sorts. It tells this user from other holders of the name."""
+    added: Annotated[str, _matching(_TIME, "a time in UTC, such as 2030-01-31T12:00:00Z")] = ""
+    """It sorts as text, and tells this user from other holders of the name."""
     earlier_data: Literal["keep", "delete"] | None = None
     """What the admin has said of the tensors and shares of those others."""
 
@@ -44,39 +55,38 @@ class User(NamedTuple):
         return added < self.added and self.earlier_data == "delete"
 
 
-class Roll(NamedTuple):
+class Roll(BaseModel, defer_build=True):
     """What the file holds."""
 
-    users: dict[str, User]
-    revoked: dict[str, User]
+    version: Annotated[int, _matching("1", "1, the only format that this release reads")]
+    users: dict[_Name, User]
+    revoked: dict[_Name, User] = {}
     """They have no tokens. They are there so that their names are not given again unawares."""
 
-
-def digest(token: str) -> str:
-    """A token is 192 random bits, so a salt or a slow hash would add nothing."""
-    return "sha256:" + hashlib.sha256(token.encode(errors="replace")).hexdigest()
+    def revoke(self, name: str) -> None:
+        if (user := self.users.pop(name, None)) is None:
+            raise NotFoundError(f"there is no user {quote(name)}; there are {quote([*self.users])}")
+        self.revoked[name] = User(added=user.added, earlier_data=user.earlier_data)
 
 
 def read(path: Path, *, may_be_empty: bool = True) -> Roll:
     """Raises `FormatError` for a file that is missing, too."""
-    with about(f"cannot read users from {str(path)!r}"):
-        try:
-            with path.open("rb") as file:
-                data = file.read(_MAX_BYTES + 1)
-            if len(data) > _MAX_BYTES:
-                raise ValueError(f"it is longer than {_MAX_BYTES} bytes")
-            if not (data.strip() or may_be_empty):
-                raise ValueError("it is empty")
-            document = json.loads(data) if data.strip() else {"version": VERSION, "users": {}}
-        except (OSError, ValueError, RecursionError) as error:
-            raise FormatError(getattr(error, "strerror", None) or str(error)) from None
-        match document:
-            case {"version": version} if version != VERSION:
-                raise FormatError(f"it is in format {quote(version)}; this release reads {VERSION}")
-            case {"version": _, "users": dict(users)}:
-                if isinstance(revoked := document.get("revoked", {}), dict):
-                    return Roll(_users(users), _users(revoked))
-        raise FormatError("it must be a JSON object with version and users")
+    try:
+        data = private_files.read(path, _MAX_BYTES)
+        if not data.strip():
+            if may_be_empty:
+                return Roll(version=1, users={})
+            raise ValueError("it is empty")
+        # Only UTF-16 and UTF-32 have zeros. A guess at anything else could change a name.
+        document = text.decode(data) if 0 in data else data.decode("utf-8-sig")
+        return Roll.model_validate_json(document, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f"[{quote(step)}]" for step in fault["loc"] if step != "[key]")
+        reason = f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+    raise FormatError(f"cannot read users from {str(path)!r}: {_SECRET.sub('...', reason)}")
 
 
 @contextmanager
@@ -84,43 +94,12 @@ def editing(path: Path) -> Iterator[Roll]:
     """The users, to change. The file is then replaced at once, so a server never sees half."""
     path = path.resolve()
     with FileLock(path.with_name(f"{path.name}.lock")):
-        roll = read(path) if path.exists() else Roll({}, {})
+        roll = read(path) if path.exists() else Roll(version=1, users={})
         yield roll
-        document: dict[str, object] = {"version": VERSION}
-        for part, users in roll._asdict().items():
-            document[part] = {name: user._asdict() for name, user in sorted(users.items())}
-        text = json.dumps(document, indent=2, ensure_ascii=False)
-        with private_files.replacing(path, f"{text}\n".encode()) as draft:
-            _keep_access(path, draft)
-
-
-def _keep_access(old: Path, new: Path) -> None:
-    """The server may run as another user than the one who edits the file."""
-    with suppress(FileNotFoundError):
-        status = old.stat()
-        new.chmod(status.st_mode & 0o777)
-        with suppress(PermissionError, AttributeError):
-            os.chown(new, status.st_uid, status.st_gid)
-
-
-def _users(entries: dict[str, Any]) -> dict[str, User]:
-    return {user_name(name): _user(name, entry) for name, entry in entries.items()}
-
-
-def _user(name: str, entry: Any) -> User:
-    with about(quote(name)):
-        if not isinstance(entry, dict) or entry.keys() - User._fields:
-            raise FormatError(f"a user is an object with some of {', '.join(User._fields)}")
-        tokens, admin = entry.get("tokens", []), entry.get("admin", False)
-        if not isinstance(tokens, list) or not all(_DIGEST.fullmatch(str(x)) for x in tokens):
-            raise FormatError("tokens must list digests, as `fartensor token add` writes them")
-        if not isinstance(admin, bool):
-            raise FormatError("admin must be true or false")
-        added, earlier_data = entry.get("added", ""), entry.get("earlier_data")
-        if not (isinstance(added, str) and _TIME.fullmatch(added)):
-            raise FormatError("added must be a time in UTC, such as 2030-01-31T12:00:00Z")
-        if earlier_data not in (None, "keep", "delete"):
-            raise FormatError('earlier_data must be "keep", "delete" or null')
-        sizes = [entry.get(quota) for quota in ("memory", "disk")]
-        memory, disk = (None if size is None else parse_size(str(size)) for size in sizes)
-        return User(tuple(tokens), memory, disk, admin, added, earlier_data)
+        roll.users, roll.revoked = (dict(sorted(x.items())) for x in (roll.users, roll.revoked))
+        document = f"{roll.model_dump_json(indent=2)}\n".encode()
+        with private_files.replacing(path, document) as draft, suppress(FileNotFoundError):
+            status = path.stat()  # The server may run as another user than the editor.
+            draft.chmod(status.st_mode & 0o777)
+            with suppress(PermissionError, AttributeError):
+                os.chown(draft, status.st_uid, status.st_gid)

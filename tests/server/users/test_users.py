@@ -104,18 +104,32 @@ def test_a_file_that_is_broken_leaves_the_users_as_they_were(team):
     team.file.write_text(good)
 
 
+DIGEST = "sha256:" + "5e" * 32
+
+
+def with_entry(**fields):
+    return json.dumps({"version": 1, "users": {"a": fields}})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (None, "No such file"),
-        ("[]", "must be a JSON object"),
-        ('{"version": 2, "users": {}}', "format 2; this release reads 1"),
+        ("[]", "should be an object"),
+        ('{"version": 1, "users": {', "at line 1 column 25"),
+        ('{"version": 2, "users": []}', "['version']: it must be 1, the only format"),
+        ('{"version": 1}', "['users']: Field required"),
+        ('{"version": 1, "users": {}, "revoked": {"a": 1}}', "['revoked']['a']: Input should be"),
         ('{"version": 1, "users": {"a:b": {}}}', "'a:b' is not a user's name"),
-        ('{"version": 1, "users": {"a": {"tokens": ["secret"]}}}', "'a': tokens must list digests"),
-        ('{"version": 1, "users": {"a": {"admin": "no"}}}', "admin must be true or false"),
-        ('{"version": 1, "users": {"a": {"memroy": 1}}}', "a user is an object with some of"),
-        ('{"version": 1, "users": {"a": {"added": "today"}}}', "added must be a time in UTC"),
-        ('{"version": 1, "users": {"a": {"earlier_data": true}}}', "earlier_data must be"),
+        (with_entry(tokens=["secret"]), "['users']['a']['tokens'][0]: it must be a digest"),
+        (with_entry(admin="no"), "['a']['admin']: Input should be a valid boolean"),
+        (with_entry(memroy=1), "['a']['memroy']: Extra inputs are not permitted"),
+        (with_entry(memory=-1), "['a']['memory']: '-1' is not a size"),
+        (with_entry(added="today"), "['a']['added']: it must be a time in UTC"),
+        (with_entry(earlier_data=True), "['earlier_data']: Input should be 'keep' or 'delete'"),
+        (with_entry(tokens=DIGEST), "['a']['tokens']: Input should be a valid array"),
+        (with_entry(disk=DIGEST), "['a']['disk']: 'sha256:...' is not a size"),
+        (with_entry(**{DIGEST: 1}), "['a']['sha256:...']: Extra inputs"),
     ],
 )
 def test_a_bad_file_of_users_is_refused(tmp_path, text, message):
@@ -126,10 +140,9 @@ def test_a_bad_file_of_users_is_refused(tmp_path, text, message):
         ["serve", "--users", str(tmp_path / "u")],
         env={"COLUMNS": "400", "TERMINAL_WIDTH": "400"},
     )
-    assert (result.exit_code, message in " ".join(result.output.replace("│", "").split())) == (
-        2,
-        True,
-    )
+    assert result.exit_code == 2
+    assert message in " ".join(result.output.replace("│", "").split())
+    assert DIGEST[-16:] not in result.output
 
 
 def test_mistakes_in_the_token_command(tmp_path):

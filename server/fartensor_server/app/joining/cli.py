@@ -11,8 +11,7 @@ from fartensor_protos import rpc
 from fartensor_protos.errors import AuthError
 from fartensor_server.app.joining import notices
 from fartensor_server.app.joining.invitation import invitation
-from fartensor_server.users import users_file
-from fartensor_server.users.token_file import read_token
+from fartensor_server.users.token_file import digest, read_token
 
 NO_SERVER = 3  # As for the commands that talk to one.
 
@@ -51,4 +50,4 @@ def _token_of(notice: notices.Notice) -> str | None:
     if notice.token_file:
         with suppress(AuthError):
             candidates.append(read_token(Path(notice.token_file)))
-    return next((x for x in candidates if users_file.digest(x) == notice.token_digest), None)
+    return next((x for x in candidates if digest(x) == notice.token_digest), None)
