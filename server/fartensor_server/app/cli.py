@@ -142,6 +142,7 @@ def serve(
 
     logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
     # Slow, and `--help` does not need them.
+    from fartensor_backends.interface import Options
     from fartensor_server.app.joining.entrance import Access
     from fartensor_server.app.serve import Settings, run
 
@@ -155,13 +156,10 @@ def serve(
         lease=lease,
         data_dir=data_dir,
         persist=not no_persist,
-        threads=threads,
+        options=Options(threads=threads, jit=jit, dask=dask or None, dask_chunk=chunk),
         fusion=fusion,
-        jit=jit,
         backends=_names(backends) and _names(backends) + cluster,
         required=_names(require) + cluster,
-        dask=dask or None,
-        dask_chunk=chunk,
         log_format=log_format,
         embedded=embedded,
     )

@@ -7,11 +7,11 @@ import signal
 import sys
 import threading
 import warnings
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from fartensor_backends.cpu import heap
 from fartensor_backends.interface import Options
@@ -19,7 +19,7 @@ from fartensor_protos.limits import MAX_DRAIN_SECONDS
 from fartensor_protos.rpc import join_address
 from fartensor_server.app import logs
 from fartensor_server.app.joining import notices
-from fartensor_server.app.joining.entrance import Access, Entrance, prepare
+from fartensor_server.app.joining.entrance import Access, prepare
 from fartensor_server.app.joining.invitation import invitation
 from fartensor_server.doors.grpc.door import GrpcDoor
 from fartensor_server.doors.rest.door import RestDoor
@@ -42,8 +42,7 @@ _PROBE_SECONDS = 1.0
 _SWITCH_INTERVAL = 1e-4
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The flags of `fartensor serve`, checked."""
 
     access: Access
@@ -53,13 +52,10 @@ class Settings:
     lease: float
     data_dir: Path | None
     persist: bool
-    threads: int | None
+    options: Options
     fusion: bool
-    jit: bool
     backends: list[str]
     required: list[str]
-    dask: str | None
-    dask_chunk: int | None
     log_format: logs.LogFormat
     embedded: bool
 
@@ -81,15 +77,9 @@ def run(settings: Settings) -> None:
     opens_now = bool(settings.data_dir) and not settings.embedded
     if directory and opens_now:
         directory.claim()
-    entrance = prepare(settings.access, settings.data_dir)
-    host, tls, users = settings.access.host, entrance.tls, entrance.users
-    options = Options(
-        threads=settings.threads,
-        jit=settings.jit,
-        dask=settings.dask,
-        dask_chunk=settings.dask_chunk,
-    )
-    devices = open_devices(options, settings.memory, settings.backends, settings.required)
+    users, tls, made_token, notice = prepare(settings.access, settings.data_dir)
+    host = settings.access.host
+    devices = open_devices(settings.options, settings.memory, settings.backends, settings.required)
     users.on_change = partial(_apply_quotas, users, devices)
     users.on_change()
     store = Store(devices, users, settings.lease, directory)
@@ -101,29 +91,20 @@ def run(settings: Settings) -> None:
     rest = RestDoor(host, settings.http_port, sessions, tls)
     grpc = GrpcDoor(host, settings.port, sessions, tls)
     users.on_leave = rest.lists.forget
-    with nullcontext() if settings.embedded else _announced(settings, entrance, grpc, rest):
-        _serve(sessions, grpc, rest, stop, host, encrypted=tls is not None)
+    with ExitStack() as announced:
+        if not settings.embedded:
+            notice = notice._replace(port=grpc.port, http_port=rest.port)
+            # A file or a collector keeps its text, and has more readers than the token should.
+            token = made_token if sys.stderr.isatty() else None
+            logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
+            announced.enter_context(notices.posted(notice))
+        urls = [f"{'s' * bool(tls)}://{join_address(host, door.port)}" for door in (grpc, rest)]
+        _serve(sessions, grpc, rest, stop, "fartensor ready grpc{} http{}".format(*urls))
     _log.info("stopped")
 
 
-def _announced(
-    settings: Settings, entrance: Entrance, grpc: GrpcDoor, rest: RestDoor
-) -> AbstractContextManager[None]:
-    notice = entrance.notice(grpc.port, rest.port)
-    # A file or a collector keeps what it is given, and has more readers than the token should.
-    token = entrance.made_token if sys.stderr.isatty() else None
-    logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
-    return notices.posted(notice)
-
-
 def _serve(
-    sessions: Sessions,
-    grpc: GrpcDoor,
-    rest: RestDoor,
-    stop: SimpleQueue[str],
-    host: str,
-    *,
-    encrypted: bool,
+    sessions: Sessions, grpc: GrpcDoor, rest: RestDoor, stop: SimpleQueue[str], ready: str
 ) -> None:
     devices = sessions.devices
     grpc.start()
@@ -133,9 +114,7 @@ def _serve(
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
     gc.freeze()  # What is loaded stays, so the collector need not look at it again.
     gc.set_threshold(_YOUNG_OBJECTS)
-    grpc_address, http_address = (join_address(host, door.port) for door in (grpc, rest))
-    s = "s" if encrypted else ""
-    print(f"fartensor ready grpc{s}://{grpc_address} http{s}://{http_address}", flush=True)
+    print(ready, flush=True)
 
     _log.info("stopping: %s", _await(stop))
     stopped.set()

@@ -6,76 +6,33 @@ fails in its kernel does.
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 
 from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command, Fill, ListCommand, Stretch
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
-from fartensor_protos.spec import Layout, Spec, contiguous
-from fartensor_server.engine.handles import Handles
+from fartensor_protos.spec import contiguous
 from fartensor_server.engine.lists import Lists
 from fartensor_server.engine.replay.replays import Replays
-from fartensor_server.engine.running.plans import (
-    MAX_CACHED_OPERANDS,
-    cached_plan,
-    check_dtypes,
-    copy_call,
-    plan_for,
-    scalars_of,
-    supported_op,
-    upload_plan,
-)
-from fartensor_server.engine.running.runner import Runner
-from fartensor_server.engine.running.scheduler import Scheduler
-from fartensor_server.engine.running.steps import Step
+from fartensor_server.engine.running import plans
+from fartensor_server.engine.running.steps import Step, copy_step
 from fartensor_server.engine.shortcut import Shortcut
-from fartensor_server.memory.buffers import Arenas
-from fartensor_server.memory.devices import Device
-from fartensor_server.memory.failures import Failure, FailureLog, inherited
+from fartensor_server.engine.state import State
+from fartensor_server.memory.failures import Failure, inherited
 from fartensor_server.memory.storage import UNKNOWN, Storage, View
 
 
 class Commands:
-    def __init__(
-        self,
-        handles: Handles,
-        arenas: Arenas,
-        failures: FailureLog,
-        runner: Runner,
-        scheduler: Scheduler,
-        replays: Replays,
-    ) -> None:
-        self._handles, self._arenas, self._failures = handles, arenas, failures
-        self._runner, self._scheduler, self._replays = runner, scheduler, replays
-        self._lists = Lists(handles, scheduler)
-        self._shortcut = Shortcut(handles, runner)
-
-    @property
-    def idle(self) -> bool:
-        """Whether no work has been put off."""
-        return not self._scheduler.window
+    def __init__(self, state: State, replays: Replays) -> None:
+        self._state, self._replays = state, replays
+        self._handles, self._runner, self._scheduler = state.handles, state.runner, state.scheduler
+        self._arenas, self._failures = state.arenas, state.failures
+        self._lists = Lists(state.handles, state.scheduler)
+        self._shortcut = Shortcut(state.handles, state.runner)
 
     def run(self, commands: Iterable[Command]) -> None:
         with self._arenas:
             self._run(commands)
             self._scheduler.flush_if_old()
-
-    def flush(self) -> None:
-        """Do the work that has been put off."""
-        if self._scheduler.window:
-            with self._arenas:
-                self._scheduler.flush()
-
-    def finish(self) -> Failure | None:
-        """Flush, and wait for the devices. It fails only if a device has died."""
-        self.flush()
-        fault = None
-        for arena in self._arenas.values():
-            try:
-                arena.stream.synchronize()
-            except Exception as error:
-                fault = Failure.of(error, "sync")
-        return fault
 
     def _run(self, commands: Iterable[Command]) -> None:
         scheduler, free, at_once = self._scheduler, self._handles.free, self._shortcut.run
@@ -116,9 +73,8 @@ class Commands:
             if call.op in ops.VIEWS:
                 self._view(call, site, views, handles[at:])
                 return
-            plan = (cached_plan if at <= MAX_CACHED_OPERANDS else plan_for)(
-                call, arena.device, *specs
-            )
+            planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.plan_for
+            plan = planner(call, arena.device, *specs)
             if not self._scheduler.window:
                 self._shortcut.learn(call, specs, plan, arena)
             outputs = []
@@ -132,7 +88,7 @@ class Commands:
                 table.add(handles[at], view)
                 outputs.append(view)
                 at += 1
-            values = scalars_of(call, scalars) if scalars else ()
+            values = plans.scalars_of(call, scalars) if scalars else ()
             step = Step(plan, views, values, outputs, call.writes, site, self._runner.ops)
         except Exception as error:
             self._refuse(call, site, handles, error)
@@ -143,18 +99,14 @@ class Commands:
         if call.scalars or call.writes or len(views) != 1 or len(results) != 1:
             raise ArgumentError("takes one tensor and gives one")
         (source,) = views
-        arena = source.storage.arena
-        device = arena.device
-        spec, layout = _plan_view(call, device, source.spec, source.layout)
+        device = source.storage.arena.device
+        spec, layout = plans.plan_view(call, device, source.spec, source.layout)
         if layout is not None:
             self._handles.add(results[0], source.derive(spec, layout))
             return
-        copy = View(Storage(source.spec, arena), source.spec)
-        plan = cached_plan(copy_call(device.name), device, source.spec)
-        self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
-        self._scheduler.submit(
-            Step(plan, [source], (), [copy], False, site, self._runner.ops, upkeep=True)
-        )
+        step = copy_step(source, site, self._runner.ops)
+        self._handles.add(results[0], step.outputs[0].derive(spec, contiguous(spec)))
+        self._scheduler.submit(step)
 
     def _fill(self, fill: Fill) -> None:
         try:
@@ -168,11 +120,12 @@ class Commands:
             self._failures.add(error, "upload", order=self._runner.ops)
             return
         arena = view.storage.arena
-        waits = not self.idle and self._scheduler.hold(arena.account, len(fill.data))
+        waits = self._scheduler.window and self._scheduler.hold(arena.account, len(fill.data))
         # Data that has to wait is copied, so that it does not keep its whole message alive.
-        plan = upload_plan(arena.device, fill.offset, bytes(fill.data) if waits else fill.data)
+        data = bytes(fill.data) if waits else fill.data
+        plan = plans.upload_plan(arena.device, fill.offset, data)
         self._scheduler.submit(Step(plan, (), (), [view], True, 0, self._runner.ops, upkeep=True))
-        if not self.idle:
+        if self._scheduler.window:
             self._scheduler.note_pinned(len(fill.data))
 
     def _run_list(self, command: ListCommand) -> None:
@@ -187,7 +140,7 @@ class Commands:
 
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""
-        self.flush()
+        self._state.flush()
         table = self._handles
         given = call.tensors + call.writes
         # The result of a refused op has no real spec, so what follows from it is refused too.
@@ -208,13 +161,3 @@ class Commands:
             view = table.get(handle)
             if view and not (view.storage.buffer or view.storage.failure):
                 view.storage.failure = failure
-
-
-@lru_cache(maxsize=4096)
-def _plan_view(
-    call: Call, device: Device, spec: Spec, layout: Layout | None
-) -> tuple[Spec, Layout | None]:
-    op = supported_op(call, device)
-    viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
-    check_dtypes(device, viewed[:1])
-    return viewed

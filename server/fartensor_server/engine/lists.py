@@ -12,9 +12,9 @@ from fartensor_protos.commands import Call, ListAction, ListCommand
 from fartensor_protos.errors import DeviceError, Error, HandleError, ProtocolError
 from fartensor_protos.spec import contiguous
 from fartensor_server.engine.handles import Handles, Slots
-from fartensor_server.engine.running.plans import Plan, cached_plan, copy_call, plan_for
+from fartensor_server.engine.running.plans import Plan, plan_for
 from fartensor_server.engine.running.scheduler import Scheduler
-from fartensor_server.engine.running.steps import Step
+from fartensor_server.engine.running.steps import Step, copy_step
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.storage import Storage, View
 
@@ -102,10 +102,7 @@ class Lists:
         self._scheduler.submit(step)
 
     def _copy(self, source: View) -> Step:
-        arena = source.storage.arena
-        plan = cached_plan(copy_call(arena.device.name), arena.device, source.spec)
-        result = View(Storage(source.spec, arena), source.spec)
-        return Step(plan, [source], (), [result], False, self._site, self._order, upkeep=True)
+        return copy_step(source, self._site, self._order)
 
     def _join(self, op: str, views: Sequence[View]) -> Step:
         arenas = {view.storage.arena for view in views}

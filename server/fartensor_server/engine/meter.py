@@ -5,12 +5,8 @@ from typing import NamedTuple
 
 from fartensor_protos.commands import Counts
 from fartensor_server import metrics
-from fartensor_server.engine.commands import Commands
-from fartensor_server.engine.handles import Handles
-from fartensor_server.engine.running.runner import Runner
 from fartensor_server.engine.running.timings import Timings
-from fartensor_server.engine.store_access import StoreAccess
-from fartensor_server.memory.buffers import Arenas
+from fartensor_server.engine.state import State
 
 _reporting = threading.Lock()
 
@@ -24,32 +20,24 @@ class Usage(NamedTuple):
 
 
 class Meter:
-    def __init__(
-        self,
-        commands: Commands,
-        stored: StoreAccess,
-        handles: Handles,
-        arenas: Arenas,
-        runner: Runner,
-    ) -> None:
-        self._commands, self._stored = commands, stored
-        self._handles, self._arenas, self._runner = handles, arenas, runner
+    def __init__(self, state: State) -> None:
+        self._state, self._handles, self._runner = state, state.handles, state.runner
         counted = metrics.OPS, metrics.KERNELS, metrics.FUSED_PROGRAMS, metrics.FUSED_OPS
-        self._counters = [counter.labels(arenas.user) for counter in counted]
+        self._counters = [counter.labels(state.user) for counter in counted]
         self._reported = (0, 0, 0, 0)
 
     def counts(self) -> Counts:
-        self._commands.finish()
+        self._state.finish()
         live_bytes = self.usage().nbytes
-        if self._stored.used:
+        if self._state.uses_store:
             buffers = {view.storage.buffer for view in self._handles.views()}
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
-        used = {name: device.account.used for name, device in self._arenas.devices.items()}
+        used = {name: x.account.used for name, x in self._state.arenas.devices.items()}
         return Counts(self._runner.ops, self._runner.kernels, len(self._handles), live_bytes, used)
 
     def profile(self, on: bool) -> Timings | None:
         """Finish all work, and give its timings, if they were being taken. Start anew, or stop."""
-        self._commands.finish()
+        self._state.finish()
         taken, self._runner.timings = self._runner.timings, Timings() if on else None
         return taken
 
@@ -64,5 +52,5 @@ class Meter:
 
     def usage(self) -> Usage:
         """From any thread."""
-        nbytes = sum(arena.account.used for arena in list(self._arenas.values()))
+        nbytes = sum(arena.account.used for arena in list(self._state.arenas.values()))
         return Usage(self._runner.ops, len(self._handles), nbytes)

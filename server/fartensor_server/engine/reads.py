@@ -1,24 +1,23 @@
 """Reads a session's values, and reports its failures."""
 
 from fartensor_protos.errors import CancelledError
-from fartensor_server.engine.commands import Commands
-from fartensor_server.engine.handles import Handles
-from fartensor_server.memory.failures import Failure, FailureLog
+from fartensor_server.engine.state import State
+from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
 
 
 class Reads:
     """Each method first does the work that its answer depends on."""
 
-    def __init__(self, commands: Commands, handles: Handles, failures: FailureLog) -> None:
-        self._commands, self._handles, self._failures = commands, handles, failures
+    def __init__(self, state: State) -> None:
+        self._state, self._handles, self._failures = state, state.handles, state.failures
 
     def settle(self, handle: int) -> None:
         """Do the work that a read of `handle` has to wait for."""
         storage = self._handles[handle].storage
         # Reporting a failure clears marks, which earlier steps must still see.
         if storage.pins or storage.failure:
-            self._commands.flush()
+            self._state.flush()
 
     def check(self, handle: int, *, peek: bool = False) -> Failure | None:
         """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""
@@ -43,7 +42,7 @@ class Reads:
 
     def sync(self) -> Failure | None:
         """Finish all work, and report the earliest failure that has not been reported."""
-        if fault := self._commands.finish():
+        if fault := self._state.finish():
             return fault
         if failure := self._failures.earliest():
             self._failures.report_all(failure)
@@ -51,7 +50,7 @@ class Reads:
 
     def untold(self) -> list[Failure]:
         """Finish all work, and report every failure that has not been. A cancel is no news."""
-        if fault := self._commands.finish():
+        if fault := self._state.finish():
             return [fault]
         failures = [x for x in self._failures.untold() if x.kind is not CancelledError]
         for failure in failures:

@@ -35,7 +35,7 @@ def answer(executor: Executor, request: pb.Request, reply: pb.Reply) -> Snapshot
             reply.untold.extend(map(encoded, listed))
             reply.remaining = len(failures) - len(listed)
         case "begin_writes":
-            return executor.guard(request.begin_writes.operands, request.begin_writes.targets)
+            return executor.state.guard(request.begin_writes.operands, request.begin_writes.targets)
         case "stats":
             reply.stats.CopyFrom(pb.Stats(**executor.meter.counts()._asdict()))
         case "profile":

@@ -7,11 +7,10 @@ from functools import partial
 from fartensor_protos.errors import Error, about, quote
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Spec
-from fartensor_server.engine.commands import Commands
-from fartensor_server.engine.handles import Handles
 from fartensor_server.engine.reads import Reads
 from fartensor_server.engine.running.plans import check_dtypes
-from fartensor_server.memory.buffers import Arena, Arenas, Buffer
+from fartensor_server.engine.state import State
+from fartensor_server.memory.buffers import Arena, Buffer
 from fartensor_server.memory.devices import Device
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.storage import Storage, View
@@ -22,18 +21,14 @@ from fartensor_server.store.shares import Key
 class StoreAccess:
     """Both sides of a copy share one buffer, until either is written."""
 
-    def __init__(
-        self, store: Store, commands: Commands, reads: Reads, handles: Handles, arenas: Arenas
-    ) -> None:
-        self.used = False
-        """Whether the session may share a buffer with the store."""
-        self._store, self._commands, self._reads = store, commands, reads
-        self._handles, self._arenas = handles, arenas
+    def __init__(self, state: State, reads: Reads, store: Store) -> None:
+        self._state, self._reads, self._store = state, reads, store
+        self._handles, self._arenas = state.handles, state.arenas
 
     def fetch(self, name: str, handle: int) -> Stored:
         """Make a new handle stand for a copy of a stored tensor."""
-        self._commands.flush()  # A load may need the memory that the window keeps.
-        user = self._arenas.user
+        self._state.flush()  # A load may need the memory that the window keeps.
+        user = self._state.user
         with self._arenas:
             spec, device, buffer = self._store.get(Key(user, name), partial(self._load, name))
             arena = self._arenas[device.name]
@@ -65,12 +60,12 @@ class StoreAccess:
         self, handles: Mapping[str, int], temporary: Collection[str] = ()
     ) -> list[Stored] | Failure:
         """Store snapshots under these names: all of them, or none."""
-        self.used = True
-        self._commands.flush()
+        self._state.uses_store = True
+        self._state.flush()
         for handle in handles.values():
             if failure := self._reads.check(handle):
                 return failure
-        user, values = self._arenas.user, {}
+        user, values = self._state.user, {}
         with self._arenas, ExitStack() as shares:
             for name, handle in handles.items():
                 with about(f"storing {quote(name)}"):
@@ -86,7 +81,7 @@ class StoreAccess:
         return _published(buffer, arena, chunks)
 
     def _take_in(self, handle: int, storage: Storage) -> None:
-        self.used = True
+        self._state.uses_store = True
         try:
             self._handles.add(handle, View(storage, storage.spec))
         except Error:

@@ -25,18 +25,14 @@ class Account:
         """From itself up to the root. They all share one lock."""
         self.lock: threading.Lock = parent.lock if parent else threading.Lock()
 
-    @property
-    def kind(self) -> str:
-        return "limit" if len(self.chain) == 1 else "quota"
-
     def charge(self, nbytes: int) -> None:
         with self.lock:
             for account in self.chain:
                 if account.limit is not None and account.used + nbytes > account.limit:
+                    kind = "limit" if len(account.chain) == 1 else "quota"
+                    asked, used, most = map(format_size, (nbytes, account.used, account.limit))
                     raise OutOfMemoryError(
-                        f"needs {format_size(nbytes)}, but {account.name} has "
-                        f"{format_size(account.used)} in use of a {account.kind} of "
-                        f"{format_size(account.limit)}"
+                        f"needs {asked}, but {account.name} has {used} in use of a {kind} of {most}"
                     )
             for account in self.chain:
                 account.used += nbytes

@@ -143,14 +143,14 @@ class Arenas(dict[str, Arena]):
 
     def __init__(self, devices: Sequence[Device], user: str, cancelled: Callable[[], bool]) -> None:
         self.devices = {device.name: device for device in devices}
-        self.user = user
+        self._user = user
         self._cancelled = cancelled
 
     def __missing__(self, name: str) -> Arena:
         if name not in self.devices:
             there = ", ".join(self.devices)
             raise DeviceError(f"there is no device {quote(name)}; there is {there}")
-        arena = self[name] = Arena(self.devices[name], self.user)
+        arena = self[name] = Arena(self.devices[name], self._user)
         arena.stream.watch(self._cancelled)
         arena.stream.activate()
         return arena

@@ -47,7 +47,7 @@ class Session:
         self.cancels_ended = 0
         self.detached_at: float | None = time.monotonic()
         self.end_stream: Callable[[], object] | None = None
-        self._executor = executor
+        self._executor, self._state = executor, executor.state
         self._turnstile = turnstile
         self._lock = threading.Lock()
         self._cancel_lock = threading.Lock()
@@ -69,7 +69,7 @@ class Session:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         try:
-            if not self._executor.commands.idle:
+            if not self._state.idle:
                 self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS
                 if not self._flush_due:
                     _flushers.submit(self._flush_after_pause)
@@ -101,7 +101,7 @@ class Session:
 
     def end_cancel(self, number: int) -> None:
         """Within the `with` block: the client has queued nothing else before its cancel."""
-        self._executor.commands.flush()
+        self._state.flush()
         with self._cancel_lock:
             self.cancels_ended = max(self.cancels_ended, number)
             if self.cancels_ended >= self._cancels_begun:
@@ -110,15 +110,15 @@ class Session:
 
     def begin_writes(self, operands: Sequence[int], targets: Sequence[int]) -> Failure | None:
         """Within the `with` block: the writes that follow all happen, or for this reason none."""
-        self._executor.commands.flush()
+        self._state.flush()
         with self._cancel_lock:
-            failure = self._executor.guard(operands, targets)
+            failure = self._state.guard(operands, targets)
             self._in_writes = failure is None
         return failure
 
     def end_writes(self) -> None:
         """Within the `with` block: a cancel that came meanwhile now takes effect."""
-        self._executor.commands.flush()
+        self._state.flush()
         with self._cancel_lock:
             self._in_writes = False
             self._pass_on_cancel()
@@ -127,7 +127,7 @@ class Session:
         """Start no more work, and raise `reason` in any use. `close` must follow."""
         with self._cancel_lock:
             self._end = reason
-            self._executor.stop()
+            self._state.stop()
 
     def close(self) -> None:
         """Free everything, as soon as the kernel that is running has finished."""
@@ -137,14 +137,14 @@ class Session:
 
     def _pass_on_cancel(self) -> None:
         if not (self._end or self._in_writes):
-            self._executor.set_cancelling(self._cancels_begun > self.cancels_ended)
+            self._state.set_cancelling(self._cancels_begun > self.cancels_ended)
 
     def _flush_after_pause(self) -> None:
         """Start the work that was put off, once no more batches are following."""
         while True:
             time.sleep(max(self._flush_at - time.monotonic(), 0))
             with self._lock:
-                if self._executor.commands.idle or time.monotonic() >= self._flush_at:
+                if self._state.idle or time.monotonic() >= self._flush_at:
                     self._flush_due = False
-                    self._executor.commands.flush()
+                    self._state.flush()
                     return

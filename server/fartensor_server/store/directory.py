@@ -30,6 +30,7 @@ from fartensor_server.store.file_format import Record
 
 _log = logging.getLogger(__name__)
 
+_TENSORS, _DRAFTS, _SHARES = "tensors", "drafts", "shares"
 _WAYS_OUT = (
     "start this server with --data-dir to choose another directory, or with --no-persist to keep "
     "its store in memory (for the embedded server, set FARTENSOR_DATA_DIR or "
@@ -56,18 +57,6 @@ class Directory:
     def root(self) -> Path:
         return self._chosen or places.data_directory()
 
-    @property
-    def _tensors(self) -> Path:
-        return self.root / "tensors"
-
-    @property
-    def _drafts(self) -> Path:
-        return self.root / "drafts"
-
-    @property
-    def _shares(self) -> Path:
-        return self.root / "shares"
-
     def claim(self) -> None:
         """Make it if need be, and have it until the process ends. A failure holds nothing."""
         if self._held:
@@ -89,9 +78,9 @@ class Directory:
             raise UnavailableError(f"cannot use {called}: {error.strerror}; {_WAYS_OUT}") from None
 
     def _prepare(self) -> None:
-        for folder in (self._tensors, self._drafts, self._shares):
-            folder.mkdir(mode=0o700, exist_ok=True)
-        for abandoned in self._drafts.glob("*.draft"):
+        for folder in (_TENSORS, _DRAFTS, _SHARES):
+            (self.root / folder).mkdir(mode=0o700, exist_ok=True)
+        for abandoned in (self.root / _DRAFTS).glob("*.draft"):
             abandoned.unlink()
         _sync_folder(self.root)
         with suppress(PermissionError):  # Then it was not this process that made `root`.
@@ -101,7 +90,7 @@ class Directory:
         """This needs no claim, and reads the headers again only if a file has changed."""
         census = Census(Counter(), Counter())
         with suppress(OSError):
-            changed = self._tensors.stat().st_mtime_ns
+            changed = (self.root / _TENSORS).stat().st_mtime_ns
             if self._counted and self._counted[0] == changed:
                 return self._counted[1]
             for record in self.records():
@@ -112,7 +101,7 @@ class Directory:
 
     def records(self) -> Iterator[Record]:
         """What the files' headers say. One that cannot be read is logged, and left where it is."""
-        for path in self._tensors.glob("*.safetensors"):
+        for path in (self.root / _TENSORS).glob("*.safetensors"):
             try:
                 with path.open("rb") as file:
                     record, _ = self._read(file, path)
@@ -125,7 +114,7 @@ class Directory:
 
         A damaged file lets nobody read.
         """
-        for path in self._shares.glob("*.json"):
+        for path in (self.root / _SHARES).glob("*.json"):
             try:
                 match json.loads(path.read_bytes()):
                     case {
@@ -143,7 +132,7 @@ class Directory:
 
     def set_readers(self, user: str, name: str, readers: Mapping[str, str]) -> None:
         """Return once the change will last."""
-        path = self._shares / f"{self._path(user, name).stem}.json"
+        path = self.root / _SHARES / f"{self._path(user, name).stem}.json"
         document = {"version": 1, "user": user, "name": name, "readers": sorted(readers)}
         if added := {reader: when for reader, when in readers.items() if when}:
             document["added"] = added
@@ -155,7 +144,7 @@ class Directory:
                     draft.replace(path)
             else:
                 path.unlink(missing_ok=True)
-            _sync_folder(self._shares)
+            _sync_folder(self.root / _SHARES)
 
     def holds(self, user: str, name: str) -> bool:
         return os.path.lexists(self._path(user, name))
@@ -185,7 +174,7 @@ class Directory:
 
     @contextmanager
     def _drafting(self, action: str, write: Callable[[IO[bytes]], object]) -> Iterator[Path]:
-        path = self._drafts / f"{secrets.token_hex(16)}.draft"
+        path = self.root / _DRAFTS / f"{secrets.token_hex(16)}.draft"
         try:
             with _writing(action), path.open("xb") as file:
                 write(file)
@@ -208,11 +197,11 @@ class Directory:
 
     def sync(self) -> None:
         with _writing("make the change last"):
-            _sync_folder(self._tensors)
+            _sync_folder(self.root / _TENSORS)
 
     def _path(self, user: str, name: str) -> Path:
         digest = hashlib.sha256(f"{user}:{name}".encode(errors="replace")).hexdigest()
-        return self._tensors / f"{digest}.safetensors"
+        return self.root / _TENSORS / f"{digest}.safetensors"
 
     def _read(self, file: IO[bytes], path: Path) -> tuple[Record, Iterator[bytes]]:
         record, chunks = file_format.read(file)

@@ -70,7 +70,7 @@ def test_a_chain_fuses_across_batches_and_allocates_only_its_result(executor, ba
     monkeypatch.setattr(limits, "MAX_LAZY_SECONDS", 1e9)
     for batch in ([apply(COS, 1, 2)], [apply(COS, 2, 3)], [2, apply(COS, 3, 4)], [3]):
         executor.commands.run(batch)
-        assert not executor.commands.idle
+        assert not executor.state.idle
     assert (executor.meter.counts().kernels, backend.made) == (1, 2)
     snapshot = executor.reads.read(4)
     assert np.frombuffer(next(snapshot.chunks()))[0] == pytest.approx(np.cos(np.cos(1.0)))
@@ -80,30 +80,30 @@ def test_a_chain_fuses_across_batches_and_allocates_only_its_result(executor, ba
 def test_the_window_is_bounded_in_ops(executor, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAZY_OPS", 3)
     executor.commands.run([apply(COS, 1, 2), apply(COS, 1, 3)])
-    assert not executor.commands.idle
+    assert not executor.state.idle
     executor.commands.run([apply(COS, 1, 4)])
-    assert executor.commands.idle
+    assert executor.state.idle
 
 
 def test_the_window_is_bounded_in_pinned_bytes(executor, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAZY_PINNED_BYTES", LARGE)
     executor.commands.run([apply(ZEROS, 2), apply(COS, 1, 3), apply(COS, 2, 4), 1])
-    assert not executor.commands.idle
+    assert not executor.state.idle
     executor.commands.run([2])
-    assert executor.commands.idle
+    assert executor.state.idle
 
 
 def test_the_window_is_bounded_in_time(executor):
     executor.commands.run([apply(COS, 1, 2)])
     time.sleep(limits.MAX_LAZY_SECONDS)
     executor.commands.run([])
-    assert executor.commands.idle
+    assert executor.state.idle
 
 
 def test_a_snapshot_outlasts_writes_and_the_session(executor, backend):
     snapshot = executor.reads.read(1)
     executor.commands.run([apply(Call("cos", "cpu", 1, writes=True, results=0), 1, 1)])
-    executor.commands.flush()
+    executor.state.flush()
     executor.close()
     assert len(backend.live) == 1
     assert not any(b"".join(snapshot.chunks()))
@@ -126,7 +126,7 @@ def test_a_fault_in_a_fused_kernel_fails_its_results_and_leaks_nothing(executor,
 
 
 def test_handles_are_limited(executor):
-    executor.handles._room = 2
+    executor.state.handles._room = 2
     executor.commands.run([apply(ZEROS, 2), apply(ZEROS, 3)])
     assert executor.reads.sync().kind is LimitError
     executor.commands.run([2, apply(ZEROS, 3)])

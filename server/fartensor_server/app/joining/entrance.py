@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fartensor_protos.rpc import is_loopback
 from fartensor_server.app.joining.addresses import reachable_at
 from fartensor_server.app.joining.credentials import kept_certificate, kept_token
-from fartensor_server.app.joining.notices import Notice, Pins
+from fartensor_server.app.joining.notices import Notice
 from fartensor_server.app.tls import Tls
 from fartensor_server.users.registry import Users
 
@@ -27,26 +27,11 @@ class Access(NamedTuple):
 
 
 class Entrance(NamedTuple):
-    hosts: list[str]
     users: Users
-    made_token: str | None
-    token_file: Path | None
     tls: Tls | None
-    pins: Pins | None
-    data_dir: Path | None
-
-    def notice(self, port: int, http_port: int) -> Notice:
-        return Notice(
-            hosts=self.hosts,
-            port=port,
-            http_port=http_port,
-            encrypted=self.tls is not None,
-            pins=self.pins,
-            token_digest=self.users.token_digest,
-            token_file=_in_full(self.token_file),
-            users=_in_full(self.users.file),
-            data_dir=_in_full(self.data_dir),
-        )
+    made_token: str | None
+    notice: Notice
+    """Without its ports, which are not open yet."""
 
 
 def prepare(access: Access, data_dir: Path | None) -> Entrance:
@@ -55,8 +40,10 @@ def prepare(access: Access, data_dir: Path | None) -> Entrance:
     named = [public_host] if public_host else []
     hosts, pins, made_token = named or reachable_at(host), None, None
     if tls:
+        from fartensor_server.app.joining.certificates import hosts_of  # It is slow to import.
+
         tls.check()
-        hosts = named or _listed_by(tls) or hosts
+        hosts = named or sorted(hosts_of(tls.cert.read_bytes()), key=is_loopback) or hosts
     elif plaintext and not is_loopback(host):
         _log.warning("serving %s with --plaintext: whoever is on the path can read tokens", host)
     elif not is_loopback(host):
@@ -64,16 +51,6 @@ def prepare(access: Access, data_dir: Path | None) -> Entrance:
     if users is None:
         made_token, token_file = kept_token(data_dir)
         users = Users(made_token)
-    return Entrance(hosts, users, made_token, token_file, tls, pins, data_dir)
-
-
-def _listed_by(tls: Tls) -> list[str]:
-    from fartensor_server.app.joining import (
-        certificates,  # Slow, and plain loopback does not need it.
-    )
-
-    return sorted(certificates.hosts_of(tls.cert.read_bytes()), key=is_loopback)
-
-
-def _in_full(path: Path | None) -> str | None:
-    return None if path is None else str(path.absolute())
+    paths = (str(x.absolute()) if x else None for x in (token_file, users.file, data_dir))
+    notice = Notice(hosts, 0, 0, tls is not None, pins, users.token_digest, *paths)
+    return Entrance(users, tls, made_token, notice)

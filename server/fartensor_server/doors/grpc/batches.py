@@ -85,7 +85,7 @@ def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
         case "check":
             executor.reads.settle(request.check)
         case "sync" | "untold" | "put":
-            executor.commands.flush()
+            executor.state.flush()
 
 
 def _carry_out(

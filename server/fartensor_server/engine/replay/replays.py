@@ -5,12 +5,9 @@ from contextlib import suppress
 
 from fartensor_protos.commands import Stretch
 from fartensor_protos.limits import MAX_BATCH_CALLS, MAX_BATCH_HANDLES, MAX_RECORDINGS
-from fartensor_server.engine.handles import Handles
 from fartensor_server.engine.replay.recording import Recording, Rehearsal
 from fartensor_server.engine.replay.routines import Routine, outline
-from fartensor_server.engine.running.runner import Runner
-from fartensor_server.engine.running.scheduler import Scheduler
-from fartensor_server.memory.buffers import Arenas
+from fartensor_server.engine.state import State
 from fartensor_server.memory.devices import Device
 
 # A recording costs as much to make as several ordinary runs, and saves nothing on a few ops.
@@ -22,27 +19,19 @@ _MAX_SIGHTINGS = 1024
 class Replays:
     """A replay leaves what the stretch's commands would have left, or else does nothing."""
 
-    def __init__(
-        self,
-        handles: Handles,
-        arenas: Arenas,
-        scheduler: Scheduler,
-        runner: Runner,
-        rehearsal: Callable[[Device], Rehearsal],
-    ) -> None:
-        self._handles, self._arenas = handles, arenas
-        self._scheduler, self._runner = scheduler, runner
+    def __init__(self, state: State, rehearsal: Callable[[Device], Rehearsal]) -> None:
+        self._state, self._handles = state, state.handles
         self._rehearsal = rehearsal
         self._sightings: dict[int, int] = {}
         """By the hash of a key. Each is recorded once at most, so that none can thrash."""
         self._recordings: dict[int, dict[Hashable, Recording]] = {}
         """By the handle of their function."""
-        handles.free_function = self._drop
+        state.handles.free_function = self._drop
 
     def run(self, stretch: Stretch) -> bool:
         """Gives False if the commands have to run one by one."""
-        table, runner = self._handles, self._runner
-        if self._scheduler.window or runner.cancelling or runner.timings:
+        table, runner = self._handles, self._state.runner
+        if self._state.scheduler.window or runner.cancelling or runner.timings:
             return False
         if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_BATCH_CALLS:
             return False
@@ -88,7 +77,7 @@ class Replays:
     def _record(self, stretch: Stretch, key: Hashable, numbers: dict[int, int]) -> Recording | None:
         routine, handles = Routine(stretch.commands, numbers), list(numbers)
         (device,) = {x[0].device for x in routine.commands if isinstance(x, tuple)}
-        arena = self._arenas[device]
+        arena = self._state.arenas[device]
         specs = [self._handles[handles[number]].spec for number in routine.inputs]
         if not Recording.may_pay(routine, specs, arena):
             return None

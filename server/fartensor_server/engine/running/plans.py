@@ -11,7 +11,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops, scalars
 from fartensor_protos.commands import Call
 from fartensor_protos.errors import ArgumentError, ProtocolError, UnsupportedError
-from fartensor_protos.spec import Spec
+from fartensor_protos.spec import Layout, Spec, contiguous
 from fartensor_server.memory.devices import Device
 
 Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
@@ -47,12 +47,22 @@ def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
     return Plan("upload", (), kernel, updates=True)
 
 
-@lru_cache
-def copy_call(device: str) -> Call:
-    return Call("copy", device, tensors=1)
+@lru_cache(maxsize=4096)
+def copy_plan(device: Device, spec: Spec) -> Plan:
+    return plan_for(Call("copy", device.name, tensors=1), device, spec)
 
 
-def supported_op(call: Call, device: Device) -> ops.Op:
+@lru_cache(maxsize=4096)
+def plan_view(
+    call: Call, device: Device, spec: Spec, layout: Layout | None
+) -> tuple[Spec, Layout | None]:
+    op = _supported_op(call, device)
+    viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
+    check_dtypes(device, viewed[:1])
+    return viewed
+
+
+def _supported_op(call: Call, device: Device) -> ops.Op:
     op = ops.lookup(call.op)
     if op.name not in device.ops:
         raise UnsupportedError(f"device {device.name} does not have this op")
@@ -76,7 +86,7 @@ def scalars_of(call: Call, data: bytes) -> Scalars:
 
 def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     """The plan for a call that is not a view, given its tensor operands and then its target."""
-    op, backend = supported_op(call, device), device.backend
+    op, backend = _supported_op(call, device), device.backend
     if op.name == ops.TRANSFER and call.scalars:
         raise ArgumentError("takes one tensor")
     operands = list(specs[: call.tensors])

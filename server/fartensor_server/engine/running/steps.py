@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fartensor_server.engine.running.plans import Plan, Scalars
+from fartensor_server.engine.running.plans import Plan, Scalars, copy_plan
 from fartensor_server.memory.failures import Failure, inherited
-from fartensor_server.memory.storage import View
+from fartensor_server.memory.storage import Storage, View
 
 
 @dataclass(slots=True, eq=False)
@@ -51,3 +51,10 @@ class Step:
         for position, scalar in self.scalars:
             operands.insert(position, scalar)
         return operands
+
+
+def copy_step(source: View, site: int, order: int) -> Step:
+    """The copy that a view or a list needs."""
+    arena, spec = source.storage.arena, source.spec
+    result = View(Storage(spec, arena), spec)
+    return Step(copy_plan(arena.device, spec), [source], (), [result], False, site, order, True)

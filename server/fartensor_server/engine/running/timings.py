@@ -17,9 +17,7 @@ class Timings:
     def add(self, steps: Sequence[Step], began: float) -> None:
         """Count a kernel that was launched at `began`, once its device has finished it."""
         steps[-1].outputs[0].storage.arena.stream.synchronize()
-        self.count(tuple([(step.plan.name, step.site) for step in steps]), began)
-
-    def count(self, ops: tuple[tuple[str, int], ...], began: float) -> None:
+        ops = tuple([(step.plan.name, step.site) for step in steps])
         if ops not in self._rows and len(self._rows) >= MAX_PROFILE_ROWS:
             ops = (("other", 0),)
         row = self._rows.setdefault(ops, [0, 0.0])
