@@ -26,8 +26,8 @@ class Commands:
         self._state, self._replays = state, replays
         self._handles, self._runner, self._scheduler = state.handles, state.runner, state.scheduler
         self._arenas, self._failures = state.arenas, state.failures
-        self._lists = Lists(state.handles, state.scheduler)
-        self._shortcut = Shortcut(state.handles, state.runner)
+        self._lists = Lists(state)
+        self._shortcut = Shortcut(state)
 
     def run(self, commands: Iterable[Command]) -> None:
         with self._arenas:

@@ -11,10 +11,10 @@ from fartensor_protos import lists, ops
 from fartensor_protos.commands import Call, ListAction, ListCommand
 from fartensor_protos.errors import DeviceError, Error, HandleError, ProtocolError
 from fartensor_protos.spec import contiguous
-from fartensor_server.engine.handles import Handles, Slots
+from fartensor_server.engine.handles import Slots
 from fartensor_server.engine.running.plans import Plan, plan_for
-from fartensor_server.engine.running.scheduler import Scheduler
 from fartensor_server.engine.running.steps import Step, copy_step
+from fartensor_server.engine.state import State
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.storage import Storage, View
 
@@ -24,9 +24,8 @@ _GIVING = (ListAction.GET, ListAction.STACK, ListAction.CONCAT)
 class Lists:
     """The client has applied a list's rules. What is checked here is what memory safety needs."""
 
-    def __init__(self, handles: Handles, scheduler: Scheduler) -> None:
-        self._handles = handles
-        self._scheduler = scheduler
+    def __init__(self, state: State) -> None:
+        self._handles, self._scheduler = state.handles, state.scheduler
         self._site = self._order = 0
         # Too large for the cache of plans. Lists that grow in step are often joined in a row.
         self._last_join: tuple[object, Plan] | None = None

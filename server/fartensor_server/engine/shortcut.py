@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from fartensor_protos.commands import Call
 from fartensor_protos.spec import Spec, repeats_elements
-from fartensor_server.engine.handles import Handles
 from fartensor_server.engine.running.plans import MAX_CACHED_OPERANDS, Plan, scalars_of
-from fartensor_server.engine.running.runner import Runner
 from fartensor_server.engine.running.steps import Step
+from fartensor_server.engine.state import State
 from fartensor_server.memory.buffers import Arena
 from fartensor_server.memory.storage import Storage, View
 
@@ -31,8 +30,8 @@ class _Entry(NamedTuple):
 class Shortcut:
     """One session's ops that have been seen before."""
 
-    def __init__(self, handles: Handles, runner: Runner) -> None:
-        self._handles, self._runner = handles, runner
+    def __init__(self, state: State) -> None:
+        self._handles, self._runner = state.handles, state.runner
         self._entries: dict[tuple[Any, ...], _Entry] = {}
 
     def learn(self, call: Call, specs: list[Spec], plan: Plan, arena: Arena) -> None:

@@ -54,7 +54,7 @@ class Sessions:
         self._ends: OrderedDict[tuple[str, str], Error] = OrderedDict()
         self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
         self._paces = defaultdict[str, Pace](lambda: Pace(limits.MAX_USER_OPENS_PER_SECOND))
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def new_executor(self, user: str) -> Executor:
         return Executor(self.devices.present, self.store, user, fusion=self._fusion)
@@ -91,12 +91,21 @@ class Sessions:
 
     def find(self, session_id: str, owner: str) -> Session:
         with self._lock:
-            return self._find(session_id, owner)
+            session = self._sessions.get(session_id)
+            if session is not None and session.owner == owner:
+                return session
+            if end := self._ends.get((session_id, owner)):
+                raise type(end)(*end.args)
+        if session_id.startswith(self._run_id):
+            raise SessionLostError(
+                f"the session was closed, or its lease of {self.lease:g} s ran out"
+            )
+        raise SessionLostError("the server has restarted since the session was opened")
 
     def attach(self, session_id: str, owner: str, end_stream: Callable[[], object]) -> Session:
         """Give a session to a stream, and end the one that had it. Its lease stops running."""
         with self._lock:
-            session = self._find(session_id, owner)
+            session = self.find(session_id, owner)
             end_previous, session.end_stream = session.end_stream, end_stream
             session.detached_at = None
         if end_previous:
@@ -135,18 +144,6 @@ class Sessions:
 
     def close_all(self) -> None:
         self._end(self.visible_to(None), UnavailableError("the server is shutting down"))
-
-    def _find(self, session_id: str, owner: str) -> Session:
-        session = self._sessions.get(session_id)
-        if session is not None and session.owner == owner:
-            return session
-        if end := self._ends.get((session_id, owner)):
-            raise type(end)(*end.args)
-        if session_id.startswith(self._run_id):
-            raise SessionLostError(
-                f"the session was closed, or its lease of {self.lease:g} s ran out"
-            )
-        raise SessionLostError("the server has restarted since the session was opened")
 
     def _end(
         self, sessions: Sequence[Session], reason: Error, patience: float | None = None

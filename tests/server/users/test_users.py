@@ -2,6 +2,8 @@
 
 import json
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -396,3 +398,8 @@ def test_the_flag_wins_over_a_token_that_is_set_for_the_client_commands(tmp_path
         "--users", str(tmp_path / "u"), token=None, env={"FARTENSOR_TOKEN": "t"}
     ) as server:
         assert [server.get("/v1/devices", x)[0] for x in (token, "t")] == [200, 401]
+
+
+def test_other_commands_do_not_wait_for_pydantic():
+    source = "import sys, fartensor._cli as x; x.application(); print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False\n"

@@ -66,7 +66,7 @@ def _data_content(json_schema: object) -> dict[str, Any]:
 
 
 def _tensor_body() -> dict[str, Any]:
-    fields = _referred[_reference(Values)["$ref"].rpartition("/")[2]]["properties"]
+    fields = Values.model_json_schema()["properties"]
     forms = [
         {"type": "array", "items": {}},
         {"type": "object", "properties": fields, "required": ["data"]},
