@@ -1,0 +1,44 @@
+"""One session's tensors, and the parts that work on them. Both doors lead here."""
+
+from collections.abc import Sequence
+
+from fartensor_server.engine.commands import Commands
+from fartensor_server.engine.meter import Meter
+from fartensor_server.engine.reads import Reads
+from fartensor_server.engine.replay.recording import Rehearsal
+from fartensor_server.engine.replay.replays import Replays
+from fartensor_server.engine.state import State
+from fartensor_server.engine.store_access import StoreAccess
+from fartensor_server.memory.devices import Device
+from fartensor_server.store.catalog import Store
+
+
+class Executor:
+    """Only a method that says so may overlap another call to the executor or to its parts."""
+
+    def __init__(
+        self, devices: Sequence[Device], store: Store, user: str, *, fusion: bool = True
+    ) -> None:
+        def rehearsal(device: Device) -> Rehearsal:
+            other = Executor([device], store, user, fusion=fusion)
+            return Rehearsal(other.commands.run, other.reads.sync, other.state.handles)
+
+        self.store, self.user = store, user
+        self.state = state = State(devices, user, fusion=fusion)
+        self._replays = Replays(state, rehearsal)
+        self.commands = Commands(state, self._replays)
+        self.reads = Reads(state)
+        self.stored = StoreAccess(state, self.reads, store)
+        self.meter = Meter(state)
+
+    def close(self) -> None:
+        """Drop the work that has been put off, and free every tensor."""
+        state = self.state
+        state.stop()
+        state.finish()
+        with state.arenas:
+            for handle in [*state.handles, *state.handles.lists]:
+                state.handles.free(handle)
+            self._replays.drop_all()
+        state.arenas.close()
+        self.meter.report()
