@@ -91,11 +91,17 @@ def _entries(named: dict[str, Any], *, bound: bool) -> str:
     """A line for each object, under its own name if that is one of those that it goes by."""
     names_of: dict[int, list[str]] = {}
     for name, x in named.items():
-        names_of.setdefault(id(x), []).append(name)
+        names_of.setdefault(id(inspect.unwrap(x) if callable(x) else x), []).append(name)
     lines = {}
     for names in names_of.values():
-        x = named[names[0]]
-        name = own if (own := getattr(x, "__name__", None)) in names else names[0]
+        name = min(
+            names,
+            key=lambda name: (
+                hasattr(named[name], "__wrapped__"),
+                getattr(named[name], "__name__", None) != name,
+            ),
+        )
+        x = named[name]
         others = "".join(f" Also `{other}`." for other in names if other != name)
         lines[name] = f"- `{name}{_parameters(x, bound=bound)}`: {_summary(x)}{others}"
     return "\n".join(_wrapped(lines[name], "  ") for name in sorted(lines))

@@ -8,6 +8,7 @@ y = ft.tanh(x @ x.T) * 2 + 1  # Returns at once.
 y.numpy()  # One round trip.
 """
 
+import sys as _sys
 import typing as _typing
 
 from ml_dtypes import bfloat16
@@ -54,7 +55,7 @@ from numpy import (
     unsignedinteger,
 )
 
-from fartensor import _numpy, fft, lib, linalg, nn, optim, random
+from fartensor import _names, _numpy, fft, lib, linalg, nn, optim, random
 from fartensor._autograd.graph import GradientError
 from fartensor._autograd.mode import no_grad
 from fartensor._autograd.transforms import grad, value_and_grad
@@ -206,3 +207,5 @@ __all__ = [
     "value_and_grad",
 ]
 __all__ += _numpy.__all__
+
+_names.mark_public(_sys.modules[__name__])

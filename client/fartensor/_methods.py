@@ -21,6 +21,7 @@ from fartensor._core.store import Store
 from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar, spec_of
 from fartensor._display import cards, text
 from fartensor._interop import einops, foreign, implicit, info, numpy_protocols
+from fartensor._link.sites import known_as
 from fartensor._numpy import (
     creation,
     cumulative,
@@ -59,6 +60,7 @@ def _completing(existing: type) -> Callable[[_Class], _Class]:
 
 
 def _forward(op: str) -> _Operator:
+    @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return recorder.apply(op, (self, other))
@@ -68,6 +70,7 @@ def _forward(op: str) -> _Operator:
 
 
 def _reflected(op: str) -> _Operator:
+    @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return recorder.apply(op, (other, self))
@@ -77,6 +80,7 @@ def _reflected(op: str) -> _Operator:
 
 
 def _in_place(op: str) -> _Operator:
+    @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Tensor:
         return recorder.apply(op, (self, other), out=None if is_scalar(self) else self)
 
@@ -95,6 +99,7 @@ def _unless_repeating(multiply: _Operator) -> _Operator:
 
 
 def _equality(op: str) -> _Operator:
+    @known_as(op)
     def method(self: Tensor, other: object, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
             return recorder.apply(op, (self, other))
@@ -129,14 +134,15 @@ class Tensor(core.TensorData):
     def shape(self, lengths: ShapeLike) -> None:
         self.replace(self.reshape(lengths, copy=False), allow_shape_mismatch=True)
 
+    @known_as("len")
     def __len__(self) -> int:
         if not self.ndim:
-            raise ArgumentError("len: a 0-d tensor has no length")
+            raise ArgumentError("a 0-d tensor has no length")
         return self.shape[0]
 
     def copy(self, order: Order | None = "C") -> Tensor:
         """A copy, made on the server."""
-        return recorder.converted(self, axis_order.letter("copy", order, "C"))
+        return recorder.converted(self, axis_order.letter(order, "C"))
 
     def __copy__(self) -> Tensor:
         return self.copy("K")
@@ -159,7 +165,7 @@ class Tensor(core.TensorData):
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Tensor:
         """The Array API standard's name for `to`."""
         if stream is not None:
-            raise ArgumentError("to_device: the server chooses the stream, so it must be None")
+            raise ArgumentError("the server chooses the stream, so it must be None")
         return self.to(device)
 
     def to_(self, device: Device | str) -> Self:
@@ -174,30 +180,30 @@ class Tensor(core.TensorData):
 
     def zero_(self) -> Self:
         """Set every element to zero."""
-        chained.check_held("zero_", self, returns_it=True)
-        indexing.assign(self, 0, "zero_")
+        chained.check_held(self, returns_it=True)
+        indexing.assign(self, 0)
         return self
 
     def fill(self, value: Operand) -> None:
         """Set every element to `value`."""
-        chained.check_held("fill", self)
-        indexing.assign(self, value, "fill")
+        chained.check_held(self)
+        indexing.assign(self, value)
 
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sort in place."""
-        chained.check_held("sort", self)
+        chained.check_held(self)
         ranked = sorting.sort(self, axis, kind, stable=stable)
         recording.before_delivery(ranked, self)
-        indexing.assign(self, ranked, "sort")
+        indexing.assign(self, ranked)
 
     def put(self, indices: Operand, values: Operand) -> None:
         """See `fartensor.put`."""
-        chained.check_held("put", self)
+        chained.check_held(self)
         selection.put(self, indices, values)
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
-        chained.check_held("copy_", self, returns_it=True)
+        chained.check_held(self, returns_it=True)
         indexing.copy_into(self, source)
         return self
 
@@ -247,7 +253,7 @@ class Tensor(core.TensorData):
 
     def numpy(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """The values, in a new array or in `out`, which must have this shape and dtype."""
-        recording.check_readable("numpy", self)
+        recording.check_readable(self)
         return transfer.to_host(self, out)
 
     def to_numpy(self) -> NDArray[Any]:
@@ -259,9 +265,10 @@ class Tensor(core.TensorData):
         implicit.note_download(self)
         return self.numpy()
 
+    @known_as("asarray")
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise ArgumentError("asarray: a remote tensor cannot become an array without a copy")
+            raise ArgumentError("a remote tensor cannot become an array without a copy")
         array = np.asarray(self.to_numpy(), dtype)
         # Where NumPy would have given the array itself, a write to this one would be lost.
         is_copy = copy or is_scalar(self) or array.dtype != self.dtype
@@ -272,12 +279,12 @@ class Tensor(core.TensorData):
         """The only element as a Python number; or that at an index, or at a flat position."""
         index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
         chosen = self if not index else (self.reshape(-1) if len(index) == 1 else self)[index]
-        recording.check_readable("item", chosen)
-        return _only_value(chosen, "item")
+        recording.check_readable(chosen)
+        return _only_value(chosen)
 
     def tobytes(self, order: Order | None = "C") -> bytes:
         """The values' bytes, by default in row-major order."""
-        by_columns = manipulation.reads_by_columns("tobytes", self, order, "CFAK")
+        by_columns = manipulation.reads_by_columns(self, order, "CFAK")
         return self.numpy().tobytes("F" if by_columns else "C")
 
     def __bytes__(self) -> bytes:
@@ -289,15 +296,18 @@ class Tensor(core.TensorData):
         """The values, as nested lists of Python numbers."""
         return self.numpy().tolist()
 
+    @known_as("bool")
     def __bool__(self) -> bool:
-        return bool(_only_value(self, "bool", "; use any() or all()"))
+        return bool(_only_value(self, "; use any() or all()"))
 
+    @known_as("int")
     def __int__(self) -> int:
-        return int(_real_value(self, "int"))
+        return int(_real_value(self))
 
+    @known_as("float")
     def __float__(self) -> float:
-        recording.check_readable("float", self)
-        return float(_real_value(self, "float"))
+        recording.check_readable(self)
+        return float(_real_value(self))
 
     __trunc__ = __int__
 
@@ -305,20 +315,22 @@ class Tensor(core.TensorData):
         """Whether the only element is a whole number."""
         return float(self.detach()).is_integer()
 
+    @known_as("complex")
     def __complex__(self) -> complex:
-        recording.check_readable("complex", self)
-        return complex(_only_value(self, "complex"))
+        recording.check_readable(self)
+        return complex(_only_value(self))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise DTypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
         return operator.index(self.item())
 
+    @known_as("hash")
     def __hash__(self) -> int:
         """Like a NumPy scalar, a computed 0-d result can be the key of a dictionary."""
         if not is_scalar(self):
             raise TypeError("unhashable type: 'Tensor'")
-        return hash(_only_value(self, "hash"))
+        return hash(_only_value(self))
 
     def __repr__(self) -> str:
         return text.as_repr(self)
@@ -329,16 +341,19 @@ class Tensor(core.TensorData):
     def _repr_html_(self) -> str:
         return cards.of_tensor(self)
 
+    @known_as("format")
     def __format__(self, spec: str) -> str:
-        return format(_only_value(self, "format") if spec and not self.ndim else str(self), spec)
+        return format(_only_value(self) if spec and not self.ndim else str(self), spec)
 
     # Views and indexing.
 
+    @known_as("index")
     def __getitem__(self, key: Any) -> Tensor:
         return indexing.get(self, key)
 
+    @known_as("assign")
     def __setitem__(self, key: Any, value: Operand) -> None:
-        chained.check_held("assign", self, value)
+        chained.check_held(self, value)
         indexing.put(self, key, value)
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -353,6 +368,7 @@ class Tensor(core.TensorData):
         return recorder.view("permute_dims", self)
 
     @property
+    @known_as("mT")
     def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
         return recorder.view("matrix_transpose", self)
@@ -364,7 +380,7 @@ class Tensor(core.TensorData):
 
     @real.setter
     def real(self, value: Operand) -> None:
-        chained.check_held("real", self)
+        chained.check_held(self)
         indexing.assign(views.alias("real", self), value)
 
     @property
@@ -374,7 +390,7 @@ class Tensor(core.TensorData):
 
     @imag.setter
     def imag(self, value: Operand) -> None:
-        chained.check_held("imag", self)
+        chained.check_held(self)
         indexing.assign(views.alias("imag", self), value)
 
     @property
@@ -384,7 +400,7 @@ class Tensor(core.TensorData):
 
     @flat.setter
     def flat(self, value: Operand) -> None:
-        chained.check_held("flat", self)
+        chained.check_held(self)
         Flat(self)[:] = value
 
     def reshape(self, *shape: ShapeLike, order: Any = "C", copy: bool | None = None) -> Tensor:
@@ -407,7 +423,7 @@ class Tensor(core.TensorData):
     ) -> Tensor:
         """See `fartensor.astype`."""
         if casting != "unsafe" and not datatypes.can_cast(self, dtype, casting):
-            raise DTypeError(f"astype: {self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
+            raise DTypeError(f"{self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
         return creation.convert("astype", self, dtype, order, copy, None)
 
     def conj(self) -> Tensor:
@@ -502,14 +518,17 @@ class Tensor(core.TensorData):
     __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
     __rpow__ = _reflected("pow")
 
+    @known_as("matmul")
     def __imatmul__(self, other: Operand, /) -> Tensor:
         return linear_algebra.matmul(self, other, out=self)
 
+    @known_as("pow")
     def __pow__(self, other: Operand, /) -> Tensor:
         if isinstance(other, _OPERAND_TYPES):
             return _power(self, other, None)
         return cast(Tensor, foreign.operate("pow", self, other))
 
+    @known_as("pow")
     def __ipow__(self, other: Operand, /) -> Tensor:
         return _power(self, other, None if is_scalar(self) else self)
 
@@ -519,35 +538,40 @@ class Tensor(core.TensorData):
     def __rdivmod__(self, other: Operand, /) -> tuple[Tensor, Tensor]:
         return elementwise.floor_divide(other, self), elementwise.remainder(other, self)
 
+    @known_as("negative")
     def __neg__(self) -> Tensor:
         return recorder.apply("negative", (self,))
 
+    @known_as("positive")
     def __pos__(self) -> Tensor:
         return recorder.apply("positive", (self,))
 
+    @known_as("abs")
     def __abs__(self) -> Tensor:
         return recorder.apply("abs", (self,))
 
+    @known_as("round")
     def __round__(self, ndigits: int | None = None) -> Any:
         """As for a NumPy scalar: with no `ndigits`, a Python integer."""
         if ndigits is None:
-            return round(_only_value(self, "round", "; use fartensor.round"))
+            return round(_only_value(self, "; use fartensor.round"))
         return elementwise.round(self, ndigits)
 
+    @known_as("bitwise_invert")
     def __invert__(self) -> Tensor:
         return recorder.apply("bitwise_invert", (self,))
 
 
-def _real_value(x: Tensor, op: str) -> Any:
-    value = _only_value(x, op)
+def _real_value(x: Tensor) -> Any:
+    value = _only_value(x)
     if isinstance(value, complex) and value.imag:
-        raise DTypeError(f"{op}: {value} is not real; take .real first")
+        raise DTypeError(f"{value} is not real; take .real first")
     return value.real
 
 
-def _only_value(x: Tensor, op: str, hint: str = "") -> Any:
+def _only_value(x: Tensor, hint: str = "") -> Any:
     if x.size != 1:
-        raise ShapeError(f"{op}: a tensor of shape {x.shape} is not one value{hint}")
+        raise ShapeError(f"a tensor of shape {x.shape} is not one value{hint}")
     return transfer.to_host(x).item()
 
 

@@ -18,7 +18,7 @@ class poly1d:
     def __init__(self, coefficients: Operand, /) -> None:
         given: Tensor = manipulation.atleast_1d(coefficients)
         if given.ndim != 1:
-            raise ShapeError(f"poly1d: coefficients of shape {given.shape} are not a vector")
+            raise ShapeError(f"coefficients of shape {given.shape} are not a vector")
         self._given = given if given.size else creation.zeros_like(given, shape=1)
 
     @property
@@ -65,7 +65,7 @@ def polyder(p: Operand, m: int = 1) -> Tensor:
     """The derivative of order `m`."""
     p = recorder.as_tensor(p)
     if m < 0:
-        raise ArgumentError(f"polyder: the order must not be negative, but is {m}")
+        raise ArgumentError(f"the order must not be negative, but is {m}")
     for _ in range(m):
         p = p[:-1] * creation.arange(len(p) - 1, 0, -1, device=p.device)
     return p
@@ -75,11 +75,11 @@ def polyfit(x: Operand, y: Operand, deg: int, *, w: Operand | None = None) -> Te
     """The polynomial that fits by least squares, with each residual multiplied by its `w`."""
     x, y = map(precision.as_floating, recorder.as_tensors(x, y))
     if deg < 0:
-        raise ArgumentError(f"polyfit: the degree must not be negative, but is {deg}")
+        raise ArgumentError(f"the degree must not be negative, but is {deg}")
     if not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
-        raise ArgumentError(f"polyfit: shapes {x.shape} and {y.shape} are not those of points")
+        raise ArgumentError(f"shapes {x.shape} and {y.shape} are not those of points")
     if w is not None and datatypes.shape(w) != x.shape:
-        raise ArgumentError(f"polyfit: weights of shape {datatypes.shape(w)} do not suit {x.shape}")
+        raise ArgumentError(f"weights of shape {datatypes.shape(w)} do not suit {x.shape}")
     powers = grids.vander(precision.as_double(x), deg + 1)
     if w is not None:
         powers, y = (powers.T * w).T, (y.T * w).T

@@ -23,17 +23,18 @@ from fartensor._core.tensor import (
     Storage,
     Tensor,
     handle_of,
+    live,
     new_tensor,
     spec_of,
     storage_of,
 )
-from fartensor._link.sites import current_site
+from fartensor._link.sites import current_site, known_as
 from fartensor._numpy import creation
 from fartensor._numpy.creation import DeviceLike
 from fartensor_protos import dtypes, lists
 from fartensor_protos.commands import ListAction, ListCommand
 from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import ArgumentError, DeviceError, Error, HandleError, about, quote
+from fartensor_protos.errors import ArgumentError, DeviceError, Error, HandleError, quote
 from fartensor_protos.lists import Cut, Joiner, Slots
 from fartensor_protos.spec import Shape, Spec
 
@@ -74,22 +75,21 @@ class TensorList:
         max_size: int | None = None,
         device: DeviceLike = None,
     ) -> None:
-        with about("TensorList"):
-            if not isinstance(tensors, Iterable):
-                raise ArgumentError(f"tensors must be a sequence of them, not {quote(tensors)}")
-            given = list(tensors)
-            beside = next((x.device for x in given if isinstance(x, Tensor)), None)
-            place = beside if beside and device is None else connections.resolve_device(device)
-            slots: Slots[_Element] = Slots(
-                None if element_shape is None else _shape(element_shape),
-                None if dtype is None else dtypes.as_dtype(dtype),
-                None if device is None else place.name,
-                None if max_size is None else _integer(max_size, "max_size"),
-            )
+        if not isinstance(tensors, Iterable):
+            raise ArgumentError(f"tensors must be a sequence of them, not {quote(tensors)}")
+        given = list(tensors)
+        beside = next((x.device for x in given if isinstance(x, Tensor)), None)
+        place = beside if beside and device is None else connections.resolve_device(device)
+        slots: Slots[_Element] = Slots(
+            None if element_shape is None else _shape(element_shape),
+            None if dtype is None else dtypes.as_dtype(dtype),
+            None if device is None else place.name,
+            None if max_size is None else _integer(max_size, "max_size"),
+        )
         self._open(place.session, slots)
         try:
             for x in given:
-                self._put("TensorList", None, x, place)
+                self._put(None, x, place)
         except BaseException:
             self.close()  # A traceback would keep it.
             raise
@@ -106,15 +106,13 @@ class TensorList:
     ) -> Self:
         """A list of `size` unset slots."""
         empty = cls(element_shape=element_shape, dtype=dtype, max_size=max_size, device=device)
-        with about("TensorList.reserve"):
-            empty._slots = empty._slots.resized(_integer(size, "size"))
+        empty._slots = empty._slots.resized(_integer(size, "size"))
         return empty
 
     @classmethod
     def from_tensor(cls, t: Operand) -> Self:
         """A list with an element for each row of `t`."""
-        with about("TensorList.from_tensor"):
-            return cls._cut(t, ListAction.SCATTER, lists.cut_rows, lambda cut: ())
+        return cls._cut(t, ListAction.SCATTER, lists.cut_rows, lambda cut: ())
 
     @classmethod
     def scatter(cls, t: Operand, indices: Indices, size: int | None = None) -> Self:
@@ -122,27 +120,25 @@ class TensorList:
 
         It has `size` slots, or else just enough. A negative index needs `size`.
         """
-        with about("TensorList.scatter"):
-            wanted = _integers(indices, "indices")
-            slots = None if size is None else _integer(size, "size")
-            return cls._cut(
-                t,
-                ListAction.SCATTER,
-                lambda spec: lists.cut_rows(spec, wanted, slots),
-                lambda cut: [piece.position for piece in cut.pieces],
-            )
+        wanted = _integers(indices, "indices")
+        slots = None if size is None else _integer(size, "size")
+        return cls._cut(
+            t,
+            ListAction.SCATTER,
+            lambda spec: lists.cut_rows(spec, wanted, slots),
+            lambda cut: [piece.position for piece in cut.pieces],
+        )
 
     @classmethod
     def split(cls, t: Operand, lengths: Indices) -> Self:
         """A list of consecutive pieces of `t`, along its first axis."""
-        with about("TensorList.split"):
-            wanted = _integers(lengths, "lengths")
-            return cls._cut(
-                t,
-                ListAction.SPLIT,
-                lambda spec: lists.cut_lengths(spec, wanted),
-                lambda cut: wanted,
-            )
+        wanted = _integers(lengths, "lengths")
+        return cls._cut(
+            t,
+            ListAction.SPLIT,
+            lambda spec: lists.cut_lengths(spec, wanted),
+            lambda cut: wanted,
+        )
 
     @property
     def element_shape(self) -> Shape | None:
@@ -164,19 +160,22 @@ class TensorList:
         """The most slots that it may have, if there is a limit."""
         return self._slots.max_size
 
+    @known_as("len")
     def __len__(self) -> int:
-        with self._using("len") as slots:
+        with self._using() as slots:
             return slots.size
 
+    @known_as("TensorList[]")
     def __getitem__(self, index: SupportsIndex) -> Tensor:
-        with self._using("TensorList[]") as slots:
+        with self._using() as slots:
             element = self._take(*slots.get(_index(index)))
         storage_of(element).copy_of = "list"
         return element
 
+    @known_as("TensorList[]")
     def __setitem__(self, index: SupportsIndex, value: Operand) -> None:
         """Set a slot. One past the end grows the list, and any slots between are unset."""
-        self._put("TensorList[]", index, value, self._device)
+        self._put(index, value, self._device)
 
     def __iter__(self) -> Iterator[Tensor]:
         position = 0
@@ -186,11 +185,11 @@ class TensorList:
 
     def append(self, t: Operand) -> None:
         """Add an element at the end."""
-        self._put("TensorList.append", None, t, self._device)
+        self._put(None, t, self._device)
 
     def pop(self) -> Tensor:
         """Remove the last element, and give it."""
-        with self._using("TensorList.pop") as slots:
+        with self._using() as slots:
             position, element = slots.last()
             result = self._take(position, element)
 
@@ -204,7 +203,7 @@ class TensorList:
 
     def resize(self, size: int) -> TensorList:
         """A new list of `size` slots: these, cut short or followed by unset ones."""
-        with self._using("TensorList.resize") as slots:
+        with self._using() as slots:
             other = object.__new__(TensorList)
             other._open(self._session, slots.resized(_integer(size, "size")))
             self._send(ListAction.COPY, other._handle, other._slots.size)
@@ -217,17 +216,17 @@ class TensorList:
 
     def stack(self, *, fill_unset: bool = False) -> Tensor:
         """The elements along a new first axis. With `fill_unset`, an unset slot gives zeros."""
-        with self._using("TensorList.stack"):
+        with self._using():
             return self._join("stack", None, fill_unset)
 
     def concat(self, *, fill_unset: bool = False) -> Tensor:
         """The elements joined along their first axis, in which alone they may differ."""
-        with self._using("TensorList.concat"):
+        with self._using():
             return self._join("concat", None, fill_unset)
 
     def gather(self, indices: Indices, *, fill_unset: bool = False) -> Tensor:
         """The elements at `indices`, stacked."""
-        with self._using("TensorList.gather"):
+        with self._using():
             return self._join("stack", _integers(indices, "indices"), fill_unset)
 
     def close(self) -> None:
@@ -276,38 +275,26 @@ class TensorList:
     def _device(self) -> Device:
         return connections.resolve_device(self._slots.device, self._session)
 
-    def _snapshot(self) -> Slots[_Element] | None:
-        """What the client knows of the list at this moment; None if it is closed."""
-        with self._lock:
-            return self._slots.resized(self._slots.size) if self._handle else None
-
     def _open(self, session: Session, slots: Slots[_Element]) -> None:
         self._session, self._slots, self._lock = session, slots, threading.RLock()
         self._link = link_of(session)
         self._handle = next(self._link.handles)
 
     @contextmanager
-    def _using(self, op: str) -> Iterator[Slots[_Element]]:
+    def _using(self) -> Iterator[Slots[_Element]]:
         with self._lock:
-            try:
-                if not self._handle:
-                    raise HandleError("the list has been closed")
-                yield self._slots
-            except Error as error:
-                # `TensorList.stack: stack: ...` would say it twice.
-                error.args = (
-                    f"{op}: {str(error).removeprefix('stack: ').removeprefix('concat: ')}",
-                )
-                raise
+            if not self._handle:
+                raise HandleError("the list has been closed")
+            yield self._slots
 
     def _send(self, action: ListAction, *words: int) -> None:
         command = ListCommand(action, current_site(), self._handle, words)
         self._link.put(command, 1 + len(words) // 16)
 
-    def _put(self, op: str, index: SupportsIndex | None, value: Operand, device: Device) -> None:
-        with self._using(op) as slots:
+    def _put(self, index: SupportsIndex | None, value: Operand, device: Device) -> None:
+        with self._using() as slots:
             at = slots.size if index is None else _index(index)
-            x = _live(value if isinstance(value, Tensor) else self._uploaded(value, device))
+            x = live(value if isinstance(value, Tensor) else self._uploaded(value, device))
             if x.device.session is not self._session:
                 raise DeviceError("the list and the tensor belong to different sessions")
             position = slots.admit(at, spec_of(x), x.device.name)
@@ -365,7 +352,7 @@ class TensorList:
         rule: Callable[[Spec], Cut],
         words: Callable[[Cut], Sequence[int]],
     ) -> Self:
-        x = _live(recorder.as_tensor(t))
+        x = live(recorder.as_tensor(t))
         cut = rule(spec_of(x))
         pairs = zip(cut.pieces, gradients.record_cut(x, cut.pieces), strict=True)
         elements = {piece.position: _Element(piece.spec, place) for piece, place in pairs}
@@ -376,7 +363,9 @@ class TensorList:
         return made
 
 
-slots_of = TensorList._snapshot  # noqa: SLF001 (for the layers above, and not for users)
+slots_of: Callable[[TensorList], Slots[_Element]] = operator.attrgetter("_slots")
+"""What the client knows of a list's elements. It is only to be read."""
+is_open: Callable[[TensorList], object] = operator.attrgetter("_handle")
 
 
 def _whole(change: Callable[[], None]) -> None:
@@ -391,12 +380,6 @@ def _whole(change: Callable[[], None]) -> None:
     except BaseException:
         change()
         raise
-
-
-def _live(x: Tensor) -> Tensor:
-    if not handle_of(x):
-        raise HandleError("the tensor has been freed")
-    return x
 
 
 def _integer(value: Any, name: str, hint: str = "") -> int:

@@ -155,9 +155,9 @@ def _along(name: str, x: Operand, n: int | None, axis: int, norm: _Norm) -> Tens
 def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
     x = recorder.as_tensor(x)
     axes = range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes
-    chosen = [dimensions.axis_of(f"fft.{name}n", axis, x.ndim) for axis in axes]
+    chosen = [dimensions.axis_of(axis, x.ndim) for axis in axes]
     if s is not None and len(s) != len(chosen):
-        raise ArgumentError(f"fft.{name}n: {len(s)} lengths do not suit {len(chosen)} axes")
+        raise ArgumentError(f"{len(s)} lengths do not suit {len(chosen)} axes")
     points = (
         [None] * len(chosen)
         if s is None
@@ -174,13 +174,13 @@ def _over(name: str, x: Operand, s: _Axes, axes: _Axes, norm: _Norm) -> Tensor:
 
 
 def _frequencies(counts: Tensor, n: int, d: float, dtype: DTypeLike | None) -> Tensor:
-    if dimensions.integers("fft.fftfreq", "n", n) < (1,) or not d:
-        raise ArgumentError(f"fft.fftfreq: {n} samples that are {d} apart have no frequencies")
+    if dimensions.integers("n", n) < (1,) or not d:
+        raise ArgumentError(f"{n} samples that are {d} apart have no frequencies")
     frequencies = counts * (1.0 / (n * d))
     return frequencies if dtype is None else frequencies.astype(dtype, copy=False)
 
 
 def _shifted(x: Operand, axes: Axis, sign: int) -> Tensor:
     x = recorder.as_tensor(x)
-    chosen = dimensions.axes_of("fft.fftshift", axes, x.ndim)
+    chosen = dimensions.axes_of(axes, x.ndim)
     return rearranging.roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], chosen)

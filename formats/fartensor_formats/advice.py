@@ -46,7 +46,7 @@ def advise(
     last_resort: Sequence[Way] = (),
 ) -> bool:
     """Add to the message the ways with which `attempt` succeeds. Gives whether there are any."""
-    problem, obstacles = str(error), list[str]()
+    problem, obstacles = error.reason, list[str]()
 
     def followed(ways: Sequence[Way]) -> list[Way]:
         return [x for first in ways for x in _followed(first, problem, attempt, obstacles)]
@@ -61,7 +61,7 @@ def advise(
         advice = [vars(error)["remedy"]]
     elif not advice and obstacles:
         advice = [f"no option reads it, since {obstacles[0]}"]
-    error.args = ("; ".join([problem, *advice]),)
+    error.reason = "; ".join([problem, *advice])
     return bool(working)
 
 
@@ -76,9 +76,9 @@ def _followed(
             try:
                 attempt(candidate.settings)
             except Error as error:
-                if str(error) != before:  # Or the last step did nothing.
-                    longer += [(x, str(error)) for x in _extended(candidate, _ways_of(error))]
-                    obstacles.append(str(error))
+                if error.reason != before:  # Or the last step did nothing.
+                    longer += [(x, error.reason) for x in _extended(candidate, _ways_of(error))]
+                    obstacles.append(error.reason)
             else:
                 working.append(candidate)
         if working:

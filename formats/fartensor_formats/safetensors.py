@@ -78,7 +78,7 @@ def read(
 def _unsupported(name: str, error: DTypeError, entries: Mapping[str, _Entry]) -> DTypeError:
     others = [x for x, entry in entries.items() if isinstance(entry.spec, Spec)]
     hint = f"; a key can still choose one of {quote(others)}" if others else ""
-    return DTypeError(f"{quote(name)}: {error}{hint}")
+    return DTypeError(f"{quote(name)}: {error.reason}{hint}")
 
 
 def _between(reader: Reader, before: int, count: int, after: int) -> Iterator[bytes]:

@@ -124,9 +124,8 @@ def can_hold(target: DType, result: DType) -> bool:
     return "buifc".index(kind(target)) >= "buifc".index(kind(result))
 
 
-def check_can_hold(op: str, target: DType, result: DType) -> None:
+def check_can_hold(target: DType, result: DType) -> None:
     if not can_hold(target, result):
         raise DTypeError(
-            f"{op}: cannot write a {result} result into a {target} tensor; "
-            "convert it with astype first"
+            f"cannot write a {result} result into a {target} tensor; convert it with astype first"
         )

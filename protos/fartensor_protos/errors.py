@@ -1,17 +1,33 @@
 """The error classes. Each is also the builtin that a NumPy user would catch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import ClassVar
 
 import numpy as np
 
 
 class Error(Exception):
-    """The base of every fartensor error."""
+    """The base of every fartensor error. Its message is `subject: reason`."""
+
+    find_subject: ClassVar[Callable[[], str]] = str
+    """The client sets this, to give the function that its user is calling."""
+
+    def __init__(self, reason: str | Exception = "") -> None:
+        super().__init__(reason.reason if isinstance(reason, Error) else str(reason))
+        self.subject = Error.find_subject()
+        """What failed, if that is known."""
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
+
+    @reason.setter
+    def reason(self, text: str) -> None:
+        self.args = (text,)
 
     def __str__(self) -> str:
-        # KeyError and NumPy's AxisError would each reformat the message.
-        return Exception.__str__(self)
+        return f"{self.subject}: {self.reason}" if self.subject else self.reason
 
 
 class ShapeError(Error, ValueError):
@@ -127,12 +143,12 @@ def error_class(name: str) -> type[Error]:
 
 
 @contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Put `subject` before the message of any `Error` from the block."""
+def about(context: str) -> Iterator[None]:
+    """Put `context`, such as a file's name, before the reason of any `Error` from the block."""
     try:
         yield
     except Error as error:
-        error.args = (f"{subject}: {error}",)
+        error.reason = f"{context}: {error.reason}"
         raise
 
 

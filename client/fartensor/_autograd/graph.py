@@ -72,7 +72,7 @@ class Saved:
         if storage_of(values).version != self._version:
             role = "result" if isinstance(self._origin, int) else "operand"
             raise GradientError(
-                f"backward: {node} needs its {role} of shape {values.shape}, which has been "
+                f"{node} needs its {role} of shape {values.shape}, which has been "
                 "overwritten since; write to a copy(), or after backward"
             )
 
@@ -119,7 +119,7 @@ class Node:
         """Raise if `pull` would be wrong, or cannot be done."""
         if self.spent:
             raise GradientError(
-                f"backward: an earlier backward has freed what {self} saved; compute the result "
+                f"an earlier backward has freed what {self} saved; compute the result "
                 "again, detach() what is carried over, or pass retain_graph=True the first time"
             )
         for item in self._saved:
@@ -165,7 +165,7 @@ class Refusal(Node):
         self._reason = reason
 
     def check(self) -> None:
-        raise no_gradient(f"backward: {self}", self._reason)
+        raise no_gradient(str(self), self._reason)
 
 
 def no_gradient(subject: str, reason: str) -> UnsupportedError:

@@ -39,29 +39,27 @@ def is_leaf(x: Tensor) -> bool:
 
 
 def mark(x: Tensor, required: bool) -> None:
-    live("requires_grad_", x)
+    live(x)
     if required and not requires_grad(x):
-        check_real("requires_grad_", x)
+        check_real(x)
         set_scalar(x, False)  # `w -= step` has to write to it.
         attach(x, Place(Leaf(x), 0, spec_of(x), x.device))
     elif not required and requires_grad(x):
         if not is_leaf(x):
             raise GradientError(
-                "requires_grad_: this tensor was computed from one that requires grad; "
+                "this tensor was computed from one that requires grad; "
                 "use detach() to get its values without their history"
             )
         attach(x, None)
 
 
-def check_real(op: str, x: Tensor) -> None:
+def check_real(x: Tensor) -> None:
     if kind(x.dtype) != "f":
-        raise DTypeError(
-            f"{op}: only real floats have gradients, not {x.dtype}; convert it with astype"
-        )
+        raise DTypeError(f"only real floats have gradients, not {x.dtype}; convert it with astype")
 
 
 def detach(x: Tensor) -> Tensor:
-    return set_scalar(twin(live("detach", x)), is_scalar(x))
+    return set_scalar(twin(live(x)), is_scalar(x))
 
 
 def grad_of(x: Tensor) -> Tensor | None:
@@ -72,15 +70,15 @@ def grad_of(x: Tensor) -> Tensor | None:
 def set_grad(x: Tensor, grad: Tensor | None) -> None:
     if grad is not None:
         if type(grad) is not Tensor:
-            raise ArgumentError(f"grad: must be a Tensor or None, not {type(grad).__name__}")
+            raise ArgumentError(f"must be a Tensor or None, not {type(grad).__name__}")
         if grad is x:
-            raise ArgumentError("grad: a tensor cannot be its own gradient; assign a copy()")
+            raise ArgumentError("a tensor cannot be its own gradient; assign a copy()")
         if grad.shape != x.shape:
-            raise ShapeError(f"grad: shape {grad.shape} is not the tensor's, {x.shape}")
+            raise ShapeError(f"shape {grad.shape} is not the tensor's, {x.shape}")
         if grad.dtype != x.dtype:
-            raise DTypeError(f"grad: dtype {grad.dtype} is not the tensor's, {x.dtype}")
+            raise DTypeError(f"dtype {grad.dtype} is not the tensor's, {x.dtype}")
         if grad.device is not x.device:
-            raise recorder.mixed("grad", x.device, grad.device)
+            raise recorder.mixed(x.device, grad.device)
     notes(x).grad = grad
 
 
@@ -110,10 +108,10 @@ def deep_copy(x: Tensor) -> Tensor:
 def check_replacement(x: Tensor, other: Tensor) -> None:
     """A leaf stays a leaf when it is replaced, so it can take nothing but values."""
     if is_leaf(x):
-        check_real("replace", other)
+        check_real(other)
         if other is not x and place_of(other):
             raise GradientError(
-                "replace: a leaf that requires grad cannot take on another tensor's history; "
+                "a leaf that requires grad cannot take on another tensor's history; "
                 "give it a detach() of that, or replace it inside `with no_grad():`"
             )
 
@@ -129,11 +127,11 @@ def converted_grad(x: Tensor, like: Tensor) -> Tensor | None:
 def backward(
     x: Tensor, gradient: Operand | None, retain_graph: bool | None, create_graph: bool
 ) -> None:
-    live("backward", x)
+    live(x)
     root = current_place(x)
     if root is None:
         raise GradientError(
-            "backward: this tensor does not require grad; call requires_grad_() on what it is "
+            "this tensor does not require grad; call requires_grad_() on what it is "
             "computed from, and compute it outside no_grad"
         )
     found = propagate(
@@ -147,7 +145,7 @@ def backward(
     for leaf, g in arrived:
         if leaf.shape != g.shape:
             raise GradientError(
-                f"backward: a leaf of shape {g.shape} has been replaced by one of shape "
+                f"a leaf of shape {g.shape} has been replaced by one of shape "
                 f"{leaf.shape} since it was used; compute the result again"
             )
     with _accumulating, recording(create_graph):
@@ -159,15 +157,15 @@ def _seed(x: Tensor, gradient: Operand | None) -> Tensor:
     if gradient is None:
         if x.size != 1:
             raise GradientError(
-                f"backward: a tensor of shape {x.shape} is not one value; "
+                f"a tensor of shape {x.shape} is not one value; "
                 "reduce it first, or pass its gradient"
             )
         return seed_for(x)
     seed = recorder.as_tensor(gradient, beside=x)
     if seed.shape != x.shape:
-        raise ShapeError(f"backward: a gradient of shape {seed.shape} does not suit {x.shape}")
+        raise ShapeError(f"a gradient of shape {seed.shape} does not suit {x.shape}")
     if seed.device is not x.device:
-        raise recorder.mixed("backward", x.device, seed.device)
+        raise recorder.mixed(x.device, seed.device)
     return seed_for(x, seed)
 
 

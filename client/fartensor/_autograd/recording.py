@@ -75,7 +75,7 @@ def before_write(op: str, operands: Sequence[Any], params: Params, target: Tenso
     whole = watch_of(target)
     if whole is not None and type(whole.node) is Leaf:
         raise GradientError(
-            f"{'assign' if op == 'astype' else op}: cannot write to a leaf that requires grad, or "
+            "cannot write to a leaf that requires grad, or "
             "to a view of one; write inside `with no_grad():`, or to a copy()"
         )
     if OPS[op].kind is Kind.UPDATE:
@@ -113,7 +113,7 @@ def after_view(op: str, x: Tensor, params: Params, result: Tensor) -> None:
     node = None
     if mode.recording:
         if op == "reinterpret" and result.dtype != x.dtype:
-            raise no_gradient(f"reinterpret: {x.dtype} as {result.dtype}", _AS_BITS)
+            raise no_gradient(f"{x.dtype} as {result.dtype}", _AS_BITS)
         node = _node(op, (x,), params, (result,))
     place = None if node is None else place_at(node, 0, result)
     if storage_of(result) is storage_of(x):
@@ -133,10 +133,10 @@ def after_function(name: str, operands: Any, result: Tensor) -> Tensor:
     return result
 
 
-def check_exportable(name: str, operands: object) -> None:
+def check_exportable(operands: object) -> None:
     """Refuse a call whose result goes into a NumPy array, if it would require grad."""
     if any(map(place_of, leaves_of(operands))):
-        raise no_gradient(name, "its result is written to a NumPy array")
+        raise no_gradient("the result", "it is written to a NumPy array")
 
 
 def check_implicit_read(x: Tensor) -> None:
@@ -149,12 +149,12 @@ def check_implicit_read(x: Tensor) -> None:
         )
 
 
-def check_readable(op: str, x: Tensor) -> None:
+def check_readable(x: Tensor) -> None:
     """Within `grad`, refuse to turn a value that is being differentiated into a constant."""
     since = mode.differentiating_since
     if since is not None and (place := place_of(x)) and place.node.order >= since:
         raise GradientError(
-            f"{op}: grad cannot follow values that leave the server; compute with fartensor's "
+            "grad cannot follow values that leave the server; compute with fartensor's "
             "functions, or read a detach() of the tensor if a constant is meant"
         )
 

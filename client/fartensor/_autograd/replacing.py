@@ -13,7 +13,7 @@ from fartensor_protos.ops.views import ELLIPSIS
 
 def move(x: Tensor, device: Device | str) -> None:
     with recording(True):  # A move changes no value, so even under `no_grad` it keeps the history.
-        moved = to(x, device, "to_")
+        moved = to(x, device)
     if moved is not x:
         try:
             transfer.check(moved)
@@ -24,12 +24,12 @@ def move(x: Tensor, device: Device | str) -> None:
 
 def replace(x: Tensor, other: Tensor, allow_shape_mismatch: bool) -> None:
     if not isinstance(other, Tensor):
-        raise ArgumentError(f"replace: other must be a Tensor, not {type(other).__name__}")
-    if live("replace", other).device.session is not live("replace", x).device.session:
-        raise recorder.mixed("replace", x.device, other.device)
+        raise ArgumentError(f"other must be a Tensor, not {type(other).__name__}")
+    if live(other).device.session is not live(x).device.session:
+        raise recorder.mixed(x.device, other.device)
     if other.shape != x.shape and not allow_shape_mismatch:
         raise ShapeError(
-            f"replace: shapes {x.shape} and {other.shape} differ; "
+            f"shapes {x.shape} and {other.shape} differ; "
             "pass allow_shape_mismatch=True if that is meant"
         )
     leaves.check_replacement(x, other)

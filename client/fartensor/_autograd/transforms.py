@@ -20,6 +20,7 @@ from fartensor._autograd.recording import current_place, place_of
 from fartensor._autograd.trees import leaves_of, map_leaves
 from fartensor._core import dimensions, recorder
 from fartensor._core.tensor import Tensor, is_scalar, set_scalar
+from fartensor._link.sites import known_as
 from fartensor_protos.errors import ArgumentError, DTypeError
 
 
@@ -48,10 +49,11 @@ def value_and_grad(
 ) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but the new function gives the result of `fun` and then the gradient."""
     if not callable(fun):
-        raise ArgumentError(f"grad: takes a function, not a {type(fun).__name__}")
-    numbers = dimensions.integers("grad", "argnums", argnums)
+        raise ArgumentError(f"takes a function, not a {type(fun).__name__}")
+    numbers = dimensions.integers("argnums", argnums)
 
     @wraps(fun, updated=())
+    @known_as("grad")
     def value_and_gradient_of(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         positions = _positions(numbers, len(args))
         beside = next((x for x in leaves_of(args) if type(x) is Tensor), None)
@@ -83,24 +85,24 @@ class _Start:
 
 def _positions(numbers: Sequence[int], count: int) -> list[int]:
     if not all(-count <= number < count for number in numbers):
-        raise ArgumentError(f"grad: argnums {numbers} do not suit {count} positional arguments")
+        raise ArgumentError(f"argnums {numbers} do not suit {count} positional arguments")
     positions = [number % count for number in numbers]
     if len(set(positions)) < len(positions):
-        raise ArgumentError(f"grad: argnums {numbers} name an argument twice")
+        raise ArgumentError(f"argnums {numbers} name an argument twice")
     return positions
 
 
 def _variable(given: Any, beside: Tensor | None) -> Tensor:
     """A copy of an argument at a new node, through which any outer gradient passes unchanged."""
     if isinstance(given, int):
-        raise DTypeError(f"grad: only real floats have gradients, not {given}; give it as a float")
+        raise DTypeError(f"only real floats have gradients, not {given}; give it as a float")
     if callable(given):
         raise ArgumentError(
-            f"grad: cannot differentiate with respect to a {type(given).__name__}; give tensors "
+            f"cannot differentiate with respect to a {type(given).__name__}; give tensors "
             "in lists, tuples and dicts, or for a module use backward()"
         )
     x = recorder.as_tensor(given, beside)
-    check_real("grad", x)
+    check_real(x)
     node = Node("grad", (place_of(x),), lambda gradients, wanted: [gradients[0]])
     variable = x.detach().copy()
     set_scalar(variable, is_scalar(x) or isinstance(given, float))
@@ -120,20 +122,20 @@ def _differentiating(since: int) -> Iterator[None]:
 
 def _split(result: Any, has_aux: bool, beside: Tensor | None) -> tuple[Tensor, Any]:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-        raise ArgumentError("grad: with has_aux=True, the function must give a pair (value, aux)")
+        raise ArgumentError("with has_aux=True, the function must give a pair (value, aux)")
     value, aux = result if has_aux else (result, None)
     if value is None or isinstance(value, tuple | list | dict):
         raise ArgumentError(
-            f"grad: the function must give one number, not a {type(value).__name__}; "
+            f"the function must give one number, not a {type(value).__name__}; "
             "to give more, return (value, aux) and pass has_aux=True"
         )
     value = recorder.as_tensor(value, beside)
     if value.ndim:
         raise ArgumentError(
-            f"grad: the function must give one number, not a tensor of shape {value.shape}; "
+            f"the function must give one number, not a tensor of shape {value.shape}; "
             "reduce it, with sum() for one"
         )
-    check_real("grad", value)
+    check_real(value)
     return value, aux
 
 

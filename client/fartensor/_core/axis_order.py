@@ -13,13 +13,13 @@ Axes: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
 
 
-def letter(op: str, order: object, default: Order, allowed: str = "CFAK") -> str:
+def letter(order: object, default: Order, allowed: str = "CFAK") -> str:
     """NumPy's `order` argument, checked."""
     if order is None:
         return default
     if not (isinstance(order, str) and len(order) == 1 and order.upper() in allowed):
         choices = ", ".join(map(repr, allowed))
-        raise ArgumentError(f"{op}: order must be one of {choices}, not {quote(order)}")
+        raise ArgumentError(f"order must be one of {choices}, not {quote(order)}")
     return order.upper()
 
 

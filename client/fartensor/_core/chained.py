@@ -12,13 +12,13 @@ from typing import Any
 from fartensor_protos.errors import ArgumentError
 
 
-def check_held(op: str, x: Any, value: object = None, *, returns_it: bool = False) -> None:
+def check_held(x: Any, value: object = None, *, returns_it: bool = False) -> None:
     """For a method or a function that was given `x`, and is about to write `value` to it."""
     if not x._storage.copy_of:
         return
     references, sharers = sys.getrefcount(x), sys.getrefcount(x._storage)
     if type(x) is _Probe:
-        _unheld[op] = references, sharers
+        _unheld[x.use] = references, sharers
         return
     # `x[key] += 1` ends by assigning a view of `x`, which holds nothing either.
     own_view = value is not x and getattr(value, "_storage", None) is x._storage
@@ -31,23 +31,23 @@ def check_held(op: str, x: Any, value: object = None, *, returns_it: bool = Fals
     if any(local is x or (own_view and local is value) for local in caller.f_locals.values()):
         return
     if not returns_it or _drops_result(caller):
-        raise _refusal(op, x)
+        raise _refusal(x)
 
 
-def check_base_held(op: str, wrapper: Any) -> None:
+def check_base_held(wrapper: Any) -> None:
     """For an object that is about to write to its `base`, to which it has one reference."""
     if not wrapper.base._storage.copy_of:
         return
     probe = SimpleNamespace(base=_Probe())
     counts = [(sys.getrefcount(x.base), sys.getrefcount(x.base._storage)) for x in (wrapper, probe)]
     if counts[0] == counts[1]:
-        raise _refusal(op, wrapper.base)
+        raise _refusal(wrapper.base)
 
 
-def _refusal(op: str, x: Any) -> ArgumentError:
+def _refusal(x: Any) -> ArgumentError:
     source = x._storage.copy_of
     return ArgumentError(
-        f"{op}: this would change only a copy that nothing holds, and not the {source}; "
+        f"this would change only a copy that nothing holds, and not the {source}; "
         f"take `t = {source}[key]`, change `t`, and put it back with `{source}[key] = t`"
     )
 
@@ -64,10 +64,12 @@ class _Probe:
         self._storage = SimpleNamespace(copy_of="probe")
 
     def __setitem__(self, key: object, value: object) -> None:
-        check_held("assignment", self)
+        self.use = "assignment"
+        check_held(self)
 
     def call(self) -> None:
-        check_held("call", self)
+        self.use = "call"
+        check_held(self)
 
 
 _unheld: dict[str, tuple[int, int]] = {}

@@ -60,13 +60,9 @@ def connect(
     device = None if device is None else str(device)
     insecure = allows_clear(insecure)
     if not (isinstance(reconnect, int | float) and reconnect >= 0):
-        raise ArgumentError(
-            f"connect: reconnect must be seconds, 0 or more, not {quote(reconnect)}"
-        )
+        raise ArgumentError(f"reconnect must be seconds, 0 or more, not {quote(reconnect)}")
     if promotion not in get_args(Promotion):
-        raise ArgumentError(
-            f"connect: promotion must be 'numpy' or 'compact', not {quote(promotion)}"
-        )
+        raise ArgumentError(f"promotion must be 'numpy' or 'compact', not {quote(promotion)}")
     for prepare in hooks.before_connecting:
         prepare()
     with _lock:

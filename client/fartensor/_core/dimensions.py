@@ -3,24 +3,21 @@
 from typing import Any
 
 from fartensor._core.prepare import plain
-from fartensor_protos.errors import about
 from fartensor_protos.ops import arguments
 
 
-def axes_of(op: str, axis: Any, ndim: int) -> tuple[int, ...]:
+def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     """Distinct axes, counted from the front. None is all of them."""
-    with about(op):
-        return arguments.axes_of(plain(axis, "axis"), ndim)
+    return arguments.axes_of(plain(axis, "axis"), ndim)
 
 
-def axis_of(op: str, axis: Any, ndim: int) -> int:
-    return axes_of(op, (axis,), ndim)[0]
+def axis_of(axis: Any, ndim: int) -> int:
+    return axes_of((axis,), ndim)[0]
 
 
-def integers(op: str, name: str, value: Any) -> tuple[int, ...]:
+def integers(name: str, value: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
-    with about(op):
-        return arguments.integers(name, plain(value, name))
+    return arguments.integers(name, plain(value, name))
 
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:

@@ -35,10 +35,10 @@ class Observer(Protocol):
     def before_delivery(self, result: Tensor, target: Tensor) -> None:
         """A result that was computed apart is to be written over an operand, as in `x @= w`."""
 
-    def check_readable(self, op: str, x: Tensor) -> None:
+    def check_readable(self, x: Tensor) -> None:
         """The values of `x` are about to leave the session, as the user has asked."""
 
-    def check_exportable(self, name: str, operands: object) -> None:
+    def check_exportable(self, operands: object) -> None:
         """The result of a call is about to go into a NumPy array."""
 
     def follows(self, x: object) -> bool:

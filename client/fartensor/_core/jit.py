@@ -21,7 +21,7 @@ def jit(function: Callable[_P, _R], /) -> Callable[_P, _R]:
     Its Python runs at every call, so it gives and does exactly what it would without `jit`.
     """
     if not callable(function):
-        raise ArgumentError(f"jit: takes a function, not a {type(function).__name__}")
+        raise ArgumentError(f"takes a function, not a {type(function).__name__}")
     # The server keeps the function's recordings under a handle, and drops them with it.
     handles: WeakKeyDictionary[Session, SharedHandle] = WeakKeyDictionary()
 

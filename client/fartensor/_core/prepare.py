@@ -11,7 +11,7 @@ from fartensor._core.session import Device
 from fartensor_protos import dtypes, ops, scalars
 from fartensor_protos.call_codec import encode_call
 from fartensor_protos.commands import Call, Params, Value
-from fartensor_protos.errors import ArgumentError, LimitError, UnsupportedError, quote
+from fartensor_protos.errors import ArgumentError, UnsupportedError, quote
 from fartensor_protos.spec import Layout, Spec, contiguous
 
 OperandKey: TypeAlias = Spec | type
@@ -102,11 +102,11 @@ def plain(value: Any, name: str) -> Value:
         raise ArgumentError(f"{name} cannot be {quote(value)}") from None
 
 
-def check_dtype(device: Device, op: str, dtype: dtypes.DType) -> None:
+def check_dtype(device: Device, dtype: dtypes.DType) -> None:
     if dtype not in device.dtypes:
         twin = dtypes.narrowed(dtype, device.dtypes)
         hint = "" if twin == dtype else f"; use {twin}"
-        raise UnsupportedError(f"{op}: device {device} does not have dtype {dtype}{hint}")
+        raise UnsupportedError(f"device {device} does not have dtype {dtype}{hint}")
 
 
 def _scalar_spec(kind: type, device: Device) -> Spec:
@@ -118,19 +118,16 @@ def _check_support(device: Device, name: str, specs: Iterable[Spec]) -> None:
     if name not in device.ops:
         able = next((other for other in device.session.devices() if name in other.ops), None)
         raise UnsupportedError(
-            f"{name}: device {device} does not have this op"
+            f"device {device} does not have this op"
             + (f'; move the tensors with to("{able}")' if able else "")
         )
     for spec in specs:
-        check_dtype(device, name, spec.dtype)
+        check_dtype(device, spec.dtype)
 
 
 def _checked(call: Call) -> Call:
     """Encode the call now, so that a limit is raised to the caller, not on the sending thread."""
-    try:
-        encode_call(call)
-    except LimitError as error:
-        raise LimitError(f"{call.op}: {error}") from None
+    encode_call(call)
     return call
 
 

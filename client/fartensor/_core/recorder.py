@@ -54,7 +54,7 @@ def apply(
             if device is None:
                 device = x._device
             elif x._device is not device and op != TRANSFER:
-                raise mixed(op, device, x._device)
+                raise mixed(device, x._device)
             key.append(x._spec)
             handles.append(x._handle)
             if x._family is not None and x._family.watch is not None:
@@ -65,12 +65,12 @@ def apply(
             key.append(kind)
             values.append(x)
         else:
-            adopted = _adopt(op, operands, device, out)
+            adopted = _adopt(operands, device, out)
             return apply(op, adopted, params, device, out, more, arranged)
     if device is None:
         device = connections.resolve_device(None)
     if 0 in handles:
-        raise HandleError(f"{op}: the tensor has been freed")
+        raise HandleError("the tensor has been freed")
 
     frozen = tuple(key)
     call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
@@ -85,7 +85,7 @@ def apply(
             beyond = math.inf if values[0] > 0 else -math.inf
             operands = [x if type(x) is Tensor else beyond for x in operands]
             return apply(op, operands, params, device, out)
-        raise type(error)(f"{op}: {error}") from None
+        raise
 
     if unusual and not arranged:
         plan = arrange(op, operands, params, outputs[0].shape, out)
@@ -102,7 +102,7 @@ def apply(
         handles.append(out._handle)
     else:
         if out._layout:
-            check_writable(op, out._spec, out._layout)
+            check_writable(out._spec, out._layout)
         if watched:
             operands = hooks.observer.before_write(op, operands, params, out)
         out._storage.version += 1
@@ -159,14 +159,14 @@ def finished(x: Tensor) -> Tensor:
     return converted(x, "K")
 
 
-def mixed(op: str, one: Device, other: Device) -> DeviceError:
+def mixed(one: Device, other: Device) -> DeviceError:
     if one.session is not other.session:
         return DeviceError(
-            f"{op}: the tensors belong to different sessions ({one.session.url} and "
+            f"the tensors belong to different sessions ({one.session.url} and "
             f"{other.session.url}); move one with asarray(t.numpy(), device=other.device)"
         )
     return DeviceError(
-        f"{op}: the tensors are on different devices, {one} and {other}; move one with to()"
+        f"the tensors are on different devices, {one} and {other}; move one with to()"
     )
 
 
@@ -185,9 +185,7 @@ def _device_among(operands: Sequence[Any]) -> Device:
     return connections.resolve_device(None)
 
 
-def _adopt(
-    op: str, operands: Sequence[Any], device: Device | None, out: Tensor | None
-) -> list[Any]:
+def _adopt(operands: Sequence[Any], device: Device | None, out: Tensor | None) -> list[Any]:
     """The operands, with the arrays and lists among them uploaded to where the tensors are."""
     device = device or _device_among((*operands, out))
     adopted = []
@@ -195,23 +193,21 @@ def _adopt(
         if type(x) is np.ndarray and not x.ndim and x.dtype.type in SCALAR_SPECS:
             x = x[()]
         if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
-            x = from_host(x, None, device, op)
+            x = from_host(x, None, device)
         adopted.append(x)
     return adopted
 
 
-def from_host(
-    data: Any, dtype: DType | None, device: Device, op: str = "asarray", order: str = "K"
-) -> Tensor:
+def from_host(data: Any, dtype: DType | None, device: Device, order: str = "K") -> Tensor:
     """`uploads.from_memory`, except that tensors within `data` stay on the server."""
     if isinstance(data, Flattened):
         made = views.alias("reshape", converted(data.base, "C"), (("shape", -1),))
     elif holds_tensor(data):
         # The tensors among them need not come back to be joined.
-        rows = [x if type(x) is Tensor else from_host(x, dtype, device, op) for x in data]
+        rows = [x if type(x) is Tensor else from_host(x, dtype, device) for x in data]
         made = set_scalar(apply("stack", rows, device=device, arranged=True), False)
     else:
-        return uploads.from_memory(op, data, dtype, device, order)
+        return uploads.from_memory(data, dtype, device, order)
     if order == "F" or not (dtype is None or dtype == made.dtype):
         return converted(made, "F" if order == "F" else "C", dtype)
     return made
@@ -226,14 +222,14 @@ def holds_tensor(data: Any, depth: int = MAX_RANK) -> bool:
     return Tensor in kinds or (nested and any(holds_tensor(row, depth - 1) for row in data))
 
 
-def to(x: Tensor, device: Device | str, op: str = "to") -> Tensor:
+def to(x: Tensor, device: Device | str) -> Tensor:
     if device is None:
-        raise ArgumentError(f"{op}: give a device, such as 'cpu'")
+        raise ArgumentError("give a device, such as 'cpu'")
     place = connections.resolve_device(device, x._device.session)
-    if place is live(op, x)._device:
+    if place is live(x)._device:
         return x
     if place.session is not x._device.session:
-        raise mixed(op, x._device, place)
+        raise mixed(x._device, place)
     moved = apply(TRANSFER, (x,), device=place)
     moved._scalar = x._scalar
     return moved

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fartensor._core import hooks, recorder
 from fartensor._core.session import Session
 from fartensor._core.tensor import Operand, Storage, Tensor, live, new_tensor
+from fartensor._link.sites import known_as
 from fartensor_protos.dtypes import DType, dtype_named
 from fartensor_protos.errors import DamagedError, DeviceError, NotFoundError
 from fartensor_protos.limits import MAX_PAGE_NAMES
@@ -36,21 +37,20 @@ class Store(MutableMapping[str, Tensor]):
     def __init__(self, session: Session) -> None:
         self._session = session
 
+    @known_as("store")
     def __setitem__(self, name: str, value: Operand) -> None:
         """Store a snapshot, and return once it is safe: on disk, if the server has a directory."""
         name, session = new_name(name), self._session
         device = session._default_device
         tensor = (
-            value
-            if isinstance(value, Tensor)
-            else recorder.from_host(value, None, device, "store", "C")
+            value if isinstance(value, Tensor) else recorder.from_host(value, None, device, "C")
         )
         if tensor._device.session is not session:
             raise DeviceError(
-                f"store: the tensor belongs to another session (with {tensor.device.session.url}); "
+                f"the tensor belongs to another session (with {tensor.device.session.url}); "
                 "use that session's store, or store t.numpy()"
             )
-        hooks.observer.check_readable("store", live("store", tensor))
+        hooks.observer.check_readable(live(tensor))
         session._link.ask(pb.Request(put={"name": name, "handle": tensor._handle}))
 
     def __getitem__(self, name: str) -> Tensor:

@@ -162,8 +162,10 @@ note_of: Callable[[Tensor], Any] = attrgetter("_note")
 """What the observer keeps with this one object, or None."""
 
 
-def new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Tensor:
-    """One with a new handle, for the result of a command that the caller will queue."""
+def new_tensor(
+    device: Device, spec: Spec, storage: Storage, layout: Layout | None, handle: int = 0
+) -> Tensor:
+    """For the result of a command that the caller queues. By default it gets a new handle."""
     x = object.__new__(Tensor)
     x._device = device
     x._spec = spec
@@ -171,7 +173,7 @@ def new_tensor(device: Device, spec: Spec, storage: Storage, layout: Layout | No
     x._layout = layout
     x._scalar = False
     x._shared = x._family = x._note = None
-    x._handle = next(device._link.handles)
+    x._handle = handle or next(device._link.handles)
     return x
 
 
@@ -202,10 +204,10 @@ def take_over(x: Tensor, other: Tensor) -> None:
     other.free()
 
 
-def live(op: str, x: Tensor) -> Tensor:
+def live(x: Tensor) -> Tensor:
     """`x`, unless it has been freed."""
     if not x._handle:
-        raise HandleError(f"{op}: the tensor has been freed")
+        raise HandleError("the tensor has been freed")
     return x
 
 

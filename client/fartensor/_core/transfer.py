@@ -38,8 +38,8 @@ def fetch(*tensors: Tensor) -> tuple[NDArray[Any], ...]:
     """The values of several tensors, in one round trip."""
     for x in tensors:
         if not isinstance(x, Tensor):
-            raise ArgumentError(f"fetch: give each tensor as an argument, not a {type(x).__name__}")
-        hooks.observer.check_readable("fetch", x)
+            raise ArgumentError(f"give each tensor as an argument, not a {type(x).__name__}")
+        hooks.observer.check_readable(x)
     return _read_all(tensors, report=True)
 
 
@@ -82,7 +82,7 @@ class _Download:
     """The request for a tensor's values, and the array that its replies fill."""
 
     def __init__(self, tensor: Tensor, out: NDArray[Any] | None, peek: bool) -> None:
-        live("numpy", tensor)
+        live(tensor)
         self.request = pb.Request()
         read = self.request.read  # Quicker than building it from keywords.
         read.handle, read.peek = tensor._handle, peek
@@ -104,11 +104,11 @@ class _Download:
 
 def _check_out(out: object, tensor: Tensor) -> None:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
-        raise ArgumentError("numpy: out must be a writable NumPy array")
+        raise ArgumentError("out must be a writable NumPy array")
     if out.shape != tensor.shape:
-        raise ShapeError(f"numpy: out has shape {out.shape}, but the tensor has {tensor.shape}")
+        raise ShapeError(f"out has shape {out.shape}, but the tensor has {tensor.shape}")
     if out.dtype != tensor.dtype:
-        raise DTypeError(f"numpy: out has dtype {out.dtype}, but the tensor has {tensor.dtype}")
+        raise DTypeError(f"out has dtype {out.dtype}, but the tensor has {tensor.dtype}")
 
 
 def check(x: Tensor) -> None:

@@ -15,13 +15,7 @@ from fartensor._link.untold import raise_failure
 from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
 from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import (
-    ArgumentError,
-    DTypeError,
-    Error,
-    ScalarOverflowError,
-    ShapeError,
-)
+from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
 from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES
 from fartensor_protos.spec import Shape, layout_of
 from fartensor_protos.v1 import service_pb2 as pb
@@ -29,9 +23,9 @@ from fartensor_protos.v1 import service_pb2 as pb
 _ARITHMETIC = ("__array_ufunc__", "__array_function__", "__add__", "__mul__", "__eq__", "sum")
 
 
-def from_memory(op: str, data: Any, dtype: DType | None, device: Device, order: str) -> Tensor:
+def from_memory(data: Any, dtype: DType | None, device: Device, order: str) -> Tensor:
     """A tensor with the values of anything that `np.asarray` takes, laid out in NumPy's `order`."""
-    check_meaning(op, data)
+    check_meaning(data)
     with np.errstate(all="ignore"):
         try:
             array = _as_array(data, dtype)
@@ -41,20 +35,17 @@ def from_memory(op: str, data: Any, dtype: DType | None, device: Device, order: 
                     dtype = dtypes.narrowed(dtype, device.dtypes)
                     array = np.asarray(array.tolist(), dtype).reshape(array.shape)  # Checks range.
         except OverflowError as error:
-            raise ScalarOverflowError(f"{op}: {error}") from None
+            raise ScalarOverflowError(error) from None
         except TypeError as error:
-            raise DTypeError(f"{op}: cannot use this {type(data).__name__}: {error}") from None
+            raise DTypeError(f"cannot use this {type(data).__name__}: {error}") from None
         except ValueError as error:
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
-            raise kind(f"{op}: {error}") from None
-        check_dtype(device, op, dtype)
-        try:
-            axes = _order_for(array, order)
-            if not axis_order.changes_anything(axes, array.shape):
-                return _upload(array, dtype, device)
-            return views.restored(_upload(array.transpose(axes), dtype, device), axes)
-        except Error as error:
-            raise type(error)(str(error).replace("zeros:", f"{op}:", 1)) from None
+            raise kind(error) from None
+        check_dtype(device, dtype)
+        axes = _order_for(array, order)
+        if not axis_order.changes_anything(axes, array.shape):
+            return _upload(array, dtype, device)
+        return views.restored(_upload(array.transpose(axes), dtype, device), axes)
 
 
 def blank(shape: Shape, dtype: DType, device: Device) -> Tensor:
@@ -71,7 +62,7 @@ def plain(data: Any) -> Any:
     return np.asarray(data) if isinstance(data, np.ndarray) else data
 
 
-def check_meaning(op: str, data: object) -> None:
+def check_meaning(data: object) -> None:
     """Refuse a subclass of `ndarray` that computes in its own way, as with a mask or with units."""
     kind = type(data)
     if kind is np.ndarray or not issubclass(kind, np.ndarray):
@@ -79,7 +70,7 @@ def check_meaning(op: str, data: object) -> None:
     if any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _ARITHMETIC):
         advice = "x.filled(value)" if hasattr(kind, "filled") else "numpy.asarray(x)"
         raise DTypeError(
-            f"{op}: a {kind.__name__} has rules of its own, which a tensor would not follow; "
+            f"a {kind.__name__} has rules of its own, which a tensor would not follow; "
             f"pass {advice} if its plain values are meant"
         )
 

@@ -15,7 +15,7 @@ from fartensor_protos.ops.views import ELLIPSIS
 def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     """Queue an op that gives a view of `x`, or a copy where no view can have that shape."""
     if not x._handle:
-        live(op, x)
+        live(x)
     device = x._device
     call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
     result = new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
@@ -52,11 +52,11 @@ def doubt_unless_plain(x: Tensor, *operands: Tensor) -> Tensor:
     return x
 
 
-def check_known(op: str, x: Tensor, order: str) -> None:
+def check_known(x: Tensor, order: str) -> None:
     """Refuse an `order` that would make values depend on a layout which may not be NumPy's."""
     if x._storage.unlike_numpy and has_order(x):
         raise UnsupportedError(
-            f"{op}: order={order!r} follows the layout in memory, and NumPy may lay out this "
+            f"order={order!r} follows the layout in memory, and NumPy may lay out this "
             "result differently; say 'C' or 'F'"
         )
 

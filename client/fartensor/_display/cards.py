@@ -15,7 +15,7 @@ from fartensor._display.markup import card, code, counted, element, muted, numbe
 from fartensor._display.summary import Summary, summarise
 from fartensor._display.text import corners_of, excuse
 from fartensor._link import traffic
-from fartensor._tensor_list import TensorList, slots_of
+from fartensor._tensor_list import TensorList, is_open, slots_of
 from fartensor_protos.dtypes import dtype_named, kind
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import format_size
@@ -54,9 +54,10 @@ def _of_tensor(x: Tensor) -> str:
 
 def of_list(items: TensorList) -> str:
     """It asks the server nothing."""
-    if (slots := slots_of(items)) is None:
+    if not is_open(items):
         return card("TensorList", ["closed"])
-    size, specs = slots.size, {at: held.spec for at, held in slots.elements.items()}
+    slots = slots_of(items)
+    size, specs = slots.size, {at: held.spec for at, held in slots.elements.copy().items()}
     unset, nbytes = size - len(specs), sum(spec.nbytes for spec in specs.values())
     facts = [
         counted(size, "slot") + (f", {unset:,} unset" if unset else ""),

@@ -11,6 +11,7 @@ from fartensor._core import connections
 from fartensor._core.session import Session, link_of
 from fartensor._display import profiles
 from fartensor._link import sites, traffic
+from fartensor._link.sites import known_as
 from fartensor._link.untold import raise_failure
 from fartensor_protos.errors import ArgumentError, Error, quote
 from fartensor_protos.v1 import service_pb2 as pb
@@ -36,10 +37,11 @@ class Profile(profiles.Measurements):
         self._tally: defaultdict[tuple[int, str], list[float]] = defaultdict(lambda: [0, 0.0, 0])
         self._began: float | None = None
 
+    @known_as("profile")
     def __enter__(self) -> Self:
         link = self._link = link_of(self._chosen or connections.current_session())
         if link.on_traffic or self._began is not None:
-            raise ArgumentError("profile: a session has one profile at a time, each used once")
+            raise ArgumentError("a session has one profile at a time, each used once")
         self._switch(True)
         self._before = self._counters()
         link.on_traffic = self._note
@@ -100,7 +102,7 @@ def profile(session: Session | None = None) -> Profile:
     end wait for the server to finish its work. A GPU is also waited for after each kernel.
     """
     if not isinstance(session, Session | None):
-        raise ArgumentError(f"profile: needs a Session or nothing, not {quote(session)}")
+        raise ArgumentError(f"needs a Session or nothing, not {quote(session)}")
     return Profile(session)
 
 

@@ -41,7 +41,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     if isinstance(target, np.ndarray):
         # The result is wanted here, so the tensors come to it.
         if target.dtype.kind not in "biu":
-            hooks.observer.check_exportable(f"numpy.{name}", inputs)
+            hooks.observer.check_exportable(inputs)
         return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
     title = f"numpy.{name}" if hasattr(np, ufunc.__name__) else f"the ufunc {name}"
     return _call(title, function, inputs, options)
@@ -58,12 +58,12 @@ def call_function(
         args, kwargs = bound.args, bound.kwargs
     title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
     if name in _WRITERS and isinstance(args[0], np.ndarray):
-        hooks.observer.check_exportable(title, (args, kwargs))
+        hooks.observer.check_exportable((args, kwargs))
         return function(*downloaded(args), **downloaded(kwargs))
     if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
         return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
     if ours is not None and isinstance(out := kwargs.get("out"), np.ndarray):
-        write_back(title, _into_copy(title, ours, args, kwargs), out)
+        write_back(_into_copy(title, ours, args, kwargs), out)
         return out
     result = _call(title, ours, args, kwargs)
     if name in ("linalg.eig", "linalg.eigvals") and not iscomplexobj(args[0]):
@@ -80,7 +80,7 @@ def _into_copy(
     if "out" in inspect.signature(ours).parameters:
         _call(title, ours, args, kwargs | {"out": target})
         return target
-    return deliver(title, _call(title, ours, args, kwargs | {"out": None}), target)
+    return deliver(_call(title, ours, args, kwargs | {"out": None}), target)
 
 
 def _real_if_possible(result: Any) -> Any:

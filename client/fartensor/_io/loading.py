@@ -18,6 +18,7 @@ from fartensor._core.session import Device
 from fartensor._core.tensor import Tensor
 from fartensor._io.file_access import File, name_of, reading, size_left
 from fartensor._io.file_transfer import upload
+from fartensor._link.sites import known_as
 from fartensor._numpy.creation import DeviceLike
 from fartensor_formats import csv, gzipped, json, npy, npz, safetensors, shards
 from fartensor_formats.advice import Spell
@@ -83,7 +84,7 @@ def load(
     give. If more than a header and blank lines was left out, a warning says what. `missing` names
     more markers of a missing value, such as `["-", -999]`, in CSV or JSON.
     """
-    label = f"load: {name_of(file)}"
+    label = name_of(file)
     with about(label), ExitStack() as opened:
         if mmap_mode not in (None, "r", "c", "readonly", "copyonwrite"):
             raise ArgumentError(
@@ -108,7 +109,7 @@ def load(
         if isinstance(value, NpzFile):
             value._adopt(label, opened.pop_all())  # noqa: SLF001
     if table and (remarks := _remarks(table)):
-        warnings.warn(f"{label}: skipped {remarks}", stacklevel=2)
+        warnings.warn(f"load: {label}: skipped {remarks}", stacklevel=2)
     return value
 
 
@@ -208,7 +209,7 @@ class NpzFile(Mapping[str, Tensor]):
         self._index = index
         self._device = device
         self._dtype = dtype
-        self._label = "load"
+        self._label = "the archive"
         self._opened = ExitStack()
         self._close = weakref.finalize(self, self._opened.close)
 
@@ -217,6 +218,7 @@ class NpzFile(Mapping[str, Tensor]):
         self._label = label
         self._opened.push(opened)
 
+    @known_as("load")
     def __getitem__(self, name: str) -> Tensor:
         with about(f"{self._label}: {quote(name)}"):
             if not self._close.alive:

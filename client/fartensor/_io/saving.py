@@ -47,7 +47,7 @@ def save(
         format = next((x for x in _FORMATS if name_of(file).endswith(f".{x}")), None)
     if format is None:
         format, file = "npy", _with_suffix(file, ".npy")
-    with about(f"save: {name_of(file)}"):
+    with about(name_of(file)):
         if format not in _FORMATS:
             raise ArgumentError(f"format must be one of {_FORMATS}, not {quote(format)}")
         with saving(arr.values() if isinstance(arr, Mapping) else [arr]), writing(file) as stream:
@@ -71,21 +71,21 @@ def save(
 
 def savez(file: File, *args: Operand, allow_pickle: bool = True, **kwds: Operand) -> None:
     """Write a `.npz` archive, as `save` does. Positional arrays are named `arr_0`, `arr_1`, ..."""
-    _savez("savez", file, args, kwds, compress=False)
+    _savez(file, args, kwds, compress=False)
 
 
 def savez_compressed(
     file: File, *args: Operand, allow_pickle: bool = True, **kwds: Operand
 ) -> None:
     """`savez`, with each array deflated."""
-    _savez("savez_compressed", file, args, kwds, compress=True)
+    _savez(file, args, kwds, compress=True)
 
 
 def _savez(
-    op: str, file: File, args: tuple[Operand, ...], kwds: dict[str, Operand], *, compress: bool
+    file: File, args: tuple[Operand, ...], kwds: dict[str, Operand], *, compress: bool
 ) -> None:
     file = _with_suffix(file, ".npz")
-    with about(f"{op}: {name_of(file)}"):
+    with about(name_of(file)):
         numbered = {f"arr_{i}": x for i, x in enumerate(args)}
         if taken := numbered.keys() & kwds:
             raise ArgumentError(f"{min(taken)!r} is the name of a positional array too")
@@ -121,7 +121,7 @@ def _payload(value: object) -> Payload:
     except ValueError as error:
         if isinstance(error, Error):  # From a tensor in a list.
             raise
-        raise ShapeError(str(error)) from None
+        raise ShapeError(error) from None
     if array.dtype.hasobject:
         raise DTypeError(f"this {type(value).__name__} would need pickling, which is never done")
     dtype = dtypes.as_dtype(array.dtype)

@@ -57,15 +57,15 @@ def parse_url(url: str) -> Address:
             raise ValueError
     except (ValueError, AttributeError):
         raise errors.ArgumentError(
-            f"connect: {errors.quote(url)} is not an address like 'grpc://host:{rpc.DEFAULT_PORT}'"
+            f"{errors.quote(url)} is not an address like 'grpc://host:{rpc.DEFAULT_PORT}'"
         ) from None
     if parts.scheme not in ("grpc", "grpcs"):
         raise errors.ArgumentError(
-            f"connect: {errors.quote(url)} must start with grpc:// or grpcs://, as the first "
+            f"{errors.quote(url)} must start with grpc:// or grpcs://, as the first "
             "address on the server's ready line does"
         )
     if pinned and parts.scheme != "grpcs":
-        raise errors.ArgumentError("connect: an address with a pin must start with grpcs://")
+        raise errors.ArgumentError("an address with a pin must start with grpcs://")
     port = rpc.DEFAULT_PORT if port is None else port
     return Address(parts.scheme, host, port, pin if pinned else None)
 
@@ -75,9 +75,7 @@ def allows_clear(insecure: bool | None) -> bool:
     if insecure is None:
         return os.environ.get("FARTENSOR_INSECURE", "").lower() in ("1", "true", "yes", "on")
     if not isinstance(insecure, bool):  # Or "no" would mean yes.
-        raise errors.ArgumentError(
-            f"connect: insecure must be True or False, not {errors.quote(insecure)}"
-        )
+        raise errors.ArgumentError(f"insecure must be True or False, not {errors.quote(insecure)}")
     return insecure
 
 
@@ -101,18 +99,18 @@ class Endpoint:
         may_be_clear = allows_clear(insecure) or address.is_local or not token
         if address.pin is not None:
             if ca_cert:
-                raise errors.ArgumentError("connect: give a pin in the URL or ca_cert=, not both")
+                raise errors.ArgumentError("give a pin in the URL or ca_cert=, not both")
             self._trust_only(address.pin)
         elif address.scheme == "grpcs":
             trusted = ca_cert or os.environ.get("FARTENSOR_CA_CERT")
             self._credentials = grpc.ssl_channel_credentials(_pem(trusted) if trusted else None)
         elif ca_cert:
             raise errors.ArgumentError(
-                f"connect: ca_cert is for TLS, but {address} is not encrypted; use grpcs://"
+                f"ca_cert is for TLS, but {address} is not encrypted; use grpcs://"
             )
         elif not may_be_clear:
             raise errors.ArgumentError(
-                f"connect: {address} is not encrypted and is not loopback, so the token was not "
+                f"{address} is not encrypted and is not loopback, so the token was not "
                 f"sent; use {_ITS_LINE}, or on a network that you trust, pass insecure=True or set "
                 "FARTENSOR_INSECURE=1"
             )
@@ -124,7 +122,7 @@ class Endpoint:
             self._credentials = grpc.ssl_channel_credentials(pinning.trusted_root(pin))
         except ValueError:
             raise errors.ArgumentError(
-                f"connect: the pin {errors.quote(pin)} is damaged; copy it whole from {_ITS_LINE}"
+                f"the pin {errors.quote(pin)} is damaged; copy it whole from {_ITS_LINE}"
             ) from None
         self._options.append(("grpc.ssl_target_name_override", pinning.SERVER_NAME))
 
@@ -189,6 +187,6 @@ def _pem(trusted: CaCert) -> bytes:
         is_missing = isinstance(error, OSError) and not isinstance(error, ssl.SSLError)
         reason = error.strerror if isinstance(error, OSError) and is_missing else "it is not PEM"
         raise errors.ArgumentError(
-            f"connect: cannot read certificates from ca_cert {errors.quote(trusted)}: {reason}"
+            f"cannot read certificates from ca_cert {errors.quote(trusted)}: {reason}"
         ) from None
     return data

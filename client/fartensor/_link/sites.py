@@ -1,48 +1,90 @@
-"""Where in the user's code an op was called, as one integer that the server can hand back."""
+"""Which function the user called, and where, as one integer that the server can hand back.
+
+That function is the subject of any error within it, at once or later on the server, whichever ops
+and other functions it is made of. So no code passes a name along, or puts one in a message.
+"""
 
 import os
 import sys
 import sysconfig
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 from types import FrameType
+from typing import Any, TypeVar
 
 import fartensor_formats
 import fartensor_protos
+from fartensor_protos.errors import Error
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_OURS = (_PACKAGE, *[x.__path__[0] + os.sep for x in (fartensor_formats, fartensor_protos)])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OURS = tuple(
+    x + os.sep for x in (_PACKAGE, *fartensor_formats.__path__, *fartensor_protos.__path__)
+)
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
-_LINE_BITS = 24
 
-# Each file's number, shifted clear of the line; 0 for the files of this package.
+# A site is a file's number, then a function's, then a line.
+_FUNCTION_SHIFT, _FILE_SHIFT = 24, 36
+
+# Each file's number, shifted; 0 for the files of this project and of the standard library.
 _bases: dict[str, int] = {}
 _numbers = count(1)
+_functions: dict[int, int] = {}
+"""By the `id` of a public function's code, its number, shifted."""
+_names: list[tuple[str, object]] = [("", None)]
+"""By number. Each has its code, so that the `id` stays taken."""
+
+
+def known_as(name: str) -> Callable[[_Function], _Function]:
+    """Mark a function as one that users call. It costs its calls nothing."""
+
+    def mark(function: _Function) -> _Function:
+        code = function.__code__ = function.__code__.replace()  # Closures share theirs.
+        _functions[id(code)] = len(_names) << _FUNCTION_SHIFT
+        _names.append((name, code))
+        return function
+
+    return mark
+
+
+def is_known(function: Callable[..., Any]) -> bool:
+    return id(function.__code__) in _functions
 
 
 def current_site() -> int:
-    """The innermost frame outside this package. It is at least three calls above this one."""
-    frame: FrameType | None = sys._getframe(3)
+    """The innermost frame of other code than ours, and the outermost public function within it."""
+    frame: FrameType | None = sys._getframe(2)
+    function = 0
     while frame is not None:
-        file = frame.f_code.co_filename
-        base = _bases.get(file)
-        if base is None:
-            base = 0 if file.startswith(_PACKAGE) else next(_numbers) << _LINE_BITS
-            base = _bases.setdefault(file, base)
-        if base:
-            return base + (frame.f_lineno or 0)
+        code = frame.f_code
+        base = _bases.get(code.co_filename)
+        if base or (base is None and (base := _base_of(code.co_filename))):
+            return base + function + (frame.f_lineno or 0)
+        function = _functions.get(id(code), function)
         frame = frame.f_back
-    return 0
+    return function
+
+
+def function_at(site: int) -> str:
+    number = site % (1 << _FILE_SHIFT) >> _FUNCTION_SHIFT
+    return _names[number][0] if number < len(_names) else ""
+
+
+Error.find_subject = lambda: function_at(current_site())
+
+
+def _base_of(file: str) -> int:
+    skipped = file.startswith(_OURS) or _is_standard(file)
+    return _bases.setdefault(file, 0 if skipped else next(_numbers) << _FILE_SHIFT)
 
 
 def users_site() -> int:
     """Like `current_site`, but slower, and it looks past other libraries too."""
     _, frame = users_frame()
-    file = frame.f_code.co_filename
-    if file.startswith(_OURS):
-        return 0
-    base = _bases.get(file) or _bases.setdefault(file, next(_numbers) << _LINE_BITS)
-    return base + (frame.f_lineno or 0)
+    base = _base_of(frame.f_code.co_filename)
+    return base and base + (frame.f_lineno or 0)
 
 
 def users_frame() -> tuple[int, FrameType]:
@@ -63,20 +105,23 @@ def users_frame() -> tuple[int, FrameType]:
 
 @cache
 def _is_installed(file: str) -> bool:
+    return _is_standard(file) or not _INSTALLED.isdisjoint(file.split(os.sep))
+
+
+def _is_standard(file: str) -> bool:
     standard = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
-    return file.startswith(standard) or not _INSTALLED.isdisjoint(file.split(os.sep))
+    return file.startswith(standard) and _INSTALLED.isdisjoint(file.split(os.sep))
 
 
 def describe(site: int) -> str | None:
     """`file:line`, if `site` came from `current_site`."""
-    line = site & (1 << _LINE_BITS) - 1
     for file, base in list(_bases.items()):
-        if base and base == site - line:
-            return f"{_known_as(file)}:{line}"
+        if base and base >> _FILE_SHIFT == site >> _FILE_SHIFT:
+            return f"{_shown(file)}:{site % (1 << _FUNCTION_SHIFT)}"
     return None
 
 
-def _known_as(file: str) -> str:
+def _shown(file: str) -> str:
     """A notebook's cell has a made-up file, and its user knows it as `In[7]`."""
     ipython = sys.modules.get("IPython")
     compiler = getattr(ipython and ipython.get_ipython(), "compile", None)

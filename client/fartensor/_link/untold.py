@@ -8,11 +8,14 @@ from fartensor_protos.v1 import service_pb2 as pb
 
 
 def as_exception(error: pb.Error) -> errors.Error:
-    """With the place in the user's code of the op that failed."""
+    """With the function that the user called, and where, if it is the failure of an op."""
     place = sites.describe(error.site)
-    return errors.error_class(error.kind)(
+    exception = errors.error_class(error.kind)(
         error.message + (f" (called at {place})" if place else "")
     )
+    if error.op:
+        exception.subject = sites.function_at(error.site) or error.op
+    return exception
 
 
 def raise_first(reply: pb.Reply) -> None:

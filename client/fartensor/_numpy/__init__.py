@@ -1,6 +1,5 @@
 """NumPy's functions, a module for each chapter of its manual."""
 
-from fartensor._numpy import ufunc_methods
 from fartensor._numpy.aliases import (
     absolute,
     amax,
@@ -337,8 +336,6 @@ from fartensor._numpy.sets import (
 )
 from fartensor._numpy.sorting import argpartition, argsort, lexsort, partition, sort, topk
 from fartensor._numpy.statistics import average, corrcoef, cov, median, percentile, ptp, quantile
-
-ufunc_methods.attach()
 
 __all__ = [
     "abs",

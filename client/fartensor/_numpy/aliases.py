@@ -1,6 +1,9 @@
 """NumPy's names for functions that the standard calls otherwise."""
 
-from fartensor._numpy import elementwise, formulas, joining, manipulation, reductions
+from functools import update_wrapper
+from types import FunctionType
+
+from fartensor._numpy import elementwise, formulas, joining, manipulation, reductions, ufunc_methods
 
 absolute = elementwise.abs
 amax = reductions.max
@@ -25,3 +28,18 @@ radians = formulas.deg2rad
 right_shift = elementwise.bitwise_right_shift
 transpose = manipulation.permute_dims
 true_divide = elementwise.divide
+
+
+def _renamed(function: FunctionType, name: str) -> FunctionType:
+    """The same function under a name of its own, which its errors can then give."""
+    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    update_wrapper(copy, function, ("__doc__", "__annotations__"))
+    copy.__module__, copy.__qualname__ = "fartensor", name
+    return copy
+
+
+ufunc_methods.attach()  # First, so that the copies have them too.
+for _name, _function in list(globals().items()):
+    if isinstance(_function, FunctionType) and _function.__module__ not in (__name__, "functools"):
+        globals()[_name] = _renamed(_function, _name)

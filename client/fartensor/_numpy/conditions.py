@@ -24,7 +24,7 @@ def provided(holds: Any, x: Tensor, error: ArgumentError) -> Tensor:
     by a read of the result, of anything computed from it, or of a gradient that passed through it.
     """
     if isinstance(holds, Tensor) and "require" in holds.device.ops:
-        params = params_of(reason=str(error), error=type(error).__name__)
+        params = params_of(reason=error.reason, error=type(error).__name__)
         passed = recorder.apply("require", (holds.all(),), params)
         return recorder.apply("where", (passed, x, False))
     if not np.all(holds):

@@ -50,7 +50,7 @@ def einsum(
     if dtype is None:  # A wider `out` widens the sums.
         dtype = datatypes.result_type(*tensors, *[out] if isinstance(out, Tensor) else [])
     for x in tensors:
-        check_can_hold("einsum", as_dtype(dtype), x.dtype)
+        check_can_hold(as_dtype(dtype), x.dtype)
     terms = [
         _distinct(x.astype(dtype, copy=False), labels, lengths)
         for x, labels in zip(tensors, inputs, strict=True)
@@ -71,19 +71,19 @@ def einsum(
     result = terms[0].arranged(output)[()]
     if storage_of(result) is not storage_of(tensors[0]):  # Else it is a view, as NumPy's is.
         views.doubt(result)
-    return deliver("einsum", result, out)
+    return deliver(result, out)
 
 
 def _split(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """The subscripts and the operands, also where each operand is followed by a list of numbers."""
     if len(arguments) < 2:
-        raise ArgumentError("einsum: give the subscripts, and at least one operand")
+        raise ArgumentError("give the subscripts, and at least one operand")
     if isinstance(arguments[0], str):
         return arguments[0], arguments[1:]
 
     def spelt(numbers: Any) -> str:
         if any(n is not ... and n not in range(len(_LETTERS)) for n in numbers):
-            raise ArgumentError(f"einsum: {quote(numbers)} is not numbers below {len(_LETTERS)}")
+            raise ArgumentError(f"{quote(numbers)} is not numbers below {len(_LETTERS)}")
         return "".join("..." if number is ... else _LETTERS[number] for number in numbers)
 
     output = f"->{spelt(arguments[-1])}" if len(arguments) % 2 else ""
@@ -95,23 +95,23 @@ def _parse(subscripts: str, tensors: list[Tensor]) -> tuple[list[str], str]:
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     given = left.split(",")
     if len(given) != len(tensors):
-        raise ArgumentError(f"einsum: {quote(subscripts)} does not suit {len(tensors)} operands")
+        raise ArgumentError(f"{quote(subscripts)} does not suit {len(tensors)} operands")
     for labels in (*given, right):
         if not set(labels.replace("...", "", 1)) <= set(_LETTERS):
-            raise ArgumentError(f"einsum: {quote(labels)} is not letters and at most one '...'")
+            raise ArgumentError(f"{quote(labels)} is not letters and at most one '...'")
     inputs = []
     for labels, x in zip(given, tensors, strict=True):
         unnamed = _UNNAMED[: max(x.ndim - len(labels) + 3, 0)][::-1]
         inputs.append(labels.replace("...", unnamed))
         if len(inputs[-1]) != x.ndim:
-            raise ShapeError(f"einsum: {quote(labels)} does not suit an operand of shape {x.shape}")
+            raise ShapeError(f"{quote(labels)} does not suit an operand of shape {x.shape}")
     counts = Counter("".join(inputs))
     unnamed = "".join(sorted(counts.keys() & set(_UNNAMED), reverse=True))
     once = "".join(label for label in _LETTERS if counts[label] == 1)
     output = right.replace("...", unnamed) if arrow else unnamed + once
     if len(set(output)) < len(output) or not set(unnamed) <= set(output) <= counts.keys():
         raise ArgumentError(
-            f"einsum: the output {quote(right)} must name axes of the operands, once each, "
+            f"the output {quote(right)} must name axes of the operands, once each, "
             "and keep their '...'"
         )
     return inputs, output
@@ -124,7 +124,7 @@ def _lengths(inputs: list[str], tensors: list[Tensor]) -> dict[str, int]:
             known = lengths.setdefault(label, length)
             if length != x.shape[labels.index(label)] or len({known, length} - {1}) > 1:
                 name = "..." if label in _UNNAMED else label
-                raise ShapeError(f"einsum: axis {name!r} has lengths {known} and {length}")
+                raise ShapeError(f"axis {name!r} has lengths {known} and {length}")
             lengths[label] = length if known == 1 else known
     return lengths
 

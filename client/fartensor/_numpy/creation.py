@@ -62,21 +62,21 @@ def asarray(
         obj = obj.base.reshape(-1)
     if not isinstance(obj, Tensor):
         if copy is False:
-            raise ArgumentError("asarray: data cannot reach the server without a copy")
+            raise ArgumentError("data cannot reach the server without a copy")
         wanted = None if dtype is None else dtypes.as_dtype(dtype)
         place, letter = (
             _place(device, recorder.leading(obj)),
-            axis_order.letter("asarray", order, "K"),
+            axis_order.letter(order, "K"),
         )
         return recorder.from_host(uploads.plain(obj), wanted, place, order=letter)
     wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
-    letter = axis_order.letter("asarray", order, "K")
+    letter = axis_order.letter(order, "K")
     if copy is False and wanted != obj.dtype:
-        raise ArgumentError(f"asarray: {obj.dtype} cannot become {wanted} without a copy")
+        raise ArgumentError(f"{obj.dtype} cannot become {wanted} without a copy")
     if copy is False and _place(device, obj) is not obj.device:
-        raise ArgumentError(f"asarray: the tensor cannot leave {obj.device} without a copy")
+        raise ArgumentError(f"the tensor cannot leave {obj.device} without a copy")
     if copy is False and letter in "CF" and not _lies_in(obj, letter):
-        raise ArgumentError(f"asarray: the tensor cannot take order {letter!r} without a copy")
+        raise ArgumentError(f"the tensor cannot take order {letter!r} without a copy")
     if letter == "A" and not copy:
         order = "K"
     return convert("asarray", obj, wanted, order, bool(copy), device)
@@ -92,7 +92,7 @@ def asanyarray(
     copy: bool | None = None,
 ) -> Tensor:
     """`asarray`, except that a masked array or a matrix is refused, as it could not stay one."""
-    uploads.check_meaning("asanyarray", obj)
+    uploads.check_meaning(obj)
     return asarray(obj, dtype, order, device=device, copy=copy)
 
 
@@ -120,7 +120,7 @@ def fromiter(values: Iterable[Any], /, dtype: DTypeLike, count: int = -1) -> Ten
     """A vector of the first `count` values, or of all."""
     taken = list(islice(values, None if count < 0 else count))
     if len(taken) < count:
-        raise ArgumentError(f"fromiter: count is {count}, but there are only {len(taken)} values")
+        raise ArgumentError(f"count is {count}, but there are only {len(taken)} values")
     return asarray(taken, dtype)
 
 
@@ -129,7 +129,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     if isinstance(x, Tensor):
         return asarray(x, device=device, copy=copy)
     if copy is False:
-        raise BufferError("from_dlpack: data cannot reach the server without a copy")
+        raise BufferError("data cannot reach the server without a copy")
     return asarray(dlpack.to_array(x), device=device)
 
 
@@ -148,12 +148,12 @@ def convert(
     wanted, place, letter = (
         dtypes.as_dtype(dtype),
         _place(device, x),
-        axis_order.letter(op, order, "K"),
+        axis_order.letter(order, "K"),
     )
     if place is not x.device:
         if x.dtype not in place.dtypes:
             x = astype(x, wanted, copy=False)
-        return convert(op, recorder.to(x, place, op), wanted, order, False, None)
+        return convert(op, recorder.to(x, place), wanted, order, False, None)
     if wanted != x.dtype:
         return recorder.converted(x, letter, wanted)
     if copy or not handle_of(x) or not _lies_in(x, letter):
@@ -177,7 +177,7 @@ def zeros(
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor of zeros, float64 by default."""
-    return _new("zeros", lambda s: _create("zeros", (), device, shape=s, dtype=dtype), shape, order)
+    return _new(lambda s: _create("zeros", (), device, shape=s, dtype=dtype), shape, order)
 
 
 def empty(
@@ -215,11 +215,9 @@ def full(
         dtype = dtypes.UINT64
     fill = uploads.plain(fill_value)
     if order is not None and datatypes.ndim(fill):
-        letter = axis_order.letter("full", order, "C", "CF")
+        letter = axis_order.letter(order, "C", "CF")
         return asarray(full(shape, fill, dtype, device=device), order=cast(Order, letter))
-    return _new(
-        "full", lambda s: _create("full", (fill,), device, shape=s, dtype=dtype), shape, order
-    )
+    return _new(lambda s: _create("full", (fill,), device, shape=s, dtype=dtype), shape, order)
 
 
 def zeros_like(
@@ -232,7 +230,7 @@ def zeros_like(
     device: DeviceLike = None,
 ) -> Tensor:
     """Zeros with, by default, the shape, dtype and device of `x`."""
-    return _like("zeros_like", zeros, x, dtype, order, shape, device)
+    return _like(zeros, x, dtype, order, shape, device)
 
 
 def empty_like(
@@ -275,11 +273,10 @@ def full_like(
     if datatypes.ndim(fill_value):
         blank = zeros_like(x, dtype, order, shape=shape, device=device)
         return recorder.finished(blank.copy_(fill_value))
-    return _like("full_like", partial(full, fill_value=fill_value), x, dtype, order, shape, device)
+    return _like(partial(full, fill_value=fill_value), x, dtype, order, shape, device)
 
 
 def _like(
-    op: str,
     make: Callable[..., Tensor],
     x: Operand,
     dtype: DTypeLike | None,
@@ -288,8 +285,8 @@ def _like(
     device: DeviceLike,
 ) -> Tensor:
     """What `make` gives for the shape, dtype and device that `x` suggests, laid out like it."""
-    x, letter = recorder.as_tensor(x), axis_order.letter(op, order, "K")
-    lengths = x.shape if shape is None else dimensions.integers(op, "shape", shape)
+    x, letter = recorder.as_tensor(x), axis_order.letter(order, "K")
+    lengths = x.shape if shape is None else dimensions.integers("shape", shape)
     axes = axis_order.for_copy(letter, spec_of(x), layout_of(x))
     if len(lengths) != x.ndim:
         by_columns = letter == "F" or (letter == "A" and list(axes) != sorted(axes))
@@ -299,10 +296,10 @@ def _like(
     return views.doubt(result) if letter in "AK" and storage_of(x).unlike_numpy else result
 
 
-def _new(op: str, make: Callable[[Any], Tensor], shape: ShapeLike, order: Order | None) -> Tensor:
-    if axis_order.letter(op, order, "C", "CF") == "C":
+def _new(make: Callable[[Any], Tensor], shape: ShapeLike, order: Order | None) -> Tensor:
+    if axis_order.letter(order, "C", "CF") == "C":
         return make(shape)
-    lengths = dimensions.integers(op, "shape", shape)
+    lengths = dimensions.integers("shape", shape)
     return _laid_out(make, lengths, tuple(reversed(range(len(lengths)))))
 
 

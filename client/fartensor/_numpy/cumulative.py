@@ -68,7 +68,7 @@ def scan(
     x = x.reshape(-1) if axis is None or not x.ndim else x
     if dtype is None and isinstance(out, Tensor) and kind(out.dtype) in "fc":
         x = x.astype(promote((x.dtype, out.dtype)), copy=False)  # A wider `out` widens the totals.
-    return deliver(op, recorder.apply(op, (x,), params_of(axis=axis, dtype=dtype)), out)
+    return deliver(recorder.apply(op, (x,), params_of(axis=axis, dtype=dtype)), out)
 
 
 def _standard(
@@ -76,7 +76,7 @@ def _standard(
 ) -> Tensor:
     x = recorder.as_tensor(x)
     if axis is None and x.ndim > 1:
-        raise ArgumentError(f"{op}: give an axis of shape {x.shape}")
+        raise ArgumentError(f"give an axis of shape {x.shape}")
     totals = scan(op, x, axis, dtype)
     if initial is None:
         return totals
@@ -97,11 +97,11 @@ def diff(
 ) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
     x = recorder.as_tensor(x)
-    if dimensions.integers("diff", "n", n) < (0,):
-        raise ArgumentError(f"diff: n must not be negative, but is {n}")
+    if dimensions.integers("n", n) < (0,):
+        raise ArgumentError(f"n must not be negative, but is {n}")
     if n == 0:
         return x
-    axis = dimensions.axis_of("diff", axis, x.ndim)
+    axis = dimensions.axis_of(axis, x.ndim)
     if prepend is not None or append is not None:
         parts = recorder.as_tensors(*[part for part in (prepend, x, append) if part is not None])
         end = dimensions.resized(x.shape, axis, 1)
@@ -117,7 +117,7 @@ def diff(
 def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, given the points `x` or their spacing."""
     y = recorder.as_tensor(y, beside=x)
-    axis = dimensions.axis_of("trapezoid", axis, y.ndim)
+    axis = dimensions.axis_of(axis, y.ndim)
     if x is not None:
         x = recorder.as_tensor(x, beside=y)
         dx = diff(x, axis=axis) if x.ndim > 1 else _spread(diff(x), axis, y.ndim)
@@ -131,12 +131,12 @@ def gradient(f: Operand, *spacings: Operand, axis: Axis = None, edge_order: int 
     Each axis has a spacing, which is a number or a vector of coordinates; or one number is for all.
     """
     f = precision.as_floating(f)
-    axes = dimensions.axes_of("gradient", axis, f.ndim)
+    axes = dimensions.axes_of(axis, f.ndim)
     if edge_order not in (1, 2):
-        raise ArgumentError(f"gradient: edge_order must be 1 or 2, not {edge_order}")
+        raise ArgumentError(f"edge_order must be 1 or 2, not {edge_order}")
     shared = not spacings or (len(spacings) == 1 and not datatypes.ndim(spacings[0]))
     if not shared and len(spacings) != len(axes):
-        raise ArgumentError(f"gradient: {len(spacings)} spacings do not suit {len(axes)} axes")
+        raise ArgumentError(f"{len(spacings)} spacings do not suit {len(axes)} axes")
     steps = spacings if len(spacings) == len(axes) else (spacings or (1.0,)) * len(axes)
     results = [
         _derivative(f, step, along, edge_order) for step, along in zip(steps, axes, strict=True)
@@ -146,12 +146,10 @@ def gradient(f: Operand, *spacings: Operand, axis: Axis = None, edge_order: int 
 
 def _derivative(f: Tensor, spacing: Operand, axis: int, edge_order: int) -> Tensor:
     if f.shape[axis] <= edge_order:
-        raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short")
+        raise ShapeError(f"axis {axis} of shape {f.shape} is too short")
     step = precision.as_floating(recorder.as_tensor(spacing, beside=f))
     if step.shape not in ((), (f.shape[axis],)):
-        raise ShapeError(
-            f"gradient: coordinates of shape {step.shape} do not suit axis {axis} of {f.shape}"
-        )
+        raise ShapeError(f"coordinates of shape {step.shape} do not suit axis {axis} of {f.shape}")
     step = _spread(diff(step), axis, f.ndim) if step.ndim else step
     slopes = diff(f, axis=axis) / step
     across = f[dimensions.along(axis, slice(2, None))] - f[dimensions.along(axis, slice(-2))]

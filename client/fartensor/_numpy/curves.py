@@ -22,9 +22,9 @@ def interp(
     """The values at `x` of the line through the points `(xp, fp)`, where `xp` ascends."""
     x, xp, fp = map(precision.as_double, recorder.as_tensors(x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
-        raise ShapeError(f"interp: shapes {xp.shape} and {fp.shape} are not those of points")
+        raise ShapeError(f"shapes {xp.shape} and {fp.shape} are not those of points")
     if "c" in (x.dtype.kind, xp.dtype.kind):
-        raise DTypeError("interp: only the values fp may be complex")
+        raise DTypeError("only the values fp may be complex")
     after = searching.searchsorted(xp, x, "right")
     before, after = (after - 1).clip(0), after.clip(max=xp.size - 1)
     x0, y0, x1, y1 = xp[before], fp[before], xp[after], fp[after]

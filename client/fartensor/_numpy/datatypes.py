@@ -54,7 +54,7 @@ def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating dtype; for a complex one, those of its parts."""
     dtype = _dtype_of(type)
     if dtypes.kind(dtype) not in "fc":
-        raise ArgumentError(f"finfo: {dtype} is not a floating dtype")
+        raise ArgumentError(f"{dtype} is not a floating dtype")
     return FloatInfo(dtypes.real_part(dtype))
 
 
@@ -62,7 +62,7 @@ def iinfo(type: DTypeLike | Tensor, /) -> np.iinfo[Any]:
     """The limits of an integer dtype."""
     dtype = _dtype_of(type)
     if dtype.kind not in "iu":
-        raise ArgumentError(f"iinfo: {dtype} is not an integer dtype")
+        raise ArgumentError(f"{dtype} is not an integer dtype")
     return np.iinfo(dtype)
 
 
@@ -76,7 +76,7 @@ def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     if not isinstance(kind, str):
         return bool(np.dtype(dtype) == np.dtype(kind))
     if kind not in _KINDS:
-        raise ArgumentError(f"isdtype: kind {quote(kind)} is not one of {', '.join(_KINDS)}")
+        raise ArgumentError(f"kind {quote(kind)} is not one of {', '.join(_KINDS)}")
     return dtypes.kind(np.dtype(dtype)) in _KINDS[kind]
 
 
@@ -89,7 +89,7 @@ def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> bool:
 def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
     """The dtype of arithmetic on these, by the `promotion` of their session or the current."""
     if not arrays_and_dtypes:
-        raise ArgumentError("result_type: give at least one tensor, dtype or number")
+        raise ArgumentError("give at least one tensor, dtype or number")
     specs = [SCALAR_SPECS.get(type(x)) or Spec((), _dtype_of(x)) for x in arrays_and_dtypes]
     device = next((x.device for x in arrays_and_dtypes if isinstance(x, Tensor)), None)
     session = device.session if device else connections.existing_session()
@@ -120,7 +120,7 @@ def shape(x: Operand, /) -> tuple[int, ...]:
     if isinstance(x, list | tuple) and recorder.holds_tensor(x):
         first, *others = map(shape, x)
         if different := [other for other in others if other != first]:
-            raise ShapeError(f"shape: the rows have shapes {first} and {different[0]}")
+            raise ShapeError(f"the rows have shapes {first} and {different[0]}")
         return (len(x), *first)
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
@@ -133,7 +133,7 @@ def ndim(x: Operand, /) -> int:
 def size(x: Operand, /, axis: Axis = None) -> int:
     """The number of elements, or the number along some axes."""
     lengths = shape(x)
-    return prod(lengths[i] for i in dimensions.axes_of("size", axis, len(lengths)))
+    return prod(lengths[i] for i in dimensions.axes_of(axis, len(lengths)))
 
 
 def isscalar(x: object, /) -> bool:

@@ -132,7 +132,7 @@ def clip(
 ) -> Tensor:
     """Each element held between `min` and `max`. Either may be None, or have NumPy's name."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
-        raise ArgumentError("clip: give each bound once, as min and max or as a_min and a_max")
+        raise ArgumentError("give each bound once, as min and max or as a_min and a_max")
     min, max = a_min if min is None else min, a_max if max is None else max
     x = recorder.as_tensor(x, beside=min if isinstance(min, Tensor) else max)
     if x.dtype.kind in "iu":
@@ -409,7 +409,7 @@ def pow(
 ) -> Tensor:
     """`x1 ** x2`. Integers cannot be raised to a negative integer power."""
     if type(x2) is int and x2 < 0 and isinstance(x1, Tensor) and x1.dtype.kind in "bi":
-        raise ArgumentError(f"pow: {x1.dtype} cannot be raised to the negative power {x2}")
+        raise ArgumentError(f"{x1.dtype} cannot be raised to the negative power {x2}")
     return apply_into("pow", (x1, x2), out, options)
 
 

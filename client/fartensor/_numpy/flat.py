@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fartensor._core import chained, recorder
 from fartensor._core.tensor import Flattened, Operand, Tensor, storage_of
+from fartensor._link.sites import known_as
 from fartensor._numpy import datatypes, manipulation
 
 
@@ -41,8 +42,9 @@ class Flat(Flattened):
     def __getitem__(self, key: Any) -> Tensor:
         return self.base.reshape(-1)[key].copy()
 
+    @known_as("flat")
     def __setitem__(self, key: Any, value: Operand) -> None:
-        chained.check_base_held("flat", self)
+        chained.check_base_held(self)
         elements = self.base.reshape(-1)
         if datatypes.ndim(value) and (shape := elements[key].shape):
             value = manipulation.resize(recorder.as_tensor(value, elements), shape)

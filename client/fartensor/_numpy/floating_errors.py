@@ -64,7 +64,7 @@ def _check(function: str, modes: dict[str, Any]) -> None:
 
 def _refusal(function: str, option: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{function}: {option} cannot hold for tensors, since a device does not notice "
+        f"{option} cannot hold for tensors, since a device does not notice "
         "floating-point errors; check a result with isfinite(t).all(), or use "
         f"numpy.{function} for NumPy's arrays alone"
     )

@@ -59,7 +59,7 @@ def heaviside(
 def _step(x1: Operand, x2: Operand) -> Tensor:
     dtype = dtypes.floating(datatypes.result_type(x1, x2))
     if dtype.kind == "c":
-        raise DTypeError(f"heaviside: does not take {dtype}")
+        raise DTypeError(f"does not take {dtype}")
     x = recorder.as_tensor(x1, beside=x2)
     x = x.astype(dtypes.narrowed(dtype, x.device.dtypes), copy=False)
     return masks.where(x == 0, x2, (elementwise.sign(x) + 1) / 2)
@@ -121,10 +121,10 @@ def nan_to_num(
         for part in ("real", "imag")[: 1 + (result.dtype.kind == "c")]:
             y = views.alias(part, result)
             bounded = masks.where(y == math.inf, high, masks.where(y == -math.inf, low, y))
-            deliver("nan_to_num", masks.where(y == y, bounded, nan), y)
+            deliver(masks.where(y == y, bounded, nan), y)
     # With None, NumPy copies only what is not an array yet.
     copied = isinstance(x, list | tuple) or np.isscalar(x) if copy is None else copy
-    return result if copied or result is x else write_back("nan_to_num", result, x)
+    return result if copied or result is x else write_back(result, x)
 
 
 def real_if_close(x: Operand, /, tol: float = 100) -> Tensor:

@@ -31,7 +31,7 @@ def meshgrid(
 ) -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors. With "xy", the first two axes are swapped."""
     if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {quote(indexing)}")
+        raise ArgumentError(f"indexing must be 'xy' or 'ij', not {quote(indexing)}")
     vectors = recorder.as_tensors(*arrays)
     axes = list(range(len(vectors)))
     if indexing == "xy":
@@ -53,7 +53,7 @@ def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
     vectors = []
     for x in recorder.as_tensors(*arrays):
         if x.ndim != 1:
-            raise ShapeError(f"ix_: shape {x.shape} is not that of a vector")
+            raise ShapeError(f"shape {x.shape} is not that of a vector")
         x = x if x.size else x.astype(precision.index_dtype(x))  # `[]` would be floats.
         vectors.append(masks.flatnonzero(x) if x.dtype == bool else x)
     return meshgrid(*vectors, indexing="ij", sparse=True)
@@ -61,9 +61,9 @@ def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
 
 def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
     """For each axis of a shape, every element's index along it."""
-    lengths = integers("indices", "dimensions", dimensions)
+    lengths = integers("dimensions", dimensions)
     if min(lengths, default=0) < 0:
-        raise ShapeError(f"indices: shape {lengths} has a negative length")
+        raise ShapeError(f"shape {lengths} has a negative length")
     grids = meshgrid(
         *[creation.arange(n, dtype=dtype) for n in lengths], indexing="ij", sparse=sparse
     )
@@ -160,7 +160,7 @@ def geomspace(
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     first, last = map(precision.as_double, recorder.as_tensors(start, stop))
-    zero = ArgumentError("geomspace: a geometric sequence cannot start or stop at zero")
+    zero = ArgumentError("a geometric sequence cannot start or stop at zero")
     first = provided(values_of(start, first) != 0, first, zero)
     first = provided(values_of(stop, last) != 0, first, zero)
     if dtype is not None and as_dtype(dtype).kind == "c":  # It may have to go around zero.
@@ -185,7 +185,7 @@ def diag(v: Operand, /, k: int = 0) -> Tensor:
     if v.ndim == 2:
         return v.diagonal(k)
     if v.ndim != 1:
-        raise ShapeError(f"diag: shape {v.shape} is that of neither a vector nor a matrix")
+        raise ShapeError(f"shape {v.shape} is that of neither a vector nor a matrix")
     matrix = creation.zeros_like(v, shape=(len(v) + abs(k),) * 2)
     matrix.diagonal(k)[...] = v
     return recorder.finished(matrix)
@@ -200,9 +200,9 @@ def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Ten
     """The matrix whose `N` columns are the powers of a vector, by default highest first."""
     x = recorder.as_tensor(x)
     if x.ndim != 1:
-        raise ShapeError(f"vander: shape {x.shape} is not that of a vector")
-    if N is not None and integers("vander", "N", N) < (0,):
-        raise ShapeError(f"vander: N must not be negative, but is {N}")
+        raise ShapeError(f"shape {x.shape} is not that of a vector")
+    if N is not None and integers("N", N) < (0,):
+        raise ShapeError(f"N must not be negative, but is {N}")
     powers = x[:, None] ** creation.arange(len(x) if N is None else N, device=x.device)
     return powers if increasing else powers[:, ::-1].copy()
 
@@ -219,24 +219,24 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
 
 def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
     """`tril_indices` for the shape of a matrix, and on its device."""
-    return masks.nonzero(creation.tril(_ones_of_matrix("tril_indices_from", x), k))
+    return masks.nonzero(creation.tril(_ones_of_matrix(x), k))
 
 
 def triu_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
     """`triu_indices` for the shape of a matrix, and on its device."""
-    return masks.nonzero(creation.triu(_ones_of_matrix("triu_indices_from", x), k))
+    return masks.nonzero(creation.triu(_ones_of_matrix(x), k))
 
 
-def _ones_of_matrix(op: str, x: Tensor) -> Tensor:
+def _ones_of_matrix(x: Tensor) -> Tensor:
     if x.ndim != 2:
-        raise ShapeError(f"{op}: shape {x.shape} is not that of a matrix")
+        raise ShapeError(f"shape {x.shape} is not that of a matrix")
     return creation.ones_like(x, bool)
 
 
 def diag_indices_from(x: Tensor, /) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of a square matrix, and on its device."""
     if x.ndim < 2 or len(set(x.shape)) > 1:
-        raise ShapeError(f"diag_indices_from: shape {x.shape} is not two or more equal lengths")
+        raise ShapeError(f"shape {x.shape} is not two or more equal lengths")
     return (creation.arange(len(x), device=x.device),) * x.ndim
 
 

@@ -19,14 +19,14 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
     """How often each of 0, 1, 2, ... occurs in a vector, or their weights' sums. It waits."""
     x = recorder.as_tensor(x, beside=weights)
     if x.ndim != 1:
-        raise ShapeError(f"bincount: shape {x.shape} is not that of a vector")
+        raise ShapeError(f"shape {x.shape} is not that of a vector")
     if x.size and x.dtype.kind not in "biu":
-        raise DTypeError(f"bincount: does not take {x.dtype}")
-    (minlength,) = dimensions.integers("bincount", "minlength", minlength)
+        raise DTypeError(f"does not take {x.dtype}")
+    (minlength,) = dimensions.integers("minlength", minlength)
     least, most = map(int, transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
     if min(least, minlength) < 0:
-        raise ArgumentError(f"bincount: cannot count to {min(least, minlength)}, which is negative")
-    return _tally("bincount", x.astype(precision.index_dtype(x)), weights, max(most + 1, minlength))
+        raise ArgumentError(f"cannot count to {min(least, minlength)}, which is negative")
+    return _tally(x.astype(precision.index_dtype(x)), weights, max(most + 1, minlength))
 
 
 def histogram(
@@ -60,7 +60,7 @@ def histogram2d(
     """`histogram` of points in a plane. `bins` is for both axes, or is a pair."""
     x, y = recorder.as_tensors(x, y)
     if x.ndim != 1:
-        raise ShapeError(f"histogram2d: shape {x.shape} is not that of a vector")
+        raise ShapeError(f"shape {x.shape} is not that of a vector")
     ranges = [None] * 2 if range is None else range
     # NumPy's edges have the dtype of their ends: that of all the points, or a range's doubles.
     shared = narrowed(datatypes.result_type(x, y), x.device.dtypes)
@@ -80,7 +80,7 @@ def histogram_bin_edges(
     """The edges that `histogram` would use."""
     x = recorder.as_tensor(x, beside=bins)
     if isinstance(bins, str):
-        raise UnsupportedError(f"histogram: cannot choose bins by {quote(bins)}; give their number")
+        raise UnsupportedError(f"cannot choose bins by {quote(bins)}; give their number")
     sources = bins if datatypes.ndim(bins) else x if range is None else range
     with hooks.observer.paused():
         edges = _edges(x, bins, range)
@@ -97,7 +97,7 @@ def _edges(x: Tensor, bins: int | Operand, range: tuple[float, float] | None) ->
             ends.astype("uint8" if x.dtype == bool else x.dtype), np.asarray(bins)[()], given
         )
     except (ValueError, TypeError) as error:
-        raise ArgumentError(f"histogram: {error}") from None
+        raise ArgumentError(error) from None
     return creation.asarray(edges, narrowed(edges.dtype, x.device.dtypes), device=x.device)
 
 
@@ -110,7 +110,7 @@ def _histogram(
 ) -> tuple[Tensor, list[Tensor]]:
     tensors = recorder.as_tensors(*coordinates)
     if len({x.shape for x in tensors}) > 1:
-        raise ShapeError(f"histogram2d: shapes {tensors[0].shape} and {tensors[1].shape} differ")
+        raise ShapeError(f"shapes {tensors[0].shape} and {tensors[1].shape} differ")
     edges = [histogram_bin_edges(*given) for given in zip(tensors, bins, ranges, strict=True)]
     # Each axis has a further bin at either end, for what lies outside.
     shape = [len(ends) + 1 for ends in edges]
@@ -118,7 +118,7 @@ def _histogram(
         searching.searchsorted(ends, x, "right") - (x == ends[-1])
         for x, ends in zip(tensors, edges, strict=True)
     ]
-    counts = _tally("histogram", masks.ravelled(slots, shape), weights, prod(shape))
+    counts = _tally(masks.ravelled(slots, shape), weights, prod(shape))
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].copy()
     if density:
         counts = precision.as_floating(counts) / counts.sum()
@@ -127,15 +127,13 @@ def _histogram(
     return counts, edges
 
 
-def _tally(op: str, slots: Tensor, weights: Operand | None, length: int) -> Tensor:
+def _tally(slots: Tensor, weights: Operand | None, length: int) -> Tensor:
     if weights is None:
         counts = creation.zeros_like(slots, shape=length)
         return recorder.finished(selection.scatter_add(counts, slots, 1))
     w = recorder.as_tensor(weights, beside=slots)
     if w.shape != slots.shape:
-        raise ShapeError(
-            f"{op}: weights of shape {w.shape} do not suit data of shape {slots.shape}"
-        )
+        raise ShapeError(f"weights of shape {w.shape} do not suit data of shape {slots.shape}")
     dtype = narrowed(promote([FLOAT64, w.dtype]), w.device.dtypes)
     totals = creation.zeros_like(w, dtype, shape=length)
     return recorder.finished(selection.scatter_add(totals, slots, w))

@@ -13,7 +13,7 @@ from fartensor._numpy import keys
 from fartensor_protos import scalars
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import name_of
-from fartensor_protos.errors import Error, ShapeError
+from fartensor_protos.errors import ShapeError
 from fartensor_protos.ops import check_writable
 from fartensor_protos.ops.arguments import broadcasts_to
 from fartensor_protos.ops.views import ELLIPSIS
@@ -34,7 +34,7 @@ def get(x: Tensor, key: Any) -> Tensor:
 
 def put(x: Tensor, key: Any, value: Any) -> None:
     if layout := layout_of(x):  # One row of a broadcast repeats nothing, but is all the others.
-        check_writable("assign", spec_of(x), layout)
+        check_writable(spec_of(x), layout)
     entries = keys.basic(key)
     if entries is None:
         scatter(x, key, value)
@@ -45,19 +45,16 @@ def put(x: Tensor, key: Any, value: Any) -> None:
         assign(views.alias("index", x, params), value)
 
 
-def assign(target: Tensor, value: Any, op: str = "assign") -> Tensor:
+def assign(target: Tensor, value: Any) -> Tensor:
     """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
-    live(op, target)
-    value = _fitted(op, _held(op, value, target), target.shape)
-    try:
-        return recorder.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
-    except Error as error:
-        raise type(error)(str(error).replace("astype:", f"{op}:", 1)) from None
+    live(target)
+    value = _fitted(_held(value, target), target.shape)
+    return recorder.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
 
 
 def scatter(x: Tensor, key: Any, value: Any, combine: str | None = None) -> None:
     """Assign through any key; or join each value to its element with the op `combine`."""
-    value = _held("assign", value, x)
+    value = _held(value, x)
     if not combine and _put_where(x, key, value):
         return
     view, axis, indices = keys.select(x, key, writing=True)
@@ -87,22 +84,22 @@ def _put_where(x: Tensor, key: Any, value: Any) -> bool:
     return True
 
 
-def _held(op: str, value: Any, target: Tensor) -> Any:
+def _held(value: Any, target: Tensor) -> Any:
     """A value to assign, as a scalar or a tensor."""
     if isinstance(value, np.generic) and target.dtype.kind == "i":
         return value.item()  # NumPy checks its range, as it does a Python number's.
     if type(value) is Tensor or type(value) in SCALAR_SPECS:
         return value
-    return recorder.from_host(uploads.plain(value), target.dtype, target.device, op)
+    return recorder.from_host(uploads.plain(value), target.dtype, target.device)
 
 
-def _fitted(op: str, value: Any, shape: tuple[int, ...]) -> Any:
+def _fitted(value: Any, shape: tuple[int, ...]) -> Any:
     """A value that broadcasts to `shape`, once it has lost any leading axes of length 1."""
     if type(value) is not Tensor:
         return value
     extra = max(value.ndim - len(shape), 0)
     if not broadcasts_to(value.shape, (1,) * extra + shape):
-        raise ShapeError(f"{op}: cannot put a value of shape {value.shape} into shape {shape}")
+        raise ShapeError(f"cannot put a value of shape {value.shape} into shape {shape}")
     return value.reshape(value.shape[extra:]) if extra else value
 
 
@@ -110,5 +107,5 @@ def copy_into(x: Tensor, source: Any) -> None:
     if isinstance(source, Tensor) and source.device is not x.device:
         if source.dtype not in x.device.dtypes:
             source = source.astype(x.dtype)
-        source = to(source, x.device, "copy_")
-    assign(x, source, "copy_")
+        source = to(source, x.device)
+    assign(x, source)

@@ -28,9 +28,7 @@ def concat(
 ) -> Tensor:
     """Tensors joined along an existing axis. With `axis=None` they are flattened first."""
     params = (("axis", None),) if axis is None else params_of(axis=axis)
-    return deliver(
-        "concat", recorder.apply("concat", _operands("concat", arrays, dtype), params), out
-    )
+    return deliver(recorder.apply("concat", _operands(arrays, dtype), params), out)
 
 
 def stack(
@@ -45,20 +43,17 @@ def stack(
     # Here a Python number is an array of its default dtype, and does not adopt the others'.
     strong = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
     return deliver(
-        "stack",
-        recorder.apply("stack", _operands("stack", strong, dtype), params_of(axis=axis)),
+        recorder.apply("stack", _operands(strong, dtype), params_of(axis=axis)),
         out,
     )
 
 
-def _operands(
-    op: str, arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None
-) -> Sequence[Operand]:
+def _operands(arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None) -> Sequence[Operand]:
     if dtype is None:
         return tuple(arrays)
     tensors = recorder.as_tensors(*arrays)
     for x in tensors:
-        check_can_hold(op, as_dtype(dtype), x.dtype)
+        check_can_hold(as_dtype(dtype), x.dtype)
     return [x.astype(dtype, copy=False) for x in tensors]
 
 
@@ -93,13 +88,13 @@ def block(arrays: Any, /) -> Tensor:
 def _nesting(blocks: Any) -> int:
     """The rank of the result: that of the deepest block, or the depth of the lists."""
     if isinstance(blocks, tuple):
-        raise ArgumentError("block: a tuple could be a block or several; use an array, or a list")
+        raise ArgumentError("a tuple could be a block or several; use an array, or a list")
     if not isinstance(blocks, list):
         return datatypes.ndim(blocks)
     if not blocks:
-        raise ArgumentError("block: a list of blocks cannot be empty")
+        raise ArgumentError("a list of blocks cannot be empty")
     if len(set(map(_depth, blocks))) > 1:
-        raise ArgumentError("block: all blocks must be equally deep in the lists")
+        raise ArgumentError("all blocks must be equally deep in the lists")
     return max(_depth(blocks), *map(_nesting, blocks))
 
 
@@ -123,18 +118,18 @@ def append(x: Operand, values: Operand, axis: int | None = None) -> Tensor:
 def unstack(x: Operand, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view of each slice along an axis."""
     x = recorder.as_tensor(x)
-    axis = dimensions.axis_of("unstack", axis, x.ndim)
+    axis = dimensions.axis_of(axis, x.ndim)
     return tuple([x[dimensions.along(axis, at)] for at in range(x.shape[axis])])
 
 
 def array_split(x: Operand, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
     """Views of an axis, cut at these positions or into this many parts of nearly equal length."""
     x = recorder.as_tensor(x)
-    axis = dimensions.axis_of("split", axis, x.ndim)
-    cuts = dimensions.integers("split", "the sections", indices_or_sections)
+    axis = dimensions.axis_of(axis, x.ndim)
+    cuts = dimensions.integers("the sections", indices_or_sections)
     if not np.ndim(indices_or_sections):
         if cuts[0] < 1:
-            raise ArgumentError(f"split: there must be at least one section, not {cuts[0]}")
+            raise ArgumentError(f"there must be at least one section, not {cuts[0]}")
         short, longer = divmod(x.shape[axis], cuts[0])
         cuts = tuple(accumulate(short + (part < longer) for part in range(cuts[0] - 1)))
     return [x[dimensions.along(axis, slice(*ends))] for ends in pairwise([0, *cuts, None])]
@@ -145,7 +140,7 @@ def split(x: Operand, indices_or_sections: ShapeLike, axis: int = 0) -> list[Ten
     parts = array_split(x, indices_or_sections, axis)
     if not np.ndim(indices_or_sections) and parts[0].shape != parts[-1].shape:
         length = sum(part.shape[axis] for part in parts)
-        raise ShapeError(f"split: {len(parts)} sections do not divide {length}; use array_split")
+        raise ShapeError(f"{len(parts)} sections do not divide {length}; use array_split")
     return parts
 
 
@@ -158,5 +153,5 @@ def hsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
 def vsplit(x: Operand, indices_or_sections: ShapeLike) -> list[Tensor]:
     """`split` into rows."""
     if datatypes.ndim(x) < 2:
-        raise ShapeError(f"vsplit: shape {datatypes.shape(x)} has no rows; use split")
+        raise ShapeError(f"shape {datatypes.shape(x)} has no rows; use split")
     return split(x, indices_or_sections)

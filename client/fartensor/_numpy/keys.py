@@ -10,7 +10,7 @@ from fartensor._core.tensor import Tensor, is_scalar
 from fartensor._numpy import masks, precision
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import INT64
-from fartensor_protos.errors import ArgumentError, OutOfRangeError, about, quote
+from fartensor_protos.errors import ArgumentError, OutOfRangeError, quote
 from fartensor_protos.ops.selection import check_indices
 from fartensor_protos.ops.views import ELLIPSIS
 
@@ -47,7 +47,7 @@ def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
         item.ndim if _is_mask(item) else item is not None and item is not ... for item in items
     )
     if used > x.ndim:
-        raise OutOfRangeError(f"index: {used} indices are too many for shape {x.shape}")
+        raise OutOfRangeError(f"{used} indices are too many for shape {x.shape}")
     if all(type(item) is Tensor and is_scalar(item) and not _is_mask(item) for item in arrays):
         # Computed integers give a view, as NumPy's scalars do, and that needs their values. An
         # element to be read, or anything to be written, can do without.
@@ -94,12 +94,11 @@ def _positions(item: Any, x: Tensor, axis: int) -> list[Any]:
     """Arrays of integers, for an array of integers or a mask that starts at `axis` of `x`."""
     if not _is_mask(item):
         if type(item) is not Tensor and item.size:
-            with about("index"):
-                check_indices(int(item.min()), int(item.max()), x.shape[axis], axis)
+            check_indices(int(item.min()), int(item.max()), x.shape[axis], axis)
         return [index_array(item, x)]
     lengths = x.shape[axis : axis + item.ndim]
     if any(have not in (0, want) for have, want in zip(item.shape, lengths, strict=True)):
-        raise OutOfRangeError(f"index: a mask of shape {item.shape} does not suit axes {lengths}")
+        raise OutOfRangeError(f"a mask of shape {item.shape} does not suit axes {lengths}")
     mask = item if item.ndim else item.reshape(1)
     found = masks.nonzero(mask) if type(mask) is Tensor else np.nonzero(mask)
     return [index_array(positions, x) for positions in found]
@@ -115,16 +114,16 @@ def _is_mask(item: Any) -> bool:
 
 def _array(item: Any, x: Tensor) -> Any:
     if recorder.holds_tensor(item):
-        item = recorder.from_host(item, None, x.device, "index")
+        item = recorder.from_host(item, None, x.device)
     elif type(item) is not Tensor:
         was_array = isinstance(item, np.ndarray)
         try:
             item = np.asarray(item)
         except ValueError as error:
-            raise ArgumentError(f"index: {error}") from None
+            raise ArgumentError(error) from None
         item = item if item.size or was_array else item.astype(INT64)  # `[]` would be floats.
     if item.dtype.kind not in "biu":
-        raise OutOfRangeError(f"index: indices must be integers or booleans, not {item.dtype}")
+        raise OutOfRangeError(f"indices must be integers or booleans, not {item.dtype}")
     return item
 
 
@@ -138,7 +137,7 @@ def _entry(item: Any) -> Value:
     if hasattr(item, "__index__"):
         return operator.index(item)
     raise OutOfRangeError(
-        f"index: an index is an integer, a slice, ..., None or an array, not {quote(item)}"
+        f"an index is an integer, a slice, ..., None or an array, not {quote(item)}"
     )
 
 
@@ -146,5 +145,5 @@ def _bound(part: Any) -> int | None:
     if part is None:
         return None
     if not hasattr(part, "__index__"):
-        raise ArgumentError(f"index: a slice is made of integers or None, not {quote(part)}")
+        raise ArgumentError(f"a slice is made of integers or None, not {quote(part)}")
     return max(-_LARGEST, min(operator.index(part), _LARGEST))

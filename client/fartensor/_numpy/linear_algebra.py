@@ -20,7 +20,7 @@ def matmul(
     x1: Operand, x2: Operand, /, out: Tensor | None = None, *, accumulate: bool = False
 ) -> Tensor:
     """The matrix product, `x1 @ x2`. Axes before the last two are batches, and broadcast."""
-    return deliver("matmul", recorder.apply("matmul", (x1, x2)), out, accumulate)
+    return deliver(recorder.apply("matmul", (x1, x2)), out, accumulate)
 
 
 def matrix_transpose(x: Operand, /) -> Tensor:
@@ -32,12 +32,10 @@ def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[Any] = 2) -> Ten
     """The sum of products over pairs of axes: the last `axes` with the first, or two lists."""
     a, b = recorder.as_tensors(x1, x2)
     given = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
-    mine, theirs = (
-        dimensions.axes_of("tensordot", g, x.ndim) for g, x in zip(given, (a, b), strict=True)
-    )
+    mine, theirs = (dimensions.axes_of(g, x.ndim) for g, x in zip(given, (a, b), strict=True))
     lengths = [a.shape[i] for i in mine]
     if lengths != [b.shape[i] for i in theirs]:
-        raise ShapeError(f"tensordot: axes {mine} of {a.shape} and {theirs} of {b.shape} differ")
+        raise ShapeError(f"axes {mine} of {a.shape} and {theirs} of {b.shape} differ")
     a = manipulation.moveaxis(a, mine, range(-len(mine), 0))
     b = manipulation.moveaxis(b, theirs, range(len(theirs)))
     rows, columns, inner = a.shape[: a.ndim - len(mine)], b.shape[len(mine) :], prod(lengths)
@@ -49,8 +47,8 @@ def dot(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one of `b`, if it has that."""
     a, b = recorder.as_tensors(a, b)
     if not (a.ndim and b.ndim):
-        return deliver("dot", a * b, out)
-    return deliver("dot", a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
+        return deliver(a * b, out)
+    return deliver(a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
 
 
 def inner(a: Operand, b: Operand, /) -> Tensor:
@@ -68,7 +66,7 @@ def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
     """The dot products of the vectors along an axis, with those of `x1` conjugated."""
     a, b = (manipulation.moveaxis(x, axis, -1) for x in recorder.as_tensors(x1, x2))
     if a.shape[-1] != b.shape[-1]:
-        raise ShapeError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
+        raise ShapeError(f"the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     a = a.conj() if a.dtype.kind == "c" else a
     return (a[..., None, :] @ b[..., None])[..., 0, 0][()]
 
@@ -76,7 +74,7 @@ def vecdot(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
 def outer(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
     """The matrix of each element of `a` times each of `b`."""
     a, b = recorder.as_tensors(a, b)
-    return deliver("outer", a.reshape(-1, 1) * b.reshape(-1), out)
+    return deliver(a.reshape(-1, 1) * b.reshape(-1), out)
 
 
 def kron(a: Operand, b: Operand) -> Tensor:
@@ -93,7 +91,7 @@ def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of length 3 along an axis."""
     a, b = (joining.unstack(x, axis=axis) for x in recorder.as_tensors(x1, x2))
     if (len(a), len(b)) != (3, 3):
-        raise ShapeError(f"cross: the vectors must have length 3, not {len(a)} and {len(b)}")
+        raise ShapeError(f"the vectors must have length 3, not {len(a)} and {len(b)}")
     parts = [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
     return manipulation.moveaxis(joining.stack(parts, -1).copy(), -1, axis)
 

@@ -27,13 +27,13 @@ def reshape(
     view where the layout allows. `copy=True` always copies; `copy=False` raises rather than copy.
     """
     x = recorder.as_tensor(x)
-    if order != "C" and reads_by_columns("reshape", x, order, "CFA"):
-        return reshape(x.T, dimensions.integers("reshape", "shape", shape)[::-1], copy=copy).T
+    if order != "C" and reads_by_columns(x, order, "CFA"):
+        return reshape(x.T, dimensions.integers("shape", shape)[::-1], copy=copy).T
     params = params_of(shape=shape)
     if copy is not None:
         _, spec, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
         if layout is None and not copy:
-            raise ArgumentError(f"reshape: this view cannot take shape {spec.shape} without a copy")
+            raise ArgumentError(f"this view cannot take shape {spec.shape} without a copy")
         if layout is not None and copy:
             x = x.copy()
     return recorder.view("reshape", x, params)
@@ -41,24 +41,24 @@ def reshape(
 
 def ravel(x: Operand, /, order: Order = "C") -> Tensor:
     """The elements as a vector: a view if they lie side by side in that order, else a copy."""
-    x = _in_order("ravel", recorder.as_tensor(x), order)
+    x = _in_order(recorder.as_tensor(x), order)
     return reshape(x, -1, copy=None if _is_row_major(x) else True)
 
 
-def reads_by_columns(op: str, x: Tensor, order: Order | None, allowed: str) -> bool:
+def reads_by_columns(x: Tensor, order: Order | None, allowed: str) -> bool:
     """Whether `order` means column-major for `x`."""
-    letter = axis_order.letter(op, order, "C", allowed)
+    letter = axis_order.letter(order, "C", allowed)
     if letter != "A":
         return letter == "F"
-    views.check_known(op, x, letter)
+    views.check_known(x, letter)
     return axis_order.is_column_major(spec_of(x), layout_of(x)) and not _is_row_major(x)
 
 
-def _in_order(op: str, x: Tensor, order: Order | None) -> Tensor:
+def _in_order(x: Tensor, order: Order | None) -> Tensor:
     """A view whose row-major order is this `order` of `x`."""
-    if axis_order.letter(op, order, "C") != "K":
-        return x.T if reads_by_columns(op, x, order, "CFA") else x
-    views.check_known(op, x, "K")
+    if axis_order.letter(order, "C") != "K":
+        return x.T if reads_by_columns(x, order, "CFA") else x
+    views.check_known(x, "K")
     return permute_dims(x, axis_order.for_results(x.ndim, strides_of(x)))
 
 
@@ -84,7 +84,7 @@ def reinterpret(x: Tensor, /, dtype: DTypeLike | None = None) -> Tensor:
 
 def resize(x: Operand, /, new_shape: ShapeLike) -> Tensor:
     """A tensor of this shape, filled with the elements of `x` over and over."""
-    x, shape = ravel(x), dimensions.integers("resize", "new_shape", new_shape)
+    x, shape = ravel(x), dimensions.integers("new_shape", new_shape)
     if not x.size:
         return creation.zeros_like(x, shape=shape)
     return tile(x, -(-prod(shape) // x.size))[: prod(shape)].reshape(shape)
@@ -92,7 +92,7 @@ def resize(x: Operand, /, new_shape: ShapeLike) -> Tensor:
 
 def flatten(x: Operand, /, order: Order = "C") -> Tensor:
     """A copy of the elements, as a vector."""
-    return reshape(_in_order("flatten", recorder.as_tensor(x), order), -1, copy=True)
+    return reshape(_in_order(recorder.as_tensor(x), order), -1, copy=True)
 
 
 def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:
@@ -103,16 +103,16 @@ def permute_dims(x: Operand, /, axes: Sequence[int] | None = None) -> Tensor:
 def swapaxes(x: Operand, /, axis1: int, axis2: int) -> Tensor:
     """A view with two axes swapped."""
     x = recorder.as_tensor(x)
-    a, b = (dimensions.axis_of("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
+    a, b = (dimensions.axis_of(axis, x.ndim) for axis in (axis1, axis2))
     return permute_dims(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
 
 
 def moveaxis(x: Operand, source: ShapeLike, destination: ShapeLike) -> Tensor:
     """A view with some axes moved, and the others in their order."""
     x = recorder.as_tensor(x)
-    moved, places = (dimensions.axes_of("moveaxis", axes, x.ndim) for axes in (source, destination))
+    moved, places = (dimensions.axes_of(axes, x.ndim) for axes in (source, destination))
     if len(moved) != len(places):
-        raise ArgumentError(f"moveaxis: {len(moved)} axes cannot go to {len(places)} places")
+        raise ArgumentError(f"{len(moved)} axes cannot go to {len(places)} places")
     at = dict(zip(places, moved, strict=True))
     others = (axis for axis in range(x.ndim) if axis not in moved)
     return permute_dims(x, [at[place] if place in at else next(others) for place in range(x.ndim)])
@@ -155,9 +155,7 @@ def broadcast_to(x: Operand, /, shape: ShapeLike) -> Tensor:
 
 def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
     """The shape to which these broadcast."""
-    return arguments.broadcast(
-        *[dimensions.integers("broadcast_shapes", "shape", s) for s in shapes]
-    )
+    return arguments.broadcast(*[dimensions.integers("shape", s) for s in shapes])
 
 
 def broadcast_arrays(*arrays: Operand) -> tuple[Tensor, ...]:
@@ -174,12 +172,12 @@ def diagonal(x: Operand, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> 
 
 def sliding_window_view(x: Operand, window_shape: ShapeLike, axis: Axis = None) -> Tensor:
     """A read-only view of every window of this shape. The windows' axes come last."""
-    x, op = recorder.as_tensor(x), "sliding_window_view"
-    lengths = dimensions.integers(op, "window_shape", window_shape)
-    given = range(x.ndim) if axis is None else dimensions.integers(op, "axis", axis)
-    axes = [dimensions.axis_of(op, each, x.ndim) for each in given]
+    x = recorder.as_tensor(x)
+    lengths = dimensions.integers("window_shape", window_shape)
+    given = range(x.ndim) if axis is None else dimensions.integers("axis", axis)
+    axes = [dimensions.axis_of(each, x.ndim) for each in given]
     if len(lengths) != len(axes):
-        raise ArgumentError(f"{op}: a window of shape {lengths} does not suit {len(axes)} axes")
+        raise ArgumentError(f"a window of shape {lengths} does not suit {len(axes)} axes")
     for length, along in zip(lengths, axes, strict=True):
         x = recorder.view("sliding_window", x, params_of(length=length, axis=along))
     return x
@@ -188,7 +186,7 @@ def sliding_window_view(x: Operand, window_shape: ShapeLike, axis: Axis = None) 
 def flip(x: Operand, /, axis: Axis = None) -> Tensor:
     """A view with these axes reversed; by default, all."""
     x = recorder.as_tensor(x)
-    axes = dimensions.axes_of("flip", axis, x.ndim)
+    axes = dimensions.axes_of(axis, x.ndim)
     return x[*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...]
 
 
@@ -205,7 +203,7 @@ def fliplr(x: Operand, /) -> Tensor:
 def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     """A view turned `k` times by a right angle, from the first of `axes` toward the second."""
     x = recorder.as_tensor(x)
-    first, second = dimensions.axes_of("rot90", axes, x.ndim)
+    first, second = dimensions.axes_of(axes, x.ndim)
     for _ in range(k % 4):
         x = swapaxes(flip(x, second), first, second)
     return x[...]
@@ -213,7 +211,7 @@ def rot90(x: Operand, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
 
 def tile(x: Operand, /, reps: ShapeLike) -> Tensor:
     """`x` repeated, whole, this often along each axis."""
-    x, counts = recorder.as_tensor(x), dimensions.integers("tile", "reps", reps)
+    x, counts = recorder.as_tensor(x), dimensions.integers("reps", reps)
     rank = max(x.ndim, len(counts))
     pairs = list(zip(*[(1,) * (rank - len(s)) + s for s in (counts, x.shape)], strict=True))
     spread = x.reshape([n for _, length in pairs for n in (1, length)])

@@ -26,7 +26,7 @@ def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
     """The indices of the nonzero elements, as a tensor for each axis. It waits for their number."""
     x = recorder.as_tensor(x)
     if not x.ndim:
-        raise ShapeError("nonzero: a 0-d tensor has no indices")
+        raise ShapeError("a 0-d tensor has no indices")
     return unravelled(flatnonzero(x), x.shape)
 
 
@@ -45,7 +45,7 @@ def where(
     if x1 is None and x2 is None:
         return nonzero(condition)
     if x1 is None or x2 is None:
-        raise ArgumentError("where: give both x1 and x2, or neither")
+        raise ArgumentError("give both x1 and x2, or neither")
     return recorder.apply("where", (condition, x1, x2))
 
 

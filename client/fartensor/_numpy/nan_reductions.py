@@ -44,7 +44,7 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     x = recorder.as_tensor(x)
-    known = x == x if _may_be_nan("nanmean", x, dtype) else None
+    known = x == x if _may_be_nan(x, dtype) else None
     return x.mean(axis, dtype, keepdims=keepdims, where=known)
 
 
@@ -59,7 +59,7 @@ def nanvar(
 ) -> Tensor:
     """The variance of the elements that are not NaN."""
     x = recorder.as_tensor(x)
-    if not _may_be_nan("nanvar", x, dtype):
+    if not _may_be_nan(x, dtype):
         return x.var(axis, dtype, ddof=ddof, keepdims=keepdims)
     x = x if dtype is None else x.astype(dtype)
     wide, known = x.astype(widened(x.dtype), copy=False), x == x
@@ -98,12 +98,12 @@ def nanmax(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tenso
 
 def nanargmin(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the smallest element that is not NaN. It waits, and raises if all are."""
-    return _filled(_some("nanargmin", x, axis), inf).argmin(axis, keepdims=keepdims)
+    return _filled(_some(x, axis), inf).argmin(axis, keepdims=keepdims)
 
 
 def nanargmax(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the largest element that is not NaN. It waits, and raises if all are."""
-    return _filled(_some("nanargmax", x, axis), -inf).argmax(axis, keepdims=keepdims)
+    return _filled(_some(x, axis), -inf).argmax(axis, keepdims=keepdims)
 
 
 def nanmedian(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -125,11 +125,11 @@ def nanpercentile(
     return order_statistic("nanpercentile", x, q, axis, method, keepdims)
 
 
-def _may_be_nan(op: str, x: Tensor, dtype: DTypeLike | None) -> bool:
+def _may_be_nan(x: Tensor, dtype: DTypeLike | None) -> bool:
     """Whether `x` is of floats. Then so must be the dtype to compute in."""
     inexact = x.dtype.kind not in "biu"
     if inexact and dtype is not None and not can_hold(as_dtype(dtype), x.dtype):
-        raise DTypeError(f"{op}: cannot be computed in {as_dtype(dtype)} for {x.dtype}")
+        raise DTypeError(f"cannot be computed in {as_dtype(dtype)} for {x.dtype}")
     return inexact
 
 
@@ -146,8 +146,8 @@ def _extreme(op: str, loser: float, x: Operand, axis: Axis, keepdims: bool) -> T
     return masks.where((x == x).any(axis, keepdims=keepdims), found, nan)
 
 
-def _some(op: str, x: Operand, axis: int | None) -> Tensor:
+def _some(x: Operand, axis: int | None) -> Tensor:
     x = recorder.as_tensor(x)
     if x.dtype.kind not in "biu" and (x != x).all(axis).any():
-        raise ArgumentError(f"{op}: every element of a slice is NaN")
+        raise ArgumentError("every element of a slice is NaN")
     return x

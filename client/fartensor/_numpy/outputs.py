@@ -34,7 +34,7 @@ def apply_into(
 ) -> Tensor:
     """An elementwise op, with the public options."""
     if not options:
-        return recorder.apply(op, operands, params, out=None if out is None else _checked(op, out))
+        return recorder.apply(op, operands, params, out=None if out is None else _checked(out))
     return formula_into(op, lambda *xs: recorder.apply(op, xs, params), operands, out, options)
 
 
@@ -47,61 +47,59 @@ def formula_into(
 ) -> Tensor:
     """An elementwise function of any number of ops, with the public options."""
     if out is not None or options.get("accumulate"):
-        out = _checked(op, out)
+        out = _checked(out)
     if unknown := options.keys() - Options.__annotations__.keys():
-        raise ArgumentError(f"{op}: there is no option {quote(min(unknown))}")
+        raise ArgumentError(f"there is no option {quote(min(unknown))}")
     unsafe = options.get("casting") == "unsafe"
     if not unsafe and options.get("casting", "same_kind") != "same_kind":
-        raise ArgumentError(f"{op}: casting must be 'same_kind' or 'unsafe'")
+        raise ArgumentError("casting must be 'same_kind' or 'unsafe'")
     operands = _placed(operands, out)
     dtype = None if options.get("dtype") is None else as_dtype(options["dtype"])
     if dtype is not None and op not in PREDICATES:
         beside = next(x for x in (*operands, None) if not _is_number(x))
-        operands = [_converted(op, x, dtype, beside, unsafe) for x in operands]
+        operands = [_converted(x, dtype, beside, unsafe) for x in operands]
     if (mask := options.get("where", True)) is not True:
         operands = [_with_gradient_only(mask, x) for x in operands]
     result = formula(*operands)
     if dtype is not None and result.dtype != dtype:
-        raise DTypeError(
-            f"{op}: cannot give {dtype}; convert its {result.dtype} result with astype"
-        )
+        raise DTypeError(f"cannot give {dtype}; convert its {result.dtype} result with astype")
     if out is not None:
         hooks.observer.before_delivery(result, out)
         if not unsafe:
-            check_can_hold(op, out.dtype, result.dtype)
-        check_fits(op, out.shape, result.shape)
+            check_can_hold(out.dtype, result.dtype)
+        check_fits(out.shape, result.shape)
         if options.get("accumulate"):
             result = recorder.apply("add", (out, result))
         result = result.astype(out.dtype, copy=False)
     if mask is not True:
         others = False if out is None else out
         return recorder.apply("where", (mask, result, others), out=out)
-    return result if out is None else indexing.assign(out, result, op)
+    return result if out is None else indexing.assign(out, result)
 
 
-def deliver(op: str, result: Tensor, out: Tensor | None, accumulate: bool = False) -> Tensor:
+def deliver(result: Tensor, out: Tensor | None, accumulate: bool = False) -> Tensor:
     """`out=` and `accumulate=` for a result that was not computed in place."""
     if out is None and not accumulate:
         return result
-    out = _checked(op, out)
+    out = _checked(out)
     if out.shape != result.shape:
-        raise ShapeError(f"{op}: the result has shape {result.shape}, but out has {out.shape}")
-    check_can_hold(op, out.dtype, result.dtype)
+        raise ShapeError(f"the result has shape {result.shape}, but out has {out.shape}")
+    check_can_hold(out.dtype, result.dtype)
     hooks.observer.before_delivery(result, out)
     if accumulate:
         return recorder.apply("add", (out, result), out=out)
     return recorder.apply("copy", (result,), out=out)
 
 
-def write_back(op: str, result: Tensor, given: object) -> Tensor:
+def write_back(result: Tensor, given: object) -> Tensor:
     """For a function that was asked to work in place on what is not a tensor. It waits."""
     if not (isinstance(given, np.ndarray) and given.flags.writeable):
         kind = "read-only array" if isinstance(given, np.ndarray) else type(given).__name__
         raise ArgumentError(
-            f"{op}: cannot work in place on a {kind}; give a tensor, or let it make a copy"
+            f"cannot work in place on a {kind}; give a tensor, or let it make a copy"
         )
-    check_can_hold(op, given.dtype, result.dtype)
-    hooks.observer.check_exportable(op, result)
+    check_can_hold(given.dtype, result.dtype)
+    hooks.observer.check_exportable(result)
     given[...] = transfer.to_host(result)
     return result
 
@@ -119,12 +117,12 @@ def _placed(operands: Sequence[Any], out: Tensor | None) -> list[Any]:
     return [x if _is_number(x) else recorder.as_tensor(x, beside) for x in operands]
 
 
-def _converted(op: str, x: Any, dtype: DType, beside: Tensor | None, unsafe: bool) -> Tensor:
+def _converted(x: Any, dtype: DType, beside: Tensor | None, unsafe: bool) -> Tensor:
     tensor = recorder.as_tensor(x, beside)
     if type(x) is int and dtype != BOOL:
-        return recorder.from_host(x, dtype, tensor.device, op)  # It must fit, and not wrap.
+        return recorder.from_host(x, dtype, tensor.device)  # It must fit, and not wrap.
     if not (unsafe or can_hold(dtype, tensor.dtype)):
-        raise DTypeError(f"{op}: cannot be computed in {dtype} for {tensor.dtype}")
+        raise DTypeError(f"cannot be computed in {dtype} for {tensor.dtype}")
     return tensor.astype(dtype, copy=False)
 
 
@@ -133,9 +131,9 @@ def _with_gradient_only(mask: Operand, x: Any) -> Any:
     return recorder.apply("where", (mask, x, x.detach())) if hooks.observer.follows(x) else x
 
 
-def _checked(op: str, out: object) -> Tensor:
+def _checked(out: object) -> Tensor:
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     if not isinstance(out, Tensor):
-        raise ArgumentError(f"{op}: out must be a Tensor, not {type(out).__name__}")
+        raise ArgumentError(f"out must be a Tensor, not {type(out).__name__}")
     return out

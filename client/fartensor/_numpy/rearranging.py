@@ -9,8 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor._core import dimensions, recorder, transfer, views
+from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Axis, Operand, ShapeLike, Tensor
-from fartensor._numpy import creation, cumulative, joining, manipulation, searching, selection
+from fartensor._numpy import (
+    creation,
+    cumulative,
+    joining,
+    keys,
+    manipulation,
+    searching,
+    selection,
+    sorting,
+)
 from fartensor._numpy.joining import array_split, concat
 from fartensor._numpy.manipulation import (
     broadcast_shapes,
@@ -35,7 +45,7 @@ def apply_along_axis(
 ) -> Tensor:
     """The results of `func1d` on each vector along an axis. It is a loop of calls."""
     x = recorder.as_tensor(arr)
-    axis = dimensions.axis_of("apply_along_axis", axis, x.ndim)
+    axis = dimensions.axis_of(axis, x.ndim)
     lanes = moveaxis(x, axis, -1)
     outer = lanes.shape[:-1]
     results = [func1d(lanes[index], *args, **kwargs) for index in np.ndindex(outer)]
@@ -50,13 +60,13 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
     shifts, axes = (
-        dimensions.integers("roll", "shift", shift),
-        dimensions.integers("roll", "axis", axis),
+        dimensions.integers("shift", shift),
+        dimensions.integers("axis", axis),
     )
     (count,) = broadcast_shapes(len(shifts), len(axes))
     rolled = x
     for at in range(count):
-        along = dimensions.axis_of("roll", axes[at % len(axes)], x.ndim)
+        along = dimensions.axis_of(axes[at % len(axes)], x.ndim)
         cut = -shifts[at % len(shifts)] % max(x.shape[along], 1)
         parts = [rolled[dimensions.along(along, part)] for part in (slice(cut, None), slice(cut))]
         rolled = joining.concat(parts, along)
@@ -66,21 +76,19 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
     """Each element along an axis, repeated. If `repeats` is a tensor, it waits for their total."""
     x = recorder.as_tensor(x, beside=repeats)
-    x, axis = (
-        (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of("repeat", axis, x.ndim))
-    )
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
     counts: Any = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     length = x.shape[axis]
     if counts.size and counts.dtype.kind not in "biu":
-        raise ArgumentError(f"repeat: repeats must be integers, not {counts.dtype}")
+        raise ArgumentError(f"repeats must be integers, not {counts.dtype}")
     if counts.ndim > 1 or counts.size not in (1, length):
-        raise ShapeError(f"repeat: repeats of shape {counts.shape} do not suit length {length}")
+        raise ShapeError(f"repeats of shape {counts.shape} do not suit length {length}")
     if not counts.size:
         return x.copy()
     figures = counts.min(), counts.sum()
     least, total = map(int, transfer.fetch(*figures) if isinstance(counts, Tensor) else figures)
     if least < 0:
-        raise ArgumentError(f"repeat: a count cannot be negative, but one is {least}")
+        raise ArgumentError(f"a count cannot be negative, but one is {least}")
     if counts.size == 1:
         spread = broadcast_to(
             expand_dims(x, axis + 1), dimensions.resized(x.shape, axis, length, total)
@@ -94,46 +102,46 @@ def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
 def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:
     """A copy of `x` with `values` before the positions `obj` of an axis; by default, flattened."""
     x = recorder.as_tensor(x, beside=values)
-    x, axis = (
-        (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of("insert", axis, x.ndim))
-    )
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
     new = creation.array(values, x.dtype, ndmin=x.ndim, device=x.device)
-    places = _places("insert", obj, x.shape[axis], end_too=True)
+    places = _places(obj, x.shape[axis], end_too=True)
     new = new if places.ndim else manipulation.moveaxis(new, 0, axis)
     count = new.shape[axis] if places.size == 1 else places.size
     new = manipulation.broadcast_to(new, dimensions.resized(x.shape, axis, count))
     if places.size == 1:
         before, after = array_split(x, [places.item()], axis)
         return views.doubt_unless_plain(concat([before, new, after], axis), x, new)
-    order = np.insert(np.arange(x.shape[axis]), places, x.shape[axis] + np.arange(count))
-    return views.doubt_unless_plain(selection.take(concat([x, new], axis), order, axis), x)
+    old = creation.arange(x.shape[axis], device=x.device)
+    order = sorting.argsort(concat([keys.index_array(places, x), old]))
+    return views.doubt_unless_plain(selection.take(concat([new, x], axis), order, axis), x)
 
 
 def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
     """A copy of `x` without the positions `obj` of an axis; by default, flattened."""
     x = recorder.as_tensor(x, beside=obj)
-    x, axis = (
-        (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of("delete", axis, x.ndim))
-    )
-    places = _places("delete", obj, x.shape[axis], end_too=False)
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
+    places = _places(obj, x.shape[axis], end_too=False)
     if places.size == 1:
         return concat(array_split(x, [places.item(), places.item() + 1], axis)[::2], axis)
-    kept = selection.take(x, np.delete(np.arange(x.shape[axis]), places), axis)
+    stays = creation.ones(x.shape[axis], bool, device=x.device)
+    stays[places] = False
+    count = params_of(count=len(stays) - np.unique(places).size)
+    kept = selection.take(x, recorder.apply("flatnonzero", (stays,), count), axis)
     return views.doubt(kept) if axis else kept  # NumPy indexes, and puts that axis outermost.
 
 
-def _places(op: str, obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
+def _places(obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
     """Positions along an axis, on the host and counted from the front."""
     places = np.asarray(range(length)[obj] if isinstance(obj, slice) else obj)
     if places.dtype == bool:
         if places.ndim != 1 or (len(places) != length and not end_too):
-            raise ShapeError(f"{op}: a mask of shape {places.shape} does not suit length {length}")
+            raise ShapeError(f"a mask of shape {places.shape} does not suit length {length}")
         places = np.flatnonzero(places)
     if places.size and (
         places.dtype.kind not in "iu"
         or not -length <= places.min() <= places.max() < length + end_too
     ):
-        raise OutOfRangeError(f"{op}: {quote(obj)} is not positions along a length of {length}")
+        raise OutOfRangeError(f"{quote(obj)} is not positions along a length of {length}")
     return np.where(places < 0, places.astype(int) + length, places).astype(int)
 
 
@@ -152,10 +160,10 @@ def pad(
     x = recorder.as_tensor(x)
     if mode != "constant" and mode not in _COPYING_MODES:
         raise UnsupportedError(
-            f"pad: mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
+            f"mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
         )
     if mode != "constant" and constant_values is not None:
-        raise ArgumentError(f"pad: mode {quote(mode)} takes no constant_values")
+        raise ArgumentError(f"mode {quote(mode)} takes no constant_values")
     given = constant_values is not None
     constant_values = constant_values if given else 0
     remote = isinstance(constant_values, Tensor) or recorder.holds_tensor(constant_values)
@@ -165,19 +173,19 @@ def pad(
             recorder.as_tensor(constant_values, x) if remote else constant_values, (x.ndim, 2)
         )
     except ValueError:
-        raise ShapeError(
-            f"pad: give a number, a pair, or a pair for each of {x.ndim} axes"
-        ) from None
+        raise ShapeError(f"give a number, a pair, or a pair for each of {x.ndim} axes") from None
     if widths.dtype.kind not in "iu" or (widths < 0).any():
-        raise ArgumentError(f"pad: widths must be integers from 0, not {quote(pad_width)}")
+        raise ArgumentError(f"widths must be integers from 0, not {quote(pad_width)}")
     if mode != "constant":
         padded = x
         for axis, width in enumerate(widths):
             if width.any() and not x.shape[axis]:
-                raise ShapeError(f"pad: mode {quote(mode)} cannot extend an empty axis")
+                raise ShapeError(f"mode {quote(mode)} cannot extend an empty axis")
             if width.any():
-                places = np.pad(np.arange(x.shape[axis]), width, mode)
-                padded = selection.take(padded, places, axis)
+                places = creation.arange(
+                    -int(width[0]), x.shape[axis] + int(width[1]), device=x.device
+                )
+                padded = selection.take(padded, _folded(places, x.shape[axis], mode), axis)
         return views.doubt_unless_plain(padded.copy(), x)
     inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
     padded = creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
@@ -187,3 +195,14 @@ def pad(
             padded[dimensions.along(axis, slice(span.start))] = before
             padded[dimensions.along(axis, slice(span.stop, None))] = after
     return views.doubt_unless_plain(recorder.finished(padded), x)
+
+
+def _folded(places: Tensor, length: int, mode: str) -> Tensor:
+    """For each position, even beyond the ends of an axis, that of the element which it copies."""
+    if mode == "edge" or length == 1:
+        return places.clip(0, length - 1)
+    if mode == "wrap":
+        return places % length
+    mirror = 2 * length - (2 if mode == "reflect" else 1)
+    places = places % (mirror + (mode == "symmetric"))
+    return recorder.apply("minimum", (places, mirror - places))

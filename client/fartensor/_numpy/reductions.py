@@ -210,12 +210,12 @@ def _reduce(
         if kind(out.dtype) in "fc" and (op != "mean" or kind(x.dtype) in "fc"):
             params["dtype"] = promote((x.dtype, out.dtype))  # A wider `out` widens the total.
     if initial is None and (where is None or where is True):
-        return deliver(op, recorder.apply(op, (x,), params_of(**params)), out)
+        return deliver(recorder.apply(op, (x,), params_of(**params)), out)
     x, mask = recorder.as_tensors(x, True if where is None else where)
     mask = manipulation.broadcast_to(mask, x.shape)
     if op == "mean":
-        return deliver(op, _masked_mean(x, mask, **params), out)
-    return deliver(op, _fold(op, x, None if where is None else mask, initial, params), out)
+        return deliver(_masked_mean(x, mask, **params), out)
+    return deliver(_fold(op, x, None if where is None else mask, initial, params), out)
 
 
 def _masked_mean(x: Tensor, mask: Tensor, dtype: DTypeLike | None, **params: Any) -> Tensor:
@@ -227,7 +227,7 @@ def _masked_mean(x: Tensor, mask: Tensor, dtype: DTypeLike | None, **params: Any
 def _fold(op: str, x: Tensor, mask: Tensor | None, initial: Operand | None, params: Any) -> Tensor:
     combine, neutral = _FOLDS[op]
     if neutral is None and initial is None:
-        raise ArgumentError(f"{op}: with where=, give initial= too")
+        raise ArgumentError("with where=, give initial= too")
     if mask is not None:
         left_out = creation.asarray(
             initial if neutral is None else neutral, x.dtype, device=x.device

@@ -31,9 +31,7 @@ def searchsorted(
     if sorter is not None:
         a, order = recorder.as_tensors(a, sorter)
         if order.shape != a.shape:
-            raise ShapeError(
-                f"searchsorted: a sorter of shape {order.shape} does not suit {a.shape}"
-            )
+            raise ShapeError(f"a sorter of shape {order.shape} does not suit {a.shape}")
         a = selection.take(a, order)
     sought = np.asarray(v) if isinstance(v, int | float | complex) else v
     return recorder.apply("searchsorted", (a, sought), params_of(side=side))
@@ -43,35 +41,35 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
     """The number of each element's bin, given edges that rise or fall. It waits for the edges."""
     x, edges = recorder.as_tensors(x, bins)
     if "c" in (x.dtype.kind, edges.dtype.kind):
-        raise DTypeError("digitize: does not take complex numbers")
+        raise DTypeError("does not take complex numbers")
     values = np.asarray(bins.detach() if isinstance(bins, Tensor) else bins)
     side: Any = "left" if right else "right"
     if (values[:-1] <= values[1:]).all():
         return searchsorted(edges, x, side)
     if not (values[:-1] >= values[1:]).all():
-        raise ArgumentError("digitize: bins must rise or fall all the way")
+        raise ArgumentError("bins must rise or fall all the way")
     return edges.size - searchsorted(edges[::-1], x, side)
 
 
 def unravel_index(indices: Operand, shape: ShapeLike) -> tuple[Tensor, ...]:
     """Positions in a flattened tensor of this shape, as an index for each axis."""
-    lengths = _lengths("unravel_index", shape)
+    lengths = _lengths(shape)
     return unravelled(_within(recorder.as_tensor(indices), prod(lengths)), lengths)[: len(lengths)]
 
 
 def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tensor:
     """The reverse of `unravel_index`."""
-    lengths = _lengths("ravel_multi_index", dims)
+    lengths = _lengths(dims)
     indices = recorder.as_tensors(*multi_index)
     if len(indices) != len(lengths):
-        raise ShapeError(f"ravel_multi_index: {len(indices)} indices do not suit {lengths}")
+        raise ShapeError(f"{len(indices)} indices do not suit {lengths}")
     return ravelled(list(map(_within, indices, lengths)), lengths)
 
 
-def _lengths(op: str, shape: ShapeLike) -> tuple[int, ...]:
-    lengths = dimensions.integers(op, "shape", shape)
+def _lengths(shape: ShapeLike) -> tuple[int, ...]:
+    lengths = dimensions.integers("shape", shape)
     if min(lengths, default=0) < 0 or prod(lengths) >= 1 << 63:
-        raise ShapeError(f"{op}: shape {lengths} has a negative length, or passes 2**63 elements")
+        raise ShapeError(f"shape {lengths} has a negative length, or passes 2**63 elements")
     return lengths
 
 

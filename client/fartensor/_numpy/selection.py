@@ -30,40 +30,40 @@ def take(
     wrap it around or to clip it.
     """
     x = recorder.as_tensor(x, beside=indices)
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of("take", axis, x.ndim))
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
     chosen = keys.index_array(indices, x)
     if mode not in ("raise", "wrap", "clip"):
-        raise ArgumentError(f"take: mode must be 'raise', 'wrap' or 'clip', not {quote(mode)}")
+        raise ArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {quote(mode)}")
     if mode != "raise" or chosen.dtype == bool:
         chosen, length = chosen.astype(precision.index_dtype(x)), x.shape[axis]
         if mode != "raise" and length:
             chosen = chosen % length if mode == "wrap" else chosen.clip(0, length - 1)
-    return deliver("take", recorder.apply("take", (x, chosen), params_of(axis=axis)), out)
+    return deliver(recorder.apply("take", (x, chosen), params_of(axis=axis)), out)
 
 
 def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> Tensor:
     """From each lane of an axis, the elements at that lane's `indices`, such as `argsort` gives."""
     x, indices = recorder.as_tensors(x, indices)
     x = x.reshape(-1) if axis is None else x
-    return x[lanes("take_along_axis", x, indices, axis or 0)]
+    return x[lanes(x, indices, axis or 0)]
 
 
 def put_along_axis(x: Tensor, indices: Operand, values: Operand, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
-    _check_target("put_along_axis", x)
-    chained.check_held("put_along_axis", x)
+    _check_target(x)
+    chained.check_held(x)
     places = recorder.as_tensor(indices, beside=x)
     if axis is None:
-        (places,) = lanes("put_along_axis", x.reshape(-1), places, 0)
+        (places,) = lanes(x.reshape(-1), places, 0)
         x[masks.unravelled(places.astype(precision.index_dtype(x)), x.shape)] = values
     else:
-        x[lanes("put_along_axis", x, places, axis)] = values
+        x[lanes(x, places, axis)] = values
 
 
 def put(x: Tensor, indices: Operand, values: Operand) -> None:
     """Write `values`, over and over if they are few, at positions in the flattened tensor."""
-    _check_target("put", x)
-    chained.check_held("put", x)
+    _check_target(x)
+    chained.check_held(x)
     places = recorder.as_tensor(keys.index_array(indices, x), beside=x).reshape(-1)
     if datatypes.size(values):
         x[masks.unravelled(places, x.shape)] = _cycled(values, x, places.size)
@@ -79,22 +79,22 @@ def scatter_add(x: Tensor, indices: Any, values: Operand) -> Tensor:
 
 
 def combine_at(op: str, x: Tensor, key: Any, values: Operand) -> None:
-    check_combinable(f"{op}.at", x, values)
+    check_combinable(x, values)
     indexing.scatter(x, key, values, op)
 
 
-def check_combinable(op: str, x: Tensor, values: Operand) -> None:
+def check_combinable(x: Tensor, values: Operand) -> None:
     """The values are converted before they are combined, so that must not round them off."""
-    _check_target(op, x)
+    _check_target(x)
     if isinstance(values, Tensor) or recorder.holds_tensor(values):
-        check_can_hold(op, x.dtype, recorder.as_tensor(values, beside=x).dtype)
+        check_can_hold(x.dtype, recorder.as_tensor(values, beside=x).dtype)
         return
     given = np.asarray(values)
     if given.dtype.kind in "biufc" and not (given.dtype.kind in "iu" and x.dtype.kind in "iu"):
         with np.errstate(all="ignore"):
             if not (can_hold(x.dtype, given.dtype) or (given.real.astype(x.dtype) == given).all()):
                 raise DTypeError(
-                    f"{op}: {quote(values)} would be rounded to {x.dtype} first; convert the "
+                    f"{quote(values)} would be rounded to {x.dtype} first; convert the "
                     "tensor or the values with astype"
                 )
 
@@ -103,7 +103,7 @@ def compress(condition: Operand, x: Operand, axis: int | None = None) -> Tensor:
     """The slices along an axis for which `condition` is true. It waits for their number."""
     condition, x = recorder.as_tensors(condition, x)
     if condition.ndim != 1:
-        raise ShapeError(f"compress: a condition of shape {condition.shape} is not a vector")
+        raise ShapeError(f"a condition of shape {condition.shape} is not a vector")
     return take(x, masks.flatnonzero(condition), axis)
 
 
@@ -112,11 +112,11 @@ def select(
 ) -> Tensor:
     """For each element, the choice whose condition is the first to hold."""
     if not 0 < len(condlist) == len(choicelist):
-        raise ArgumentError("select: give as many choices as conditions, and at least one")
+        raise ArgumentError("give as many choices as conditions, and at least one")
     tensors = recorder.as_tensors(*condlist, *choicelist, default)
     conditions = tensors[: len(condlist)]
     if wrong := [x.dtype for x in conditions if x.dtype != bool]:
-        raise DTypeError(f"select: conditions must be bools, not {wrong[0]}")
+        raise DTypeError(f"conditions must be bools, not {wrong[0]}")
     given = [*choicelist, default]
     choices = [
         x if type(x) in (int, float, complex) else tensor
@@ -132,24 +132,24 @@ def select(
 
 def copyto(dst: Tensor, src: Operand, *, where: Operand = True) -> None:
     """`dst[...] = src`, where `where` is true. Floats are not cut down to integers."""
-    _check_target("copyto", dst)
-    chained.check_held("copyto", dst)
+    _check_target(dst)
+    chained.check_held(dst)
     if type(src) is not int or dst.dtype == bool:  # An integer suits any dtype that it fits.
         src = recorder.as_tensor(src, beside=dst)
-        check_can_hold("copyto", dst.dtype, src.dtype)
+        check_can_hold(dst.dtype, src.dtype)
     src = creation.asarray(src, dst.dtype, device=None if isinstance(src, Tensor) else dst.device)
-    indexing.assign(dst, src if where is True else masks.where(where, src, dst), "copyto")
+    indexing.assign(dst, src if where is True else masks.where(where, src, dst))
 
 
 def fill_diagonal(x: Tensor, value: Operand) -> None:
     """Write `value` to the main diagonal of a matrix."""
-    _check_target("fill_diagonal", x)
-    chained.check_held("fill_diagonal", x)
+    _check_target(x)
+    chained.check_held(x)
     if x.ndim != 2:
-        raise ShapeError(f"fill_diagonal: shape {x.shape} is not that of a matrix")
+        raise ShapeError(f"shape {x.shape} is not that of a matrix")
     if datatypes.size(value):
         diagonal = manipulation.diagonal(x)
-        indexing.assign(diagonal, _cycled(value, x, diagonal.size), "fill_diagonal")
+        indexing.assign(diagonal, _cycled(value, x, diagonal.size))
 
 
 def _cycled(values: Operand, target: Tensor, count: int) -> Operand:
@@ -160,13 +160,13 @@ def _cycled(values: Operand, target: Tensor, count: int) -> Operand:
     return manipulation.resize(values, count)
 
 
-def lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
+def lanes(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
     """The key that selects `indices` within each lane of an axis."""
     if indices.ndim != x.ndim:
-        raise ShapeError(f"{op}: shapes {x.shape} and {indices.shape} must have as many axes")
+        raise ShapeError(f"shapes {x.shape} and {indices.shape} must have as many axes")
     if indices.dtype == bool:
-        raise OutOfRangeError(f"{op}: indices must be integers, not bools")
-    axis = dimensions.axis_of(op, axis, x.ndim)
+        raise OutOfRangeError("indices must be integers, not bools")
+    axis = dimensions.axis_of(axis, x.ndim)
     return tuple(
         indices
         if at == axis
@@ -175,9 +175,9 @@ def lanes(op: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
     )
 
 
-def _check_target(op: str, x: object) -> None:
+def _check_target(x: object) -> None:
     if not isinstance(x, Tensor):
         raise ArgumentError(
-            f"{op}: writes only into a tensor, not a {type(x).__name__}; make one with asarray, or "
-            f"call numpy.{op} on an array"
+            f"writes only into a tensor, not a {type(x).__name__}; make one with asarray, or "
+            "give an array to NumPy's function"
         )

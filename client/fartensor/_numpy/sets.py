@@ -46,7 +46,7 @@ def unique(
     if axis is None:
         items = x.reshape(-1)
     else:
-        items = manipulation.moveaxis(x, dimensions.axis_of("unique", axis, x.ndim), 0)
+        items = manipulation.moveaxis(x, dimensions.axis_of(axis, x.ndim), 0)
     rows = items.reshape(len(items), prod(items.shape[1:]))
     if items.ndim == 1 and not (return_index or return_inverse):
         ranked = sorting.sort(items)

@@ -30,8 +30,8 @@ def sort(
     stable: bool | None = True,
 ) -> Tensor:
     """A sorted copy; with `axis=None`, flattened. It is stable, which suits every `kind`."""
-    _is_stable("sort", kind, stable)
-    x, axis = _lanes("sort", x, axis)
+    _is_stable(kind, stable)
+    x, axis = _lanes(x, axis)
     if descending:
         return manipulation.flip(sort(manipulation.flip(x, axis), axis), axis)
     return recorder.apply("sort", (x,), params_of(axis=axis))
@@ -47,33 +47,33 @@ def argsort(
     stable: bool | None = True,
 ) -> Tensor:
     """The indices that would sort `x`. With `stable=False` it is quicker, and ties go any way."""
-    x, axis = _lanes("argsort", x, axis)
+    x, axis = _lanes(x, axis)
     if descending:
         backward = argsort(manipulation.flip(x, axis), axis, kind, stable=stable)
         return x.shape[axis] - 1 - manipulation.flip(backward, axis)
-    stable = _is_stable("argsort", kind, stable)
+    stable = _is_stable(kind, stable)
     return recorder.apply("argsort", (x,), params_of(axis=axis, stable=stable))
 
 
 def partition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
     """A copy with element `kth` in its sorted place, and none that is larger before it."""
-    x, axis = _lanes("partition", x, axis)
+    x, axis = _lanes(x, axis)
     return recorder.apply("partition", (x,), params_of(kth=kth, axis=axis))
 
 
 def argpartition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
     """The indices that would partition `x`."""
-    x, axis = _lanes("argpartition", x, axis)
+    x, axis = _lanes(x, axis)
     return recorder.apply("argpartition", (x,), params_of(kth=kth, axis=axis))
 
 
 def lexsort(keys: Sequence[Operand] | Tensor, axis: int = -1) -> Tensor:
     """The indices that sort by the last key, with ties settled by the one before, and so on."""
     if not len(keys):
-        raise ArgumentError("lexsort: give at least one key")
+        raise ArgumentError("give at least one key")
     first, *others = recorder.as_tensors(*keys)
     if shapes := [key.shape for key in others if key.shape != first.shape]:
-        raise ShapeError(f"lexsort: keys of shapes {first.shape} and {shapes[0]} differ")
+        raise ShapeError(f"keys of shapes {first.shape} and {shapes[0]} differ")
     order = argsort(first, axis)
     for key in others:
         again = argsort(selection.take_along_axis(key, order, axis), axis)
@@ -86,9 +86,9 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
 
     Of equal elements the earlier comes first. A NaN counts as the largest.
     """
-    x, axis = _lanes("topk", x, axis)
+    x, axis = _lanes(x, axis)
     if not 0 <= k <= x.shape[axis]:
-        raise ArgumentError(f"topk: k must be from 0 to {x.shape[axis]}, not {k}")
+        raise ArgumentError(f"k must be from 0 to {x.shape[axis]}, not {k}")
     if x.shape[axis] < max(_SELECT_FROM, 4 * k) or not k:
         indices = argsort(x, axis, descending=largest)[dimensions.along(axis, slice(k))].copy()
     else:
@@ -100,19 +100,19 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
     return TopKResult(selection.take_along_axis(x, indices, axis), indices)
 
 
-def _is_stable(op: str, kind: str | None, stable: bool | None) -> bool:
+def _is_stable(kind: str | None, stable: bool | None) -> bool:
     """Whether ties must keep their order. NumPy knows a `kind` by its first letter."""
     letter = "s" if kind is None else str(kind)[:1].lower()
     if letter not in ("q", "h", "m", "s"):
         raise ArgumentError(
-            f"{op}: kind must be quicksort, heapsort, mergesort or stable, not {quote(kind)}"
+            f"kind must be quicksort, heapsort, mergesort or stable, not {quote(kind)}"
         )
     return letter in "ms" and (stable is not False or kind is not None)
 
 
-def _lanes(op: str, x: Operand, axis: int | None) -> tuple[Tensor, int]:
+def _lanes(x: Operand, axis: int | None) -> tuple[Tensor, int]:
     x = recorder.as_tensor(x)
-    return (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(op, axis, x.ndim))
+    return (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
 
 
 def _best(x: Tensor, k: int, largest: bool) -> Tensor:

@@ -50,31 +50,29 @@ def average(
     x = as_floating(recorder.as_tensor(x, beside=weights))
     if weights is None:
         mean = x.mean(axis, keepdims=keepdims)
-        count = prod(x.shape[i] for i in dimensions.axes_of("average", axis, x.ndim))
+        count = prod(x.shape[i] for i in dimensions.axes_of(axis, x.ndim))
         return (mean, creation.full_like(mean, count)[()]) if returned else mean
-    mean, total = _weighted_mean("average", x, weights, axis, keepdims)
+    mean, total = _weighted_mean(x, weights, axis, keepdims)
     return (mean, manipulation.broadcast_to(total, mean.shape).copy()) if returned else mean
 
 
 def _weighted_mean(
-    op: str, x: Tensor, weights: Operand, axis: Axis, keepdims: bool
+    x: Tensor, weights: Operand, axis: Axis, keepdims: bool
 ) -> tuple[Tensor, Tensor]:
     """The mean, and the sum of the weights."""
     w = recorder.as_tensor(weights, beside=x)
-    given, axes = values_of(weights, w), dimensions.axes_of(op, axis, x.ndim)
+    given, axes = values_of(weights, w), dimensions.axes_of(axis, x.ndim)
     summed = axes  # The same axes, as the weights have them.
     if w.shape != x.shape:
         if axis is None or w.shape != tuple(x.shape[i] for i in axes):
-            raise ArgumentError(
-                f"{op}: weights of shape {w.shape} do not suit axis {axis} of {x.shape}"
-            )
+            raise ArgumentError(f"weights of shape {w.shape} do not suit axis {axis} of {x.shape}")
         summed = tuple(range(w.ndim))
         w = manipulation.moveaxis(w[(..., *[None] * (x.ndim - w.ndim))], summed, axes)
     weighted = (x * w).sum(axes, keepdims=keepdims)
     total = w.sum(axes, weighted.dtype, keepdims=keepdims)
     with np.errstate(all="ignore"):
         nonzero = (total if isinstance(given, Tensor) else given.sum(summed, total.dtype)) != 0
-    total = provided(nonzero, total, ZeroWeightsError(f"{op}: the weights sum to zero"))
+    total = provided(nonzero, total, ZeroWeightsError("the weights sum to zero"))
     return weighted / total, total
 
 
@@ -106,19 +104,19 @@ def order_statistic(
     """A median has no method. An op whose name starts with "nan" leaves NaNs out."""
     x = recorder.as_tensor(x, beside=q)
     if "median" not in op and method not in ("linear", "midpoint", *_ROUNDINGS):
-        raise UnsupportedError(f"{op}: there is no method {quote(method)}")
+        raise UnsupportedError(f"there is no method {quote(method)}")
     if x.dtype.kind == "c":
-        raise DTypeError(f"{op}: does not take {x.dtype}")
+        raise DTypeError(f"does not take {x.dtype}")
     shares, precision = _shares(op, q, x)
     if method == "linear" and precision.kind != "f":
         method = "lower"  # The quantiles 0 and 1 are elements, and keep their dtype.
-    axes = dimensions.axes_of(op, axis, x.ndim)
+    axes = dimensions.axes_of(axis, x.ndim)
     kept = [n for i, n in enumerate(x.shape) if i not in axes]
     lanes = manipulation.moveaxis(x, axes, range(-len(axes), 0))
     lanes = lanes.reshape(*kept, prod(x.shape[i] for i in axes))
     if not lanes.shape[-1]:
         if op in ("quantile", "percentile"):
-            raise OutOfRangeError(f"{op}: an empty axis of shape {x.shape} has no quantiles")
+            raise OutOfRangeError(f"an empty axis of shape {x.shape} has no quantiles")
         lanes = creation.full((*kept, 1), nan, as_floating(x).dtype, device=x.device)
     ranked = sorting.sort(lanes)
 
@@ -143,7 +141,7 @@ def _shares(op: str, q: Any, x: Tensor) -> tuple[Tensor, DType]:
     with hooks.observer.paused():
         values = np.asarray(q)
     if values.dtype.kind not in "biuf" or not ((values >= 0) & (values <= whole)).all():
-        raise ArgumentError(f"{op}: q must be from 0 to {whole}, not {quote(values)}")
+        raise ArgumentError(f"q must be from 0 to {whole}, not {quote(values)}")
     shares = creation.asarray(q, narrowed(FLOAT64, x.device.dtypes), device=x.device) / whole
     return shares, values.dtype if whole == 1 else floating_or_double(values.dtype)
 
@@ -180,7 +178,7 @@ def cov(
     """
     given = recorder.as_tensors(*[m] if y is None else [m, y])
     if any(x.ndim > 2 for x in given):
-        raise ShapeError("cov: the data must have at most two axes")
+        raise ShapeError("the data must have at most two axes")
     dtype = narrowed(promote([FLOAT64, *[x.dtype for x in given]]), given[0].device.dtypes)
     data = joining.vstack([x if rowvar else x.T for x in given], dtype=dtype)
     lost = int(not bias) if ddof is None else ddof
@@ -191,7 +189,7 @@ def cov(
         counts = _observation_weights("fweights", fweights, data)
         trust = _observation_weights("aweights", aweights, data)
         weights = counts * trust
-        centred = data - _weighted_mean("cov", data, weights, 1, keepdims=True)[0]
+        centred = data - _weighted_mean(data, weights, 1, keepdims=True)[0]
         weighted, freedom = (
             centred * weights,
             weights.sum() - lost * (weights @ trust) / weights.sum(),
@@ -205,13 +203,13 @@ def _observation_weights(name: str, given: Operand | None, data: Tensor) -> Tens
         return ones
     w = recorder.as_tensor(given, beside=data)
     if w.shape != ones.shape:
-        raise ShapeError(f"cov: {name} of shape {w.shape} do not suit {len(ones)} observations")
+        raise ShapeError(f"{name} of shape {w.shape} do not suit {len(ones)} observations")
     if w.dtype.kind == "c":
-        raise DTypeError(f"cov: {name} must be real, not {w.dtype}")
+        raise DTypeError(f"{name} must be real, not {w.dtype}")
     values = values_of(given, w)
-    w = provided(~(values < 0), w, ArgumentError(f"cov: {name} must not be negative"))
+    w = provided(~(values < 0), w, ArgumentError(f"{name} must not be negative"))
     if name == "fweights" and kind(w.dtype) == "f":
-        w = provided(values == values.round(), w, ArgumentError("cov: fweights must be whole"))
+        w = provided(values == values.round(), w, ArgumentError("fweights must be whole"))
     return ones * w
 
 

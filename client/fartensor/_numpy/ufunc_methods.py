@@ -1,13 +1,13 @@
 """`add.at`, `maximum.accumulate` and the other methods that NumPy's ufuncs have."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fartensor._core import recorder
 from fartensor._core.tensor import Axis, Operand, Tensor
+from fartensor._link.sites import known_as
 from fartensor._numpy import cumulative, elementwise, formulas, reductions, selection
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops.selection import COMBINERS
@@ -27,14 +27,22 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 def attach() -> None:
     for name, function in vars(elementwise).items():
         if getattr(getattr(np, name, None), "nin", None) == 2:
-            function.outer = partial(_outer, function)
+            _give(name, "outer", _outer, function)
     for name, reduction in _REDUCTIONS.items():
-        getattr(elementwise, name).reduce = partial(_reduce, reduction)
+        _give(name, "reduce", _reduce, reduction)
     for scan, name in SCANS.items():
-        getattr(elementwise, name).accumulate = partial(_accumulate, scan)
+        _give(name, "accumulate", _accumulate, scan)
     for name in COMBINERS:
-        getattr(elementwise, name).at = partial(selection.combine_at, name)
-    vars(elementwise.subtract)["at"] = _subtract_at
+        _give(name, "at", selection.combine_at, name)
+    _give("subtract", "at", _subtract_at)
+
+
+def _give(ufunc: str, method: str, implementation: Callable[..., Any], *first: object) -> None:
+    @known_as(f"{ufunc}.{method}")
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return implementation(*first, *args, **kwargs)
+
+    setattr(getattr(elementwise, ufunc), method, call)
 
 
 def _outer(function: Callable[..., Tensor], a: Operand, b: Operand, /, **options: Any) -> Tensor:
@@ -53,11 +61,11 @@ def _accumulate(
 ) -> Tensor:
     x = recorder.as_tensor(x)
     if not x.ndim or (axis is None and x.ndim > 1):
-        raise ArgumentError(f"accumulate: give one axis of shape {x.shape}")
+        raise ArgumentError(f"give one axis of shape {x.shape}")
     return cumulative.scan(scan, x, axis, dtype, out)
 
 
 def _subtract_at(x: Tensor, key: Any, values: Operand, /) -> None:
-    selection.check_combinable("subtract.at", x, values)
+    selection.check_combinable(x, values)
     # They are converted first, since the negative of an unsigned one wraps in its own dtype.
     selection.combine_at("add", x, key, -recorder.as_tensor(values, beside=x).astype(x.dtype))

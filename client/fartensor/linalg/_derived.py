@@ -33,7 +33,7 @@ def outer(x1: Operand, x2: Operand, /) -> Tensor:
     """The outer product of two vectors."""
     a, b = recorder.as_tensors(x1, x2)
     if (a.ndim, b.ndim) != (1, 1):
-        raise ShapeError(f"linalg.outer: shapes {a.shape} and {b.shape} are not those of vectors")
+        raise ShapeError(f"shapes {a.shape} and {b.shape} are not those of vectors")
     return linear_algebra.outer(a, b)
 
 
@@ -43,7 +43,7 @@ def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
     ranks = [x.ndim for x in tensors]
     if len(ranks) < 2 or (len(ranks) > 2 and not ({*ranks} <= {1, 2} and 1 not in ranks[1:-1])):
         raise MatrixShapeError(
-            "linalg.multi_dot: takes two or more matrices, of which the first and the last may be "
+            "takes two or more matrices, of which the first and the last may be "
             f"vectors, not shapes {[x.shape for x in tensors]}"
         )
     return reduce(linear_algebra.dot, tensors)
@@ -51,8 +51,8 @@ def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
 
 def matrix_power(x: Operand, n: int, /) -> Tensor:
     """Square matrices to an integer power. For a negative one, it waits as `inv` does."""
-    x = _square("linalg.matrix_power", x)
-    (n,) = dimensions.integers("linalg.matrix_power", "n", n)
+    x = _square(x)
+    (n,) = dimensions.integers("n", n)
     if n < 0:
         return matrix_power(inv(x), -n)
     if n == 0:
@@ -76,11 +76,11 @@ def matrix_rank(
     With `hermitian`, only the lower triangle is read.
     """
     if tol is not None and rtol is not None:
-        raise ArgumentError("linalg.matrix_rank: give tol or rtol, not both")
+        raise ArgumentError("give tol or rtol, not both")
     x = recorder.as_tensor(x)
     if x.ndim < 2:
         return x.any().astype(precision.index_dtype(x))
-    values = svdvals(_mirrored("linalg.matrix_rank", x) if hermitian else x)
+    values = svdvals(_mirrored(x) if hermitian else x)
     if tol is not None:
         return (values > recorder.as_tensor(tol, beside=x)[..., None]).sum(-1)
     return _significant(values, _rounding(x) if rtol is None else rtol).sum(-1)
@@ -100,9 +100,9 @@ def pinv(
     dtype's rounding errors. With `hermitian`, only the lower triangle is read.
     """
     if rcond is not None and rtol is not ...:
-        raise ArgumentError("linalg.pinv: give rcond or rtol, not both")
+        raise ArgumentError("give rcond or rtol, not both")
     x = precision.as_floating(x)
-    wide = _in_double(_mirrored("linalg.pinv", x) if hermitian else x)
+    wide = _in_double(_mirrored(x) if hermitian else x)
     if rcond is None and rtol is ...:
         # Without double precision, so low a cut-off would let the SVD's own errors through.
         rcond = _PINV_CUTOFF if real_part(wide.dtype) == FLOAT64 else _rounding(wide)
@@ -123,7 +123,7 @@ def lstsq(
     """
     a, b = recorder.as_tensors(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
-        raise MatrixShapeError(f"linalg.lstsq: shapes {a.shape} and {b.shape} are not a system")
+        raise MatrixShapeError(f"shapes {a.shape} and {b.shape} are not a system")
     dtype = datatypes.result_type(*[precision.as_floating(x[:0]) for x in (a, b)])
     a, sides = _in_double(a.astype(dtype, copy=False)), b if b.ndim == 2 else b[:, None]
     u, values, vh = svd(a, full_matrices=False)
@@ -144,16 +144,16 @@ def lstsq(
     return (x if b.ndim == 2 else x[:, 0]).astype(dtype, copy=False), residuals, rank, values
 
 
-def _square(op: str, given: Operand) -> Tensor:
+def _square(given: Operand) -> Tensor:
     x = recorder.as_tensor(given)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise MatrixShapeError(f"{op}: shape {x.shape} is not that of square matrices")
+        raise MatrixShapeError(f"shape {x.shape} is not that of square matrices")
     return x
 
 
-def _mirrored(op: str, x: Tensor) -> Tensor:
+def _mirrored(x: Tensor) -> Tensor:
     """The Hermitian matrices that have the lower triangles of `x`."""
-    below = creation.tril(_square(op, x), -1)
+    below = creation.tril(_square(x), -1)
     return below + adjoint(below) + creation.triu(creation.tril(x.real))
 
 

@@ -21,7 +21,7 @@ def vector_norm(
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over axes. Order 0 counts, and an infinite one chooses."""
     if isinstance(ord, str):
-        raise ArgumentError(f"linalg.norm: a vector has no norm of order {quote(ord)}")
+        raise ArgumentError(f"a vector has no norm of order {quote(ord)}")
     x = precision.as_floating(x)
     wide = x.astype(widened(x.dtype), copy=False)
     learned = hooks.observer.follows(ord)  # A shortcut would leave it out of the result.
@@ -51,11 +51,11 @@ def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") ->
     """A norm of matrices: "fro", "nuc", or of order 1, 2 or inf, or the negative of one."""
     x = precision.as_floating(x)
     if x.ndim < 2:
-        raise MatrixShapeError(f"linalg.matrix_norm: shape {x.shape} is not that of matrices")
+        raise MatrixShapeError(f"shape {x.shape} is not that of matrices")
     if ord == "fro":
         return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
     if ord not in ("nuc", 1, -1, 2, -2, inf, -inf):
-        raise ArgumentError(f"linalg.norm: a matrix has no norm of order {quote(ord)}")
+        raise ArgumentError(f"a matrix has no norm of order {quote(ord)}")
     sizes = svdvals(x) if ord in ("nuc", 2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
     norms = vector_norm(sizes, axis=-1, ord=1 if ord == "nuc" else ord * inf)
     return norms[..., None, None] if keepdims else norms
@@ -66,11 +66,11 @@ def norm(
 ) -> Tensor:
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
     x = recorder.as_tensor(x)
-    axes = dimensions.axes_of("linalg.norm", axis, x.ndim)
+    axes = dimensions.axes_of(axis, x.ndim)
     if ord is None or len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)  # type: ignore[arg-type]
     if len(axes) != 2:
-        raise ArgumentError(f"linalg.norm: a norm of order {ord} is over one or two axes")
+        raise ArgumentError(f"a norm of order {ord} is over one or two axes")
     norms = matrix_norm(manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
     return norms.reshape(dimensions.collapsed(x.shape, axes)) if keepdims else norms
 
@@ -79,7 +79,7 @@ def cond(x: Operand, /, p: Order | None = None) -> Tensor:
     """The condition number, by default in the 2-norm. That of a singular matrix is infinite."""
     x = precision.as_floating(x)
     if 0 in x.shape[-2:]:
-        raise MatrixShapeError(f"linalg.cond: matrices of shape {x.shape} have no elements")
+        raise MatrixShapeError(f"matrices of shape {x.shape} have no elements")
     if p is None or p in (2, -2):
         values = svdvals(x)
         ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from fartensor import _numpy as xp
 from fartensor._core import recorder
 from fartensor._core.tensor import Operand, Tensor
+from fartensor._link.sites import known_as
 from fartensor._numpy.creation import DeviceLike
 from fartensor.nn import functional as F
 from fartensor.nn._layers import Linear
@@ -18,8 +19,6 @@ from fartensor.nn.functional._attention import attend, checked_mask
 from fartensor.nn.functional._layers import check_probability
 from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, ShapeError
-
-_NAME = "MultiheadAttention"
 
 
 class MultiheadAttention(Module):
@@ -44,8 +43,8 @@ class MultiheadAttention(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:
-            raise ArgumentError(f"{_NAME}: {num_heads} heads cannot share embed_dim={embed_dim}")
-        check_probability(_NAME, dropout)
+            raise ArgumentError(f"{num_heads} heads cannot share embed_dim={embed_dim}")
+        check_probability(dropout)
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = (embed_dim if n is None else n for n in (kdim, vdim))
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
@@ -69,6 +68,7 @@ class MultiheadAttention(Module):
         if self.out_proj.bias is not None:
             self.out_proj.bias.detach().zero_()
 
+    @known_as("MultiheadAttention")
     def forward(
         self,
         query: Operand,
@@ -118,7 +118,7 @@ class MultiheadAttention(Module):
                 return [q, k, v]
         shapes = ", ".join(str(x.shape) for x in given)
         raise ShapeError(
-            f"{_NAME}: shapes {shapes} are not those of queries, keys and values of one batch "
+            f"shapes {shapes} are not those of queries, keys and values of one batch "
             f"(batch_first is {self.batch_first})"
         )
 
@@ -136,9 +136,9 @@ class MultiheadAttention(Module):
         batch, queries, _ = q.shape
 
         def additive(name: str, given: Operand, *shapes: tuple[int, ...]) -> Tensor:
-            x = checked_mask(_NAME, given, q)
+            x = checked_mask(given, q)
             if x.shape not in shapes:
-                raise ShapeError(f"{_NAME}: {name} has shape {x.shape}, not {shapes[0]}")
+                raise ShapeError(f"{name} has shape {x.shape}, not {shapes[0]}")
             return (xp.where(x, -inf, 0) if x.dtype == bool else x).astype(
                 widened(q.dtype), copy=False
             )

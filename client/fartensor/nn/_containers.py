@@ -69,7 +69,7 @@ class Sequential(_Ordered):
         for name, module in given[0].items() if named else enumerate(given):
             if not isinstance(module, Module):
                 raise ArgumentError(
-                    f"Sequential: {quote(module)} is not a module; give each one as an argument, "
+                    f"{quote(module)} is not a module; give each one as an argument, "
                     "as in Sequential(Linear(2, 2), ReLU()) or Sequential(*layers)"
                 )
             self.add_module(str(name), module)

@@ -90,7 +90,7 @@ class LayerNorm(Module):
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        shape = dimensions.integers("LayerNorm", "normalized_shape", normalized_shape)
+        shape = dimensions.integers("normalized_shape", normalized_shape)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
         self.weight = blank(shape, device, dtype) if elementwise_affine else None
         self.bias = blank(shape, device, dtype) if elementwise_affine and bias else None
@@ -114,7 +114,7 @@ class Dropout(Module):
     """In training, zeroes each element with probability `p`, and scales up the rest."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        check_probability("Dropout", p)
+        check_probability(p)
         self.p, self.inplace = p, inplace
 
     def forward(self, input: Operand) -> Tensor:
@@ -132,11 +132,9 @@ class Flatten(Module):
 
     def forward(self, input: Operand) -> Tensor:
         x = recorder.as_tensor(input)
-        first, last = (
-            dimensions.axis_of("Flatten", at, x.ndim) for at in (self.start_dim, self.end_dim)
-        )
+        first, last = (dimensions.axis_of(at, x.ndim) for at in (self.start_dim, self.end_dim))
         if first > last:
-            raise ArgumentError(f"Flatten: axis {first} of shape {x.shape} is after axis {last}")
+            raise ArgumentError(f"axis {first} of shape {x.shape} is after axis {last}")
         return x.reshape(*x.shape[:first], prod(x.shape[first : last + 1]), *x.shape[last + 1 :])
 
     def extra_repr(self) -> str:

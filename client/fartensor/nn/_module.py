@@ -155,7 +155,7 @@ class Module:
         """
         if not isinstance(state_dict, Mapping):
             raise ArgumentError(
-                f"load_state_dict: takes names and tensors, not a {type(state_dict).__name__}; "
+                f"takes names and tensors, not a {type(state_dict).__name__}; "
                 "give a module's state_dict(), or a file's fartensor.load(path)"
             )
         targets = self.state_dict()
@@ -176,9 +176,7 @@ class Module:
                 if names
             ]
         if faults:
-            raise _StateError(
-                f"load_state_dict: this does not fit {type(self).__name__}: {'; '.join(faults)}"
-            )
+            raise _StateError(f"this does not fit {type(self).__name__}: {'; '.join(faults)}")
         with no_grad():
             for name, x in given.items():
                 targets[name].copy_(x)
@@ -194,7 +192,7 @@ class Module:
             place, dtype = None, place
         wanted = None if dtype is None else as_dtype(dtype)
         if wanted is not None and kind(wanted) != "f":
-            raise DTypeError(f"to: a module's dtype must be a real float, not {wanted}")
+            raise DTypeError(f"a module's dtype must be a real float, not {wanted}")
         with no_grad():
             for x in (*self.parameters(), *self.buffers()):
                 if wanted is not None and kind(x.dtype) == "f" and x.dtype != wanted:

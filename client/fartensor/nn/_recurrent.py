@@ -44,14 +44,14 @@ class _Cell(Module):
         return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
 
     def _state(self, input: Operand, given: Operand | None) -> Tensor:
-        name, shape, weight = type(self).__name__, xp.shape(input), self.weight_hh
+        shape, weight = xp.shape(input), self.weight_hh
         if len(shape) not in (1, 2):
-            raise ShapeError(f"{name}: shape {shape} is not that of one step; loop over the steps")
+            raise ShapeError(f"shape {shape} is not that of one step; loop over the steps")
         wanted = (*shape[:-1], self.hidden_size)
         if given is None:
             return xp.zeros_like(weight, shape=wanted)
         if xp.shape(given) != wanted:
-            raise ShapeError(f"{name}: the state has shape {xp.shape(given)}, not {wanted}")
+            raise ShapeError(f"the state has shape {xp.shape(given)}, not {wanted}")
         return recorder.as_tensor(given, beside=weight)
 
     def _projections(self, input: Operand, h: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,9 +74,7 @@ class RNNCell(_Cell):
         dtype: DTypeLike | None = None,
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
-            raise ArgumentError(
-                f"RNNCell: nonlinearity must be 'tanh' or 'relu', not {quote(nonlinearity)}"
-            )
+            raise ArgumentError(f"nonlinearity must be 'tanh' or 'relu', not {quote(nonlinearity)}")
         super().__init__(input_size, hidden_size, bias, device, dtype)
         self.nonlinearity = nonlinearity
 
@@ -111,7 +109,7 @@ class LSTMCell(_Cell):
         self, input: Operand, hx: tuple[Operand, Operand] | None = None
     ) -> tuple[Tensor, Tensor]:
         if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
-            raise ArgumentError(f"LSTMCell: the state is a pair (h, c), not a {type(hx).__name__}")
+            raise ArgumentError(f"the state is a pair (h, c), not a {type(hx).__name__}")
         h, c = (self._state(input, part) for part in hx or (None, None))
         admit, keep, new, show = xp.split(xp.add(*self._projections(input, h)), 4, -1)
         c = F.sigmoid(keep) * c + F.sigmoid(admit) * xp.tanh(new)

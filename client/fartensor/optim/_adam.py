@@ -46,9 +46,7 @@ class Adam(Optimizer):
     def _check(self, group: Group) -> None:
         self._check_not_negative(group, "lr", "eps", "weight_decay")
         if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ArgumentError(
-                f"{self._name}: betas must be two numbers from 0 up to 1, not {group['betas']}"
-            )
+            raise ArgumentError(f"betas must be two numbers from 0 up to 1, not {group['betas']}")
 
     def _start(self, x: Tensor, state: State, group: Group) -> None:
         if not state:

@@ -61,12 +61,12 @@ class Optimizer:
         self._states: dict[int, tuple[Tensor, State]] = {}  # By `id`: tensors cannot be hashed.
         self._steps = Steps()
         if isinstance(params, Tensor):
-            raise ArgumentError(f"{self._name}: give a list of tensors, not one tensor")
+            raise ArgumentError("give a list of tensors, not one tensor")
         if isinstance(params, Module):
-            raise ArgumentError(f"{self._name}: give the module's parameters(), not the module")
+            raise ArgumentError("give the module's parameters(), not the module")
         given: list[Any] = list(params)
         if not given:
-            raise ArgumentError(f"{self._name}: there are no parameters to optimise")
+            raise ArgumentError("there are no parameters to optimise")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -85,14 +85,14 @@ class Optimizer:
         known = {id(x) for x in self._parameters()}
         for x in tensors:
             if not isinstance(x, Tensor):
-                raise ArgumentError(f"{self._name}: cannot optimise a {type(x).__name__}")
+                raise ArgumentError(f"cannot optimise a {type(x).__name__}")
             if x.requires_grad and not is_leaf(x):
                 raise ArgumentError(
-                    f"{self._name}: a tensor of shape {x.shape} was computed from others, so it "
+                    f"a tensor of shape {x.shape} was computed from others, so it "
                     "gets no grad; optimise those, or its detach().requires_grad_()"
                 )
             if id(x) in known:
-                raise ArgumentError(f"{self._name}: a tensor of shape {x.shape} is given twice")
+                raise ArgumentError(f"a tensor of shape {x.shape} is given twice")
             known.add(id(x))
         group = {**self.defaults, **param_group, "params": tensors}
         self._check(group)
@@ -148,19 +148,16 @@ class Optimizer:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a `state_dict`, or one of PyTorch. If it does not fit, nothing changes."""
         if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= set(state_dict):
-            raise ArgumentError('load_state_dict: an optimiser takes "state" and "param_groups"')
+            raise ArgumentError('an optimiser takes "state" and "param_groups"')
         for state in state_dict["state"].values():
             if state and (lacking := self._state_names - set(state)):
                 raise ArgumentError(
-                    f"load_state_dict: this is no state of {self._name}: it lacks "
-                    f"{', '.join(sorted(lacking))}"
+                    f"this is no state of {self._name}: it lacks {', '.join(sorted(lacking))}"
                 )
         saved = state_dict["param_groups"]
         sizes = [[len(group["params"]) for group in side] for side in (saved, self.param_groups)]
         if sizes[0] != sizes[1]:
-            raise ArgumentError(
-                f"load_state_dict: groups of {sizes[0]} parameters do not suit groups of {sizes[1]}"
-            )
+            raise ArgumentError(f"groups of {sizes[0]} parameters do not suit groups of {sizes[1]}")
         groups = [
             {**self.defaults, **theirs, "params": ours["params"]}
             for theirs, ours in zip(saved, self.param_groups, strict=True)
@@ -209,7 +206,7 @@ class Optimizer:
     def _check_not_negative(self, group: Group, *names: str) -> None:
         for name in names:
             if not group[name] >= 0:
-                raise ArgumentError(f"{self._name}: {name} must be at least 0, not {group[name]}")
+                raise ArgumentError(f"{name} must be at least 0, not {group[name]}")
 
     def _check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
@@ -235,8 +232,7 @@ def _loaded(x: Tensor, given: Mapping[str, Any]) -> State:
         elif value is not None:
             if xp.shape(value) != x.shape:
                 raise ShapeError(
-                    f"load_state_dict: {name} has shape {xp.shape(value)}, but its parameter "
-                    f"has {x.shape}"
+                    f"{name} has shape {xp.shape(value)}, but its parameter has {x.shape}"
                 )
             state[name] = xp.zeros_like(x).copy_(value)
     return state

@@ -38,7 +38,7 @@ class SGD(Optimizer):
     def _check(self, group: Group) -> None:
         self._check_not_negative(group, "lr", "momentum", "weight_decay")
         if group["nesterov"] and (group["dampening"] or not group["momentum"]):
-            raise ArgumentError("SGD: nesterov=True needs momentum, and no dampening")
+            raise ArgumentError("nesterov=True needs momentum, and no dampening")
 
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
         if decay := float(group["weight_decay"]):

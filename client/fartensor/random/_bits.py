@@ -73,7 +73,7 @@ class BitGenerator:
         if not isinstance(x, Tensor):
             x = np.asarray(x)
         elif x.device is not self.device:
-            raise recorder.mixed("random", self.device, x.device)
+            raise recorder.mixed(self.device, x.device)
         if domain is None:
             return x  # type: ignore[no-any-return]
         dtype = DOMAINS[domain].dtype
@@ -112,21 +112,19 @@ def or_number(result: Tensor, size: object) -> Drawn:
 
 
 @contextmanager
-def naming(function: str) -> Iterator[None]:
-    """Begin errors with the function that the user called, and make NumPy's refusals ours."""
+def refusals() -> Iterator[None]:
+    """Make NumPy's refusals of arguments ours."""
     try:
         yield
-    except Error as error:
-        if not str(error).startswith("random."):
-            raise type(error)(f"random.{function}: {str(error).removeprefix('random: ')}") from None
+    except Error:
         raise
     except (TypeError, ValueError, OverflowError, struct.error) as error:
-        raise ArgumentError(f"random.{function}: {error}") from None
+        raise ArgumentError(error) from None
 
 
 def checked_state(state: Any, *, legacy: bool) -> dict[str, Any]:
     """A state in any form that NumPy takes, as a dictionary."""
-    with naming("set_state"):
+    with refusals():
         if legacy:
             old = np.random.RandomState(0)
             old.set_state(state)

@@ -9,7 +9,7 @@ import numpy as np
 from fartensor._core.prepare import plain
 from fartensor._core.session import Device
 from fartensor._core.tensor import Operand, Tensor
-from fartensor.random._bits import BitGenerator, Drawn, Parameter, Size, naming, or_number
+from fartensor.random._bits import BitGenerator, Drawn, Parameter, Size, or_number, refusals
 from fartensor_protos.errors import ScalarOverflowError
 from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, drawn_shape
 
@@ -29,7 +29,7 @@ class Distributions(ABC):
     def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None) -> Drawn:
         """Uniform numbers from `low` up to `high`."""
         bits = self._bits
-        with naming("uniform"), np.errstate(all="ignore"):
+        with refusals(), np.errstate(all="ignore"):
             start, end = bits.parameter(low, "real"), bits.parameter(high, "real")
             if isinstance(start, Tensor) or isinstance(end, Tensor):
                 span = bits.operand(end) - bits.operand(start)
@@ -40,30 +40,30 @@ class Distributions(ABC):
 
     def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Normal numbers with mean `loc` and standard deviation `scale`."""
-        with naming("normal"):
+        with refusals():
             return _scaled(self._bits, "standard_normal", size, scale, "scale", loc)
 
     def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Numbers whose distance from `loc` is exponential with mean `scale`."""
-        with naming("laplace"):
+        with refusals():
             return _scaled(self._bits, "laplace", size, scale, "scale", loc)
 
     def exponential(self, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Exponential numbers with mean `scale`."""
-        with naming("exponential"):
+        with refusals():
             return _scaled(self._bits, "standard_exponential", size, scale, "scale")
 
     def gamma(self, shape: Operand, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Gamma numbers, whose mean is `shape * scale`."""
         bits = self._bits
-        with naming("gamma"):
+        with refusals():
             given = (bits.parameter(shape, "shape"),)
             return _scaled(bits, "standard_gamma", size, scale, "scale", parameters=given)
 
     def chisquare(self, df: Operand, size: Size = None) -> Drawn:
         """Chi-square numbers with `df` degrees of freedom."""
         bits = self._bits
-        with naming("chisquare"):
+        with refusals():
             degrees = bits.parameter(df, "df")
             bits.require(degrees, "df")
             given = (bits.parameter(degrees / 2),)
@@ -96,7 +96,7 @@ class Distributions(ABC):
     def multinomial(self, n: Operand, pvals: Operand, size: Size = None) -> Tensor:
         """How often each outcome occurs in `n` trials. The last takes what `pvals` leave."""
         bits = self._bits
-        with naming("multinomial"):
+        with refusals():
             trials, chances = bits.parameter(n, "n"), bits.parameter(pvals, "p")
             if chances.ndim:
                 bits.require(chances[..., :-1].sum(-1) <= 1 + 1e-12, "partial total")
@@ -105,13 +105,13 @@ class Distributions(ABC):
     def dirichlet(self, alpha: Operand, size: Size = None) -> Tensor:
         """Vectors that sum to 1, whose mean is proportional to `alpha`."""
         bits = self._bits
-        with naming("dirichlet"):
+        with refusals():
             given = bits.parameter(alpha, "legacy alpha" if bits.legacy else "alpha")
             return bits.draw("dirichlet", given, size=size)
 
     def _draw(self, name: str, *given: Operand, **params: object) -> Drawn:
         bits, domains = self._bits, DISTRIBUTIONS[f"random.{name}"].parameters
-        with naming(name):
+        with refusals():
             result = bits.draw(name, *map(bits.parameter, given, domains), **params)
             return or_number(result, params["size"])
 

@@ -12,7 +12,7 @@ from fartensor._core.prepare import plain
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy.creation import DeviceLike
 from fartensor.random import _integers, _multivariate, _picking
-from fartensor.random._bits import BitGenerator, Drawn, Size, move_on, naming, seed_of
+from fartensor.random._bits import BitGenerator, Drawn, Size, move_on, refusals, seed_of
 from fartensor.random._distributions import Distributions
 from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import DeviceError, DTypeError, ShapeError, UnsupportedError
@@ -29,7 +29,7 @@ class Generator(Distributions):
     def __init__(self, bit_generator: np.random.BitGenerator, *, device: DeviceLike = None) -> None:
         if not isinstance(bit_generator, np.random.PCG64):
             kind = type(bit_generator).__name__
-            raise UnsupportedError(f"random.Generator: takes a PCG64, not a {kind}")
+            raise UnsupportedError(f"takes a PCG64, not a {kind}")
         self.bit_generator = BitGenerator(bit_generator.state, connections.resolve_device(device))
         """Its `state` can be read and set."""
         self._seeds: Any = bit_generator.seed_seq
@@ -44,7 +44,7 @@ class Generator(Distributions):
 
     def spawn(self, n_children: int) -> list[Generator]:
         """Independent generators on the same device."""
-        with naming("spawn"):
+        with refusals():
             return [default_rng(x, device=self.device) for x in self._seeds.spawn(n_children)]
 
     def random(
@@ -88,7 +88,7 @@ class Generator(Distributions):
         endpoint: bool = False,
     ) -> Tensor:
         """Integers from `low` up to `high`, or from 0 up to `low`; `endpoint` includes the end."""
-        with naming("integers"):
+        with refusals():
             return _integers.integers(self._bits, low, high, size, dtype, endpoint)
 
     def multivariate_normal(
@@ -102,7 +102,7 @@ class Generator(Distributions):
         method: Literal["svd", "eigh", "cholesky"] = "svd",
     ) -> Tensor:
         """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
-        with naming("multivariate_normal"):
+        with refusals():
             return _multivariate.multivariate_normal(
                 self._bits, mean, cov, size, check_valid, tol, method
             )
@@ -117,17 +117,17 @@ class Generator(Distributions):
         shuffle: bool = True,
     ) -> Any:
         """Elements of `a` along an axis, or integers below `a`, with the probabilities `p`."""
-        with naming("choice"):
+        with refusals():
             return _picking.choice(self._bits, a, size, replace, p, axis, shuffle)
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
         """A copy of `x`, or the integers below `x`, in a random order along an axis."""
-        with naming("permutation"):
+        with refusals():
             return _picking.permutation(self._bits, x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Reorder a tensor in place along an axis. For a list or an array, it waits."""
-        with naming("shuffle"):
+        with refusals():
             _picking.shuffle(self._bits, x, axis)
 
     def _standard(
@@ -141,7 +141,7 @@ class Generator(Distributions):
     ) -> Drawn:
         if out is None:
             return self._draw(name, *given, size=size, dtype=dtype, **params)
-        with naming(name):
+        with refusals():
             wanted = self._bits.real if dtype is None else as_dtype(dtype)
             if not isinstance(out, Tensor) or out.dtype != wanted:
                 raise DTypeError(f"out must be a tensor of {wanted}")
@@ -163,8 +163,8 @@ def default_rng(seed: Any = None, *, device: DeviceLike = None) -> Generator:
             device is not None
             and connections.resolve_device(device, seed.device.session) != seed.device
         ):
-            raise DeviceError(f"random.default_rng: the generator stays on {seed.device}")
+            raise DeviceError(f"the generator stays on {seed.device}")
         return seed
-    with naming("default_rng"):
+    with refusals():
         bit_generator = np.random.default_rng(seed_of(seed)).bit_generator
     return Generator(bit_generator, device=device)

@@ -17,8 +17,8 @@ from fartensor.random._bits import (
     Size,
     checked_state,
     move_on,
-    naming,
     or_number,
+    refusals,
     seed_of,
 )
 from fartensor.random._distributions import Distributions
@@ -86,7 +86,7 @@ class RandomState(Distributions):
         dtype: DTypeLike | None = None,
     ) -> Drawn:
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
-        with naming("randint"):
+        with refusals():
             drawn = _integers.integers(self._bits, low, high, size, dtype)
             return or_number(drawn, size) if dtype in (None, int) else drawn
 
@@ -99,7 +99,7 @@ class RandomState(Distributions):
         tol: float = 1e-8,
     ) -> Tensor:
         """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
-        with naming("multivariate_normal"):
+        with refusals():
             return _multivariate.multivariate_normal(
                 self._bits, mean, cov, size, check_valid, tol, "svd"
             )
@@ -108,24 +108,24 @@ class RandomState(Distributions):
         self, a: Any, size: Size = None, replace: bool = True, p: Operand | None = None
     ) -> Any:
         """Elements of the vector `a`, or integers below `a`, with the probabilities `p`."""
-        with naming("choice"):
+        with refusals():
             return _picking.choice(self._bits, a, size, replace, p, axis=0, shuffle=True)
 
     def permutation(self, x: Any) -> Any:
         """A copy of `x`, or the integers below `x`, in a random order along the first axis."""
-        with naming("permutation"):
+        with refusals():
             return _picking.permutation(self._bits, x, 0)
 
     def shuffle(self, x: Any) -> None:
         """Reorder a tensor in place along its first axis. For a list or an array, it waits."""
-        with naming("shuffle"):
+        with refusals():
             _picking.shuffle(self._bits, x, 0)
 
 
 def _seeded(seed: Any) -> dict[str, Any]:
     if isinstance(seed, np.random.BitGenerator) and not isinstance(seed, np.random.MT19937):
-        raise UnsupportedError(f"random.seed: takes an MT19937, not a {type(seed).__name__}")
-    with naming("seed"):
+        raise UnsupportedError(f"takes an MT19937, not a {type(seed).__name__}")
+    with refusals():
         state = dict(np.random.RandomState(seed_of(seed)).get_state(legacy=False))
     if isinstance(seed, np.random.MT19937):
         move_on(seed)

@@ -30,7 +30,7 @@ def multivariate_normal(
     try:
         factor, valid = _factorised(cov, method, tol, bits.legacy)
     except np.linalg.LinAlgError as error:
-        raise LinAlgError(str(error)) from None
+        raise LinAlgError(error) from None
     if check_valid == "raise":
         bits.require(valid, "covariance")
     elif check_valid == "warn" and not valid:

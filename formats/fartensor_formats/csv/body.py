@@ -149,7 +149,7 @@ class Body:
                 )
             except NotANumberError as error:
                 ways = self._ways_past(error.cell, batch[0])
-                raise refusal(FormatError(str(error)), *ways, remedy="correct it") from None
+                raise refusal(FormatError(error), *ways, remedy="correct it") from None
 
     def _ways_past(self, cell: Cell, first: Record) -> Iterator[Way]:
         layout, is_label = self._layout, cell.column - 1 in self._layout.labels

@@ -57,7 +57,7 @@ def _explain(error: Error, excerpt: Excerpt, options: Options, spell: Spell, roo
     data, is_whole = excerpt.finish()
     numbered = survey.lines_with_digits(decode(data, options.encoding), options)
     if survey.are_lists(numbered):
-        error.args = (f"{error}; it looks like JSON among other text, so keep only the JSON",)
+        error.reason += "; it looks like JSON among other text, so keep only the JSON"
         return
     start = None if excerpt.has_gap else survey.start_of_table(numbered, options)
     ways = [start.way] if start else []
@@ -70,7 +70,7 @@ def _explain(error: Error, excerpt: Excerpt, options: Options, spell: Spell, roo
             raise FormatError("it has no rows of numbers")
 
     if advise(error, attempt, spell, ways) and not is_whole:
-        error.args = (f"{error} (tried on part of the file)",)
+        error.reason += " (tried on part of the file)"
 
 
 def _read(source: Iterable[bytes], options: Options, room: int) -> Table:

@@ -45,7 +45,7 @@ def selected_shape(x: Spec, indices: Sequence[Spec], axis: int) -> Shape:
     try:
         chosen = arguments.broadcast(*[index.shape for index in indices])
     except ShapeError as error:
-        raise OutOfRangeError(f"the indices' {error}") from None
+        raise OutOfRangeError(f"the indices' {error.reason}") from None
     if 0 in x.shape[axis:end] and 0 not in chosen:
         raise OutOfRangeError(f"an empty axis of shape {x.shape} has no element to select")
     return x.shape[:axis] + chosen + x.shape[end:]

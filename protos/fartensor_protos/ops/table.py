@@ -15,14 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 from fartensor_protos import limits
 from fartensor_protos.commands import Call, Params
 from fartensor_protos.dtypes import BOOL, DTYPES, DType, check_can_hold, narrowed
-from fartensor_protos.errors import (
-    ArgumentError,
-    Error,
-    LimitError,
-    ShapeError,
-    UnsupportedError,
-    quote,
-)
+from fartensor_protos.errors import ArgumentError, LimitError, ShapeError, UnsupportedError, quote
 from fartensor_protos.ops.arguments import broadcasts_to
 from fartensor_protos.spec import Layout, Shape, Spec, repeats_elements
 
@@ -128,7 +121,7 @@ def bind(
     """
     updated = (target,) if target is not None and op.kind is Kind.UPDATE else ()
     if op.kind is Kind.UPDATE and not updated:
-        raise ArgumentError(f"{op.name}: needs a tensor to write into")
+        raise ArgumentError("needs a tensor to write into")
     inferred: Inferred = _run_rule(op, updated + operands, params)
     if len(offered) < len(_ALL_DTYPES):
         inferred = _narrow(inferred, operands, offered, dict(params).get("dtype") is not None)
@@ -138,7 +131,7 @@ def bind(
     )
     outputs = inferred.outputs
     for output in outputs:
-        _check_limits(op, output)
+        _check_limits(output)
     result = (outputs or updated)[0].dtype
     if target is not None and not updated:
         _check_target(op, outputs[0], target)
@@ -146,28 +139,24 @@ def bind(
     return Bound(op, inputs, updated + outputs, loop, result, inferred.params, inferred.fallible)
 
 
-def check_fits(name: str, target: Shape, result: Shape) -> None:
+def check_fits(target: Shape, result: Shape) -> None:
     """Refuse a result that does not broadcast to the target of a write."""
     if not broadcasts_to(result, target):
-        raise ShapeError(
-            f"{name}: cannot write a result of shape {result} into a tensor of shape {target}"
-        )
+        raise ShapeError(f"cannot write a result of shape {result} into a tensor of shape {target}")
 
 
-def check_writable(name: str, spec: Spec, layout: Layout) -> None:
+def check_writable(spec: Spec, layout: Layout) -> None:
     """Refuse a view as the target of a write, if it shows an element more than once."""
     if repeats_elements(spec, layout):
-        raise ArgumentError(
-            f"{name}: a broadcast or a sliding window is read-only; write to a copy() of it"
-        )
+        raise ArgumentError("a broadcast or a sliding window is read-only; write to a copy() of it")
 
 
 def bind_view(op: Op, operand: Spec, layout: Layout, params: Params) -> Viewed:
     """Check a view op against its operand, and give the result's spec and layout."""
     viewed: Viewed = _run_rule(op, (operand, layout), params)
-    _check_limits(op, viewed[0])
+    _check_limits(viewed[0])
     if viewed[0].size > max(operand.size, limits.MAX_VIEW_ELEMENTS):
-        raise LimitError(f"{op.name}: shape {quote(viewed[0].shape)} passes 2**40 elements")
+        raise LimitError(f"shape {quote(viewed[0].shape)} passes 2**40 elements")
     return viewed
 
 
@@ -175,13 +164,11 @@ def _run_rule(op: Op, operands: tuple[object, ...], params: Params) -> Any:
     named = dict(params)
     try:
         return op.rule(*operands, **named)
-    except Error as error:
-        raise type(error)(f"{op.name}: {error}") from None
     except TypeError:
         try:
             inspect.signature(op.rule).bind(*operands, **named)
         except TypeError as mismatch:
-            raise ArgumentError(f"{op.name}: {str(mismatch)[:200]}") from None
+            raise ArgumentError(f"{str(mismatch)[:200]}") from None
         raise
 
 
@@ -200,16 +187,16 @@ def _narrow(
     return replace(inferred, loop=loop, outputs=outputs)
 
 
-def _check_limits(op: Op, spec: Spec) -> None:
+def _check_limits(spec: Spec) -> None:
     if len(spec.shape) > limits.MAX_RANK:
-        raise LimitError(f"{op.name}: {len(spec.shape)} axes; the limit is {limits.MAX_RANK}")
+        raise LimitError(f"{len(spec.shape)} axes; the limit is {limits.MAX_RANK}")
     # An empty tensor's strides have to fit in 64 bits too.
     if prod(filter(None, spec.shape)) * spec.dtype.itemsize > limits.MAX_TENSOR_BYTES:
-        raise LimitError(f"{op.name}: shape {quote(spec.shape)} of {spec.dtype} passes 2**63 bytes")
+        raise LimitError(f"shape {quote(spec.shape)} of {spec.dtype} passes 2**63 bytes")
 
 
 def _check_target(op: Op, result: Spec, target: Spec) -> None:
     if op.kind is not Kind.ELEMENTWISE:
-        raise ArgumentError(f"{op.name}: only an elementwise op can write into a tensor")
-    check_can_hold(op.name, target.dtype, result.dtype)
-    check_fits(op.name, target.shape, result.shape)
+        raise ArgumentError("only an elementwise op can write into a tensor")
+    check_can_hold(target.dtype, result.dtype)
+    check_fits(target.shape, result.shape)

@@ -375,14 +375,16 @@ class Status(_message.Message):
     def __init__(self, version: _Optional[str] = ..., uptime_seconds: _Optional[float] = ..., devices: _Optional[_Iterable[_Union[Status.Device, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Status.Session, _Mapping]]] = ..., store: _Optional[_Union[Status.Store, _Mapping]] = ..., user: _Optional[str] = ..., users: _Optional[_Iterable[_Union[Status.User, _Mapping]]] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ("kind", "message", "site")
+    __slots__ = ("kind", "message", "site", "op")
     KIND_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     SITE_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
     kind: str
     message: str
     site: int
-    def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ...) -> None: ...
+    op: str
+    def __init__(self, kind: _Optional[str] = ..., message: _Optional[str] = ..., site: _Optional[int] = ..., op: _Optional[str] = ...) -> None: ...
 
 class Stats(_message.Message):
     __slots__ = ("ops", "kernels", "live_tensors", "live_bytes", "memory_used")

@@ -81,7 +81,7 @@ class Commands:
             if call.writes:
                 view = views.pop()
                 if view.layout:
-                    ops.check_writable(call.op, view.spec, view.layout)
+                    ops.check_writable(view.spec, view.layout)
                 outputs.append(view)
             for spec in plan.outputs[call.writes :]:
                 view = View(Storage(spec, arena), spec)

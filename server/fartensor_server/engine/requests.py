@@ -1,5 +1,7 @@
 """Answers one `Request` of the protocol for an executor, whatever link it came by."""
 
+
+
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import Error, ProtocolError
 from fartensor_protos.limits import MAX_LISTED_FAILURES
@@ -7,6 +9,7 @@ from fartensor_protos.names import Stored, existing_name, new_name
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
 from fartensor_server.engine.executor import Executor
+from fartensor_server.memory.devices import Device
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
 from fartensor_server.store.shares import Key
@@ -57,7 +60,9 @@ def failure_of(error: Exception) -> Failure:
 
 
 def encoded(failure: Failure) -> pb.Error:
-    return pb.Error(kind=failure.kind.__name__, message=failure.message, site=failure.site)
+    return pb.Error(
+        kind=failure.kind.__name__, message=failure.message, site=failure.site, op=failure.op
+    )
 
 
 def _answer_of_store(executor: Executor, request: pb.Request, reply: pb.Reply) -> Failure | None:
@@ -90,3 +95,14 @@ def _answer_of_store(executor: Executor, request: pb.Request, reply: pb.Reply) -
             name=name, shape=shape, dtype=name_of(dtype), device=device, temporary=temporary
         )
     return None
+
+
+def described(device: Device) -> pb.Device:
+    return pb.Device(
+        name=device.name,
+        description=device.backend.description,
+        memory_total=device.backend.memory,
+        memory_limit=device.limit,
+        dtypes=sorted(dtype.name for dtype in device.dtypes),
+        ops=sorted(device.ops),
+    )

@@ -57,12 +57,13 @@ class Failure:
     cause: Cause = field(default_factory=Cause)
     marks: int = _ANY_REPORT
     """The bits of the marked storages by way of which it came."""
+    op: str = ""
 
     @classmethod
     def of(cls, error: Exception, op: str, site: int = 0, order: int = 0) -> "Failure":
         kind: type[errors.Error]
         if isinstance(error, errors.Error):
-            kind, message = type(error), str(error)
+            kind, message = type(error), error.reason
         elif isinstance(error, MemoryError):
             kind, message = errors.OutOfMemoryError, "the device has no room left"
         elif isinstance(error, OverflowError):
@@ -71,8 +72,7 @@ class Failure:
             _log.error("%s failed", op, exc_info=error)
             kind, message = errors.InternalError, "a fault in the server; its log has the details"
         metrics.ERRORS.labels(kind.__name__).inc()
-        prefix = f"{op}: "
-        return cls(kind, prefix + message.removeprefix(prefix), site, order)
+        return cls(kind, message, site, order, op=op)
 
     def by_way_of(self, marks: int) -> "Failure":
         return replace(self, marks=self.marks | marks) if marks & ~self.marks else self

@@ -14,12 +14,12 @@ from fartensor_protos.spec import Shape
 
 def _kept(reduced: Tensor, shape: Shape, axis: Axis) -> Tensor:
     """A reduction's result or its gradient, so that it broadcasts against the operand."""
-    kept = dimensions.collapsed(shape, dimensions.axes_of("backward", axis, len(shape)))
+    kept = dimensions.collapsed(shape, dimensions.axes_of(axis, len(shape)))
     return reduced if reduced.shape in ((), kept) else reduced.reshape(kept)
 
 
 def _count(shape: Shape, axis: Axis) -> int:
-    return prod(shape[at] for at in dimensions.axes_of("backward", axis, len(shape)))
+    return prod(shape[at] for at in dimensions.axes_of(axis, len(shape)))
 
 
 def _wide(x: Tensor, g: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def products_of_others(x: Tensor) -> Tensor:
 
 
 def _prod(g: Tensor, x: Tensor, *, axis: Axis = None) -> Tensor:
-    axes = dimensions.axes_of("backward", axis, x.ndim)
+    axes = dimensions.axes_of(axis, x.ndim)
     last = range(x.ndim - len(axes), x.ndim)
     moved = xp.moveaxis(_wide(x, g), axes, last)
     lanes = moved.reshape(*moved.shape[: last.start], _count(x.shape, axis))

@@ -12,7 +12,7 @@ from fartensor_protos.spec import Shape
 
 def _from_along(g: Tensor, sources: Tensor, axis: int) -> Patch:
     """For a result whose elements were taken from `sources` along an axis."""
-    key = selection.lanes("backward", g, sources, axis)
+    key = selection.lanes(g, sources, axis)
     return Patch(lambda total: xp.scatter_add(total, key, g))
 
 

@@ -41,7 +41,7 @@ define(
 def _permute_dims(g: Tensor, *, axes: Any = None) -> Tensor:
     if axes is None:
         return g.T
-    order = dimensions.axes_of("permute_dims", axes, g.ndim)
+    order = dimensions.axes_of(axes, g.ndim)
     return g.transpose([order.index(axis) for axis in range(g.ndim)])
 
 

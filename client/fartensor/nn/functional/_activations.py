@@ -18,53 +18,49 @@ _SATURATED = 10
 """Past this, the tanh in `gelu` is 1 in every dtype, and its argument could overflow."""
 
 
-def applied(
-    op: str, function: Callable[[Tensor], Tensor], input: Operand, inplace: bool = False
-) -> Tensor:
+def applied(function: Callable[[Tensor], Tensor], input: Operand, inplace: bool = False) -> Tensor:
     """`function` of a float, rounded once to the dtype of `input`; and if asked, written to it."""
     x = as_tensor(input)
     real = as_floating(x.copy() if inplace else x)
-    return _placed(op, function(in_single(real)).astype(real.dtype, copy=False), input, inplace)
+    return _placed(function(in_single(real)).astype(real.dtype, copy=False), input, inplace)
 
 
-def _placed(op: str, result: Tensor, input: Operand, inplace: bool) -> Tensor:
+def _placed(result: Tensor, input: Operand, inplace: bool) -> Tensor:
     if not inplace:
         return result
-    return (
-        deliver(op, result, input) if isinstance(input, Tensor) else write_back(op, result, input)
-    )
+    return deliver(result, input) if isinstance(input, Tensor) else write_back(result, input)
 
 
 def relu(input: Operand, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
     x = as_tensor(input)
-    return _placed("relu", xp.where(x <= 0, 0, x), input, inplace)
+    return _placed(xp.where(x <= 0, 0, x), input, inplace)
 
 
 def leaky_relu(input: Operand, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
-    slope = setting("leaky_relu", "negative_slope", negative_slope)
-    return applied("leaky_relu", lambda x: xp.where(x > 0, x, x * slope), input, inplace)
+    slope = setting("negative_slope", negative_slope)
+    return applied(lambda x: xp.where(x > 0, x, x * slope), input, inplace)
 
 
 def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    alpha = setting("elu", "alpha", alpha)
+    alpha = setting("alpha", alpha)
 
     def function(x: Tensor) -> Tensor:
         positive = x > 0
         return xp.where(positive, x, xp.expm1(xp.where(positive, 0, x)) * alpha)
 
-    return applied("elu", function, input, inplace)
+    return applied(function, input, inplace)
 
 
 def gelu(input: Operand, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     """`x` times the normal distribution function of `x`; with "tanh", GPT-2's approximation."""
     if approximate == "none":
-        return applied("gelu", lambda x: x * (xp.erfc(x * -sqrt(0.5)) * 0.5), input)
+        return applied(lambda x: x * (xp.erfc(x * -sqrt(0.5)) * 0.5), input)
     if approximate == "tanh":
-        return applied("gelu", _gelu_by_tanh, input)
-    raise ArgumentError(f"gelu: approximate must be 'none' or 'tanh', not {quote(approximate)}")
+        return applied(_gelu_by_tanh, input)
+    raise ArgumentError(f"approximate must be 'none' or 'tanh', not {quote(approximate)}")
 
 
 def _gelu_by_tanh(x: Tensor) -> Tensor:
@@ -74,23 +70,23 @@ def _gelu_by_tanh(x: Tensor) -> Tensor:
 
 def silu(input: Operand, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return applied("silu", lambda x: x * _logistic(x), input, inplace)
+    return applied(lambda x: x * _logistic(x), input, inplace)
 
 
 def softplus(input: Operand, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`; or `x`, where `beta * x` is past `threshold`."""
-    beta = setting("softplus", "beta", beta)
+    beta = setting("beta", beta)
 
     def function(x: Tensor) -> Tensor:
         scaled = x * beta
         return xp.where(scaled > threshold, x, xp.logaddexp(scaled, 0) / beta)
 
-    return applied("softplus", function, input)
+    return applied(function, input)
 
 
 def sigmoid(input: Operand) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    y = applied("sigmoid", _logistic, input)
+    y = applied(_logistic, input)
     if not y.requires_grad:
         return y
     # As in PyTorch, it is flat where it has rounded to an end. The gradient of
@@ -106,7 +102,7 @@ def _logistic(x: Tensor) -> Tensor:
 
 def logsigmoid(input: Operand) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
-    return applied("logsigmoid", lambda x: -xp.logaddexp(-x, 0), input)
+    return applied(lambda x: -xp.logaddexp(-x, 0), input)
 
 
 def tanh(input: Operand) -> Tensor:
@@ -116,16 +112,16 @@ def tanh(input: Operand) -> Tensor:
 
 def softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`exp(x)`, scaled to add up to 1 along an axis."""
-    return xp.softmax(input, _axis("softmax", input, dim))
+    return xp.softmax(input, _axis(input, dim))
 
 
 def log_softmax(input: Operand, dim: int | None = None) -> Tensor:
     """`log(softmax(x))`, without underflow."""
-    return xp.log_softmax(input, _axis("log_softmax", input, dim))
+    return xp.log_softmax(input, _axis(input, dim))
 
 
-def _axis(op: str, input: Operand, dim: int | None) -> int:
+def _axis(input: Operand, dim: int | None) -> int:
     """PyTorch's guess at a missing `dim` is the last axis only for a vector or a matrix."""
     if dim is None and xp.ndim(input) > 2:
-        raise ArgumentError(f"{op}: give dim, to say which axis of shape {xp.shape(input)}")
+        raise ArgumentError(f"give dim, to say which axis of shape {xp.shape(input)}")
     return -1 if dim is None else dim

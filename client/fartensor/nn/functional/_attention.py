@@ -14,8 +14,6 @@ from fartensor_protos.dtypes import kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 from fartensor_protos.ops.arguments import broadcasts_to
 
-_NAME = "scaled_dot_product_attention"
-
 
 def scaled_dot_product_attention(
     query: Operand,
@@ -36,13 +34,12 @@ def scaled_dot_product_attention(
     q, k, v = as_tensors(query, key, value)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ShapeError(
-            f"{_NAME}: shapes {q.shape}, {k.shape} and {v.shape} are not those of queries, keys "
-            "and values"
+            f"shapes {q.shape}, {k.shape} and {v.shape} are not those of queries, keys and values"
         )
-    mask = None if attn_mask is None else checked_mask(_NAME, attn_mask, q)
+    mask = None if attn_mask is None else checked_mask(attn_mask, q)
     if is_causal:
         if mask is not None:
-            raise ArgumentError(f"{_NAME}: give attn_mask or is_causal=True, not both")
+            raise ArgumentError("give attn_mask or is_causal=True, not both")
         queries, keys = (xp.arange(x.shape[-2], device=q.device) for x in (q, k))
         mask = queries[:, None] >= keys
     return attend(q, k, v, mask, dropout_p, scale)[0]
@@ -60,13 +57,13 @@ def attend(
 def _weights(
     q: Tensor, k: Tensor, mask: Tensor | None, dropout_p: float, scale: float | None
 ) -> Tensor:
-    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else setting(_NAME, "scale", scale)
+    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else setting("scale", scale)
     scores = (q * scale) @ k.mT
     if mask is None:
         return dropout(xp.softmax(scores), dropout_p)
     if not broadcasts_to(mask.shape, scores.shape):
         raise ShapeError(
-            f"{_NAME}: a mask of shape {mask.shape} does not suit scores of shape {scores.shape}"
+            f"a mask of shape {mask.shape} does not suit scores of shape {scores.shape}"
         )
     if mask.dtype == bool:
         allowed, scores = mask, xp.where(mask, scores, -inf)
@@ -77,8 +74,8 @@ def _weights(
     return dropout(xp.where(sees, xp.softmax(xp.where(sees, scores, 0)), 0), dropout_p)
 
 
-def checked_mask(op: str, mask: Operand, beside: Tensor) -> Tensor:
+def checked_mask(mask: Operand, beside: Tensor) -> Tensor:
     x = as_tensor(mask, beside)
     if kind(x.dtype) not in "bf":
-        raise DTypeError(f"{op}: a mask is of bools or floats, not {x.dtype}; use astype(bool)")
+        raise DTypeError(f"a mask is of bools or floats, not {x.dtype}; use astype(bool)")
     return x

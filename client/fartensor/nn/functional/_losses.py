@@ -29,36 +29,36 @@ _USERS_FRAME = 3
 def mse_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The squared error."""
     error, dtype = _error("mse_loss", input, target)
-    return _reduced("mse_loss", error**2, reduction, dtype)
+    return _reduced(error**2, reduction, dtype)
 
 
 def l1_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The absolute error."""
     error, dtype = _error("l1_loss", input, target)
-    return _reduced("l1_loss", abs(error), reduction, dtype)
+    return _reduced(abs(error), reduction, dtype)
 
 
 def huber_loss(
     input: Operand, target: Operand, reduction: Reduction = "mean", delta: float = 1.0
 ) -> Tensor:
     """Half the squared error up to `delta`, and linear beyond."""
-    delta = setting("huber_loss", "delta", delta)
+    delta = setting("delta", delta)
     if not delta > 0:
-        raise ArgumentError(f"huber_loss: delta must be positive, not {delta}")
+        raise ArgumentError(f"delta must be positive, not {delta}")
     error, dtype = _error("huber_loss", input, target)
-    return _reduced("huber_loss", _huber(error, delta), reduction, dtype)
+    return _reduced(_huber(error, delta), reduction, dtype)
 
 
 def smooth_l1_loss(
     input: Operand, target: Operand, *, reduction: Reduction = "mean", beta: float = 1.0
 ) -> Tensor:
     """The absolute error, rounded off within `beta` of zero."""
-    beta = setting("smooth_l1_loss", "beta", beta)
+    beta = setting("beta", beta)
     if not beta >= 0:
-        raise ArgumentError(f"smooth_l1_loss: beta must not be negative, but is {beta}")
+        raise ArgumentError(f"beta must not be negative, but is {beta}")
     error, dtype = _error("smooth_l1_loss", input, target)
     losses = _huber(error, beta) / beta if beta else abs(error)
-    return _reduced("smooth_l1_loss", losses, reduction, dtype)
+    return _reduced(losses, reduction, dtype)
 
 
 def nll_loss(
@@ -76,7 +76,7 @@ def nll_loss(
     range, and is not `ignore_index`, is an `OutOfRangeError`: for a tensor, at a later read.
     """
     x = as_floating(as_tensor(input, beside=target))
-    loss = _of_labels("nll_loss", in_single(x), target, weight, ignore_index, reduction, 0.0)
+    loss = _of_labels(in_single(x), target, weight, ignore_index, reduction, 0.0)
     return loss.astype(x.dtype, copy=False)
 
 
@@ -93,30 +93,29 @@ def cross_entropy(
 
     `label_smoothing` is the share of each target that is spread evenly over all classes.
     """
-    op = "cross_entropy"
-    smoothing = setting(op, "label_smoothing", label_smoothing)
-    check_probability(op, smoothing)
+    smoothing = setting("label_smoothing", label_smoothing)
+    check_probability(smoothing)
     x = as_floating(as_tensor(input, beside=target))
-    axis = _class_axis(op, x)
+    axis = _class_axis(x)
     logs = xp.log_softmax(in_single(x), axis)
     if xp.shape(target) != x.shape:
-        loss = _of_labels(op, logs, target, weight, ignore_index, reduction, smoothing)
+        loss = _of_labels(logs, target, weight, ignore_index, reduction, smoothing)
         return loss.astype(x.dtype, copy=False)
     wanted = as_tensor(target, x)
     if kind(wanted.dtype) != "f":
         raise DTypeError(
-            f"{op}: a target of the input's shape holds probabilities, not {wanted.dtype}; "
+            f"a target of the input's shape holds probabilities, not {wanted.dtype}; "
             "convert it with astype, or leave out the axis of classes"
         )
     if ignore_index >= 0:
         raise ArgumentError(
-            f"{op}: ignore_index={ignore_index} needs a target of classes, not of probabilities"
+            f"ignore_index={ignore_index} needs a target of classes, not of probabilities"
         )
     dtype, wanted = xp.result_type(x, wanted), in_single(wanted)
     shares = wanted * (1 - smoothing) + smoothing / x.shape[axis] if smoothing else wanted
     # A class that is impossible and not wanted adds nothing, where the product would be NaN.
     logs = xp.where((shares == 0) & xp.isinf(logs), 0, logs)
-    return _reduced(op, -(_by_class(op, logs, weight) * shares).sum(axis), reduction, dtype)
+    return _reduced(-(_by_class(logs, weight) * shares).sum(axis), reduction, dtype)
 
 
 def binary_cross_entropy(
@@ -126,12 +125,11 @@ def binary_cross_entropy(
 
     An input or a target outside 0 to 1 is an `ArgumentError`: for a tensor, at a later read.
     """
-    op = "binary_cross_entropy"
-    x, wanted, dtype = _alike(op, input, target)
+    x, wanted, dtype = _alike(input, target)
     x = _probabilities(
-        input, x, f"{op}: an input is not from 0 to 1; for logits, use {op}_with_logits"
+        input, x, "an input is not from 0 to 1; for logits, use binary_cross_entropy_with_logits"
     )
-    wanted = _probabilities(target, wanted, f"{op}: a target is not from 0 to 1")
+    wanted = _probabilities(target, wanted, "a target is not from 0 to 1")
     # At the ends the logarithms have no gradient of use. PyTorch's is put in its place.
     end, constant = x * (1 - x) < _LEAST_DIVISOR, x.detach()
     inner = xp.where(end, constant, x)
@@ -139,7 +137,7 @@ def binary_cross_entropy(
     losses = -(wanted * yes + (1 - wanted) * no)
     if x.requires_grad:
         losses = losses + xp.where(end, (x - constant) * ((constant - wanted) / _LEAST_DIVISOR), 0)
-    return _reduced(op, _weighted(op, losses, weight), reduction, dtype)
+    return _reduced(_weighted(losses, weight), reduction, dtype)
 
 
 def binary_cross_entropy_with_logits(
@@ -151,11 +149,10 @@ def binary_cross_entropy_with_logits(
     pos_weight: Operand | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, exact however large the logits are."""
-    op = "binary_cross_entropy_with_logits"
-    x, wanted, dtype = _alike(op, input, target)
-    positive = _weighted(op, wanted, pos_weight)
+    x, wanted, dtype = _alike(input, target)
+    positive = _weighted(wanted, pos_weight)
     losses = -(positive * logsigmoid(x) + (1 - wanted) * logsigmoid(-x))
-    return _reduced(op, _weighted(op, losses, weight), reduction, dtype)
+    return _reduced(_weighted(losses, weight), reduction, dtype)
 
 
 def kl_div(
@@ -173,14 +170,12 @@ def kl_div(
         losses = given * (xp.log(xp.where(given == 0, 1, given)) - x)
     if reduction == "batchmean":
         return (losses.sum() / (len(x) if x.ndim else 1)).astype(dtype, copy=False)
-    return _reduced("kl_div", losses, reduction, dtype)
+    return _reduced(losses, reduction, dtype)
 
 
-def _reduced(op: str, losses: Tensor, reduction: Reduction, dtype: DType) -> Tensor:
+def _reduced(losses: Tensor, reduction: Reduction, dtype: DType) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
-        raise ArgumentError(
-            f"{op}: reduction must be 'mean', 'sum' or 'none', not {quote(reduction)}"
-        )
+        raise ArgumentError(f"reduction must be 'mean', 'sum' or 'none', not {quote(reduction)}")
     if reduction != "none":
         losses = losses.sum() if reduction == "sum" else losses.mean()
     return losses.astype(dtype, copy=False)
@@ -207,10 +202,10 @@ def _error(op: str, input: Operand, target: Operand) -> tuple[Tensor, DType]:
     return error, dtype
 
 
-def _alike(op: str, input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
+def _alike(input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
     x, wanted, dtype = _pair(input, target)
     if x.shape != wanted.shape:
-        raise ShapeError(f"{op}: the input has shape {x.shape}, but the target {wanted.shape}")
+        raise ShapeError(f"the input has shape {x.shape}, but the target {wanted.shape}")
     return x, wanted, dtype
 
 
@@ -220,12 +215,12 @@ def _probabilities(given: Operand, x: Tensor, complaint: str) -> Tensor:
         return provided((values >= 0) & (values <= 1), x, ArgumentError(complaint))
 
 
-def _weighted(op: str, x: Tensor, weight: Operand | None) -> Tensor:
+def _weighted(x: Tensor, weight: Operand | None) -> Tensor:
     if weight is None:
         return x
     if not broadcasts_to(xp.shape(weight), x.shape):
         raise ShapeError(
-            f"{op}: a weight of shape {xp.shape(weight)} does not suit an input of shape {x.shape}"
+            f"a weight of shape {xp.shape(weight)} does not suit an input of shape {x.shape}"
         )
     return x * as_tensor(weight, x).astype(x.dtype, copy=False)
 
@@ -235,25 +230,24 @@ def _huber(error: Tensor, delta: float) -> Tensor:
     return near * (error - near / 2)
 
 
-def _class_axis(op: str, x: Tensor) -> int:
+def _class_axis(x: Tensor) -> int:
     if not x.ndim:
-        raise ShapeError(f"{op}: a 0-d input has no axis of classes")
+        raise ShapeError("a 0-d input has no axis of classes")
     return min(x.ndim - 1, 1)
 
 
-def _class_weights(op: str, x: Tensor, weight: Operand) -> Tensor:
-    weights, classes = as_tensor(weight, x), x.shape[_class_axis(op, x)]
+def _class_weights(x: Tensor, weight: Operand) -> Tensor:
+    weights, classes = as_tensor(weight, x), x.shape[_class_axis(x)]
     if weights.shape != (classes,):
-        raise ShapeError(f"{op}: a weight of shape {weights.shape} does not suit {classes} classes")
+        raise ShapeError(f"a weight of shape {weights.shape} does not suit {classes} classes")
     return weights.astype(x.dtype, copy=False)
 
 
-def _by_class(op: str, x: Tensor, weight: Operand | None) -> Tensor:
-    return x if weight is None else x * _class_weights(op, x, weight)[:, *[None] * (x.ndim - 2)]
+def _by_class(x: Tensor, weight: Operand | None) -> Tensor:
+    return x if weight is None else x * _class_weights(x, weight)[:, *[None] * (x.ndim - 2)]
 
 
 def _of_labels(
-    op: str,
     logs: Tensor,
     target: Operand,
     weight: Operand | None,
@@ -261,24 +255,24 @@ def _of_labels(
     reduction: Reduction,
     smoothing: float,
 ) -> Tensor:
-    axis = _class_axis(op, logs)
+    axis = _class_axis(logs)
     shape, classes = xp.shape(target), logs.shape[axis]
     if shape != logs.shape[:axis] + logs.shape[axis + 1 :]:
         raise ShapeError(
-            f"{op}: a target of shape {shape} does not suit an input of shape {logs.shape}, "
+            f"a target of shape {shape} does not suit an input of shape {logs.shape}, "
             f"whose classes are along axis {axis}"
         )
-    labels = as_indices(op, target, logs, classes, ignore_index)
+    labels = as_indices(target, logs, classes, ignore_index)
     counted = labels != ignore_index
     labels = xp.where(counted, labels, 0)
     picked = xp.take_along_axis(logs, xp.expand_dims(labels, axis), axis).squeeze(axis)
     weights = counted
     if weight is not None:
-        weights = _class_weights(op, logs, weight)[labels] * counted
+        weights = _class_weights(logs, weight)[labels] * counted
         picked = picked * weights
     if smoothing:
-        picked = picked * (1 - smoothing) + _by_class(op, logs, weight).mean(axis) * smoothing
+        picked = picked * (1 - smoothing) + _by_class(logs, weight).mean(axis) * smoothing
     losses = xp.where(counted, -picked, 0)
     if reduction != "mean":
-        return _reduced(op, losses, reduction, losses.dtype)
+        return _reduced(losses, reduction, losses.dtype)
     return losses.sum() / weights.sum(dtype=losses.dtype)

@@ -14,7 +14,7 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server import metrics
 from fartensor_server.doors.grpc.batches import replies
-from fartensor_server.memory.devices import Device
+from fartensor_server.engine.requests import described
 from fartensor_server.sessions.fairness import Turnstile
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.users.registry import Credential
@@ -78,7 +78,7 @@ class TensorsService:
             user=session.owner,
             acknowledged=session.acknowledged,
             cancels_ended=session.cancels_ended,
-            devices=map(_describe, sessions.devices.present),
+            devices=map(described, sessions.devices.present),
             missing=sessions.devices.missing,
         ).SerializeToString()
 
@@ -145,17 +145,6 @@ class TensorsService:
         finally:
             with self._calls_lock:
                 self._calls[user] -= 1
-
-
-def _describe(device: Device) -> pb.Device:
-    return pb.Device(
-        name=device.name,
-        description=device.backend.description,
-        memory_total=device.backend.memory,
-        memory_limit=device.limit,
-        dtypes=sorted(dtype.name for dtype in device.dtypes),
-        ops=sorted(device.ops),
-    )
 
 
 def _metadata(context: grpc.ServicerContext, key: str) -> str | None:

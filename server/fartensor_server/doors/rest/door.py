@@ -21,7 +21,7 @@ class RestDoor:
         # without it each small answer on a kept connection waits 40 ms for an acknowledgement.
         socket.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
         self.port: int = socket.getsockname()[1]
-        self.lists = NamedLists(sessions.lease)
+        self.lists = NamedLists(sessions)
         config = uvicorn.Config(
             create_app(sessions, self.lists),
             log_config=None,

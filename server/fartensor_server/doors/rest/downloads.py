@@ -7,6 +7,8 @@ from urllib.parse import quote as percent_encoded
 
 import orjson
 
+from fartensor import Tensor
+from fartensor._hosting import alias
 from fartensor_formats import csv, json, npy, safetensors
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
@@ -16,7 +18,7 @@ from fartensor_protos.names import SEPARATOR, Stored
 from fartensor_server.doors.rest.exchange import Exchange, Reply
 from fartensor_server.doors.rest.http.media import TYPE_OF_FORMAT, Format, preferred
 from fartensor_server.doors.rest.http.problems import with_status
-from fartensor_server.doors.rest.jobs.job import Job, Ref
+from fartensor_server.doors.rest.jobs.job import Job
 from fartensor_server.doors.rest.models import DataQuery
 
 
@@ -45,7 +47,7 @@ def listed(field: str, items: Sequence[Iterable[bytes]]) -> Iterator[bytes]:
     yield b"]}"
 
 
-def data_reply(exchange: Exchange, name: str, tensor: Ref, query: DataQuery) -> Reply:
+def data_reply(exchange: Exchange, name: str, tensor: Tensor, query: DataQuery) -> Reply:
     """The values of a tensor of the exchange's job, as the query and the Accept header ask."""
     accept = exchange.request.headers.get("accept", "")
     kind = query.format or preferred(accept)
@@ -74,13 +76,13 @@ def data_reply(exchange: Exchange, name: str, tensor: Ref, query: DataQuery) -> 
     )
 
 
-def _selected(job: Job, tensor: Ref, query: DataQuery) -> Payload:
+def _selected(job: Job, tensor: Tensor, query: DataQuery) -> Payload:
     if query.slice:
         with about("?slice"):
-            (tensor,) = job.apply("index", [tensor], (("key", query.slice),))
-    if query.dtype and query.dtype != dtypes.name_of(tensor.spec.dtype):
-        (tensor,) = job.apply("astype", [tensor], (("dtype", query.dtype),))
-    job.run([tensor])
+            tensor = alias("index", tensor, (("key", query.slice),))
+    if query.dtype:
+        tensor = tensor.astype(dtypes.dtype_named(query.dtype), copy=False)
+    job.run()
     return job.read(tensor)
 
 

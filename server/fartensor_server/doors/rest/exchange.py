@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -16,15 +16,15 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
+from fartensor._hosting import pinned
 from fartensor_formats import json
 from fartensor_protos import limits
 from fartensor_protos.errors import ArgumentError, AuthError, OutOfMemoryError, about, quote
-from fartensor_protos.names import existing_name
 from fartensor_server.doors.rest.http.body import TRIP_BYTES, Body, read_whole
 from fartensor_server.doors.rest.http.conditions import refuse_unheeded
 from fartensor_server.doors.rest.http.problems import invalid, with_status
 from fartensor_server.doors.rest.jobs.job import Job
-from fartensor_server.doors.rest.jobs.named_lists import NamedList, NamedLists
+from fartensor_server.doors.rest.jobs.named_lists import NamedLists, Shelf
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.shares import Key
@@ -63,10 +63,13 @@ class Exchange:
         self.lists: NamedLists = request.app.state.lists
         self.turnstile = self.sessions.turnstile_of(self.user)
         self.body = Body(request, self._check_caller)
+        self._open = ExitStack()
 
     @cached_property
     def job(self) -> Job:
-        return Job(self.sessions.new_executor(self.user), self.sessions.devices, self.turnstile)
+        job = self._open.enter_context(closing(Job(self.sessions, self.user)))
+        self._open.enter_context(pinned(job.session))
+        return job
 
     @property
     def revoked(self) -> bool:
@@ -76,8 +79,8 @@ class Exchange:
     def key(self, name: str) -> Key:
         return Key(self.user, name)
 
-    def using_list(self, name: str) -> AbstractContextManager[NamedList]:
-        return self.lists.using(self.key(existing_name(name)))
+    def shelf(self) -> AbstractContextManager[Shelf]:
+        return self.lists.using(self.user)
 
     def document(self, model: type[_Model]) -> _Model:
         """The body as JSON, whatever type it claims: curl's default says that it is a form."""
@@ -93,8 +96,7 @@ class Exchange:
 
     def close(self) -> None:
         self.body.close()
-        if "job" in vars(self):
-            self.job.close()
+        self._open.close()
 
     def _check_caller(self) -> None:
         if self.revoked:

@@ -158,8 +158,11 @@ class Page(BaseModel):
 class OpEntry(BaseModel):
     name: Annotated[str, doc("What to call it by.", "sum")]
     signature: Annotated[str, doc("As in Python.", "sum(x, axis=None, dtype=None)")]
+    also: Annotated[str | None, doc("A second signature, for calls that do not fit the first.")] = (
+        None
+    )
     operands: Annotated[list[str], doc("The arguments that take tensors.", ["x"])]
-    kind: Literal["elementwise", "view", "update", "kernel"]
+    kind: Literal["elementwise", "view", "update", "kernel", "function"]
     devices: Annotated[list[str], doc("The devices that have it.", ["cpu"])]
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
+from fartensor import Tensor
+from fartensor._hosting import spec_of
 from fartensor_protos.errors import ArgumentError, quote
 from fartensor_protos.names import Stored, new_name
 from fartensor_server.doors.rest.downloads import described, description
 from fartensor_server.doors.rest.exchange import Exchange
-from fartensor_server.doors.rest.jobs.job import Ref
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
 
 
@@ -16,7 +17,7 @@ class Outputs:
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
-        self._reported: list[tuple[str, Ref]] = []
+        self._reported: list[tuple[str, Tensor]] = []
         self._temporary: set[str] = set()
 
     def reserving(self, names: Iterable[str | None]) -> AbstractContextManager[None]:
@@ -39,7 +40,7 @@ class Outputs:
                 self._temporary.add(name)
             self._reported.append((name, tensor))
 
-    def finish(self, written: Mapping[str, Ref], with_values: bool) -> list[Iterable[bytes]]:
+    def finish(self, written: Mapping[str, Tensor], with_values: bool) -> list[Iterable[bytes]]:
         """Store the outputs and the new values of names that were written: all, or none."""
         exchange, job = self._exchange, self._exchange.job
         tensors = dict(written)
@@ -49,10 +50,10 @@ class Outputs:
         self._temporary.update(
             name for name in written if exchange.store.describe(exchange.key(name)).temporary
         )
-        job.run(tensors.values())
+        job.run()
         answers = [
             described(
-                description(Stored(name, x.spec, x.device.name, name in self._temporary)),
+                description(Stored(name, spec_of(x), x.device.name, name in self._temporary)),
                 job.read(x) if with_values else None,
             )
             for name, x in self._reported

@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
+from fartensor import Device, Tensor
 from fartensor_formats import csv, json, npy, npz, safetensors, shards
 from fartensor_formats.conversion import converted
 from fartensor_formats.detect import opening_text
@@ -19,10 +20,9 @@ from fartensor_protos.errors import ArgumentError, Error, FormatError, ShapeErro
 from fartensor_protos.spec import Shape, Spec
 from fartensor_server.doors.rest.http.body import Body, read_whole
 from fartensor_server.doors.rest.http.media import BodyFormat
-from fartensor_server.doors.rest.jobs.job import Job, Ref
+from fartensor_server.doors.rest.jobs.job import Job
 from fartensor_server.doors.rest.models import UploadQuery
 from fartensor_server.doors.rest.sniffing import format_of, may_have_lost_line_ends, stated_format
-from fartensor_server.memory.devices import Device
 
 _CSV_OPTIONS = [field.name for field in fields(csv.Options) if field.name != "dtype"]
 _APPLIES_TO = {
@@ -35,21 +35,25 @@ _JOINED_COLUMN = re.compile(rb"-?[0-9]{21,}")
 
 
 class Upload(NamedTuple):
-    tensor: Ref
+    tensor: Tensor
     report: dict[str, object]
     """What the reply should say besides the tensor's description."""
 
 
 def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
     """Read the whole body into a new tensor of the job."""
-    device = job.devices.named(query.device)
+    device = job.device(query.device)
     dtype = None if query.dtype is None else DTYPES[query.dtype]
     with about("?shape"):
         shape = None if query.shape is None else parse_shape(query.shape)
         checked_spec(shape or (), BOOL if dtype is None else dtype)
     stated = query.format or stated_format(body)
     text = stated in ("json", "csv")
-    limit = limits.MAX_TEXT_BYTES if text else max(device.limit + limits.MIB, limits.MAX_TEXT_BYTES)
+    limit = (
+        limits.MAX_TEXT_BYTES
+        if text
+        else max(device.memory_limit + limits.MIB, limits.MAX_TEXT_BYTES)
+    )
     needed = None if dtype is None or shape is None else Spec(shape, dtype).nbytes
     with about("the body"):
         # Any bytes at all may begin raw data, so there only a wrong length suggests gzip.
@@ -98,7 +102,9 @@ def _as_parameter(option: str, value: str) -> str:
     return f"?{option}={percent_encoded(value, ',')}"
 
 
-def _upload_json(body: Body, text: bytes, query: UploadQuery, shape: Shape | None, job: Job) -> Ref:
+def _upload_json(
+    body: Body, text: bytes, query: UploadQuery, shape: Shape | None, job: Job
+) -> Tensor:
     options = _text_options(body, query)
     if _JOINED_COLUMN.fullmatch(text) and may_have_lost_line_ends(body, text):
         raise FormatError(f"it is one integer, too long for any integer dtype; {_LOST_LINE_ENDS}")
@@ -117,7 +123,7 @@ def _upload_json(body: Body, text: bytes, query: UploadQuery, shape: Shape | Non
             )
         _check_options(query, "json")
         stated = document.get("device") if isinstance(document, dict) else None
-        device = job.devices.named(query.device or stated)
+        device = job.device(query.device or stated)
         array = json.read(document, options.dtype, device.dtypes, options.markers, _as_parameter)
     return job.upload(_shaped(Payload.of(array), shape), device)
 
@@ -130,7 +136,7 @@ def _read_csv(body: Body, text: bytes, query: UploadQuery, job: Job, device: Dev
             table = csv.read(reader, options, _as_parameter, job.room_on(device))
     except Error as error:
         if is_suspect:  # Any option that is advised would lead only to the refusal below.
-            error.args = (f"{str(error).partition('; if ')[0]}; {_LOST_LINE_ENDS}",)
+            error.reason = f"{error.reason.partition('; if ')[0]}; {_LOST_LINE_ENDS}"
         raise
     if is_suspect:
         shape = _as_parameter("shape", ",".join(map(str, table.payload.spec.shape)))
@@ -166,15 +172,15 @@ def _upload_binary(
     shape: Shape | None,
     job: Job,
     device: Device,
-) -> Ref:
+) -> Tensor:
     if payload.spec.dtype == BOOL:  # A byte may hold more than a bool can.
         payload = converted(Payload(payload.spec._replace(dtype=DTYPES["uint8"]), payload[1]), BOOL)
     payload = converted(payload, payload.spec.dtype if dtype is None else dtype, transposed)
     if not transposed:
         return job.upload(_shaped(payload, shape), device)
     _shaped(payload, shape)
-    (tensor,) = job.apply("permute_dims", [job.upload(payload, device)])
-    return tensor if shape is None else job.apply("reshape", [tensor], (("shape", shape),))[0]
+    tensor = job.upload(payload, device).T
+    return tensor if shape is None else tensor.reshape(shape)
 
 
 def _raw(reader: Reader, dtype: DType | None, shape: Shape | None) -> Payload:

@@ -1,1 +1,1 @@
-"""Work for callers that have no SDK: the part of a client that numbers handles and runs rules."""
+"""The HTTP door as a client: it records through the SDK, for an executor in this process."""

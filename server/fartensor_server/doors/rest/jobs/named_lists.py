@@ -1,177 +1,136 @@
-"""Lists that last from one job to the next: named, per user, and gone when unused for the lease."""
+"""Lists that last from one request to the next: named, per user, and gone when long unused."""
 
 import threading
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, TypeAlias
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from fartensor_protos import commands, limits
-from fartensor_protos.errors import LimitError, NotFoundError, quote
-from fartensor_protos.lists import Cut, Joiner, Slots
-from fartensor_protos.spec import Spec
-from fartensor_server.doors.rest.jobs.job import Job, Ref
-from fartensor_server.store.catalog import Value
-from fartensor_server.store.shares import Key
-from fartensor_server.store.turns import Turns
+from fartensor import Tensor, TensorList
+from fartensor._hosting import pinned
+from fartensor_protos.errors import NotFoundError, quote
+from fartensor_server.doors.rest.jobs.job import Job
+from fartensor_server.sessions.registry import Sessions
 
 
-class Element(NamedTuple):
-    """A value, or a piece of one. Each slot that holds it owns one share of the buffer."""
+class Shelf:
+    """One user's lists, in a job that lasts as long as they do."""
 
-    spec: Spec
-    whole: Value
-    key: commands.Value = None
+    def __init__(self, job: Job, lease: float) -> None:
+        self.job = job
+        self.lock = threading.Lock()
+        self.lists: OrderedDict[str, tuple[TensorList, float]] = OrderedDict()
+        """Each with the time at which it expires, soonest first."""
+        self.temporaries = ExitStack()
+        """Emptied after each use, since an error's traceback would keep what is in it."""
+        self._lease = lease
+        self._unnamed: TensorList | None = None
 
+    def __getitem__(self, name: str) -> TensorList:
+        if name not in self.lists:
+            raise NotFoundError(f"there is no list named {quote(name)}; it may have expired")
+        items, _ = self.lists[name]
+        self.lists[name] = items, time.monotonic() + self._lease
+        self.lists.move_to_end(name)
+        return items
 
-NamedList: TypeAlias = Slots[Element]
+    def __setitem__(self, name: str, items: TensorList) -> None:
+        """Only once the list is known to be whole does it replace another."""
+        self.job.run()
+        if name in self.lists:
+            del self[name]
+        self.lists[name], self._unnamed = (items, time.monotonic() + self._lease), None
+
+    def __delitem__(self, name: str) -> None:
+        self[name].close()
+        del self.lists[name]
+
+    def made(self, items: TensorList) -> TensorList:
+        """A new list, which is closed at the end of this use unless it has been given a name."""
+        self._unnamed = items
+        self.temporaries.callback(self._close_unnamed)
+        return items
+
+    def borrow(self, job: Job, x: Tensor) -> Tensor:
+        """A tensor of a request's job, as one that a list can take."""
+        borrowed = self.job.take(job, x)
+        self.temporaries.callback(borrowed.free)
+        return borrowed
+
+    def lend(self, job: Job, x: Tensor) -> Tensor:
+        """A tensor that came out of a list, as one of a request's job."""
+        self.temporaries.callback(x.free)
+        return job.take(self.job, x)
+
+    def _close_unnamed(self) -> None:
+        if self._unnamed is not None:
+            self._unnamed.close()
 
 
 class NamedLists:
-    """Every user's lists. One is read or changed only within `using`."""
+    """Every user's shelf."""
 
-    def __init__(self, lease: float) -> None:
-        self._lease = lease
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
         self._lock = threading.Lock()
-        self._turns = Turns()
-        self._idle: OrderedDict[Key, tuple[float, NamedList]] = OrderedDict()
-        """With the time at which each expires, soonest first."""
-        self._busy: dict[Key, NamedList] = {}
-        self._counts: Counter[str] = Counter()
-        """Each user's lists and elements."""
+        self._shelves: dict[str, Shelf] = {}
+        self._abandoned: set[Shelf] = set()
 
-    def of(self, user: str) -> dict[str, NamedList]:
+    def of(self, user: str) -> dict[str, TensorList]:
         """To describe. This is no use of them."""
-        with self._lock:
-            lists = {key: slots for key, (_, slots) in self._idle.items()} | self._busy
-        return {key.name: lists[key] for key in sorted(lists) if key.user == user}
-
-    def __contains__(self, key: Key) -> bool:
-        with self._lock:
-            return key in self._idle or key in self._busy
-
-    def changing(self, key: Key) -> AbstractContextManager[None]:
-        """Keep other threads from this name, as from a look at it to the write after that."""
-        return self._turns.at([key])
+        shelf = self._shelves.get(user)
+        return {name: x for name, (x, _) in sorted(dict(shelf.lists).items())} if shelf else {}
 
     @contextmanager
-    def using(self, key: Key) -> Iterator[NamedList]:
-        with self._turns.at([key]):
+    def using(self, user: str) -> Iterator[Shelf]:
+        """A user's requests take turns at the shelf."""
+        while True:
             with self._lock:
-                if key not in self._idle:
-                    raise _not_found(key)
-                slots = self._busy[key] = self._idle.pop(key)[1]
-            try:
-                yield slots
-            finally:
-                with self._lock:
-                    if wanted := key in self._busy:
-                        self._idle[key] = time.monotonic() + self._lease, self._busy.pop(key)
-                if not wanted:
-                    self._drop(key.user, slots.elements.values(), lists=1)
-
-    def create(self, key: Key, slots: NamedList) -> None:
-        """Give a name to a list, whose elements the caller has shares of and keeps them."""
-        with self._turns.at([key]):
-            self._hold(key.user, slots.elements.values(), lists=1)
-            self._install(key, slots)
-
-    def copy(self, key: Key, target: Key, size: int | None) -> NamedList:
-        with self._turns.at([key, target]):
-            with self.using(key) as slots:
-                copied = slots.resized(slots.size if size is None else size)
-                self._hold(key.user, copied.elements.values(), lists=1)
-            self._install(target, copied)
-            return copied
-
-    def put(self, user: str, slots: NamedList, index: int, value: Value) -> None:
-        element, device = Element(value.spec, value), value.device.name
-        old = slots.elements.get(slots.admit(index, value.spec, device))
-        self._hold(user, [element])
-        slots.put(index, element, device)
-        self._drop(user, [old] if old else [])
-
-    def pop(self, user: str, slots: NamedList) -> None:
-        self._drop(user, [slots.pop()[1]])
-
-    def delete(self, key: Key) -> None:
-        with self._turns.at([key]), self._lock:
-            found = self._idle.pop(key, None)
-        if found is None:
-            raise _not_found(key)
-        self._drop(key.user, found[1].elements.values(), lists=1)
+                if user not in self._shelves:
+                    self._shelves[user] = Shelf(Job(self._sessions, user), self._sessions.lease)
+                shelf = self._shelves[user]
+            with shelf.lock:
+                if self._shelves.get(user) is not shelf:
+                    continue
+                try:
+                    with pinned(shelf.job.session), shelf.temporaries:
+                        yield shelf
+                finally:
+                    self._tidy(shelf)
+                return
 
     def forget(self, user: str) -> None:
-        """Delete a user's lists, with no wait: one that is in use goes when that use ends."""
+        """Delete a user's lists, with no wait: if they are in use, they go when that use ends."""
         with self._lock:
-            self._busy = {key: slots for key, slots in self._busy.items() if key.user != user}
-            idle = [self._idle.pop(key)[1] for key in list(self._idle) if key.user == user]
-        for slots in idle:
-            self._drop(user, slots.elements.values(), lists=1)
+            if shelf := self._shelves.pop(user, None):
+                self._abandoned.add(shelf)
+        self.expire()
 
     def expire(self) -> None:
-        expired = []
         with self._lock:
-            while self._idle and next(iter(self._idle.values()))[0] < time.monotonic():
-                expired.append(self._idle.popitem(last=False))
-        for key, (_, slots) in expired:
-            self._drop(key.user, slots.elements.values(), lists=1)
+            shelves = [*self._shelves.values(), *self._abandoned]
+        for shelf in shelves:
+            if shelf.lock.acquire(blocking=False):
+                try:
+                    self._tidy(shelf)
+                finally:
+                    shelf.lock.release()
 
-    def _install(self, key: Key, slots: NamedList) -> None:
+    def _tidy(self, shelf: Shelf) -> None:
+        """With its lock: free what is no longer wanted, and leave no failure for the next use."""
+        job, lists = shelf.job, shelf.lists
+        if job.session.closed:
+            return
+        while lists and lists[oldest := next(iter(lists))][1] < time.monotonic():
+            del shelf[oldest]
         with self._lock:
-            old = self._idle.pop(key, None)
-            self._idle[key] = time.monotonic() + self._lease, slots
-        if old:
-            self._drop(key.user, old[1].elements.values(), lists=1)
-
-    def _hold(self, user: str, elements: Iterable[Element], lists: int = 0) -> None:
-        held = list(elements)
-        with self._lock:
-            if self._counts[user] + lists + len(held) > limits.MAX_HANDLES:
-                raise LimitError(f"a user can have at most {limits.MAX_HANDLES} lists and elements")
-            self._counts[user] += lists + len(held)
-        for element in held:
-            element.whole.buffer.share()
-
-    def _drop(self, user: str, elements: Iterable[Element], lists: int = 0) -> None:
-        dropped = list(elements)
-        with self._lock:
-            self._counts[user] -= lists + len(dropped)
-        for element in dropped:
-            element.whole.buffer.release()
-
-
-def cut_list(job: Job, tensor: Ref, rule: Callable[[Spec], Cut]) -> NamedList:
-    """A list of pieces of a tensor. They share its buffer for as long as the job is open."""
-    cut = rule(tensor.spec)
-    whole = job.export(tensor)
-    elements = {at: Element(spec, whole, key) for at, key, spec in cut.pieces}
-    return Slots(cut.element_shape, whole.spec.dtype, whole.device.name, None, cut.size, elements)
-
-
-def taken(job: Job, elements: Sequence[Element]) -> list[Ref]:
-    """The elements as tensors of the job."""
-    wholes = {whole: job.adopt(whole) for whole in {x.whole for x in elements}}
-    return [
-        wholes[whole] if key is None else job.apply("index", [wholes[whole]], (("key", (key,)),))[0]
-        for _, whole, key in elements
-    ]
-
-
-def joined(
-    job: Job, slots: NamedList, op: Joiner, indices: Sequence[int] | None, fill_unset: bool
-) -> Ref:
-    positions, filler, result = slots.join(op, indices, fill_unset)
-    device = job.devices.named(slots.device)
-    if not positions:
-        return job.zeros(result, device)
-    chosen = [at for at in dict.fromkeys(positions) if at in slots.elements]
-    tensors = dict(zip(chosen, taken(job, [slots.elements[at] for at in chosen]), strict=True))
-    if filler:
-        tensors = dict.fromkeys(positions, job.zeros(filler, device)) | tensors
-    return job.apply(op, [tensors[at] for at in positions])[0]
-
-
-def _not_found(key: Key) -> NotFoundError:
-    return NotFoundError(f"there is no list named {quote(key.name)}; it may have expired")
+            if not lists and shelf not in self._abandoned:
+                del self._shelves[job.executor.user]
+            wanted = bool(lists) and shelf not in self._abandoned
+            self._abandoned.discard(shelf)
+        if wanted:
+            job.link.run()
+            job.executor.reads.untold()
+            job.executor.meter.report()
+        else:
+            job.close()

@@ -1,19 +1,25 @@
 """Steps written in JSON, recorded into a job. What they name are values: no write reaches back."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fartensor import Device, Tensor
+from fartensor._hosting import alias, apply
 from fartensor_formats import json
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes, ops
-from fartensor_protos.errors import ArgumentError, about, quote
+from fartensor_protos.errors import ArgumentError, Error, UnsupportedError, about, quote
 from fartensor_protos.names import existing_name
-from fartensor_server.doors.rest.jobs import signatures
-from fartensor_server.doors.rest.jobs.job import Job, Operand, Ref
-from fartensor_server.memory.devices import Device
+from fartensor_server.doors.rest.jobs import calls, signatures
+from fartensor_server.doors.rest.jobs.functions import FUNCTIONS, Function
+from fartensor_server.doors.rest.jobs.job import Job
+
+OFFERED = sorted({*ops.OPS, *FUNCTIONS})
 
 _OPERAND_FORMS = (
     'a number, a nested list, {"data": ..., "dtype": ...}, {"tensor": NAME} or {"step": ID}'
@@ -21,7 +27,7 @@ _OPERAND_FORMS = (
 
 
 class Result(NamedTuple):
-    tensor: Ref
+    tensor: Tensor
     name: str | None = None
     """The stored tensor whose new value this is, if the step wrote into one."""
 
@@ -30,25 +36,39 @@ def generated_name() -> str:
     return f"tmp-{secrets.token_hex(12)}"
 
 
+def no_such_op(name: str) -> str:
+    like = get_close_matches(name[:80], OFFERED)
+    hint = f"try {', '.join(like)}, or see" if like else "see"
+    return f"there is no op {quote(name)}; {hint} GET /v1/ops"
+
+
 def written_names(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[str]:
     """The stored tensors that a step would write into."""
     targets = [kwargs.get("out")]
     if op in ops.OPS and ops.OPS[op].kind is ops.Kind.UPDATE:
         targets += [*args[:1], kwargs.get(signatures.form_of(ops.OPS[op]).operands[0])]
+    elif op in FUNCTIONS and FUNCTIONS[op].updates:
+        targets += [*args[:1], kwargs.get(signatures.form_of_function(FUNCTIONS[op]).operands[0])]
     for target in targets:
         match target:
             case str(name) | {"tensor": str(name)}:
                 yield existing_name(name)
 
 
+def steps_used(args: list[Any], kwargs: Mapping[str, Any]) -> Iterator[str]:
+    for x in calls.objects_in([args, *kwargs.values()]):
+        if isinstance(step := x.get("step"), str):
+            yield step
+
+
 class Script:
     """The steps of one request, and the names that they have read and written."""
 
     def __init__(self, job: Job) -> None:
-        self.written: dict[str, Ref] = {}
+        self.written: dict[str, Tensor] = {}
         """The new values of stored tensors."""
         self._job = job
-        self._fetched: dict[str, Ref] = {}
+        self._fetched: dict[str, Tensor] = {}
         self._steps: dict[str, list[Result]] = {}
 
     def results_of(self, step: str) -> list[Result]:
@@ -56,65 +76,99 @@ class Script:
             raise ArgumentError(f"no earlier step has the id {quote(step)}")
         return self._steps[step]
 
-    def add(self, step: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if step in self._steps:
-            raise ArgumentError("an earlier step has the same id")
-        op, kwargs = ops.lookup(name), dict(kwargs)
+    def add(
+        self, step: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], label: str = ""
+    ) -> None:
+        """Record a step. Its errors begin with `label`, and then with its op."""
+        with self._job.link.naming(label):
+            if step in self._steps:
+                raise ArgumentError("an earlier step has the same id")
+            if name not in ops.OPS and name not in FUNCTIONS:
+                raise UnsupportedError(no_such_op(name))
+        kwargs = dict(kwargs)
         out, accumulate, device = (kwargs.pop(x, None) for x in ("out", "accumulate", "device"))
         if name == ops.TRANSFER and len(args) == 2 and device is None:
             *args, device = args
-        if accumulate is not None and (type(accumulate) is not bool or (accumulate and not out)):
-            raise ArgumentError(f"{name}: accumulate must be true or false, and needs out")
-        results = self._apply(op, signatures.bind(op, args, kwargs), device)
-        if out is not None:
-            if len(results) != 1:
-                raise ArgumentError(f"{name}: has {len(results)} results, so it cannot take out")
-            results = [self._write(name, results[0].tensor, out, bool(accumulate))]
+        function = _function_for(name, args, kwargs)
+        with self._job.link.naming(f"{label}: {name}" if label else name, bounded=bool(function)):
+            if accumulate is not None and (
+                type(accumulate) is not bool or (accumulate and not out)
+            ):
+                raise ArgumentError("accumulate must be true or false, and needs out")
+            if function:
+                results = self._call(function, args, kwargs, device)
+            else:
+                op = ops.OPS[name]
+                results = self._apply(op, signatures.bind(op, args, kwargs), device)
+            if out is not None:
+                if len(results) != 1:
+                    raise ArgumentError(f"has {len(results)} results, so it cannot take out")
+                results = [self._write(results[0].tensor, out, bool(accumulate))]
         self._steps[step] = results
 
-    def _apply(self, op: ops.Op, arguments: signatures.Arguments, asked: Any) -> list[Result]:
-        job, (given, params) = self._job, arguments
-        with about(op.name):
-            if asked is None and op.name == ops.TRANSFER:
-                raise ArgumentError('needs a device, such as "cpu"')
-            found = [self._named(x) for x in given]
-            beside = next((x.device for x in found if x), None)
-            if asked is None and beside is None:
-                stated = (x.get("device") for x in given if isinstance(x, dict))
-                asked = next(filter(None, stated), None)
-            device = (
-                job.devices.named(asked) if asked is not None else beside or job.devices.default
-            )
-            # What is viewed, moved or updated has to be a tensor.
-            whole = op.kind in (ops.Kind.VIEW, ops.Kind.UPDATE) or op.name == ops.TRANSFER
-            operands: list[Operand] = []
-            for at, (value, tensor) in enumerate(zip(given, found, strict=True)):
-                with about(f"operand {at + 1}"):
-                    operands.append(tensor or self._inline(value, device, whole and not at))
-        if op.kind is not ops.Kind.UPDATE:
-            return [Result(x) for x in job.apply(op.name, operands, params, device)]
-        target = self._replacing(given[0], operands[0])
-        drawn = job.apply(op.name, operands[1:], params, device, target.tensor)
-        return [Result(x) for x in drawn] or [target]
+    def forget(self, steps: Collection[str]) -> None:
+        """Free their results. Doing so straight after the last use is what lets ops fuse."""
+        for step in steps:
+            self._steps[step] = []
 
-    def _write(self, op: str, value: Ref, out: Any, accumulate: bool) -> Result:
+    def _apply(self, op: ops.Op, arguments: signatures.Arguments, asked: Any) -> list[Result]:
+        given, params = arguments
+        if asked is None and op.name == ops.TRANSFER:
+            raise ArgumentError('needs a device, such as "cpu"')
+        device = self._device_for([x for x in given if isinstance(x, dict)], asked)
+        # What is viewed, moved or updated has to be a tensor.
+        whole = op.kind in (ops.Kind.VIEW, ops.Kind.UPDATE) or op.name == ops.TRANSFER
+        operands = []
+        for at, value in enumerate(given):
+            with about(f"operand {at + 1}"):
+                operands.append(self._operand(value, device, whole and not at))
+        if op.kind is ops.Kind.VIEW:
+            return [Result(alias(op.name, operands[0].to(device), params))]
+        updated = [self._replacing(given[0], operands.pop(0))] if op.kind is ops.Kind.UPDATE else []
+        target, more = updated[0].tensor if updated else None, list[Tensor]()
+        first = apply(op.name, operands, params, device, target, more, arranged=True)
+        for at, dtype in self._job.link.last_call.scalars:
+            json.scalar(operands[at], dtype)  # Stricter than NumPy, which would make it infinite.
+        return list(map(Result, more if updated else [first, *more])) or updated
+
+    def _call(
+        self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any], asked: Any
+    ) -> list[Result]:
+        given = calls.sorted_out(function, args, kwargs)
+        device = self._device_for(list(calls.objects_in(list(given.operands.values()))), asked)
+        operands = calls.converted(function, given.operands, lambda x: self._operand(x, device))
+        if not function.updates:
+            return list(map(Result, calls.results(function, operands | given.plain, device)))
+        first = signatures.form_of_function(function).operands[0]
+        target = self._replacing(given.operands[first], operands[first])
+        calls.results(function, operands | given.plain | {first: target.tensor}, device)
+        return [target]
+
+    def _device_for(self, objects: Sequence[dict[str, Any]], asked: Any) -> Device:
+        """The one asked for; else that of the first reference; else one that inline data states."""
+        for x in objects if asked is None else ():
+            if (tensor := self._named(x)) is not None:
+                return tensor.device
+        stated = (x.get("device") for x in objects)
+        return self._job.device(next(filter(None, stated), None) if asked is None else asked)
+
+    def _write(self, value: Tensor, out: Any, accumulate: bool) -> Result:
         out = {"tensor": out} if isinstance(out, str) else out
         old = self._named(out)
         if old is None:
-            raise ArgumentError(f'{op}: out must be {{"tensor": NAME}} or {{"step": ID}}')
-        dtypes.check_can_hold(op, old.spec.dtype, value.spec.dtype)
-        ops.check_fits(op, old.spec.shape, value.spec.shape)
+            raise ArgumentError('out must be {"tensor": NAME} or {"step": ID}')
+        dtypes.check_can_hold(old.dtype, value.dtype)
+        ops.check_fits(old.shape, value.shape)
         target = self._replacing(out, old)
         if accumulate:
-            self._job.apply("add", (target.tensor, value), target=target.tensor)
+            apply("add", (target.tensor, value), out=target.tensor)
         else:
-            params = (("dtype", dtypes.name_of(old.spec.dtype)),)
-            self._job.apply("astype", (value,), params, target=target.tensor)
+            apply("astype", (value,), (("dtype", dtypes.name_of(old.dtype)),), out=target.tensor)
         return target
 
-    def _replacing(self, given: Any, old: Operand) -> Result:
+    def _replacing(self, given: Any, old: Any) -> Result:
         """A copy of `old` to write into, which is what `given` stands for from now on."""
-        (copy,) = self._job.apply("copy", (old,))
+        copy = apply("copy", (old,))
         match given:
             case {"tensor": str(name)}:
                 self.written[existing_name(name)] = copy
@@ -123,14 +177,14 @@ class Script:
                 self._steps[step][given.get("index", 0)] = Result(copy)
         return Result(copy)
 
-    def _named(self, value: Any) -> Ref | None:
+    def _named(self, value: Any) -> Tensor | None:
         """The tensor that an argument refers to, if it is a reference."""
         match value:
             case {"tensor": str(text), **rest} if not rest:
                 name = existing_name(text)
                 if name not in self._fetched:
                     self._fetched[name] = self._job.fetch(name)
-                return self.written.get(name) or self._fetched[name]
+                return self.written.get(name, self._fetched[name])
             case {"step": str(step), **rest} if rest.keys() <= {"index"}:
                 results = self.results_of(step)
                 index = rest.get("index", 0 if len(results) == 1 else None)
@@ -142,7 +196,10 @@ class Script:
                 return results[index].tensor
         return None
 
-    def _inline(self, value: Any, device: Device, as_tensor: bool) -> Operand:
+    def _operand(self, value: Any, device: Device, as_tensor: bool = False) -> Any:
+        """A tensor, or else a number."""
+        if (tensor := self._named(value)) is not None:
+            return tensor
         value = json.NON_FINITE.get(value, value) if isinstance(value, str) else value
         match value:
             case bool() | int() | float() if not as_tensor:
@@ -156,3 +213,12 @@ class Script:
             case _:
                 raise ArgumentError(f"{quote(value)} is not {_OPERAND_FORMS}")
         return self._job.constant(Payload.of(array), device)
+
+
+def _function_for(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Function | None:
+    """None if the call is for an op. Where a name is both, the op has all the calls that fit it."""
+    if name in FUNCTIONS and name in ops.OPS:
+        with suppress(Error):
+            if None not in signatures.bind(ops.OPS[name], args, kwargs).operands:
+                return None
+    return FUNCTIONS.get(name)

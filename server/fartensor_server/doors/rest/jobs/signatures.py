@@ -1,17 +1,35 @@
-"""How people call an op, read off its rule: operands, then params, by position or by name."""
+"""How people call an op or a function: operands and plain values, by position or by name."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from inspect import Parameter, Signature
-from typing import Any, NamedTuple
+from inspect import BoundArguments, Parameter, Signature
+from typing import Any, NamedTuple, get_type_hints
 
-from fartensor_protos import limits, ops
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from fartensor_formats import json
+from fartensor_protos import dtypes, limits, ops
 from fartensor_protos.commands import Params, Value
 from fartensor_protos.errors import ArgumentError, LimitError, quote
+from fartensor_server.doors.rest.jobs.functions import Function
 
 # A key of slices is the deepest param: a tuple of tuples.
 _MAX_PARAM_DEPTH = 2
+
+# The door has its own `out` and `device`. The others would write to an operand, or draw at random.
+_WITHHELD = frozenset({"out", "accumulate", "device", "copy", "inplace", "dropout_p"})
+
+
+class _Exact(tuple[Any, ...]):
+    """Params that are not found in the recorder's cache as others that equal them: 1.0 is not 1."""
+
+    def __eq__(self, other: object) -> bool:
+        return repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
 
 
 class Arguments(NamedTuple):
@@ -54,22 +72,72 @@ def bind(op: ops.Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Argument
             if len(rest) <= len(after) and kwargs.keys().isdisjoint(after[: len(rest)]):
                 args, kwargs = listed, dict(zip(after, rest, strict=False)) | dict(kwargs)
     if len(args) > limits.MAX_OPERANDS:
-        raise LimitError(f"{op.name}: {len(args)} arguments; the limit is {limits.MAX_OPERANDS}")
-    try:
-        given = signature.bind(*args, **kwargs).arguments
-    except TypeError as error:
-        raise ArgumentError(f"{op.name}{signature}: {str(error)[:200]}") from None
+        raise LimitError(f"{len(args)} arguments; the limit is {limits.MAX_OPERANDS}")
+    given = bound_to(signature, args, kwargs).arguments
     operands: list[Any] = []
     for name in names:
         operands += given.pop(name, ()) if name in variadic else [given.pop(name)]
     # To `concat`, though, no axis means something other than its default.
     optional = {name for name, x in signature.parameters.items() if x.default is not x.empty}
     params = [
-        (name, _param(f"{op.name}: {name}", value))
+        (name, _param(name, value))
         for name, value in given.items()
         if value is not None or name == "axis" or name not in optional
     ]
-    return Arguments(operands, tuple(params))
+    return Arguments(operands, _Exact(params))
+
+
+def bound_to(
+    signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> BoundArguments:
+    try:
+        return signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise ArgumentError(f"{str(error)[:200]}; it takes {signature}") from None
+
+
+@cache
+def form_of_function(function: Function) -> Form:
+    """Any parameter may be given by name. Of the options of an elementwise one, it has `dtype`."""
+    own = inspect.signature(function.call).parameters.values()
+    plain = [
+        Parameter("dtype", Parameter.KEYWORD_ONLY, default=None)
+        if x.kind is x.VAR_KEYWORD
+        else Parameter(
+            x.name,
+            x.POSITIONAL_OR_KEYWORD if x.kind is x.POSITIONAL_ONLY else x.kind,
+            default=None if x.default is ... else x.default,
+        )
+        for x in own
+        if x.name not in _WITHHELD
+    ]
+    takes_tensors = [x.name for x in own if re.search(r"\b(Operand|Tensor)\b", str(x.annotation))]
+    operands = {*takes_tensors, function.also_operand}
+    return Form(Signature(plain), [x.name for x in plain if x.name in operands])
+
+
+def plain_argument(function: Function, name: str, value: Any) -> Any:
+    """One that is no operand, if it is of the type that the function declares."""
+    if name == "dtype":
+        return dtypes.dtype_named(value if isinstance(value, str) else quote(value))
+    plain = _param(name, json.NON_FINITE.get(value, value) if isinstance(value, str) else value)
+    try:
+        _adapter(function.call, name).validate_python(plain)
+    except ValidationError as error:
+        wanted = dict.fromkeys(x["msg"].removeprefix("Input should be ") for x in error.errors())
+        raise ArgumentError(f"{name} must be {' or '.join(wanted)}, not {quote(value)}") from None
+    return plain
+
+
+def is_sequence(function: Function, name: str) -> bool:
+    """Whether a list for this parameter is several operands, and not the data of one."""
+    annotation = inspect.signature(function.call).parameters[name].annotation
+    return name == "multi_index" or "Sequence[" in str(annotation)[:40]
+
+
+@cache
+def _adapter(call: Callable[..., Any], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(call)[name], config=ConfigDict(strict=True))
 
 
 def _param(label: str, value: Any, depth: int = 0) -> Value:

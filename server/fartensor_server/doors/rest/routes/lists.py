@@ -1,27 +1,27 @@
 """`/v1/lists`: every operation of a TensorList."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from http import HTTPStatus
+from operator import methodcaller
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel
 
+from fartensor import Tensor, TensorList
+from fartensor._hosting import slots_of
 from fartensor_formats import json
 from fartensor_formats.payload import Payload
-from fartensor_protos import dtypes, lists
+from fartensor_protos import dtypes
 from fartensor_protos.errors import ArgumentError, about
-from fartensor_protos.lists import Cut, Slots
+from fartensor_protos.lists import Slots
 from fartensor_protos.names import existing_name, new_name
-from fartensor_protos.spec import Spec
 from fartensor_server.doors.rest import list_models as bodies
 from fartensor_server.doors.rest import models, openapi
 from fartensor_server.doors.rest.downloads import data_reply
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
 from fartensor_server.doors.rest.http.conditions import Condition, Conditional
-from fartensor_server.doors.rest.jobs.job import Ref
-from fartensor_server.doors.rest.jobs.named_lists import Element, NamedList, cut_list, joined, taken
+from fartensor_server.doors.rest.jobs.named_lists import Shelf
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
 from fartensor_server.doors.rest.results import Outputs
 
@@ -58,33 +58,32 @@ def _making(body: type[BaseModel], example: Mapping[str, object]) -> dict[str, A
 def list_lists(exchange: Caller) -> Reply:
     """Describe the lists. They are in memory only, and go when unused for the lease."""
     found = exchange.lists.of(exchange.user)
-    return json_reply({"lists": [_description(name, slots) for name, slots in found.items()]})
+    return json_reply({"lists": [_description(name, items) for name, items in found.items()]})
 
 
 @router.put("/{name}", **_making(bodies.NewList, {"tensors": [_ELEMENT], "element_shape": [2]}))
 @on_a_thread
 def create_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list: empty, of some tensors, or with slots reserved."""
-    name, asked, job = new_name(name), exchange.document(bodies.NewList), exchange.job
-    slots: NamedList = Slots(
-        None if asked.element_shape is None else tuple(asked.element_shape),
-        None if asked.dtype is None else dtypes.dtype_named(asked.dtype),
-        None if asked.device is None else job.devices.named(asked.device).name,
-        asked.max_size,
-        asked.size or 0,
-    )
-    for at, source in enumerate(asked.tensors):
-        with about(f"tensors[{at}]"):
-            value = job.export(_tensor(exchange, source, slots))
-            slots.put(at, Element(value.spec, value), value.device.name)
-    return _created(exchange, name, condition, slots)
+    name, asked = new_name(name), exchange.document(bodies.NewList)
+    dtype = None if asked.dtype is None else dtypes.dtype_named(asked.dtype)
+    device = asked.device and exchange.job.device(asked.device).name
+    with exchange.shelf() as shelf:
+        items = TensorList(
+            element_shape=asked.element_shape, dtype=dtype, max_size=asked.max_size, device=device
+        )
+        items = shelf.made(items.resize(asked.size or 0))
+        for at, source in enumerate(asked.tensors):
+            with about(f"tensors[{at}]"):
+                items[at] = _tensor(exchange, shelf, source, items)
+        return _created(shelf, name, condition, items)
 
 
 @router.post("/{name}/from_tensor", **_making(bodies.Source, _ROWS))
 @on_a_thread
 def list_from_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list with an element for each row of a tensor."""
-    return _cut(exchange, name, condition, exchange.document(bodies.Source), lists.cut_rows)
+    return _cut(exchange, name, condition, exchange.document(bodies.Source), TensorList.from_tensor)
 
 
 @router.post("/{name}/scatter", **_making(bodies.Scatter, {**_ROWS, "indices": [2, 0]}))
@@ -92,8 +91,9 @@ def list_from_tensor(exchange: Caller, name: Name, condition: Conditional) -> Re
 def scatter_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list with the rows of a tensor in the slots that are given."""
     asked = exchange.document(bodies.Scatter)
-    rule = partial(lists.cut_rows, indices=asked.indices, size=asked.size)
-    return _cut(exchange, name, condition, asked, rule)
+    return _cut(
+        exchange, name, condition, asked, lambda x: TensorList.scatter(x, asked.indices, asked.size)
+    )
 
 
 @router.post("/{name}/split", **_making(bodies.Split, {**_ROWS, "lengths": [1, 1]}))
@@ -101,25 +101,25 @@ def scatter_to_list(exchange: Caller, name: Name, condition: Conditional) -> Rep
 def split_to_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Make a list of consecutive pieces of a tensor, along its first axis."""
     asked = exchange.document(bodies.Split)
-    return _cut(exchange, name, condition, asked, partial(lists.cut_lengths, lengths=asked.lengths))
+    return _cut(exchange, name, condition, asked, lambda x: TensorList.split(x, asked.lengths))
 
 
 @router.get("/{name}", response_model=bodies.ListDescription)
 @on_a_thread
 def describe_list(exchange: Caller, name: Name) -> Reply:
     """Its size and constraints."""
-    with exchange.using_list(name) as slots:
-        return _described(name, slots)
+    with exchange.shelf() as shelf:
+        return _described(name, shelf[existing_name(name)])
 
 
 @router.delete("/{name}", status_code=HTTPStatus.NO_CONTENT, responses=openapi.CONDITIONAL)
 @on_a_thread
 def close_list(exchange: Caller, name: Name, condition: Conditional) -> Reply:
     """Free its elements. Tensors taken out, and copies of it, stay."""
-    key = exchange.key(existing_name(name))
-    with exchange.lists.changing(key):
-        condition.check_deletion(key.name, lambda: key in exchange.lists)
-        exchange.lists.delete(key)
+    name = existing_name(name)
+    with exchange.shelf() as shelf:
+        condition.check_deletion(name, lambda: name in shelf.lists)
+        del shelf[name]
     return Reply(status=HTTPStatus.NO_CONTENT)
 
 
@@ -143,9 +143,9 @@ def read_element(
     exchange: Caller, name: Name, index: Index, query: Annotated[models.DataQuery, Query()]
 ) -> Reply:
     """The values of an element, in the formats of a stored tensor's."""
-    with exchange.using_list(name) as slots:
-        position, element = slots.get(index)
-        (tensor,) = taken(exchange.job, [element])
+    with exchange.shelf() as shelf:
+        items = shelf[existing_name(name)]
+        tensor, position = shelf.lend(exchange.job, items[index]), index % len(items)
     return data_reply(exchange, f"{existing_name(name)}.{position}", tensor, query)
 
 
@@ -154,9 +154,7 @@ def read_element(
 def get_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Store an element as a tensor."""
     asked = exchange.document(bodies.Get)
-    with exchange.using_list(name) as slots:
-        (tensor,) = taken(exchange.job, [slots.get(asked.index)[1]])
-    return _stored(exchange, tensor, asked, query)
+    return _taken(exchange, name, lambda items: items[asked.index], asked, query)
 
 
 @router.post("/{name}/pop", **_taking(bodies.Destination, {"name": "c"}, models.Description))
@@ -164,9 +162,11 @@ def get_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 def pop_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Store the last element as a tensor, and remove it from the list."""
     asked = exchange.document(bodies.Destination)
-    with exchange.using_list(name) as slots:
-        reply = _stored(exchange, taken(exchange.job, [slots.last()[1]])[0], asked, query)
-        exchange.lists.pop(exchange.user, slots)
+    with exchange.shelf() as shelf:
+        items = shelf[existing_name(name)]
+        position, _ = slots_of(items).last()
+        reply = _stored(exchange, shelf.lend(exchange.job, items[position]), asked, query)
+        items.pop()  # Only now, so that it is not lost if it cannot be stored.
     return reply
 
 
@@ -174,21 +174,25 @@ def pop_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 @on_a_thread
 def stack_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Store the elements as one tensor, along a new first axis."""
-    return _join(exchange, name, "stack", exchange.document(bodies.Join), query)
+    asked = exchange.document(bodies.Join)
+    return _taken(exchange, name, lambda x: x.stack(fill_unset=asked.fill_unset), asked, query)
 
 
 @router.post("/{name}/concat", **_taking(bodies.Join, {"name": "c"}, models.Description))
 @on_a_thread
 def concat_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Store the elements as one tensor, joined along their first axis."""
-    return _join(exchange, name, "concat", exchange.document(bodies.Join), query)
+    asked = exchange.document(bodies.Join)
+    return _taken(exchange, name, lambda x: x.concat(fill_unset=asked.fill_unset), asked, query)
 
 
 @router.post("/{name}/gather", **_taking(bodies.Gather, {"indices": [0, 0]}, models.Description))
 @on_a_thread
 def gather_from_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Store some of the elements as one tensor, along a new first axis."""
-    return _join(exchange, name, "stack", exchange.document(bodies.Gather), query)
+    asked = exchange.document(bodies.Gather)
+    gather = methodcaller("gather", asked.indices, fill_unset=asked.fill_unset)
+    return _taken(exchange, name, gather, asked, query)
 
 
 @router.post("/{name}/copy", **_taking(bodies.Destination, {"name": "m"}))
@@ -206,15 +210,20 @@ def resize_list(exchange: Caller, name: Name) -> Reply:
     return _copy(exchange, name, asked.name, asked.size)
 
 
-def _tensor(exchange: Exchange, source: bodies.Source, slots: NamedList) -> Ref:
+def _tensor(
+    exchange: Exchange, shelf: Shelf, source: bodies.Source, items: TensorList | None = None
+) -> Tensor:
+    """Inline data has by default the dtype and the device of the list that it is for."""
     job = exchange.job
     if source.tensor is not None and (source.data, source.dtype, source.device) == (None,) * 3:
-        return job.fetch(existing_name(source.tensor))
+        return shelf.borrow(job, job.fetch(existing_name(source.tensor)))
     if source.tensor is not None or source.data is None:
         raise ArgumentError("give either tensor, or data with perhaps its dtype and device")
-    device = job.devices.named(source.device or slots.device)
+    slots = Slots() if items is None else slots_of(items)
+    device = job.device(source.device or slots.device)
     dtype = slots.dtype if source.dtype is None else dtypes.dtype_named(source.dtype)
-    return job.constant(Payload.of(json.read_inline(source.data, dtype, device.dtypes)), device)
+    array = json.read_inline(source.data, dtype, device.dtypes)
+    return shelf.borrow(job, job.constant(Payload.of(array), device))
 
 
 def _cut(
@@ -222,41 +231,44 @@ def _cut(
     name: str,
     condition: Condition,
     source: bodies.Source,
-    rule: Callable[[Spec], Cut],
+    cut: Callable[[Tensor], TensorList],
 ) -> Reply:
     name = new_name(name)
-    return _created(
-        exchange, name, condition, cut_list(exchange.job, _tensor(exchange, source, Slots()), rule)
-    )
+    with exchange.shelf() as shelf:
+        items = shelf.made(cut(_tensor(exchange, shelf, source)))
+        return _created(shelf, name, condition, items)
 
 
-def _created(exchange: Exchange, name: str, condition: Condition, slots: NamedList) -> Reply:
-    reply, key = _described(name, slots), exchange.key(name)
-    with exchange.lists.changing(key):
-        condition.check(name, lambda: key in exchange.lists)
-        exchange.lists.create(key, slots)
-    return reply
+def _created(shelf: Shelf, name: str, condition: Condition, items: TensorList) -> Reply:
+    condition.check(name, lambda: name in shelf.lists)
+    shelf[name] = items
+    return _described(name, items)
 
 
 def _put(exchange: Exchange, name: str, index: int | None) -> Reply:
     source = exchange.document(bodies.Source)
-    with exchange.using_list(name) as slots:
-        value = exchange.job.export(_tensor(exchange, source, slots))
-        exchange.lists.put(exchange.user, slots, slots.size if index is None else index, value)
-        return _described(name, slots)
+    with exchange.shelf() as shelf:
+        items = shelf[existing_name(name)]
+        x = _tensor(exchange, shelf, source, items)
+        shelf.job.executor.state.handles.check_room(1)  # A put that fails would spoil the list.
+        items[len(items) if index is None else index] = x
+        return _described(name, items)
 
 
-def _join(
-    exchange: Exchange, name: str, op: lists.Joiner, asked: bodies.Join, query: models.ValuesQuery
+def _taken(
+    exchange: Exchange,
+    name: str,
+    take: Callable[[TensorList], Tensor],
+    asked: bodies.Destination,
+    query: models.ValuesQuery,
 ) -> Reply:
-    indices = asked.indices if isinstance(asked, bodies.Gather) else None
-    with exchange.using_list(name) as slots:
-        tensor = joined(exchange.job, slots, op, indices, asked.fill_unset)
+    with exchange.shelf() as shelf:
+        tensor = shelf.lend(exchange.job, take(shelf[existing_name(name)]))
     return _stored(exchange, tensor, asked, query)
 
 
 def _stored(
-    exchange: Exchange, tensor: Ref, asked: bodies.Destination, query: models.ValuesQuery
+    exchange: Exchange, tensor: Tensor, asked: bodies.Destination, query: models.ValuesQuery
 ) -> Reply:
     outputs = Outputs(exchange)
     outputs.add([Result(tensor)], [asked.name])
@@ -265,15 +277,18 @@ def _stored(
 
 def _copy(exchange: Exchange, name: str, target: str | None, size: int | None) -> Reply:
     target = generated_name() if target is None else new_name(target)
-    keys = exchange.key(existing_name(name)), exchange.key(target)
-    return _described(target, exchange.lists.copy(*keys, size))
+    with exchange.shelf() as shelf:
+        items = shelf[existing_name(name)]
+        copy = shelf.made(items.resize(len(items) if size is None else size))
+        return _created(shelf, target, Condition(), copy)
 
 
-def _described(name: str, slots: NamedList) -> Reply:
-    return json_reply(_description(existing_name(name), slots))
+def _described(name: str, items: TensorList) -> Reply:
+    return json_reply(_description(existing_name(name), items))
 
 
-def _description(name: str, slots: NamedList) -> dict[str, object]:
+def _description(name: str, items: TensorList) -> dict[str, object]:
+    slots = slots_of(items)
     return {
         "name": name,
         "size": slots.size,

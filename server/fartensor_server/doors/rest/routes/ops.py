@@ -1,7 +1,7 @@
-"""`/v1/ops` and `/v1/run`: every op of the table, with no code for any one of them."""
+"""`/v1/ops` and `/v1/run`: the ops and the client's functions, with no code for any one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from difflib import get_close_matches
 from itertools import chain
 from typing import Annotated
 
@@ -12,8 +12,15 @@ from fartensor_protos.errors import ArgumentError, NotFoundError, about, quote
 from fartensor_server.doors.rest import models, openapi
 from fartensor_server.doors.rest.downloads import listed
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, on_a_thread
-from fartensor_server.doors.rest.jobs.script import Script, written_names
-from fartensor_server.doors.rest.jobs.signatures import form_of
+from fartensor_server.doors.rest.jobs.functions import FUNCTIONS
+from fartensor_server.doors.rest.jobs.script import (
+    OFFERED,
+    Script,
+    no_such_op,
+    steps_used,
+    written_names,
+)
+from fartensor_server.doors.rest.jobs.signatures import form_of, form_of_function
 from fartensor_server.doors.rest.results import Outputs
 
 router = APIRouter(prefix="/v1", tags=["ops"], responses=openapi.ANY_ROUTE)
@@ -39,13 +46,13 @@ _PROGRAMS = {
 }
 
 
-@router.get("/ops")
+@router.get("/ops", response_model_exclude_none=True)
 async def list_ops(exchange: Caller) -> models.Catalogue:
-    """Every op, with its signature."""
-    return models.Catalogue(ops=[_entry(exchange, ops.OPS[name]) for name in sorted(ops.OPS)])
+    """Every op and function, with its signature."""
+    return models.Catalogue(ops=[_entry(exchange, name) for name in OFFERED])
 
 
-@router.get("/ops/{op}", responses=openapi.refusals(404))
+@router.get("/ops/{op}", response_model_exclude_none=True, responses=openapi.refusals(404))
 async def describe_op(exchange: Caller, op: OpName) -> models.OpEntry:
     """One op's signature."""
     return _entry(exchange, _found(op))
@@ -91,41 +98,51 @@ def run_steps(exchange: Caller, query: ValuesQuery) -> Reply:
     changed = [name for given in names.values() for name in given or ()]
     job, script, outputs = exchange.job, Script(exchange.job), Outputs(exchange)
 
-    def note_writes(steps: Sequence[models.Step]) -> None:
-        changed.extend(name for x in steps for name in written_names(x.op, x.args, x.kwargs))
+    last_uses: dict[str, str] = {}
+
+    def survey(steps: Sequence[tuple[str, models.Step]]) -> None:
+        for step_id, x in steps:
+            changed.extend(written_names(x.op, x.args, x.kwargs))
+            last_uses.update(dict.fromkeys([step_id, *steps_used(x.args, x.kwargs)], step_id))
 
     def record(steps: Sequence[tuple[str, models.Step]]) -> None:
-        for step_id, step in steps:
-            job.label(label := f"step {quote(step_id)}")
-            with about(label):
-                script.add(step_id, step.op, step.args, step.kwargs)
+        for step_id, x in steps:
+            script.add(step_id, x.op, x.args, x.kwargs, f"step {quote(step_id)}")
+            script.forget(spent[step_id])
 
-    job.turnstile.run(note_writes, program.steps)
+    steps = list(zip(ids, program.steps, strict=True))
+    job.turnstile.run(survey, steps)
+    spent = defaultdict[str, list[str]](list)
+    for used in last_uses.keys() - names.keys():
+        spent[last_uses[used]].append(used)
     with outputs.reserving(changed):
-        job.turnstile.run(record, list(zip(ids, program.steps, strict=True)), _STEP_COST)
+        job.turnstile.run(record, steps, _STEP_COST)
         for step_id, given in names.items():
             with about(f"outputs[{quote(step_id)}]"):
                 outputs.add(script.results_of(step_id), given)
         return Reply(listed("results", outputs.finish(script.written, query.data)))
 
 
-def _found(name: str) -> ops.Op:
-    if name not in ops.OPS:
-        like = get_close_matches(name[:80], ops.OPS)
-        hint = f"try {', '.join(like)}, or see" if like else "see"
-        raise NotFoundError(f"there is no op {quote(name)}; {hint} GET /v1/ops")
-    return ops.OPS[name]
+def _found(name: str) -> str:
+    if name not in ops.OPS and name not in FUNCTIONS:
+        raise NotFoundError(no_such_op(name))
+    return name
 
 
-def _entry(exchange: Exchange, op: ops.Op) -> models.OpEntry:
-    signature, operands = form_of(op)
-    devices = exchange.sessions.devices.present
+def _entry(exchange: Exchange, name: str) -> models.OpEntry:
+    op, function = ops.OPS.get(name), FUNCTIONS.get(name)
+    forms = [form_of(op)] if op else []
+    forms += [form_of_function(function)] if function else []
+    updates = function and function.updates
     return models.OpEntry.model_validate(
         {
-            "name": op.name,
-            "signature": f"{op.name}{signature}",
-            "operands": operands,
-            "kind": op.kind.name.lower(),
-            "devices": [device.name for device in devices if op.name in device.ops],
+            "name": name,
+            "signature": f"{name}{forms[0].signature}",
+            "also": f"{name}{forms[1].signature}" if forms[1:] else None,
+            "operands": forms[0].operands,
+            "kind": op.kind.name.lower() if op else "update" if updates else "function",
+            "devices": [
+                x.name for x in exchange.sessions.devices.present if not op or name in x.ops
+            ],
         }
     )

@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Path, Query
 
-from fartensor_protos import limits, ops
+from fartensor._hosting import spec_of
+from fartensor_protos import limits
 from fartensor_protos.errors import DamagedError, NotFoundError
 from fartensor_protos.names import existing_name, new_name
 from fartensor_server.doors.rest import models, openapi, uploads
@@ -80,7 +81,7 @@ def describe_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     if not query.data:
         return json_reply(description(stored))
     tensor = exchange.job.fetch(stored.name)
-    stored = stored._replace(spec=tensor.spec, device=tensor.device.name)
+    stored = stored._replace(spec=spec_of(tensor), device=tensor.device.name)
     return Reply(described(description(stored), exchange.job.read(tensor)))
 
 
@@ -117,11 +118,9 @@ def read_tensor(exchange: Caller, name: Name, query: Annotated[models.DataQuery,
 def move_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
     """Move a stored tensor to another device."""
     name, job, outputs = existing_name(name), exchange.job, Outputs(exchange)
-    device = job.devices.named(exchange.document(models.Move).device)
+    device = job.device(exchange.document(models.Move).device)
     with outputs.reserving([name]):
-        tensor = job.fetch(name)
-        if tensor.device is not device:
-            (tensor,) = job.apply(ops.TRANSFER, [tensor], device=device)
+        tensor = job.fetch(name).to(device)
         outputs.add([Result(tensor, name)], None)
         return Reply(outputs.finish({name: tensor}, query.data)[0])
 
@@ -164,7 +163,7 @@ def _store_body(
     job, exists = exchange.job, partial(_exists, exchange, name)
     condition.check(name, exists)  # Spares the caller an upload in vain.
     tensor, report = uploads.receive(exchange.body, query, job)
-    job.run([tensor])
+    job.run()
     with exchange.store.changing([exchange.key(name)]):
         condition.check(name, exists)
         (stored,) = job.keep({name: tensor}, [name] if temporary else [])

@@ -1,0 +1,27 @@
+"""What a server that runs sessions in its own process may use, besides the public names."""
+
+from fartensor._core.recorder import apply
+from fartensor._core.session import pinned
+from fartensor._core.tensor import Storage, handle_of, new_tensor, spec_of
+from fartensor._core.uploads import blank
+from fartensor._core.views import alias
+from fartensor._link.link import Link
+from fartensor._link.ticket import Sink, Ticket
+from fartensor._link.untold import as_exception
+from fartensor._tensor_list import slots_of
+
+__all__ = [
+    "Link",
+    "Sink",
+    "Storage",
+    "Ticket",
+    "alias",
+    "apply",
+    "as_exception",
+    "blank",
+    "handle_of",
+    "new_tensor",
+    "pinned",
+    "slots_of",
+    "spec_of",
+]
