@@ -15,7 +15,7 @@ from benchmarks.rest import rest
 from benchmarks.training import training
 from benchmarks.transfer import transfer
 from benchmarks.whole import first_runs, whole_programs
-from fartensor_backends.cpu import host
+from fartensor_backends.cpu.host import capacity
 
 PACKAGES = ("numpy", "grpcio", "llvmlite", "distributed", "jax", "numexpr", "rpyc")
 BENCHMARKS = {
@@ -46,7 +46,7 @@ def main(names):
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
     packages = ", ".join(f"{p} {version(p)}" for p in PACKAGES)
-    print(f"{host.cores()} cores, Python {platform.python_version()}, {packages}\n")
+    print(f"{capacity.cores()} cores, Python {platform.python_version()}, {packages}\n")
     report(row for name in names or BENCHMARKS for row in BENCHMARKS[name]())
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import grpc
 import numpy as np
 
-from fartensor_backends.cpu import heap
+from fartensor_backends.cpu.host import heap
 
 CHUNK = 1 << 20
 TRANSFER_BYTES = 256 << 20

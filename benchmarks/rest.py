@@ -14,7 +14,7 @@ from fastapi import FastAPI
 
 from benchmarks import peers
 from benchmarks.measure import Peak, Row, medians, mib, ms
-from fartensor_backends.cpu import heap
+from fartensor_backends.cpu.host import heap
 from fartensor_protos.limits import MIB
 from tests.support.servers import TOKEN, Server
 

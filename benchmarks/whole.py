@@ -13,7 +13,7 @@ import numpy as np
 import fartensor as ft
 from benchmarks.measure import Row, medians, ms
 from benchmarks.programs import PROGRAMS
-from fartensor_backends.cpu import host
+from fartensor_backends.cpu.host import capacity
 from tests.support.servers import Server
 
 DASK_SECONDS = 10
@@ -57,7 +57,7 @@ def _dask(pieces):
 def _dask_seconds(program, inputs, expected):
     """The better of a run on whole arrays and one with a chunk for each core."""
     times = [DASK_SECONDS]
-    for pieces in (1, host.cores()):
+    for pieces in (1, capacity.cores()):
         xp, began = _dask(pieces), time.perf_counter()
         with suppress(TimeoutError):
             signal.signal(signal.SIGALRM, _give_up)

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from fartensor_backends.cpu import heap
+from fartensor_backends.cpu.host import heap
 from fartensor_backends.interface import Options
 from fartensor_protos.limits import MAX_DRAIN_SECONDS
 from fartensor_protos.rpc import join_address

@@ -20,7 +20,7 @@ import dask
 import distributed
 
 from fartensor_backends.cluster.connection import Scheduler
-from fartensor_backends.cpu import host
+from fartensor_backends.cpu.host import capacity
 
 _STOP_SECONDS = 3
 _LOOPBACK = "127.0.0.1"
@@ -28,7 +28,7 @@ _LOOPBACK = "127.0.0.1"
 
 class LocalCluster:
     def __init__(self, workers: int | None) -> None:
-        self._workers = workers or host.cores()
+        self._workers = workers or capacity.cores()
         self._process: subprocess.Popen[bytes] | None = None
         self._scheduler = Scheduler("")
         self._cleanup = ExitStack()
@@ -85,8 +85,8 @@ def _serve(workers: int, scratch: str) -> None:
     try:
         with distributed.LocalCluster(
             n_workers=workers,
-            threads_per_worker=max(host.cores() // workers, 1),
-            memory_limit=host.memory() // workers,
+            threads_per_worker=max(capacity.cores() // workers, 1),
+            memory_limit=capacity.memory() // workers,
             host=_LOOPBACK,
             security=pickle.load(sys.stdin.buffer),
             dashboard_address=None,

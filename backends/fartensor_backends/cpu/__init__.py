@@ -1,13 +1,8 @@
-"""The `cpu` device, on NumPy. The modules of kernels enter themselves in the table."""
+"""The `cpu` device, on NumPy.
 
-from fartensor_backends.cpu import (  # noqa: F401
-    creation,
-    linalg,
-    random,
-    reductions,
-    selection,
-    sequences,
-)
+`backend` stands on `engine`, which stands on `kernels` and `host`.
+"""
+
 from fartensor_backends.cpu.backend import CpuBackend
 from fartensor_backends.interface import Plugin
 

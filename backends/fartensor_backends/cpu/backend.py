@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor_backends._fused import FusingBackend, Instruction, Launch, Program
-from fartensor_backends.cpu import costs, elementwise, folding, heap, host, kernels, parallel
-from fartensor_backends.cpu.blas import Blas, is_large
-from fartensor_backends.cpu.fused import Engine
-from fartensor_backends.cpu.jit import open_compiler
-from fartensor_backends.cpu.pages import Pages
-from fartensor_backends.cpu.replay import Replay
-from fartensor_backends.cpu.workers import Workers
+from fartensor_backends.cpu import kernels
+from fartensor_backends.cpu.engine import costs, folding, parallel
+from fartensor_backends.cpu.engine.fused import Engine
+from fartensor_backends.cpu.engine.jit import open_compiler
+from fartensor_backends.cpu.engine.replay import Replay
+from fartensor_backends.cpu.host import capacity, heap
+from fartensor_backends.cpu.host.blas import Blas, is_large
+from fartensor_backends.cpu.host.pages import Pages
+from fartensor_backends.cpu.host.workers import Workers
+from fartensor_backends.cpu.kernels import elementwise
 from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
@@ -52,9 +55,9 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     reuses_buffers = records = True
 
     def __init__(self, threads: int | None = None, jit: bool = False) -> None:
-        threads = threads or host.cores()
+        threads = threads or capacity.cores()
         self.description = f"NumPy {np.__version__}, {threads} thread{'s' * (threads > 1)}"
-        self.memory = host.memory()
+        self.memory = capacity.memory()
         compiler = open_compiler() if jit else None
         if compiler:
             self.description += f", {compiler.description}"

@@ -8,24 +8,20 @@ import cupy
 
 from fartensor_backends._fused import FusingBackend, Launch, Program
 from fartensor_backends._order import depends_on_order
-from fartensor_backends.cuda import (
+from fartensor_backends.cuda import graphs, maps, memory, programs, transfers
+from fartensor_backends.cuda.arrays import GpuArray, Operand
+from fartensor_backends.cuda.gpu import Gpu, GpuStream, translating
+from fartensor_backends.cuda.kernels import (
     creation,
-    graphs,
     libraries,
-    maps,
-    memory,
     products,
-    programs,
     random,
     reductions,
     running,
     scans,
     selection,
     sorting,
-    transfers,
 )
-from fartensor_backends.cuda.arrays import GpuArray, Operand
-from fartensor_backends.cuda.gpu import Gpu, GpuStream, translating
 from fartensor_backends.interface import Backend, Kernel, Stream
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import InternalError

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import groupby
 
 from fartensor_backends._fused import Launch, Program
-from fartensor_backends.cuda import reductions
 from fartensor_backends.cuda.gpu import Gpu, translating
+from fartensor_backends.cuda.kernels import reductions
 from fartensor_protos.ops import Kind
 
 

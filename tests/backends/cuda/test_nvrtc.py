@@ -10,8 +10,9 @@ pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
 
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends._order import depends_on_order
-from fartensor_backends.cuda import compiler, creation, maps, programs, reductions, running
+from fartensor_backends.cuda import compiler, maps, programs
 from fartensor_backends.cuda.arrays import GpuArray
+from fartensor_backends.cuda.kernels import creation, reductions, running
 from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_ops import check
 from fartensor_protos import ops

@@ -10,7 +10,7 @@ from fartensor_backends.cluster.worker import works
 from fartensor_backends.cluster.worker.engine import Memory
 from fartensor_backends.cluster.worker.recipes import Inputs
 from fartensor_backends.cluster.worker.works import Window
-from fartensor_backends.cpu.elementwise import castable
+from fartensor_backends.cpu.kernels.elementwise import castable
 from fartensor_protos.dtypes import FLOAT64
 
 

@@ -1,0 +1,1 @@
+"""Runs fused programs and large ops in tiles, on all the threads, and compiles the hot ones."""

@@ -1,0 +1,210 @@
+"""Large ops that are not elementwise, on all the workers.
+
+Most are cut along an axis on which their parts do not depend on each other. A part runs the op's
+ordinary kernel, so the result has the same bits.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import log2, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from fartensor_backends._fused import Instruction, Program, Reduction
+from fartensor_backends.cpu import kernels
+from fartensor_backends.cpu.engine import costs
+from fartensor_backends.cpu.engine.folding import can_fold
+from fartensor_backends.cpu.engine.fused import Engine
+from fartensor_backends.cpu.kernels.table import Array
+from fartensor_backends.interface import Kernel
+from fartensor_protos import ops
+from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+from fartensor_protos.spec import Shape, Spec
+
+# In the nanoseconds of `costs`.
+_PER_MULTIPLIED_BYTE = 0.005
+_PER_MATRIX = 100
+_WITHOUT_BLAS = 20
+# NumPy keeps the GIL through a product of up to 500 elements, so its parts must be larger.
+_HOLDS_THE_GIL = 2048
+_SORTS = frozenset({"sort", "argsort", "partition", "argpartition"})
+
+
+class _Cut(NamedTuple):
+    axes: tuple[int | None, ...]
+    """For each operand and output; None if every part needs all of it."""
+    cost: float
+    parts_per_thread: int = 4
+
+
+def prepare(bound: Bound, engine: Engine) -> Kernel | None:
+    """None if the op is too small for threads, or cannot be shared out."""
+    name = bound.op.name
+    if not bound.inputs or bound.op.kind is not ops.Kind.KERNEL:
+        return None
+    if can_fold(bound) or name in ("var", "std"):
+        if costs.threads_for(bound.inputs[0].size * costs.per_element(bound)) == 1:
+            return None
+        if can_fold(bound):
+            return _fold(bound, engine)
+        if bound.inputs[0].dtype == bound.result in (FLOAT32, FLOAT64):
+            return _spread(bound, engine)
+    cut = _cut(bound)
+    threads = min(costs.threads_for(cut.cost), engine.workers.threads) if cut else 1
+    return _in_parts(bound, cut, threads, engine) if cut and threads > 1 else None
+
+
+def _fold(bound: Bound, engine: Engine) -> Kernel:
+    """A fused program that is nothing but its reduction."""
+    program = Program(bound.inputs[0].shape, 2, (), (), Reduction(bound, 0, 1))
+    kernel, out = engine.prepare(program), _stand_in(bound.outputs[0])
+    return Kernel(kernel.run, lambda x: _workspace(kernel, x, out))
+
+
+def _spread(bound: Bound, engine: Engine) -> Kernel:
+    """Two passes, as in NumPy, but the deviations never exist in full."""
+    (spec,), (result,), axes = bound.inputs, bound.outputs, bound.params["axis"]
+    over = (("axis", axes), ("keepdims", True))
+    average = ops.bind(ops.lookup("mean"), (spec,), over)
+    (centre,) = average.outputs
+    instructions = (
+        Instruction(ops.bind(ops.lookup("subtract"), (spec, centre), ()), (0, 1), 3),
+        Instruction(ops.bind(ops.lookup("square"), (spec,), ()), (3,), 3),
+    )
+    total = Reduction(ops.bind(ops.lookup("sum"), (spec,), over), 3, 2)
+    first = _fold(average, engine)
+    second = engine.prepare(Program(spec.shape, 3, (spec.dtype,), instructions, total))
+    freedom = np.float64(max(spec.size // result.size - bound.params["correction"], 0))
+
+    def run(x: Array, out: Array) -> None:
+        means = np.empty(centre.shape, centre.dtype)
+        first.run(x, means)
+        second.run(x, means, out)
+        np.true_divide(out, freedom, out=out, casting="unsafe")
+        if bound.op.name == "std":
+            np.sqrt(out, out)
+
+    def workspace(x: Array) -> int:
+        passes = _workspace(first, x), _workspace(second, x, _stand_in(centre), _stand_in(result))
+        return centre.nbytes + max(passes)
+
+    return Kernel(run, workspace)
+
+
+def _cut(bound: Bound) -> _Cut | None:
+    name, first, out = bound.op.name, bound.inputs[0], bound.outputs[0]
+    if name == "matmul":
+        return _cut_product(bound)
+    if name.startswith("linalg."):
+        return _cut_stack(bound)
+    cost = max(first.nbytes, out.nbytes) * costs.PER_BYTE
+    if name in ("argmin", "argmax", "prod"):
+        kept = [axis for axis in range(len(first.shape)) if axis not in bound.params["axis"]]
+        axis = _longest(first.shape, kept)
+        # In a narrower part, NumPy may loop along another axis, and then rounds halves otherwise.
+        if axis is None or bound.result == FLOAT16:
+            return None
+        keeps_axes = len(out.shape) == len(first.shape)
+        return _Cut((axis, axis if keeps_axes else kept.index(axis)), 4 * cost)
+    if name in TRANSFORMS or name in SCANS or name in _SORTS:
+        along = bound.params["axis"]
+        axis = _longest(first.shape, [at for at in range(len(first.shape)) if at != along])
+        factor = 4 if name in SCANS else 2 * log2(first.shape[along] + 1)
+        return None if axis is None else _Cut((axis, axis), factor * cost)
+    if name == "concat" and bound.params["axis"] is not None:
+        axis = _longest(
+            out.shape, [at for at in range(len(out.shape)) if at != bound.params["axis"]]
+        )
+        few = len(bound.inputs) <= 16
+        return _Cut((axis,) * (len(bound.inputs) + 1), cost / 2) if few and axis == 0 else None
+    if name == "take" and len(bound.inputs) == 2 and bound.params["axis"] == 0:
+        return (
+            _Cut((None, 0, 0), 4 * out.nbytes * costs.PER_BYTE) if bound.inputs[1].shape else None
+        )
+    return None
+
+
+def _cut_product(bound: Bound) -> _Cut | None:
+    """Along the batch, or else along the rows or the columns of the result."""
+    a, b = (x.shape for x in bound.inputs)
+    out = bound.outputs[0].shape
+    if prod(out) < _HOLDS_THE_GIL:
+        return None
+    batch = len(out) - (len(a) > 1) - (len(b) > 1)
+    multiplications = prod(out) * a[-1] * (1 if bound.result.kind in "fcV" else _WITHOUT_BLAS)
+    cost = multiplications * bound.result.itemsize * _PER_MULTIPLIED_BYTE
+    cost += sum(x.nbytes for x in (*bound.inputs, *bound.outputs)) * costs.PER_BYTE
+    if (axis := _longest(out, range(batch))) is not None:
+        places = [(axis - batch + len(shape) - 2, shape) for shape in (a, b)]
+        axes = [at if at >= 0 and shape[at] > 1 else None for at, shape in places]
+        return _Cut((*axes, axis), cost + _PER_MATRIX * prod(out[:batch]))
+    rows, columns = a[-2] if len(a) > 1 else 1, b[-1] if len(b) > 1 else 1
+    # BLAS packs the operand that is not cut once for each part, so there are few.
+    if rows >= max(columns, 2):
+        return _Cut((len(a) - 2, None, batch), cost, 1)
+    return _Cut((None, len(b) - 1, len(out) - 1), cost, 1) if columns > 1 else None
+
+
+def _cut_stack(bound: Bound) -> _Cut | None:
+    """A factorisation of each of many matrices."""
+    shape = bound.inputs[0].shape
+    if len(shape) < 3 or any(x.shape[:1] != shape[:1] or len(x.shape) < 3 for x in bound.inputs):
+        return None
+    if len({len(x.shape) for x in bound.inputs}) > 1:
+        return None
+    each = 10 * _PER_MATRIX + prod(shape[-2:]) * min(shape[-2:])
+    return _Cut((0,) * len(bound.inputs + bound.outputs), each * prod(shape[:-2]))
+
+
+def _longest(shape: Shape, axes: Sequence[int]) -> int | None:
+    """The first of the axes that gives enough parts, or else the longest."""
+    axis = max(axes, key=lambda axis: min(shape[axis], 64), default=None)
+    return axis if axis is not None and shape[axis] > 1 else None
+
+
+def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
+    specs, last = (*bound.inputs, *bound.outputs), cut.axes[-1]
+    assert last is not None
+    length = specs[-1].shape[last]
+    step = -(-length // (threads * cut.parts_per_thread))
+    parts = -(-length // step)
+    threads = min(threads, parts)
+
+    def kernel_for(count: int) -> Kernel:
+        cut_specs = tuple(
+            x if at is None else x._replace(shape=(*x.shape[:at], count, *x.shape[at + 1 :]))
+            for x, at in zip(specs, cut.axes, strict=True)
+        )
+        given = len(bound.inputs)
+        return kernels.prepare(replace(bound, inputs=cut_specs[:given], outputs=cut_specs[given:]))
+
+    whole, rest = kernel_for(step), kernel_for(length - (parts - 1) * step)
+
+    def part(arrays: Sequence[Array], number: int) -> list[Array]:
+        piece = slice(number * step, number * step + step)
+        return [
+            x if at is None else x[(*[slice(None)] * at, piece)]
+            for x, at in zip(arrays, cut.axes, strict=False)
+        ]
+
+    def run(*arrays: Array) -> None:
+        def work(numbers: Iterator[int]) -> None:
+            for number in numbers:
+                (whole if number < parts - 1 else rest).run(*part(arrays, number))
+
+        engine.workers.share(work, parts, threads)
+
+    return Kernel(run, lambda *operands: threads * _workspace(whole, *part(operands, 0)))
+
+
+def _workspace(kernel: Kernel, *arrays: Array) -> int:
+    measure: Callable[..., int] | None = kernel.workspace
+    return measure(*arrays) if measure else 0
+
+
+def _stand_in(spec: Spec) -> Array:
+    """Enough of an array to work out a workspace, with no memory."""
+    return np.broadcast_to(np.zeros((), spec.dtype), spec.shape)

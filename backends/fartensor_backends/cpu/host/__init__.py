@@ -1,0 +1,1 @@
+"""The machine's resources: its cores and memory, the allocator, and the threads."""

@@ -1,0 +1,78 @@
+"""The kernels that compute an element from its position, and those that join arrays."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fartensor_backends.cpu.kernels.elementwise import castable
+from fartensor_backends.cpu.kernels.table import Array, accumulator, serves
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import widened
+from fartensor_protos.ops import Bound
+
+_PIECE = 1 << 16
+
+
+@serves("arange")
+def _arange(bound: Bound) -> Kernel:
+    start, step, dtype = bound.params["start"], bound.params["step"], bound.result
+    compute = widened(dtype)
+
+    def run(out: Array) -> None:
+        # As NumPy does: round the first two values to the dtype, and go on by their difference.
+        out[:2] = [start, start + step][: out.size]
+        if out.size > 2:
+            first, second = out[:2].astype(compute)
+            for at in range(2, out.size, _PIECE):
+                counts = np.arange(at, min(at + _PIECE, out.size)).astype(compute)
+                out[at : at + _PIECE] = first + counts * (second - first)
+
+    return Kernel(run)
+
+
+@serves("linspace")
+def _linspace(bound: Bound) -> Kernel:
+    (result,), loop = bound.outputs, accumulator(bound.loop[0])
+
+    def run(start: Array, stop: Array, out: Array) -> None:
+        values = np.linspace(start.astype(loop), stop.astype(loop), result.shape[0], **bound.params)
+        values = castable(values, out.dtype)
+        out[...] = np.floor(values, out=values) if out.dtype.kind in "iu" else values
+
+    # Besides the values: start, stop, their difference and the step; and a count for each row.
+    ends = prod(result.shape[1:])
+    besides = 4 * ends + result.shape[0] * (len(result.shape) > 1)
+    return Kernel(run, lambda *_: (result.size + besides) * loop.itemsize)
+
+
+@serves("eye")
+def _eye(bound: Bound) -> Kernel:
+    k = bound.params["k"]
+
+    def run(out: Array) -> None:
+        out[...] = 0
+        np.fill_diagonal(out[max(-k, 0) :, max(k, 0) :], 1)
+
+    return Kernel(run)
+
+
+@serves("tril", "triu")
+def _triangle(bound: Bound) -> Kernel:
+    rows, columns = bound.outputs[0].shape[-2:]
+    lower = bound.op.name == "tril"
+    k = bound.params["k"] - (not lower)
+
+    def run(x: Array, out: Array) -> None:
+        below = np.tri(rows, columns, k, dtype=bool)
+        np.copyto(out, x)
+        np.copyto(out, np.zeros((), out.dtype), where=~below if lower else below)
+
+    return Kernel(run, lambda x: 2 * rows * columns + 8 * (rows + columns))
+
+
+@serves("concat", "stack")
+def _join(bound: Bound) -> Kernel:
+    join: Any = np.concatenate if bound.op.name == "concat" else np.stack
+    axis = bound.params["axis"]
+    return Kernel(lambda *arrays: join(arrays[:-1], axis, out=arrays[-1], casting="unsafe"))

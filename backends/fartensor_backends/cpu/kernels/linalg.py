@@ -1,0 +1,62 @@
+"""The kernels that call BLAS and LAPACK."""
+
+from math import prod
+
+import numpy as np
+
+from fartensor_backends.cpu.kernels.elementwise import cast
+from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import BFLOAT16
+from fartensor_protos.errors import LinAlgError
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
+
+
+@serves("matmul")
+def _matmul(bound: Bound) -> Kernel:
+    dtype = accumulator(bound.result)
+
+    def copies(*operands: Array) -> int:
+        return sum(converted(x, dtype) or _copied_for_blas(x) for x in operands)
+
+    if bound.result == BFLOAT16:
+        return allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
+    if all(x.dtype == dtype for x in bound.inputs):
+        return Kernel(np.matmul, lambda a, b: _copied_for_blas(a) + _copied_for_blas(b))
+    return Kernel(lambda a, b, out: np.matmul(cast(a, dtype), cast(b, dtype), out), copies)
+
+
+def _copied_for_blas(x: Array) -> int:
+    """BLAS needs dense rows, or columns, in order. NumPy copies each matrix that lacks them."""
+    if x.flags.forc:
+        return 0
+    size = x.itemsize
+    (rows, columns), (down, across) = (1, *x.shape)[-2:], (0, *x.strides)[-2:]
+    by_rows = across == size and (down >= size * columns or rows == 1)
+    by_columns = down == size and (across >= size * rows or columns == 1)
+    return 0 if by_rows or by_columns or rows * columns == 1 else rows * columns * size
+
+
+@serves(*BREAKDOWNS)
+def _factorise(bound: Bound) -> Kernel:
+    name, count = bound.op.name, len(bound.inputs)
+    function = getattr(np.linalg, name.removeprefix("linalg."))
+
+    def run(*arrays: Array) -> None:
+        try:
+            if name in NEED_FINITE and not np.isfinite(arrays[0]).all():
+                raise np.linalg.LinAlgError
+            results = function(*arrays[:count], **bound.params)
+        except np.linalg.LinAlgError:
+            raise LinAlgError(BREAKDOWNS[name]) from None
+        results = results if isinstance(results, tuple) else (results,)
+        for out, result in zip(arrays[count:], results, strict=True):
+            out[...] = result
+
+    # NumPy works in double precision: on the operands, on the results, and for one matrix at a
+    # time on LAPACK's copies of both and its own workspace.
+    specs, matrix = bound.inputs + bound.outputs, bound.inputs[0].shape[-2:]
+    elements = 2 * sum(x.size for x in specs) + sum(prod(x.shape[-2:]) for x in bound.outputs)
+    elements += (4 if name == "linalg.svd" else 2) * min(matrix) ** 2
+    return Kernel(run, lambda *_: elements * (16 if bound.result.kind == "c" else 8))

@@ -1,0 +1,153 @@
+"""The kernels that draw random numbers. Each lends the state to one of NumPy's generators."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fartensor_backends.cpu.kernels.table import Array, serves
+from fartensor_backends.interface import Kernel
+from fartensor_protos.errors import ArgumentError
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.random import DISTRIBUTIONS, LEGACY, pack_state, unpack_state
+
+# For each element of a parameter: its conversion, NumPy's own, and the masks that check it.
+_PARAMETER_BYTES = 24
+# NumPy may turn the bounds of integers into Python's.
+_BOUND_BYTES = 96
+
+_SEARCHED_FROM = 1 / 3
+_UNREACHABLE = 1 - 2.0**-46
+
+
+class _Engines(threading.local):
+    """Making one takes longer than a small draw does."""
+
+    def __init__(self) -> None:
+        self.generator = np.random.Generator(np.random.PCG64(0))
+        self.legacy = np.random.RandomState(0)
+
+
+_engines = _Engines()
+
+
+def _get_state(rng: Any) -> Any:
+    return rng.get_state(legacy=False) if rng is _engines.legacy else rng.bit_generator.state
+
+
+def _set_state(rng: Any, state: dict[str, Any]) -> None:
+    if rng is _engines.legacy:
+        rng.set_state(state)
+    else:
+        rng.bit_generator.state = state
+
+
+def _parameters(bound: Bound, operands: tuple[Array, ...]) -> list[Array]:
+    values = [x.astype(dtype, copy=False) for x, dtype in zip(operands, bound.loop, strict=True)]
+    for x, domain in zip(values, bound.params["domains"], strict=False):
+        # In float32, a domain's ends would be rounded.
+        domain.check(x.astype(domain.dtype, copy=False) if x.ndim else x.item())
+    return values
+
+
+def _drawing(
+    bound: Bound, draw: Callable[..., Any], scratch: int, each: int = _PARAMETER_BYTES
+) -> Kernel:
+    """Adapt `draw(rng, out, *parameters)`, which gives `out` or values for it.
+
+    It takes `scratch` bytes, and `each` more for each element of a parameter.
+    """
+    legacy = bound.outputs[0] == LEGACY
+
+    def run(*arrays: Array) -> None:
+        state, out = arrays[-2:]
+        parameters = _parameters(bound, arrays[:-2])
+        rng = _engines.legacy if legacy else _engines.generator
+        _set_state(rng, unpack_state(state))
+        try:
+            drawn = draw(rng, out, *parameters)
+        except ValueError as error:
+            raise ArgumentError(str(error)) from None
+        if drawn is not out:
+            out[...] = drawn
+        state[...] = pack_state(_get_state(rng))
+
+    workspace = scratch + each * sum(x.size for x in bound.inputs)
+    return Kernel(run, lambda *operands: workspace)
+
+
+@serves("random.check")
+def _check(bound: Bound) -> Kernel:
+    return Kernel(lambda x, state: _parameters(bound, (x,)), lambda x: _PARAMETER_BYTES * x.size)
+
+
+@serves(*DISTRIBUTIONS.keys() - {"random.geometric"})
+def _independent(bound: Bound) -> Kernel:
+    name, (state, result) = bound.op.name.removeprefix("random."), bound.outputs
+    if state == LEGACY or len(DISTRIBUTIONS[bound.op.name].dtypes) == 1:
+        return _drawing(
+            bound, lambda rng, out, *x: getattr(rng, name)(*x, size=out.shape), result.nbytes
+        )
+    options: dict[str, Any] = {"dtype": result.dtype}
+    if name == "standard_exponential":
+        options["method"] = bound.params["method"] or "zig"
+    return _drawing(bound, lambda rng, out, *x: getattr(rng, name)(*x, out=out, **options), 0)
+
+
+@serves("random.geometric")
+def _geometric(bound: Bound) -> Kernel:
+    # For a large p, NumPy adds up probabilities until they pass a uniform number. Rounding can keep
+    # them below one that is almost 1 for ever, so a stretch of the stream that has one is skipped.
+    ahead = 2 * bound.outputs[1].size + 64
+
+    def draw(rng: Any, out: Array, p: Array) -> Any:
+        if np.any(p >= _SEARCHED_FROM):
+            start = _get_state(rng)
+            while rng.random(ahead).max() >= _UNREACHABLE:
+                start = _get_state(rng)
+            _set_state(rng, start)
+        return rng.geometric(p, out.shape)
+
+    return _drawing(bound, draw, 8 * ahead)
+
+
+@serves("random.integers")
+def _integers(bound: Bound) -> Kernel:
+    state, result = bound.outputs
+
+    def draw(rng: Any, out: Array, low: Array, high: Array) -> Any:
+        if state != LEGACY:
+            return rng.integers(low, high, out.shape, out.dtype, endpoint=True)
+        fits = high.size and int(high.max()) < np.iinfo(np.int64).max
+        return rng.randint(low, high.astype(np.int64 if fits else object) + 1, out.shape, out.dtype)
+
+    return _drawing(bound, draw, result.nbytes, _BOUND_BYTES)
+
+
+@serves("random.multinomial", "random.dirichlet")
+def _vectors(bound: Bound) -> Kernel:
+    name = bound.op.name.removeprefix("random.")
+    return _drawing(
+        bound,
+        lambda rng, out, *given: getattr(rng, name)(*given, size=out.shape[:-1]),
+        bound.outputs[1].nbytes,
+    )
+
+
+@serves("random.permutation")
+def _permutation(bound: Bound) -> Kernel:
+    return _drawing(bound, lambda rng, out: rng.permutation(out.size), bound.outputs[1].nbytes)
+
+
+@serves("random.sample")
+def _sample(bound: Bound) -> Kernel:
+    n, (state, result) = bound.params["n"], bound.outputs
+    options = {} if state == LEGACY else {"shuffle": bound.params["shuffle"]}
+    # A `Generator` lists the whole population only if it takes more than a fiftieth of it.
+    listed = n if state == LEGACY or bound.inputs else min(n, 50 * (result.size + 1))
+    return _drawing(
+        bound,
+        lambda rng, out, p=None: rng.choice(n, out.shape, replace=False, p=p, **options),
+        8 * listed + 8 * result.nbytes,
+    )

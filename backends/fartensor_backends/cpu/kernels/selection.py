@@ -1,0 +1,92 @@
+"""The kernels that pick elements by index, and those that find indices."""
+
+from typing import Any
+
+import numpy as np
+
+from fartensor_backends.cpu.kernels.elementwise import cast
+from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import BOOL, INT64
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.conditions import check_condition
+from fartensor_protos.ops.selection import check_count, check_indices, selected_shape
+
+
+def _checked(shape: tuple[int, ...], indices: tuple[Array, ...], axis: int) -> tuple[Any, ...]:
+    """NumPy's key for indices that start at `axis`, once each is known to be in range."""
+    for at, index in enumerate(indices, axis):
+        if index.size:
+            check_indices(int(index.min()), int(index.max()), shape[at], at)
+    return (slice(None),) * axis + tuple([index.astype(np.intp, copy=False) for index in indices])
+
+
+def _converted_indices(indices: tuple[Array, ...]) -> int:
+    return sum(converted(index, INT64) for index in indices)
+
+
+@serves("take")
+def _take(bound: Bound) -> Kernel:
+    axis, single = bound.params["axis"], len(bound.inputs) == 2
+
+    def run(x: Array, *arrays: Array) -> None:
+        key, out = _checked(x.shape, arrays[:-1], axis), arrays[-1]
+        if single and x.flags.c_contiguous:
+            np.take(x, key[-1], axis, out, mode="wrap")  # In its default mode, it would copy `out`.
+        else:
+            out[...] = x[key]
+
+    def workspace(x: Array, *indices: Array) -> int:
+        direct = single and x.flags.c_contiguous and indices[0].flags.c_contiguous
+        return _converted_indices(indices) + (0 if direct else bound.outputs[0].nbytes)
+
+    return Kernel(run, workspace)
+
+
+@serves("put")
+def _put(bound: Bound) -> Kernel:
+    axis, combine, dtype = bound.params["axis"], bound.params["combine"], bound.result
+    shape = selected_shape(bound.outputs[0], bound.inputs[1:], axis)
+
+    def run(values: Array, *arrays: Array) -> None:
+        target = arrays[-1]
+        key, values = _checked(target.shape, arrays[:-1], axis), cast(values, dtype)
+        if combine:
+            getattr(np, combine).at(target, key, np.broadcast_to(values, shape))
+        else:
+            target[key] = values
+
+    return Kernel(run, lambda values, *at: converted(values, dtype) + _converted_indices(at))
+
+
+@serves("flatnonzero")
+def _flatnonzero(bound: Bound) -> Kernel:
+    def find(x: Array) -> Any:
+        mask = np.ravel(x.astype(bool, copy=False))
+        check_count(int(np.count_nonzero(mask)), bound.outputs[0].size)
+        return np.flatnonzero(mask)
+
+    return allocating(
+        bound, find, lambda x: converted(x, BOOL) + x.size * (not x.flags.c_contiguous)
+    )
+
+
+@serves("require")
+def _require(bound: Bound) -> Kernel:
+    def run(holds: Array, out: Array) -> None:
+        check_condition(bound, holds)
+        out[...] = True
+
+    return Kernel(run)
+
+
+@serves("searchsorted")
+def _searchsorted(bound: Bound) -> Kernel:
+    dtype, side = accumulator(bound.loop[0]), bound.params["side"]
+    return allocating(
+        bound,
+        lambda x1, x2: np.searchsorted(cast(x1, dtype), cast(x2, dtype), side),
+        lambda *operands: sum(
+            converted(x, dtype) or x.nbytes * (not x.flags.c_contiguous) for x in operands
+        ),
+    )

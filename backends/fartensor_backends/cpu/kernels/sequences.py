@@ -1,0 +1,95 @@
+"""The kernels that work along one axis: sorts, scans, convolution and FFTs."""
+
+from functools import partial
+
+import numpy as np
+
+from fartensor_backends.cpu.kernels.elementwise import cast, castable
+from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import COMPLEX64, FLOAT32
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+
+
+@serves("sort")
+def _sort(bound: Bound) -> Kernel:
+    (spec,), axis, dtype = bound.inputs, bound.params["axis"], accumulator(bound.result)
+
+    def run(x: Array, out: Array) -> None:
+        values = out if dtype == out.dtype else np.empty(out.shape, dtype)
+        values[...] = x
+        # A stable sort is several times slower, and only zeros of both signs can tell.
+        telling = dtype.kind == "c" or (dtype.kind == "f" and _has_negative_zero(values))
+        values.sort(axis, stable=telling or (dtype.itemsize == 1))  # For bytes, it is a radix sort.
+        if values is not out:
+            out[...] = values
+
+    lane = 2 * spec.shape[axis] * dtype.itemsize
+    return Kernel(run, lambda x: lane + converted(x, dtype))
+
+
+def _has_negative_zero(x: Array) -> bool:
+    bits = x.view(f"i{x.itemsize}")
+    return bool(bits.min() == np.iinfo(bits.dtype).min)
+
+
+@serves("argsort", "partition", "argpartition")
+def _order(bound: Bound) -> Kernel:
+    (spec,), dtype, function = bound.inputs, accumulator(bound.loop[0]), getattr(np, bound.op.name)
+    lane = spec.shape[bound.params["axis"]] * (dtype.itemsize + 16)
+    return allocating(
+        bound,
+        lambda x: function(cast(x, dtype), **bound.params),
+        lambda x: lane + converted(x, dtype),
+    )
+
+
+@serves("convolve")
+def _convolve(bound: Bound) -> Kernel:
+    dtype, mode = accumulator(bound.result), bound.params["mode"]
+    return allocating(
+        bound,
+        lambda a, v: np.convolve(cast(a, dtype), cast(v, dtype), mode),
+        lambda a, v: 2 * (a.size + v.size) * dtype.itemsize,
+    )
+
+
+@serves(*SCANS)
+def _scan(bound: Bound) -> Kernel:
+    accumulate, axis = getattr(np, SCANS[bound.op.name]).accumulate, bound.params["axis"]
+    dtype = accumulator(bound.result)
+    if dtype != bound.result:
+        return allocating(
+            bound, lambda x: accumulate(cast(x, dtype), axis), partial(converted, dtype=dtype)
+        )
+
+    def run(x: Array, out: Array) -> None:
+        if x.dtype != dtype:  # NumPy would convert all of it into a copy.
+            out[...] = castable(x, dtype)
+        accumulate(x if x.dtype == dtype else out, axis, dtype, out)
+
+    return Kernel(run)
+
+
+@serves(*TRANSFORMS)
+def _transform(bound: Bound) -> Kernel:
+    function, (dtype,) = getattr(np.fft, bound.op.name.removeprefix("fft.")), bound.loop
+    points = rest = bound.params["n"]
+    for factor in (2, 3, 5, 7, 11):
+        while rest % factor == 0:
+            rest //= factor
+    # For its plan and its buffers. A length with a large prime factor is padded to twice as long.
+    buffers = (4 if rest == 1 else 12) * points * 2 * dtype.itemsize
+    if dtype in (FLOAT32, COMPLEX64):  # NumPy may work on copies in double precision.
+        buffers += 2 * (bound.inputs[0].size * dtype.itemsize + bound.outputs[0].size * 8)
+    if bound.result.itemsize == 2:
+        return allocating(
+            bound,
+            lambda x: function(cast(x, dtype), **bound.params),
+            lambda x: converted(x, dtype) + buffers + bound.outputs[0].nbytes,
+        )
+    return Kernel(
+        lambda x, out: function(cast(x, dtype), **bound.params, out=out),
+        lambda x: converted(x, dtype) + buffers,
+    )

@@ -1,0 +1,1 @@
+"""The kernels of the ops that are not elementwise."""

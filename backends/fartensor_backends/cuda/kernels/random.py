@@ -1,0 +1,206 @@
+"""The kernels that draw random numbers.
+
+A draw hashes the state into a key, gives each element a Philox stream under that key, and only
+then advances the state, so one that fails leaves it as it was.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from fartensor_backends.cuda import maps
+from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
+from fartensor_backends.cuda.gpu import Gpu
+from fartensor_backends.cuda.kernels import sorting
+from fartensor_backends.cuda.maps import Body
+from fartensor_backends.cuda.programs import convert, converted
+from fartensor_backends.cuda.transfers import value_of
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType, name_of
+from fartensor_protos.errors import ArgumentError
+from fartensor_protos.ops import Bound
+from fartensor_protos.ops.arguments import broadcast
+from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, Domain
+from fartensor_protos.spec import Spec
+
+_WORD = DTYPES["uint32"]
+_KEY = Spec((4,), _WORD)
+
+# Up to this many elements are ordered by sorting random keys. More are permuted one by one, which
+# takes no workspace, and no time for those that a sample leaves out.
+_SORT_UP_TO = 1 << 16
+
+
+@cache
+def _header(*names: str) -> str:
+    folder = files(__package__) / "include"
+    return "".join((folder / f"random_{name}.cuh").read_text("ascii") for name in names)
+
+
+def _body(code: str, *dtypes: DType, addresses: Sequence[int] = ()) -> Body:
+    """Statements with a stream `s`, from the key `a0`. The last argument is written."""
+    last = len(dtypes)
+    body = Body.of(
+        f"rng::Stream s(a0, i);\n  {code}",
+        (_WORD, *dtypes),
+        addresses=[0, *addresses],
+        writes=[] if last in addresses else [last],
+    )
+    return body._replace(header=_header("bits", "distributions"))
+
+
+@cache
+def _on_state(code: str, *dtypes: DType) -> Body:
+    """Statements for one thread, to which words come by address."""
+    addresses = [at for at, dtype in enumerate(dtypes) if dtype == _WORD]
+    return Body.of(code, dtypes, addresses=addresses)._replace(header=_header("bits"))
+
+
+def _first(x: GpuArray) -> GpuArray:
+    return x.part((), ())
+
+
+def _rows(x: GpuArray) -> GpuArray:
+    """The first element of each lane of the last axis."""
+    return x.part(x.shape[:-1], x.strides[:-1])
+
+
+def _refuse_if(gpu: Gpu, condition: str, operands: Sequence[Operand], demand: str) -> None:
+    """Raise if the condition holds for any element. It waits for the GPU."""
+    shape = broadcast(*[x.shape for x in operands])
+    found, last = converted(gpu, np.zeros((), BOOL), Spec((), BOOL)), len(operands)
+    dtypes = (*[x.dtype for x in operands], BOOL)
+    body = Body.of(f"if ({condition}) *a{last} = true;", dtypes, addresses=[last])
+    maps.run(gpu, body, (*operands, found.part(shape, (0,) * len(shape))))
+    if value_of(gpu, found):
+        raise ArgumentError(demand)
+
+
+def _check_domain(gpu: Gpu, x: Operand, domain: Domain) -> None:
+    if not isinstance(x, GpuArray):
+        domain.check(x.item())
+    elif domain is not DOMAINS["real"]:
+        outside = "a0 < a1 || a0 > a2" if domain.takes_nan else "!(a0 >= a1 && a0 <= a2)"
+        ends = (np.array(domain.lowest), np.array(domain.highest))
+        _refuse_if(gpu, outside.replace("a0", "cast<float64>(a0)"), (x, *ends), domain.demand)
+
+
+def _parameters(gpu: Gpu, bound: Bound, operands: Sequence[Operand]) -> list[Operand]:
+    """The operands, checked, row-major and in their loop dtypes."""
+    values: list[Operand] = []
+    for x, dtype in zip(operands, bound.loop, strict=True):
+        if not isinstance(x, GpuArray):
+            with np.errstate(all="ignore"):
+                x = x.astype(dtype)
+        elif x.dtype != dtype or not x.is_contiguous:
+            x = converted(gpu, x, Spec(x.shape, dtype))
+        values.append(x)
+    for x, domain in zip(values, bound.params["domains"], strict=False):
+        _check_domain(gpu, x, domain)
+    return values
+
+
+def _parameter_bytes(bound: Bound) -> int:
+    return sum(x.size * dtype.itemsize for x, dtype in zip(bound.inputs, bound.loop, strict=True))
+
+
+def _drawing(gpu: Gpu, bound: Bound, draw: Callable[..., None], scratch: int = 0) -> Kernel:
+    """Adapt `draw(key, *parameters, out)`, which takes `scratch` bytes."""
+    digest = _on_state("*(rng::Block*)a3 = rng::digest(a0, a1, a2);", _WORD, INT64, INT64, _WORD)
+    advance = _on_state("rng::advance(a1, a0);", INT64, _WORD)
+
+    def run(*arrays: Any) -> None:
+        state, out = arrays[-2:]
+        parameters = _parameters(gpu, bound, arrays[:-2])
+        if not out.spec.size:
+            return
+        key, (count, stride) = _first(gpu.allocate(_KEY)), int64s(*state.shape, *state.strides)
+        maps.run(gpu, digest, (_first(state), count, stride, key))
+        draw(key, *parameters, out)
+        maps.run(gpu, advance, (stride, _first(state)))
+
+    workspace = _KEY.nbytes + scratch + _parameter_bytes(bound)
+    return Kernel(run, lambda *operands: workspace)
+
+
+def _check(gpu: Gpu, bound: Bound) -> Kernel:
+    workspace = _parameter_bytes(bound) + BOOL.itemsize
+    return Kernel(lambda x, state: _parameters(gpu, bound, (x,)), lambda x: workspace)
+
+
+def _sampling(bound: Bound) -> Body:
+    """The body that sets each element by the header's function of the op's name."""
+    function = f"rng::{bound.op.name.removeprefix('random.')}<{name_of(bound.result)}>"
+    out = len(bound.loop) + 1
+    passed = ", ".join(["s", *[f"a{at}" for at in range(1, out)]])
+    return _body(f"a{out} = {function}({passed});", *bound.loop, bound.result)
+
+
+def _independent(gpu: Gpu, bound: Bound) -> Kernel:
+    body = _sampling(bound)
+    return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays))
+
+
+def _integers(gpu: Gpu, bound: Bound) -> Kernel:
+    body, demand = _sampling(bound), DOMAINS["bounds"].demand
+
+    def draw(key: GpuArray, low: Operand, high: Operand, out: GpuArray) -> None:
+        if isinstance(low, GpuArray) or isinstance(high, GpuArray):
+            _refuse_if(gpu, "a0 > a1", (low, high), demand)
+        elif low > high:
+            raise ArgumentError(demand)
+        maps.run(gpu, body, (key, low, high, out))
+
+    return _drawing(gpu, bound, draw)
+
+
+def _multinomial(gpu: Gpu, bound: Bound) -> Kernel:
+    code = "rng::multinomial(s, a1, a2, a3, a4);"
+    body = _body(code, INT64, FLOAT64, INT64, INT64, addresses=[2, 4])
+
+    def draw(key: GpuArray, n: Operand, pvals: GpuArray, out: GpuArray) -> None:
+        maps.run(gpu, body, (key, n, _rows(pvals), *int64s(out.shape[-1]), _rows(out)))
+
+    return _drawing(gpu, bound, draw)
+
+
+def _dirichlet(gpu: Gpu, bound: Bound) -> Kernel:
+    body = _body("rng::dirichlet(s, a1, a2, a3);", FLOAT64, INT64, FLOAT64, addresses=[1, 3])
+
+    def draw(key: GpuArray, alpha: GpuArray, out: GpuArray) -> None:
+        maps.run(gpu, body, (key, _first(alpha), *int64s(*alpha.shape), _rows(out)))
+
+    return _drawing(gpu, bound, draw)
+
+
+def _distinct(gpu: Gpu, bound: Bound) -> Kernel:
+    n = bound.params["n"]
+    if n > _SORT_UP_TO and not bound.inputs:
+        body = _body("a2 = rng::permuted(a0, i, a1);", INT64, INT64)
+        return _drawing(gpu, bound, lambda key, out: maps.run(gpu, body, (key, *int64s(n), out)))
+
+    # Each element arrives after an exponential time, at its weight's rate; the first are taken.
+    code = "a2 = log(rng::standard_exponential<double>(s)) - log(cast<float64>(a1));"
+    race, times = _body(code, *(bound.loop or [FLOAT64]), FLOAT64), Spec((n,), FLOAT64)
+
+    def draw(key: GpuArray, *arrays: Any) -> None:
+        *weights, out = arrays
+        arrivals = gpu.allocate(times)
+        maps.run(gpu, race, (key, *(weights or [np.ones(())]), arrivals))
+        convert(gpu, sorting.rank(gpu, arrivals)[1].reshaped(*out.shape), out)
+
+    return _drawing(gpu, bound, draw, times.nbytes + sorting.workspace(times))
+
+
+FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
+    **dict.fromkeys(DISTRIBUTIONS, _independent),
+    "random.integers": _integers,
+    "random.multinomial": _multinomial,
+    "random.dirichlet": _dirichlet,
+    "random.permutation": _distinct,
+    "random.sample": _distinct,
+    "random.check": _check,
+}
