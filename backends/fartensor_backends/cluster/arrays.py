@@ -158,7 +158,7 @@ class ClusterArray(Strided[Storage]):
         """Its values as one tile, so it should be no larger than a chunk."""
         if not self.spec.size:
             return tiles.zeros(self.spec)
-        return self.unbroadcast()._read().broadcast_to(self.shape)
+        return self.unbroadcast().gathered().broadcast_to(self.shape)
 
     def write(self, results: Iterable[tuple[Box, Tile]]) -> None:
         """Put each tile in its box."""
@@ -174,23 +174,24 @@ class ClusterArray(Strided[Storage]):
         layout = Layout(strides, offset - content.bounds[number])
         return Strided(content.chunks[number], self.spec, layout)
 
-    def _read(self) -> Tile:
+    def gathered(self) -> Tile:
+        """`read`, for a view that has elements and is not broadcast."""
         if self.straddles():
-            return Tile.over(self.as_bytes()._read().packed().base, self.spec)
+            return Tile.over(self.as_bytes().gathered().packed().base, self.spec)
         bounds = self.base.content.bounds
         number, box = next(self.pieces(bounds))
         if grids.shape_of(box) == self.shape:
-            return self._tile(number)
+            return self.tile_in(number)
         reach = extent(self.spec, self.layout)
         if len(reach) < self.spec.nbytes:  # Sliding windows: move each element only once.
-            flat = ClusterArray.over(self.base, Spec((len(reach),), BYTE), reach.start)._read()
+            flat = ClusterArray.over(self.base, Spec((len(reach),), BYTE), reach.start).gathered()
             offset = flat.layout.offset + self.layout.offset - reach.start
             return Tile(flat.base, self.spec, layout_of(self.shape, self.layout.strides, offset))
         result = Strided.over(None, self.spec)
-        moves = [(result[box], self[box]._tile(number)) for number, box in self.pieces(bounds)]
+        moves = [(result[box], self[box].tile_in(number)) for number, box in self.pieces(bounds)]
         return Tile.over(tiles.patched(None, self.spec.nbytes, moves), self.spec)
 
-    def _tile(self, number: int) -> Tile:
+    def tile_in(self, number: int) -> Tile:
         part = self.within(number)
         if part.base is None:
             return tiles.zeros(self.spec)

@@ -57,45 +57,45 @@ class CudaBackend(FusingBackend[GpuArray]):
         self.device = f"cuda:{gpu.index}"
         self.description = f"{properties['name'].decode()}, CuPy {cupy.__version__}"
         self.memory = properties["totalGlobalMem"]
-        self._gpu = gpu
+        self.gpu = gpu
         self._idle = GpuStream(gpu)
         self._idle.enter()
 
     @translating
     def allocate(self, spec: Spec) -> GpuArray:
-        return self._gpu.allocate(spec)
+        return self.gpu.allocate(spec)
 
     @translating
     def zeros(self, spec: Spec) -> GpuArray:
-        array = self._gpu.allocate(spec)
+        array = self.gpu.allocate(spec)
         array.memory.memset_async(0, spec.nbytes)
         return array
 
     @translating
     def duplicate(self, array: GpuArray) -> GpuArray:
-        return programs.converted(self._gpu, array, array.spec)
+        return programs.converted(self.gpu, array, array.spec)
 
     def view(self, array: GpuArray, spec: Spec, layout: Layout) -> GpuArray:
         return GpuArray(array.memory + layout.offset, spec, layout.strides)
 
     @translating
     def copy_in(self, array: GpuArray, offset: int, data: bytes | memoryview) -> None:
-        transfers.upload(self._gpu, array, offset, data)
+        transfers.upload(self.gpu, array, offset, data)
 
     def copy_out(self, array: GpuArray) -> Iterator[memoryview]:
-        return transfers.download(self._gpu, array)
+        return transfers.download(self.gpu, array)
 
     @translating
     def transfer(self, source: Backend[Any], array: Any, out: GpuArray) -> None:
         if isinstance(source, CudaBackend) and array.is_contiguous:
-            transfers.copy_between(source._gpu, array, self._gpu, out)
+            transfers.copy_between(source.gpu, array, self.gpu, out)
         else:
             super().transfer(source, array, out)
 
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is not Kind.ELEMENTWISE:
             factory = running.prepare if depends_on_order(bound) else _FACTORIES[bound.op.name]
-            kernel = factory(self._gpu, bound)
+            kernel = factory(self.gpu, bound)
             return Kernel(translating(kernel.run), kernel.workspace)
         kernel = self._kernel_for(programs.of_one(bound))
         if not bound.fallible:
@@ -103,14 +103,14 @@ class CudaBackend(FusingBackend[GpuArray]):
 
         @translating
         def integer_power(base: Operand, exponent: Operand, out: GpuArray) -> None:
-            check_exponent(reductions.extreme(self._gpu, "min", exponent, bound.result))
+            check_exponent(reductions.extreme(self.gpu, "min", exponent, bound.result))
             kernel.run(base, exponent, out)
 
         return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
         if program.reduction:
-            kernel = reductions.prepare_fused(self._gpu, program)
+            kernel = reductions.prepare_fused(self.gpu, program)
             return kernel and Kernel(translating(kernel.run), kernel.workspace)
         body, _ = programs.translate(program)
         return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
@@ -119,13 +119,13 @@ class CudaBackend(FusingBackend[GpuArray]):
         return bound.op.name in reductions.ONE_PASS and not depends_on_order(bound)
 
     def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
-        return graphs.Replay(self._gpu, launches)
+        return graphs.Replay(self.gpu, launches)
 
     def open_stream(self) -> Stream:
-        return GpuStream(self._gpu)
+        return GpuStream(self.gpu)
 
     def set_limit(self, nbytes: int) -> None:
-        memory.set_limit(self._gpu.index, nbytes)
+        memory.set_limit(self.gpu.index, nbytes)
 
     def trim(self) -> None:
         with suppress(InternalError):  # `fault` reports a GPU that has died.
@@ -144,10 +144,10 @@ class CudaBackend(FusingBackend[GpuArray]):
     @translating
     def _trim(self) -> None:
         # Freeing waits for the whole GPU, and other sessions' allocations would wait meanwhile.
-        if self._gpu.is_idle():
+        if self.gpu.is_idle():
             memory.trim()
             transfers.trim()
 
     def _kernel_for(self, program: Program) -> Kernel:
         body, extras = programs.translate(program)
-        return Kernel(translating(lambda *arrays: maps.run(self._gpu, body, arrays + extras)))
+        return Kernel(translating(lambda *arrays: maps.run(self.gpu, body, arrays + extras)))

@@ -48,8 +48,9 @@ def is_as_expected() -> bool:
 def loop_of(ufunc: Any, dtypes: tuple[DType, ...]) -> Loop | None:
     """The loop for exactly these operands and result, if there is one that needs no GIL."""
     try:
-        resolved, capsule = ufunc._resolve_dtypes_and_context(dtypes)
-        ufunc._get_strided_loop(capsule)
+        # NumPy documents these as the way to its inner loops, and marks them as unstable.
+        resolved, capsule = ufunc._resolve_dtypes_and_context(dtypes)  # noqa: SLF001
+        ufunc._get_strided_loop(capsule)  # noqa: SLF001
         info = _CallInfo.from_address(_open_capsule(capsule, _CAPSULE))
     except (AttributeError, TypeError, ValueError):
         return None
