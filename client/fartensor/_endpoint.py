@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from fartensor_protos import errors, rpc, text
+from fartensor_formats import text
+from fartensor_protos import errors, rpc
 from fartensor_protos.version import VERSION
 
 CaCert: TypeAlias = str | bytes | os.PathLike[str]

@@ -7,9 +7,9 @@ from numpy.lib.format import MAGIC_PREFIX
 
 from fartensor_formats import json
 from fartensor_formats.reader import Reader
+from fartensor_formats.text import decode
 from fartensor_protos.errors import EmptyFileError, FormatError, quote
 from fartensor_protos.limits import CSV_BLOCK_BYTES
-from fartensor_protos.text import decode
 
 Format: TypeAlias = Literal["npy", "npz", "safetensors"]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from fartensor_formats.advice import refusal, way
+from fartensor_formats.text import decode_pieces
 from fartensor_protos.errors import FormatError, LimitError
 from fartensor_protos.limits import CSV_ENCODING_BYTES, MAX_CSV_ROW_CHARS
-from fartensor_protos.text import decode_pieces
 
 # Byte-order marks, which joined files have in their middle too; the zero-width space and marks of
 # direction that come with pasted text; and DOS's end of file.

@@ -26,6 +26,7 @@ from fartensor_formats.csv.selection import uses_names
 from fartensor_formats.csv.values import Values
 from fartensor_formats.payload import Payload
 from fartensor_formats.reader import Reader
+from fartensor_formats.text import decode
 from fartensor_protos.chunks import chunks
 from fartensor_protos.errors import (
     DTypeError,
@@ -39,7 +40,6 @@ from fartensor_protos.errors import (
 from fartensor_protos.limits import MAX_CSV_PREAMBLE_ROWS
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
-from fartensor_protos.text import decode
 
 
 def read(reader: Reader, options: Options, spell: Spell, room: int) -> Table:

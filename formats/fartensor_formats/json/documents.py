@@ -11,9 +11,9 @@ import numpy as np
 import pydantic_core
 from numpy.typing import NDArray
 
+from fartensor_formats.text import decode
 from fartensor_protos import limits
 from fartensor_protos.errors import DTypeError, FormatError, LimitError, quote
-from fartensor_protos.text import decode
 
 # Comments and a Markdown fence, above a list or an object.
 _PREAMBLE = re.compile(r"(?:\s*+(?:(?://|#|```)[^\r\n]*+|/\*(?s:.*?)\*/)){1,1000}+\s*+(?=[\[{])")

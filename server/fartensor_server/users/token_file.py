@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fartensor_protos import text
+from fartensor_formats import text
 from fartensor_protos.errors import AuthError, FormatError
 from fartensor_protos.rpc import clean_token
 

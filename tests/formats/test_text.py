@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from fartensor_formats.text import decode
 from fartensor_protos.errors import FormatError
-from fartensor_protos.text import decode
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
