@@ -8,10 +8,11 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("fartensor_conformance", "tests.support")
 
 from tests.support.clusters import Cluster  # noqa: E402
+from tests.support.compiling import COMPILING, CountingServer  # noqa: E402
 from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
 from tests.support.plugins import toy_environment  # noqa: E402
-from tests.support.servers import COMPILING, EAGER, Server  # noqa: E402
+from tests.support.servers import EAGER, Server  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -132,7 +133,7 @@ def eager_server():
 @pytest.fixture(scope="session")
 def compiling_server():
     """The same, but it compiles each program before its first run."""
-    yield from _serving(ForkedServer("--threads", "3", patch=EAGER + COMPILING))
+    yield from _serving(CountingServer("--threads", "3", patch=EAGER + COMPILING))
 
 
 @pytest.fixture(scope="session")

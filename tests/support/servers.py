@@ -24,17 +24,6 @@ CpuBackend.fuse_from, fused.TILE_BYTES, folding._PARTIAL_BYTES = 1, 40, 100
 costs.PER_THREAD, fused._BRIEF_SECONDS = 0.01, 0
 """
 """A patch by which small tensors take the paths of large ones."""
-COMPILING = """
-from fartensor_backends.cpu.engine import jit
-from fartensor_backends.cpu.engine.jit import source
-entry, source._STRIP = jit.Compiler.entry, 32
-def compiled_at_once(*arguments):
-    compiled = entry(*arguments)
-    if compiled and not compiled.ready:
-        compiled._compile()
-    return compiled
-jit.Compiler.entry = compiled_at_once
-"""
 
 
 def clean_environment(**more):

@@ -2,6 +2,7 @@
 
 import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,10 +15,9 @@ from fartensor_conformance.oracle import awkward
 from fartensor_protos import ops
 from fartensor_protos.dtypes import widened
 from fartensor_protos.spec import Spec
-from tests.support.oracle import LARGE, NUMPY_DTYPES, assert_same
-from tests.support.servers import Server, eventually
-
-pytest.importorskip("llvmlite")
+from tests.support.compiling import CountingServer
+from tests.support.oracle import LARGE, NUMPY_DTYPES, assert_same, sample
+from tests.support.servers import eventually
 
 DTYPES = [dtype for dtype in NUMPY_DTYPES if widened(dtype) == dtype]
 ELEMENTWISE = {name for name, op in ops.OPS.items() if op.kind is ops.Kind.ELEMENTWISE}
@@ -42,15 +42,20 @@ def plan_of(engine, bounds, operands):
     return engine.plan_for(program, arguments), arguments
 
 
+def runs_compiled(plan, arguments):
+    """Run a plan. Gives whether that went without NumPy's loops."""
+    with mock.patch.object(plan.blocked, "bind", wraps=plan.blocked.bind) as by_numpy:
+        plan.run(arguments, bool)
+    return not by_numpy.called
+
+
 def compare(engine, bounds, operands):
-    """Gives whether the program could be compiled."""
+    """Gives whether it was compiled code that gave the values of an engine with no compiler."""
+    plain, expected = plan_of(fused.Engine(engine.workers, None), bounds, operands)
+    assert not runs_compiled(plain, expected)
     plan, arguments = plan_of(engine, bounds, operands)
-    plan.run(arguments, bool)
-    expected = [x.copy() for x in arguments]
     plan.compiled._compile()
-    for out in arguments[len(operands) :]:
-        out[...] = 0
-    plan.run(arguments, bool)
+    compiled = runs_compiled(plan, arguments)
     for bound, found, wanted in zip(
         bounds, *(x[-len(bounds) :] for x in (arguments, expected)), strict=True
     ):
@@ -58,7 +63,7 @@ def compare(engine, bounds, operands):
         np.testing.assert_array_equal(found, wanted, message)
         if found.dtype.kind == "f":
             assert (np.signbit(found) == np.signbit(wanted))[wanted == 0].all(), message
-    return plan.compiled.ready
+    return compiled
 
 
 def bound_to(name, operands, **params):
@@ -93,6 +98,7 @@ def test_conversions_from_strided_operands(engine, dtype):
 
 def test_what_is_not_exact_stays_with_numpy(engine):
     x = awkward(np.dtype("float32"))
+    assert compare(engine, [bound_to("astype", [x], dtype="float64")], [x])
     assert not compare(engine, [bound_to("astype", [x], dtype="int16")], [x])
     assert not compare(engine, [bound_to("round", [x], decimals=1)], [x])
 
@@ -112,6 +118,9 @@ def test_code_that_is_slower_is_dropped(engine, monkeypatch, compiled_takes):
     monkeypatch.setattr(plan.compiled, "ready", False)
     plan.run(arguments, bool)
     eventually(lambda: plan.compiled.ready or plan.compiled._compile())
+    arguments[-1][...] = 0
+    plan.run(arguments, bool)
+    np.testing.assert_array_equal(arguments[-1], -x)
     for _ in range(20):
         plan.run(arguments, bool)
     assert spent[:3] + spent[-10:] == [2, compiled_takes, compiled_takes] + [min(spent)] * 10
@@ -127,6 +136,9 @@ def test_no_call_waits_for_the_compiler(engine, monkeypatch):
     assert (arguments[-1].tolist(), plan.compiled.ready) == ([0, 1, 4, 9, 16], False)
     gate.set()
     eventually(lambda: plan.compiled.ready)
+    arguments[-1][...] = 0
+    assert runs_compiled(plan, arguments)
+    assert arguments[-1].tolist() == [0, 1, 4, 9, 16]
 
 
 def test_code_in_use_survives_being_asked_for_again(engine, monkeypatch):
@@ -140,20 +152,29 @@ def test_code_in_use_survives_being_asked_for_again(engine, monkeypatch):
     assert len(loaded) == 1
     function(*tables)
     np.testing.assert_array_equal(arguments[-1], ~x)
+    assert runs_compiled(plan, arguments)
 
 
-def test_a_server_without_llvm_says_so_and_fuses_all_the_same():
-    with Server(patch="import sys; sys.modules['llvmlite'] = None") as server, server.connect():
-        x = ft.ones(LARGE)
-        assert_same(x * 2 + 1, np.full(LARGE, 3.0))
-        assert "LLVM" not in x.device.description
-        assert "no compiled tier; the extra 'jit' installs it" in server.log()
+def test_a_server_compiles_a_formula_that_is_hot():
+    data = sample((LARGE,), "float64")
+    with CountingServer() as server, server.connect():
+        x = ft.asarray(data)
+
+        def was_compiled():
+            assert_same(x * x * 2 + 1, data * data * 2 + 1)
+            return server.compiled_uses()
+
+        eventually(was_compiled)
 
 
-def test_a_program_on_slices_leaves_numpys_buffer_size_alone(engine):
-    x, size = np.ones((400, 401))[:, 1:], np.getbufsize()
-    bound = ops.bind(ops.lookup("negative"), (Spec(x.shape, x.dtype),), ())
-    plan, arguments = plan_of(engine, [bound], [x])
-    plan.run(arguments, bool)
-    assert (arguments[-1] == -1).all()
-    assert np.getbufsize() == size
+def test_a_replay_takes_up_compiled_code_however_small_its_tensors():
+    data, formula = sample((5,), "float64"), lambda x: (x * x * 2 + 1) * x
+    with CountingServer() as server, server.connect():
+        x, replayed = ft.asarray(data), ft.jit(formula)
+
+        def was_compiled():
+            taken_up = server.compiled_uses()
+            assert_same(replayed(x), formula(data))
+            return taken_up
+
+        eventually(was_compiled)

@@ -32,8 +32,11 @@ VIEWS = [lambda x: x, lambda x: x.T, lambda x: x[::-1], lambda x: x[..., ::2], l
     ]
 )
 def eager(request):
-    with request.getfixturevalue(request.param).connect() as session:
+    server, compiles = request.getfixturevalue(request.param), request.param == "compiling_server"
+    before = compiles and server.compiled_uses()
+    with server.connect() as session:
         yield session
+    assert not compiles or server.compiled_uses() > before
 
 
 def test_random_chains_that_end_in_a_reduction(eager):
