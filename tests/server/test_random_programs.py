@@ -43,7 +43,9 @@ def test_small_tensors(first, eager_server, unfused_server):
 
 
 def test_compiled(compiling_server, unfused_server):
+    before = compiling_server.compiled_uses()
     compare(range(200, 225), 11, compiling_server, unfused_server)
+    assert compiling_server.compiled_uses() - before > 100, "the programs hardly ran compiled"
 
 
 @pytest.mark.parametrize("first", range(1000, 1030, 10))
