@@ -14,7 +14,7 @@ import cupy
 
 from fartensor_protos.limits import MAX_CACHED_KERNELS
 
-_HEADERS = ("dtypes", "real_ops", "complex_ops", "derived_ops", "indexing")
+_PRELUDE = ("dtypes", "real_ops", "complex_ops", "derived_ops", "indexing")
 
 _OPTIONS = (
     "--std=c++17",
@@ -35,7 +35,7 @@ def compile_for(capability: int, source: str) -> bytes:
     native = capability in known
     older = max([arch for arch in known if arch < capability], default=capability)
     target = f"sm_{capability}" if native else f"compute_{older}"
-    program = nvrtc.createProgram(_prelude() + source, "fartensor.cu", [], [])
+    program = nvrtc.createProgram(headers(*_PRELUDE) + source, "fartensor.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_OPTIONS, f"--gpu-architecture={target}"])
         return bytes(nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program))
@@ -46,9 +46,10 @@ def compile_for(capability: int, source: str) -> bytes:
 
 
 @cache
-def _prelude() -> str:
+def headers(*names: str) -> str:
+    """The text of these files of `include`."""
     folder = files(__package__) / "include"
-    return "".join((folder / f"{name}.cuh").read_text("ascii") for name in _HEADERS)
+    return "".join((folder / f"{name}.cuh").read_text("ascii") for name in names)
 
 
 class KernelCache:

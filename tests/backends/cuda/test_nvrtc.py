@@ -118,7 +118,8 @@ def test_the_kernels_of_every_other_op(standin):
             for sample in SAMPLES[op]:
                 if kind(dtype) in sample.kinds:
                     check(sample, dtype, op)
-        sources = {x.removeprefix(compiler._prelude()) for x in server.kernels_loaded()}
+        prelude = compiler.headers(*compiler._PRELUDE)
+        sources = {x.removeprefix(prelude) for x in server.kernels_loaded()}
     assert any("atomicAdd" in source for source in sources)
     assert compile_together(sources).startswith(ELF)
 

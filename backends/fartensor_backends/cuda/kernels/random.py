@@ -6,13 +6,13 @@ then advances the state, so one that fails leaves it as it was.
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
+from fartensor_backends.cuda.compiler import headers
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels import sorting
 from fartensor_backends.cuda.maps import Body
@@ -34,12 +34,6 @@ _KEY = Spec((4,), _WORD)
 _SORT_UP_TO = 1 << 16
 
 
-@cache
-def _header(*names: str) -> str:
-    folder = files(__package__) / "include"
-    return "".join((folder / f"random_{name}.cuh").read_text("ascii") for name in names)
-
-
 def _body(code: str, *dtypes: DType, addresses: Sequence[int] = ()) -> Body:
     """Statements with a stream `s`, from the key `a0`. The last argument is written."""
     last = len(dtypes)
@@ -49,14 +43,14 @@ def _body(code: str, *dtypes: DType, addresses: Sequence[int] = ()) -> Body:
         addresses=[0, *addresses],
         writes=[] if last in addresses else [last],
     )
-    return body._replace(header=_header("bits", "distributions"))
+    return body._replace(header=headers("random_bits", "random_distributions"))
 
 
 @cache
 def _on_state(code: str, *dtypes: DType) -> Body:
     """Statements for one thread, to which words come by address."""
     addresses = [at for at, dtype in enumerate(dtypes) if dtype == _WORD]
-    return Body.of(code, dtypes, addresses=addresses)._replace(header=_header("bits"))
+    return Body.of(code, dtypes, addresses=addresses)._replace(header=headers("random_bits"))
 
 
 def _first(x: GpuArray) -> GpuArray:

@@ -9,7 +9,6 @@ to one thread.
 """
 
 from functools import cache
-from importlib.resources import files
 from math import isqrt, prod
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ import numpy as np
 from fartensor_backends._order import loop_order
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s, merge_axes
+from fartensor_backends.cuda.compiler import headers
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import converted
@@ -210,7 +210,7 @@ def _body(
 ) -> Body:
     """`dtypes` are those of the arguments from `a2` on."""
     summary, combine = ("Sum", "add") if arithmetic.adds else ("Product", "multiply")
-    header = f"""{_header()}
+    header = f"""{headers("running")}
 using Total = {name_of(arithmetic.total)};
 using Summary = running::{summary}<Total>;
 inline Total join(Total a, Total b) {{ return op::{combine}(a, b); }}
@@ -219,8 +219,3 @@ inline Total join(Total a, Total b) {{ return op::{combine}(a, b); }}
     code = f"const auto read = [&](int64 k) {{ return cast<Total>({element}); }};\n  {code}"
     roles["addresses"] = [0, *roles.get("addresses", [])]
     return Body.of(code, (arithmetic.given, INT64, *dtypes), **roles)._replace(header=header)
-
-
-@cache
-def _header() -> str:
-    return (files(__package__) / "include" / "running.cuh").read_text("ascii")

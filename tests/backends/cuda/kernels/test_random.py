@@ -156,6 +156,6 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
 
     from tests.support.nvrtc import compile_together
 
-    bits, distributions = random._header("bits"), random._header("distributions")
+    bits, distributions = map(random.headers, ("random_bits", "random_distributions"))
     bare = [source.replace(bits, "").replace(distributions, "") for source in sources]
     assert compile_together(bare, header=bits + distributions).startswith(b"\x7fELF")
