@@ -3,7 +3,7 @@
 The `safetensors` package wants whole tensors in memory and a file to map, so it cannot stream.
 """
 
-import json
+import json  # Neither orjson nor pydantic_core can refuse a key that appears twice.
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, TypeVar

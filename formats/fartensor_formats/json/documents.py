@@ -57,7 +57,8 @@ def parse(data: bytes, encoding: str | None = None) -> Any:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        document = pydantic_core.from_json(text)  # orjson would make floats of very large integers.
+        # orjson refuses a bare NaN, and makes floats of very large integers.
+        document = pydantic_core.from_json(text)
     except ValueError as error:
         if "recursion limit" in str(error):
             raise LimitError(
