@@ -170,11 +170,12 @@ def test_a_server_compiles_a_formula_that_is_hot():
 def test_a_replay_takes_up_compiled_code_however_small_its_tensors():
     data, formula = sample((5,), "float64"), lambda x: (x * x * 2 + 1) * x
     with CountingServer() as server, server.connect():
-        x, replayed = ft.asarray(data), ft.jit(formula)
+        replayed = ft.jit(formula)
 
         def was_compiled():
             taken_up = server.compiled_uses()
-            assert_same(replayed(x), formula(data))
+            data[...] += 1  # Or the last call's result would do.
+            assert_same(replayed(ft.asarray(data)), formula(data))
             return taken_up
 
         eventually(was_compiled)
