@@ -3,6 +3,10 @@
 PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
+# INSTALLER=uv is several times quicker, but does not read pip's settings.
+INSTALLER ?= pip
+install_pip = $(1)/bin/pip install --quiet --no-compile
+install_uv = $(1)/bin/pip install --quiet uv && $(1)/bin/uv pip install --quiet --python $(1)
 # The tests start hundreds of processes, and without bytecode each would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -53,8 +57,7 @@ bench-gpu: $(VENVS)/test+cuda$(CUDA)/ready
 # The tests, with every direct dependency at its lower bound. The oldest wheels need Python 3.11.
 test-oldest:
 	$(PYTHON) -m venv --clear $(VENVS)/oldest
-	$(VENVS)/oldest/bin/pip install --quiet uv
-	$(VENVS)/oldest/bin/uv pip install --quiet --python $(VENVS)/oldest/bin/python \
+	$(call install_uv,$(VENVS)/oldest) \
 		--compile-bytecode --resolution lowest-direct --editable '.[test,test-notebook,test-nvrtc]'
 	$(VENVS)/oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
@@ -72,5 +75,5 @@ clean:
 COMMA := ,
 $(VENVS)/%/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --editable '.[$(subst +,$(COMMA),$*)]'
+	$(call install_$(INSTALLER),$(@D)) --editable '.[$(subst +,$(COMMA),$*)]'
 	touch $@
