@@ -6,7 +6,7 @@ reached zero stays zero. So its parts cannot be computed apart and then joined.
 
 from collections.abc import Collection, Sequence
 
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind, widened
+from fartensor_protos.dtypes import DType, accumulator, kind, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Shape
 
@@ -25,11 +25,6 @@ def loop_order(shape: Shape, strides: Sequence[int]) -> list[int]:
     return sorted(order, key=lambda axis: shape[axis] > 1)
 
 
-def running_dtype(result: DType) -> DType:
-    """That to which a running total is rounded at each step. NumPy has no say in bfloat16."""
-    return FLOAT32 if result == BFLOAT16 else result
-
-
 def product_dtype(result: DType, order: Sequence[int], axes: Collection[int]) -> DType:
-    """The same for `prod`. Only along its innermost loop does NumPy multiply halves in float32."""
-    return widened(result) if order and order[-1] in axes else running_dtype(result)
+    """That to which `prod` rounds at each step. NumPy widens halves only in its innermost loop."""
+    return widened(result) if order and order[-1] in axes else accumulator(result)

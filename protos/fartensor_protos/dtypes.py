@@ -103,6 +103,11 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
 
 
+def accumulator(dtype: DType) -> DType:
+    """That in which NumPy's routines work: float32 for bfloat16, which they lack."""
+    return FLOAT32 if dtype == BFLOAT16 else dtype
+
+
 def total(dtype: DType) -> DType:
     """The dtype of a sum or a product."""
     return {"b": INT64, "i": INT64, "u": UINT64}.get(dtype.kind, dtype)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from fartensor_protos.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
 
 
 class Spec(NamedTuple):
@@ -33,11 +34,11 @@ class Layout(NamedTuple):
     elements in the same order have equal layouts.
     """
 
-    strides: tuple[int, ...]
+    strides: Strides
     offset: int
 
 
-def layout_of(shape: Shape, strides: tuple[int, ...], offset: int) -> Layout:
+def layout_of(shape: Shape, strides: Strides, offset: int) -> Layout:
     """The canonical layout with these strides."""
     if 0 in shape:
         return Layout((0,) * len(shape), 0)

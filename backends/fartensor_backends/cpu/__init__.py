@@ -1,7 +1,4 @@
-"""The `cpu` device, on NumPy.
-
-`backend` stands on `engine`, which stands on `kernels` and `host`.
-"""
+"""The `cpu` device, on NumPy. `backend` stands on `engine`, and that on `kernels` and `host`."""
 
 from fartensor_backends.cpu.backend import CpuBackend
 from fartensor_backends.interface import Plugin

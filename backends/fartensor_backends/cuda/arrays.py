@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor_protos.dtypes import DType
-from fartensor_protos.spec import Shape, Spec, contiguous
-
-Strides: TypeAlias = tuple[int, ...]
+from fartensor_protos.spec import Shape, Spec, Strides, contiguous
 
 
 class GpuArray(NamedTuple):

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from fartensor_backends.cuda.arrays import (
     GpuArray,
     Operand,
-    Strides,
     broadcast_strides,
     index_type,
     merge_axes,
@@ -22,7 +21,7 @@ from fartensor_backends.cuda.arrays import (
 )
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_protos.dtypes import DType, name_of
-from fartensor_protos.spec import Shape
+from fartensor_protos.spec import Shape, Strides
 
 # The widest load. A thread that moves less cannot keep a GPU's memory busy.
 _PACK_BYTES = 16

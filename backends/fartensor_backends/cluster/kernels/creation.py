@@ -9,7 +9,7 @@ from fartensor_backends.cluster.arrays import ClusterArray, Operand, Part, as_ar
 from fartensor_backends.cluster.kernels.table import on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, name_of, real_part, widened
+from fartensor_protos.dtypes import DType, accumulator, name_of, real_part, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
 
@@ -41,7 +41,7 @@ def _arange(stream: ClusterStream, bound: Bound, out: ClusterArray) -> None:
 def _linspace(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
     *ends, out = arrays
     read, grid = reader(), out.grid()
-    loop = FLOAT32 if bound.loop[0] == BFLOAT16 else bound.loop[0]
+    loop = accumulator(bound.loop[0])
     count, endpoint = out.shape[0], bound.params["endpoint"]
 
     def part(box: grids.Box) -> Tile:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fartensor_backends._order import depends_on_order, running_dtype
+from fartensor_backends._order import depends_on_order
 from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box
@@ -10,7 +10,7 @@ from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
 from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
 from fartensor_backends.cluster.worker import pickling, scans
-from fartensor_protos.dtypes import FLOAT32, FLOAT64, name_of
+from fartensor_protos.dtypes import FLOAT32, FLOAT64, accumulator, name_of
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 
@@ -34,7 +34,7 @@ def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArra
     It is first scanned by itself, beside the others. Only a product of floats, and a sum of halves
     or complex numbers, waits for that total and goes on from it.
     """
-    name, axis, dtype = bound.op.name, bound.params["axis"], running_dtype(out.dtype)
+    name, axis, dtype = bound.op.name, bound.params["axis"], accumulator(out.dtype)
     params = {"dtype": name_of(dtype)} if name in ("cumulative_sum", "cumulative_prod") else {}
     totals: dict[Box, Tile] = {}
     results = []

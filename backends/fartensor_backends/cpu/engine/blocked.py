@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fartensor_backends._fused import Program
-from fartensor_backends.cpu.engine.tiling import Strides, Tile, Tiling
+from fartensor_backends.cpu.engine.tiling import Tile, Tiling
 from fartensor_backends.cpu.kernels import elementwise
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import DType
-from fartensor_protos.spec import Shape
+from fartensor_protos.spec import Shape, Strides
 
 Compute: TypeAlias = Callable[[Tile], Array | None]
 """For one thread. It gives the tile's values that the program's reduction is to fold."""

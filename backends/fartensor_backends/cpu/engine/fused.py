@@ -11,13 +11,13 @@ from fartensor_backends.cpu.engine.blocked import Blocked, Compute
 from fartensor_backends.cpu.engine.choice import Choice
 from fartensor_backends.cpu.engine.folding import Fold
 from fartensor_backends.cpu.engine.jit import Compiled, Compiler
-from fartensor_backends.cpu.engine.tiling import Strides, Tiling
+from fartensor_backends.cpu.engine.tiling import Tiling
 from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.errors import CancelledError
-from fartensor_protos.spec import Shape
+from fartensor_protos.spec import Shape, Strides
 
 # Of the widest dtype. With smaller tiles the threads queue for the GIL, which each takes between
 # two NumPy calls; with larger ones the temporaries leave the cache.

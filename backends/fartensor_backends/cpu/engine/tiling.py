@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from fartensor_protos.spec import Shape
+from fartensor_protos.spec import Shape, Strides
 
-Strides: TypeAlias = tuple[int, ...]
 Tile: TypeAlias = tuple[slice, ...]
 
 # A loop along a row shorter than this costs more to start than to run.

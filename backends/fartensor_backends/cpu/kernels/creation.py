@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import castable
-from fartensor_backends.cpu.kernels.table import Array, accumulator, serves
+from fartensor_backends.cpu.kernels.table import Array, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import widened
+from fartensor_protos.dtypes import accumulator, widened
 from fartensor_protos.ops import Bound
 
 _PIECE = 1 << 16

@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import cast
-from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16
+from fartensor_protos.dtypes import BFLOAT16, accumulator
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE

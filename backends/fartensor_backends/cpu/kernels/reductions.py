@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import castable
-from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import (
     COMPLEX64,
@@ -15,6 +15,7 @@ from fartensor_protos.dtypes import (
     FLOAT32,
     FLOAT64,
     DType,
+    accumulator,
     floating_or_double,
     widened,
 )

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import cast
-from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BOOL, INT64
+from fartensor_protos.dtypes import BOOL, INT64, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.conditions import check_condition
 from fartensor_protos.ops.selection import check_count, check_indices, selected_shape

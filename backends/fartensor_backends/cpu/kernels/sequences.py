@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import cast, castable
-from fartensor_backends.cpu.kernels.table import Array, accumulator, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import COMPLEX64, FLOAT32
+from fartensor_protos.dtypes import COMPLEX64, FLOAT32, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 

@@ -11,11 +11,7 @@ from numpy.typing import NDArray
 
 from fartensor_backends.cpu.kernels.elementwise import castable
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import (
-    BFLOAT16,
-    FLOAT32,
-    DType,
-)
+from fartensor_protos.dtypes import DType, accumulator
 from fartensor_protos.ops import Bound
 
 Array: TypeAlias = NDArray[Any]
@@ -46,10 +42,6 @@ def allocating(bound: Bound, function: Callable[..., Any], copies: Callable[...,
         out[...] = castable(np.asarray(function(*arrays[:-1])).reshape(out.shape), out.dtype)
 
     return Kernel(run, lambda *operands: result_bytes + copies(*operands))
-
-
-def accumulator(dtype: DType) -> DType:
-    return FLOAT32 if dtype == BFLOAT16 else dtype
 
 
 def converted(x: Array, dtype: DType) -> int:

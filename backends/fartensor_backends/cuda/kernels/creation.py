@@ -13,7 +13,7 @@ from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, name_of, widened
+from fartensor_protos.dtypes import accumulator, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec, contiguous
 
@@ -38,7 +38,7 @@ def _arange(gpu: Gpu, bound: Bound) -> Kernel:
 
 def _linspace(gpu: Gpu, bound: Bound) -> Kernel:
     (spec,), endpoint = bound.outputs, bound.params["endpoint"]
-    loop = name_of(FLOAT32 if bound.loop[0] == BFLOAT16 else bound.loop[0])
+    loop = name_of(accumulator(bound.loop[0]))
     value = "op::floor(cast<float64>(value))" if spec.dtype.kind in "iu" else "value"
     # a2 elements have the same place `at` on the way, of a3 steps; the place a4 is exactly `stop`.
     expression = f"""[&] {{

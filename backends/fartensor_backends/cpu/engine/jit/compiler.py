@@ -36,12 +36,8 @@ class Compiled:
 
     def __init__(self, compiler: "Compiler", structure: Structure, access: str, rank: int) -> None:
         self.ready = False
-        self._compiler, self._structure, self._access, self._rank = (
-            compiler,
-            structure,
-            access,
-            rank,
-        )
+        self._compiler, self._structure = compiler, structure
+        self._access, self._rank = access, rank
         self._seconds: float | None = 0.0
         """None once it has been queued."""
         self._compiling = threading.Lock()
