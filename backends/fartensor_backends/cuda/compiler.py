@@ -35,7 +35,8 @@ def compile_for(capability: int, source: str) -> bytes:
     native = capability in known
     older = max([arch for arch in known if arch < capability], default=capability)
     target = f"sm_{capability}" if native else f"compute_{older}"
-    program = nvrtc.createProgram(headers(*_PRELUDE) + source, "fartensor.cu", [], [])
+    text = f"{headers(*_PRELUDE)}#line 1\n{source}"  # So that errors count from `source`.
+    program = nvrtc.createProgram(text, "fartensor.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_OPTIONS, f"--gpu-architecture={target}"])
         return bytes(nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program))

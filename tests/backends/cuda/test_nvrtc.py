@@ -10,7 +10,7 @@ pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
 
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends._order import depends_on_order
-from fartensor_backends.cuda import compiler, maps, programs
+from fartensor_backends.cuda import maps, programs
 from fartensor_backends.cuda.arrays import GpuArray
 from fartensor_backends.cuda.kernels import creation, reductions, running
 from fartensor_conformance.samples import SAMPLES
@@ -118,8 +118,7 @@ def test_the_kernels_of_every_other_op(standin):
             for sample in SAMPLES[op]:
                 if kind(dtype) in sample.kinds:
                     check(sample, dtype, op)
-        prelude = compiler.headers(*compiler._PRELUDE)
-        sources = {x.removeprefix(prelude) for x in server.kernels_loaded()}
+        sources = {x.partition("#line 1\n")[2] for x in server.kernels_loaded()}
     assert any("atomicAdd" in source for source in sources)
     assert compile_together(sources).startswith(ELF)
 
@@ -141,5 +140,5 @@ def test_multiplying_and_adding_are_rounded_apart():
 
 
 def test_source_that_does_not_compile_gives_the_log():
-    with pytest.raises(RuntimeError, match='identifier "nonsense" is undefined'):
+    with pytest.raises(RuntimeError, match=r'\(1\): error: identifier "nonsense" is undefined'):
         compile_for(90, "void f() { nonsense(); }")

@@ -7,6 +7,7 @@ import hashlib
 import os
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 _FLAGS = [
@@ -24,15 +25,40 @@ _CUDA = (Path(__file__).parent / "cuda_on_host.h").read_text()
 
 
 def build(source):
-    text = f"// {_FLAGS}\n{_CUDA}\n{source}\nEXPORT(kernel)\n"
-    folder = Path(os.environ["STANDIN_CACHE"])
-    library = folder / f"{hashlib.sha256(text.encode()).hexdigest()}.so"
+    # What comes before this line is the same for every kernel, so it is parsed only once.
+    common, _, own = source.rpartition("#line 1\n")
+    header = _place(_CUDA + common, ".h")
+    if not header.exists():
+        _write(header, _CUDA + common)
+        _compile(header.with_suffix(".h.gch"), "-xc++-header", header)
+    text = f"{own}\nEXPORT(kernel)\n"
+    library = _place(header.name + text, ".so")
     if not library.exists():
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            built = Path(scratch, "kernel.so")
-            command = ["g++", *_FLAGS, "-shared", "-nostdlib", "-fno-use-linker-plugin"]
-            command += ["-o", built, "-xc++", "-", "-lm"]
-            subprocess.run(command, input=text, text=True, capture_output=True, check=True)
-            library.with_suffix(".cu").write_text(source)
-            built.replace(library)
+        _write(library.with_suffix(".cu"), source)
+        linking = "-shared", "-nostdlib", "-fno-use-linker-plugin"
+        _compile(library, *linking, "-include", header, "-xc++", "-", "-lm", text=text)
     return library
+
+
+def _place(text, suffix):
+    digest = hashlib.sha256(f"{_FLAGS}{text}".encode()).hexdigest()
+    return Path(os.environ["STANDIN_CACHE"], digest + suffix)
+
+
+def _compile(target, *arguments, text=""):
+    with _drafting(target) as draft:
+        command = ["g++", *_FLAGS, "-o", draft, *arguments]
+        subprocess.run(command, input=text, text=True, capture_output=True, check=True)
+
+
+def _write(target, text):
+    with _drafting(target) as draft:
+        draft.write_text(text)
+
+
+@contextmanager
+def _drafting(target):
+    """Another server sees all of the file or none."""
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        yield Path(scratch, target.name)
+        Path(scratch, target.name).replace(target)
