@@ -22,6 +22,8 @@ from tests.support.servers import clean_environment
 SERVERS = {"cpu": "server", "cuda:0": "gpu_server", "toy": "toy_server"}
 # The stand-in runs g++ for each op and dtype. `make test-standin` takes the other dtypes too.
 QUICK_DTYPES = [DTYPES[name] for name in ("bool", "int16", "float16", "float64", "complex64")]
+# The suite needs none of pytest's plugins, and ours take a second to load.
+NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu), "toy"])
@@ -39,7 +41,7 @@ def test_every_op_has_samples():
 def run_suite(folder, *arguments, more_source=""):
     return subprocess.run(
         [sys.executable, "-m", "fartensor_conformance", *arguments],
-        env=clean_environment(**toy_environment(folder, more_source)),
+        env=clean_environment(**toy_environment(folder, more_source), **NO_PLUGINS),
         cwd=folder,
         capture_output=True,
         text=True,

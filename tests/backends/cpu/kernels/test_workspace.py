@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,13 +23,19 @@ CASES += [(f"linalg.{name}", 1, {}) for name in ("svd", "qr", "det")]
 CASES += [("linspace", 2, {"num": 2}), ("linalg.solve", 2, {}), ("linalg.inv", 1, {})]
 
 
+@pytest.fixture(scope="module")
+def samples():
+    """To draw them takes longer than most kernels do."""
+    return cache(sample)
+
+
 @pytest.mark.parametrize(("name", "arity", "params"), CASES, ids=str)
-def test_a_kernel_allocates_no_more_than_the_workspace_it_declares(name, arity, params):
+def test_a_kernel_allocates_no_more_than_the_workspace_it_declares(name, arity, params, samples):
     backend = CpuBackend(2)
     heavy = name.startswith(("matmul", "linalg."))
     side, slack = (300, 150_000) if heavy else (1500, 2 << 20)
     for dtype in ("int32", "float64", "complex64") + ("bfloat16",) * ("linalg" not in name):
-        whole = sample((side, 2 * side), DTYPES[dtype])
+        whole = samples((side, 2 * side), DTYPES[dtype])
         for x in (whole[:, :side].copy(), whole[::-1, ::2], whole[::-1, :side]):
             specs = (Spec(x.shape, x.dtype),) * arity
             bound = ops.bind(ops.lookup(name), specs, tuple(params.items()))
