@@ -1,6 +1,6 @@
 """The server's log, on standard error: as text, or as one JSON object on each line."""
 
-import json
+import json  # orjson refuses a message that is not valid Unicode, and cannot keep to ASCII.
 import logging
 import os
 import sys

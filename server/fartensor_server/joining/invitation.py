@@ -1,7 +1,8 @@
 """The lines that a user pastes to reach a server."""
 
-import json
 import shlex
+
+import orjson
 
 from fartensor_protos import rpc
 from fartensor_server.joining.notices import Notice
@@ -30,7 +31,7 @@ def invitation(notice: Notice, token: str | None) -> str:
         curl += ["--noproxy", shlex.quote("*")]
 
     if token:
-        arguments.append(f"token={json.dumps(token)}")
+        arguments.append(f"token={orjson.dumps(token).decode()}")
         curl += ["-H", shlex.quote(f"Authorization: Bearer {token}")]
     elif notice.users or notice.token_digest:
         curl += ["-H", '"Authorization: Bearer $FARTENSOR_TOKEN"']
@@ -38,7 +39,7 @@ def invitation(notice: Notice, token: str | None) -> str:
     if not (notice.encrypted or rpc.is_loopback(host)):
         arguments.append("insecure=True")
 
-    python = f"ft.connect({', '.join([json.dumps(url), *arguments])})"
+    python = f"ft.connect({', '.join([orjson.dumps(url).decode(), *arguments])})"
     shell = " ".join([*curl, shlex.quote(f"{page}/v1/status")])
     return "\n".join(
         ["To connect, from Python or a shell:", f"    {python}", f"    {shell}", *notes]

@@ -4,7 +4,7 @@ It lies in the user's state directory, and counts for as long as its server hold
 it. It holds no secret.
 """
 
-import json
+import json  # orjson refuses a path that is not valid Unicode.
 import logging
 import secrets
 from collections.abc import Iterator

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import json
 import logging
 import os
 import secrets
@@ -14,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import orjson
 from filelock import FileLock, Timeout
 
 from fartensor_protos.errors import (
@@ -128,7 +128,7 @@ class Directory:
         """
         for path in self._shares.glob("*.json"):
             try:
-                match json.loads(path.read_bytes()):
+                match orjson.loads(path.read_bytes()):
                     case {
                         "version": 1,
                         "user": str(user),
@@ -151,7 +151,7 @@ class Directory:
         action = f"change who may read {quote(name)}"
         with _writing(action):
             if readers:
-                text = json.dumps(document).encode()
+                text = orjson.dumps(document)
                 with self._drafting(action, lambda file: file.write(text)) as draft:
                     draft.replace(path)
             else:
