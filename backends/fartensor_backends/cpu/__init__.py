@@ -1,6 +1,5 @@
-"""The `cpu` device, on NumPy. The modules of kernels enter themselves in the table."""
+"""The `cpu` device, on NumPy. `backend` stands on `engine`, and that on `kernels` and `host`."""
 
-from fartensor_backends.cpu import creation, linalg, random, reductions, selection, sequences  # noqa: F401
 from fartensor_backends.cpu.backend import CpuBackend
 from fartensor_backends.interface import Plugin
 

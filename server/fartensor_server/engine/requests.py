@@ -1,7 +1,5 @@
 """Answers one `Request` of the protocol for an executor, whatever link it came by."""
 
-
-
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import Error, ProtocolError
 from fartensor_protos.limits import MAX_LISTED_FAILURES

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from fartensor_protos import text
+from fartensor_formats import text
 from fartensor_protos.errors import AuthError, FormatError
 from fartensor_protos.rpc import clean_token
 from fartensor_server.users import private_files

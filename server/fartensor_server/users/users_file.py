@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from filelock import FileLock
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
-from fartensor_protos import text
+from fartensor_formats import text
 from fartensor_protos.errors import FormatError, NotFoundError, quote
 from fartensor_protos.names import user_name
 from fartensor_protos.sizes import parse_size
