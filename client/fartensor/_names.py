@@ -34,7 +34,7 @@ def _mark(member: object, name: str) -> None:
     function = getattr(member, "__func__", member)
     if (
         isinstance(function, FunctionType)
-        and function.__module__.startswith("fartensor.")
+        and function.__module__.partition(".")[0] == "fartensor"
         and not is_known(function)
     ):
         known_as(name)(function)

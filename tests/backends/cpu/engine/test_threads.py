@@ -9,7 +9,7 @@ import fartensor as ft
 from fartensor_conformance.oracle import assert_close
 from fartensor_conformance.samples import SAMPLES
 from fartensor_protos.ops import OPS, Kind
-from tests.client.test_samples import calls
+from tests.client.numpy.test_samples import calls
 from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE, assert_same, sample
 

@@ -343,7 +343,7 @@ def test_a_slice_is_numpys(http, index):
 def test_a_bad_slice_or_format_is_refused(http):
     strict(http.put("/v1/tensors/a", json=[[[1]]]))
     for query, message in {
-        "slice=5": "OutOfRangeError: ?slice: index: index 5 is out of range for axis 0",
+        "slice=5": "OutOfRangeError: ?slice: index 5 is out of range for axis 0",
         "slice=a": "'a' is not an integer, a slice such as",
         "slice=::0": "step must not be zero",
         "format=csv": "422 ShapeError",

@@ -37,14 +37,17 @@ def sorted_out(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any
     """A null has the parameter's default, unless it is an axis."""
     signature, takes_tensors = signatures.form_of_function(function)
     given = Given({}, {})
-    for name, value in signatures.bound_to(signature, args, kwargs).arguments.items():
+    for name, value in signatures.bound_to(
+        function.name, signature, args, kwargs
+    ).arguments.items():
         parameter = signature.parameters[name]
         if value is None and parameter.default is not parameter.empty and name != "axis":
             continue
         if name in takes_tensors:
             given.operands[name] = list(value) if type(value) is tuple else value
         else:
-            given.plain[name] = signatures.plain_argument(function, name, value)
+            with about(function.name):
+                given.plain[name] = signatures.plain_argument(function, name, value)
     return given
 
 

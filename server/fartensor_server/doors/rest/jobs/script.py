@@ -80,26 +80,24 @@ class Script:
         self, step: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], label: str = ""
     ) -> None:
         """Record a step. Its errors begin with `label`, and then with its op."""
-        with self._job.link.naming(label):
-            if step in self._steps:
-                raise ArgumentError("an earlier step has the same id")
-            if name not in ops.OPS and name not in FUNCTIONS:
-                raise UnsupportedError(no_such_op(name))
         kwargs = dict(kwargs)
         out, accumulate, device = (kwargs.pop(x, None) for x in ("out", "accumulate", "device"))
         if name == ops.TRANSFER and len(args) == 2 and device is None:
             *args, device = args
-        function = _function_for(name, args, kwargs)
-        with self._job.link.naming(f"{label}: {name}" if label else name, bounded=bool(function)):
+        with self._job.link.naming(label):
+            if step in self._steps:
+                raise ArgumentError("an earlier step has the same id")
+            given = _bound(name, args, kwargs)
+        is_op = isinstance(given, signatures.Arguments)
+        with self._job.link.naming(f"{label}: {name}" if label else name, bounded=not is_op):
             if accumulate is not None and (
                 type(accumulate) is not bool or (accumulate and not out)
             ):
                 raise ArgumentError("accumulate must be true or false, and needs out")
-            if function:
-                results = self._call(function, args, kwargs, device)
+            if isinstance(given, signatures.Arguments):
+                results = self._apply(ops.OPS[name], given, device)
             else:
-                op = ops.OPS[name]
-                results = self._apply(op, signatures.bind(op, args, kwargs), device)
+                results = self._call(FUNCTIONS[name], given, device)
             if out is not None:
                 if len(results) != 1:
                     raise ArgumentError(f"has {len(results)} results, so it cannot take out")
@@ -131,10 +129,7 @@ class Script:
             json.scalar(operands[at], dtype)  # Stricter than NumPy, which would make it infinite.
         return list(map(Result, more if updated else [first, *more])) or updated
 
-    def _call(
-        self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any], asked: Any
-    ) -> list[Result]:
-        given = calls.sorted_out(function, args, kwargs)
+    def _call(self, function: Function, given: calls.Given, asked: Any) -> list[Result]:
         device = self._device_for(list(calls.objects_in(list(given.operands.values()))), asked)
         operands = calls.converted(function, given.operands, lambda x: self._operand(x, device))
         if not function.updates:
@@ -215,10 +210,17 @@ class Script:
         return self._job.constant(Payload.of(array), device)
 
 
-def _function_for(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Function | None:
-    """None if the call is for an op. Where a name is both, the op has all the calls that fit it."""
-    if name in FUNCTIONS and name in ops.OPS:
+def _bound(
+    name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> signatures.Arguments | calls.Given:
+    """Where a name is both an op and a function, the op has all the calls that fit it."""
+    op, function = ops.OPS.get(name), FUNCTIONS.get(name)
+    if op and function:
         with suppress(Error):
-            if None not in signatures.bind(ops.OPS[name], args, kwargs).operands:
-                return None
-    return FUNCTIONS.get(name)
+            if None not in (arguments := signatures.bind(op, args, kwargs)).operands:
+                return arguments
+    if function:
+        return calls.sorted_out(function, args, kwargs)
+    if op:
+        return signatures.bind(op, args, kwargs)
+    raise UnsupportedError(no_such_op(name))

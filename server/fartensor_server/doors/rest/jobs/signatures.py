@@ -72,15 +72,15 @@ def bind(op: ops.Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Argument
             if len(rest) <= len(after) and kwargs.keys().isdisjoint(after[: len(rest)]):
                 args, kwargs = listed, dict(zip(after, rest, strict=False)) | dict(kwargs)
     if len(args) > limits.MAX_OPERANDS:
-        raise LimitError(f"{len(args)} arguments; the limit is {limits.MAX_OPERANDS}")
-    given = bound_to(signature, args, kwargs).arguments
+        raise LimitError(f"{op.name}: {len(args)} arguments; the limit is {limits.MAX_OPERANDS}")
+    given = bound_to(op.name, signature, args, kwargs).arguments
     operands: list[Any] = []
     for name in names:
         operands += given.pop(name, ()) if name in variadic else [given.pop(name)]
     # To `concat`, though, no axis means something other than its default.
     optional = {name for name, x in signature.parameters.items() if x.default is not x.empty}
     params = [
-        (name, _param(name, value))
+        (name, _param(f"{op.name}: {name}", value))
         for name, value in given.items()
         if value is not None or name == "axis" or name not in optional
     ]
@@ -88,12 +88,12 @@ def bind(op: ops.Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Argument
 
 
 def bound_to(
-    signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+    name: str, signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> BoundArguments:
     try:
         return signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise ArgumentError(f"{str(error)[:200]}; it takes {signature}") from None
+        raise ArgumentError(f"{name}{signature}: {str(error)[:200]}") from None
 
 
 @cache
