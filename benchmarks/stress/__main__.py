@@ -1,4 +1,4 @@
-"""Prints the figures of `docs/operations.md`. Name trials to run only those."""
+"""Prints the figures of `docs/performance.md`. Name trials to run only those."""
 
 import sys
 

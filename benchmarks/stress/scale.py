@@ -7,7 +7,8 @@ import time
 import fartensor as ft
 from benchmarks.measure import Row, mib, ms, resident
 from fartensor_protos.limits import MAX_CACHED_KERNELS, MIB
-from tests.support.servers import COMPILING, Server
+from tests.support.compiling import COMPILING
+from tests.support.servers import Server
 
 
 def _handles(count):

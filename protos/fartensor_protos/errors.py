@@ -148,7 +148,10 @@ def about(context: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        error.reason = f"{context}: {error.reason}"
+        caller = Error.find_subject()
+        # The failure of an earlier op, which the block has only met, keeps its own subject too.
+        inner = error.reason if error.subject == caller else str(error)
+        error.subject, error.reason = caller, f"{context}: {inner}"
         raise
 
 

@@ -40,7 +40,7 @@ MAX_STEPS = 10_000
 # For the client's functions, where they run in the server on behalf of an HTTP request.
 MAX_FUNCTION_OPERANDS = 1024
 MAX_FUNCTION_OPS = 1 << 13
-MAX_REQUEST_FUNCTION_OPS = 1 << 17
+MAX_REQUEST_FUNCTION_OPS = 1 << 16
 MAX_FUNCTION_VALUES = 1 << 16  # That one reads from a tensor, or makes outside a device.
 MAX_SILENCE_SECONDS = 120.0
 MAX_REQUESTS_AT_WORK = 64

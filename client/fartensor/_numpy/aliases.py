@@ -5,6 +5,12 @@ from types import FunctionType
 
 from fartensor._numpy import elementwise, formulas, joining, manipulation, reductions, ufunc_methods
 
+__all__ = [
+    "absolute", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "around", "bitwise_not", "concatenate", "conjugate", "degrees", "fix", "invert",
+    "left_shift", "mod", "power", "radians", "right_shift", "transpose", "true_divide",
+]  # fmt: skip
+
 absolute = elementwise.abs
 amax = reductions.max
 amin = reductions.min

@@ -9,6 +9,11 @@ from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import elementwise, precision
 from fartensor_protos.errors import ShapeError
 
+__all__ = [
+    "allclose", "array_equal", "array_equiv", "isclose", "iscomplex", "isneginf", "isposinf",
+    "isreal",
+]  # fmt: skip
+
 
 def isclose(
     a: Operand,

@@ -17,6 +17,8 @@ from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import as_dtype, check_can_hold
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
+__all__ = ["einsum"]
+
 _LETTERS = ascii_uppercase + ascii_lowercase
 # The axes under an ellipsis get these labels, which no user can write.
 _UNNAMED = "".join(map(chr, range(0x100, 0x140)))

@@ -41,6 +41,12 @@ from fartensor_protos import dtypes
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.spec import Shape, is_row_major
 
+__all__ = [
+    "arange", "array", "asanyarray", "asarray", "astype", "copy", "empty", "empty_like", "eye",
+    "from_dlpack", "fromiter", "full", "full_like", "linspace", "ones", "ones_like", "tril", "triu",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
 DeviceLike: TypeAlias = Device | str | None
 
 

@@ -14,6 +14,10 @@ from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import kind, promote
 from fartensor_protos.errors import ArgumentError, ShapeError
 
+__all__ = [
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "gradient", "trapezoid",
+]  # fmt: skip
+
 
 def cumsum(
     x: Operand,

@@ -13,6 +13,8 @@ from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import cumulative, elementwise, manipulation, masks, precision, searching
 from fartensor_protos.errors import DTypeError, ShapeError
 
+__all__ = ["convolve", "correlate", "interp", "unwrap"]
+
 Mode: TypeAlias = Literal["full", "same", "valid"]
 
 

@@ -19,6 +19,11 @@ from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops.arguments import common_dtype
 from fartensor_protos.spec import Spec, contiguous, extent
 
+__all__ = [
+    "can_cast", "finfo", "iinfo", "iscomplexobj", "isdtype", "isrealobj", "isscalar", "issubdtype",
+    "may_share_memory", "ndim", "promote_types", "result_type", "shape", "size",
+]  # fmt: skip
+
 _KINDS = {
     "bool": "b",
     "signed integer": "i",

@@ -11,6 +11,8 @@ import numpy as np
 
 from fartensor_protos.errors import UnsupportedError
 
+__all__ = ["errstate", "seterr"]
+
 _USERS_FRAME = 3
 
 

@@ -15,6 +15,11 @@ from fartensor._numpy.outputs import Options, deliver, formula_into, write_back
 from fartensor_protos import dtypes
 from fartensor_protos.errors import DTypeError
 
+__all__ = [
+    "angle", "deg2rad", "divmod", "fabs", "float_power", "heaviside", "lcm", "log_softmax",
+    "logsumexp", "modf", "nan_to_num", "rad2deg", "real_if_close", "sinc", "softmax",
+]  # fmt: skip
+
 
 def deg2rad(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Degrees as radians."""

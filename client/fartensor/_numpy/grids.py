@@ -25,6 +25,12 @@ from fartensor._numpy.creation import DeviceLike
 from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
 
+__all__ = [
+    "c_", "diag", "diag_indices", "diag_indices_from", "fromfunction", "geomspace", "identity",
+    "indices", "ix_", "logspace", "meshgrid", "mgrid", "ogrid", "r_", "tri", "tril_indices",
+    "tril_indices_from", "triu_indices", "triu_indices_from", "vander",
+]  # fmt: skip
+
 
 def meshgrid(
     *arrays: Operand, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True

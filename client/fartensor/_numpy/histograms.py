@@ -14,6 +14,8 @@ from fartensor._numpy import creation, cumulative, datatypes, masks, precision, 
 from fartensor_protos.dtypes import FLOAT64, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
 
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges"]
+
 
 def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector, or their weights' sums. It waits."""

@@ -17,6 +17,11 @@ from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import as_dtype, check_can_hold
 from fartensor_protos.errors import ArgumentError, ShapeError
 
+__all__ = [
+    "append", "array_split", "block", "column_stack", "concat", "dstack", "hsplit", "hstack",
+    "split", "stack", "unstack", "vsplit", "vstack",
+]  # fmt: skip
+
 
 def concat(
     arrays: Sequence[Operand] | Tensor,

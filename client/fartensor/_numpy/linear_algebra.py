@@ -15,6 +15,11 @@ from fartensor._numpy import joining, manipulation
 from fartensor._numpy.outputs import deliver
 from fartensor_protos.errors import ShapeError
 
+__all__ = [
+    "cross", "dot", "inner", "kron", "matmul", "matrix_transpose", "outer", "tensordot", "trace",
+    "vdot", "vecdot",
+]  # fmt: skip
+
 
 def matmul(
     x1: Operand, x2: Operand, /, out: Tensor | None = None, *, accumulate: bool = False

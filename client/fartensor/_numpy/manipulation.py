@@ -17,6 +17,13 @@ from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops import arguments
 from fartensor_protos.spec import is_row_major
 
+__all__ = [
+    "ascontiguousarray", "asfortranarray", "atleast_1d", "atleast_2d", "atleast_3d",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diagonal", "expand_dims", "flip",
+    "fliplr", "flipud", "moveaxis", "permute_dims", "ravel", "reshape", "resize", "rot90",
+    "sliding_window_view", "squeeze", "swapaxes", "tile",
+]  # fmt: skip
+
 
 def reshape(
     x: Operand, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None

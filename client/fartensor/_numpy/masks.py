@@ -9,6 +9,8 @@ from fartensor._core import recorder
 from fartensor._core.tensor import Operand, Tensor, layout_of, spec_of, storage_of
 from fartensor_protos.errors import ArgumentError, ShapeError
 
+__all__ = ["flatnonzero", "nonzero", "where"]
+
 
 def flatnonzero(x: Operand, /) -> Tensor:
     """The positions of the nonzero elements in the flattened tensor. It waits for their number."""

@@ -14,6 +14,11 @@ from fartensor._numpy.statistics import Method, order_statistic
 from fartensor_protos.dtypes import as_dtype, can_hold, widened
 from fartensor_protos.errors import ArgumentError, DTypeError
 
+__all__ = [
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
+    "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
+]  # fmt: skip
+
 
 def nansum(
     x: Operand, /, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False

@@ -14,6 +14,11 @@ import numpy as np
 from fartensor._core import hooks, recorder, transfer, views
 from fartensor._core.tensor import Operand, Tensor, is_scalar
 
+__all__ = [
+    "array2string", "bartlett", "blackman", "frombuffer", "genfromtxt", "hamming", "hanning",
+    "kaiser", "loadtxt", "ndenumerate", "roots", "savetxt", "vectorize",
+]  # fmt: skip
+
 
 def downloaded(x: Any) -> Any:
     """`x`, with any tensor in it replaced by its values."""

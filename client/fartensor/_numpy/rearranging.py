@@ -37,6 +37,8 @@ from fartensor_protos.errors import (
     quote,
 )
 
+__all__ = ["apply_along_axis", "delete", "insert", "pad", "repeat", "roll"]
+
 _COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 

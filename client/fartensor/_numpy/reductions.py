@@ -17,6 +17,11 @@ from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import as_dtype, kind, promote, widened
 from fartensor_protos.errors import ArgumentError
 
+__all__ = [
+    "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "std", "sum",
+    "var",
+]  # fmt: skip
+
 # The op that joins two results, and the element that changes none.
 _FOLDS = {
     "sum": ("add", 0),

@@ -14,6 +14,8 @@ from fartensor._numpy import creation, joining, manipulation, precision, selecti
 from fartensor._numpy.masks import nonzero, ravelled, unravelled, where
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 
+__all__ = ["argwhere", "digitize", "ravel_multi_index", "searchsorted", "unravel_index"]
+
 
 def argwhere(x: Operand, /) -> Tensor:
     """The indices of the nonzero elements, as a row for each. It waits for their number."""

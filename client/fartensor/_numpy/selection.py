@@ -15,6 +15,11 @@ from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import can_hold, check_can_hold, narrowed
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, quote
 
+__all__ = [
+    "compress", "copyto", "fill_diagonal", "put", "put_along_axis", "scatter_add", "select", "take",
+    "take_along_axis",
+]  # fmt: skip
+
 
 def take(
     x: Operand,
@@ -179,5 +184,5 @@ def _check_target(x: object) -> None:
     if not isinstance(x, Tensor):
         raise ArgumentError(
             f"writes only into a tensor, not a {type(x).__name__}; make one with asarray, or "
-            "give an array to NumPy's function"
+            "give NumPy's own function an array"
         )

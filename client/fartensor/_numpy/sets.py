@@ -9,6 +9,11 @@ from fartensor._core import dimensions, recorder
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import creation, cumulative, joining, manipulation, masks, searching, sorting
 
+__all__ = [
+    "intersect1d", "isin", "setdiff1d", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values",
+]  # fmt: skip
+
 
 class UniqueAllResult(NamedTuple):
     values: Tensor

@@ -11,6 +11,8 @@ from fartensor._core.tensor import Operand, ShapeLike, Tensor
 from fartensor._numpy import manipulation, selection
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "topk"]
+
 # Along a shorter axis, `topk` might as well sort.
 _SELECT_FROM = 512
 

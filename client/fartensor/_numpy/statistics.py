@@ -23,6 +23,8 @@ from fartensor_protos.errors import (
     quote,
 )
 
+__all__ = ["average", "corrcoef", "cov", "median", "percentile", "ptp", "quantile"]
+
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 _ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "rint"}

@@ -184,7 +184,7 @@ def test_a_bad_index_or_exponent_in_a_late_chunk_writes_nothing(session):
     values = np.arange(40)
     x = ft.asarray(values)
     x[ft.asarray([*range(30), 40])] = 0
-    with pytest.raises(ft.OutOfRangeError, match="put: index 40 is out of range"):
+    with pytest.raises(ft.OutOfRangeError, match="assign: index 40 is out of range"):
         x.numpy()
     x **= ft.asarray([2] * 39 + [-1])
     with pytest.raises(ft.ArgumentError, match="negative"):

@@ -204,7 +204,7 @@ def test_numpys_functions_are_followed_or_refused(session):
         lambda: np.cumsum(x, out=array),
         lambda: np.copyto(array, x),
     ):
-        with pytest.raises(ft.UnsupportedError, match="no gradient: its result is written to a Nu"):
+        with pytest.raises(ft.UnsupportedError, match="no gradient: it is written to a Nu"):
             call()
     array += x.detach()
     assert array.tolist() == [2, 3]

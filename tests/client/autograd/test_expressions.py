@@ -31,7 +31,7 @@ REFUSED = {
     "np.histogram2d(v, w, (2, 3))": "histogram",
     "np.histogram2d(v, i, 2, density=True)": "histogram",
     "np.sort(np.linalg.eigvals(sq + sq.T).real)": "linalg.eigvals",
-    'm.view("int16")[:] = 0; m': "reinterpret",
+    'm.view("int16")[:] = 0; m': "view",
     'c = np.zeros(56, "uint8").view(float); c[:] = v; c[::-1]': "reinterpret",
     "np.vectorize(lambda x: max(x, 0.0))(m)": "vectorize",
     "np.real_if_close(v + 0j)": "add",

@@ -165,7 +165,7 @@ def test_a_failure_that_nobody_read_is_shown_at_exit(server, tmp_path):
     env = clean_environment(FARTENSOR_URL=server.url, FARTENSOR_TOKEN=server.token)
     shown = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True).stderr
     first, second, rest = shown.splitlines()[-3:]
-    assert re.fullmatch(r"  OutOfRangeError: put: .*\b9\b.*script.py:3\)", first)
+    assert re.fullmatch(r"  OutOfRangeError: assign: .*\b9\b.*script.py:3\)", first)
     assert second.endswith("script.py:9)")
     assert rest == "  2 more"
     assert "script.py:5" not in shown
@@ -180,19 +180,19 @@ def test_so_it_is_when_a_forked_worker_ends(server):
     )
     env = clean_environment(FARTENSOR_URL=server.url, FARTENSOR_TOKEN=server.token)
     done = subprocess.run([sys.executable, "-c", source], env=env, capture_output=True, text=True)
-    assert done.stderr.count("OutOfRangeError: put") == 1
+    assert done.stderr.count("OutOfRangeError: assign") == 1
 
 
 def test_closing_shows_it(server, capsys):
     other = server.connect()
     ft.zeros(3, device=other.devices()[0])[ft.asarray([9], device=other.devices()[0])] = 1
     other.close()
-    assert "OutOfRangeError: put" in capsys.readouterr().err
+    assert "OutOfRangeError: assign" in capsys.readouterr().err
 
 
 def test_leaving_a_block_raises_it(server, session, capsys):
     for block in (session, server.connect()):
-        with pytest.raises(IndexError, match=r"put: .*<string>:2") as raised, block:
+        with pytest.raises(IndexError, match=r"assign: .*<string>:2") as raised, block:
             exec(BAD_WRITE + "failing(1)")
         assert raised.value.__notes__[0].startswith("Also: ArgumentError: pow")
     assert (session.closed, block.closed, capsys.readouterr().err) == (False, True, "")
@@ -201,7 +201,7 @@ def test_leaving_a_block_raises_it(server, session, capsys):
 def test_a_block_that_raises_keeps_its_own_exception(server, capsys):
     with pytest.raises(KeyError), server.connect():
         exec(BAD_WRITE + "{}[0]")
-    assert "OutOfRangeError: put" in capsys.readouterr().err
+    assert "OutOfRangeError: assign" in capsys.readouterr().err
 
 
 def test_a_write_by_index_is_never_a_full_overwrite(session):
@@ -217,9 +217,9 @@ def test_the_place_is_the_callers_even_through_the_librarys_own_functions():
     source = "import fartensor as ft\n\nx = ft.ones_like(ft.empty((10**6, 10**6)))"
     names = {}
     exec(compile(source, "dir with spaces/notebook é.py", "exec"), names)
-    with pytest.raises(MemoryError, match=r"^full: .*dir with spaces/notebook é\.py:3"):
+    with pytest.raises(MemoryError, match=r"^ones_like: .*dir with spaces/notebook é\.py:3"):
         names["x"].numpy()
-    with pytest.raises(MemoryError, match=r"^zeros: .*é\.py:3"):
+    with pytest.raises(MemoryError, match=r"^empty: .*é\.py:3"):
         names["x"].device.session.sync()
 
 

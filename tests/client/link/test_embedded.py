@@ -114,7 +114,7 @@ def test_a_failure_to_start_is_explained():
     with program("ft.ones(1)", FARTENSOR_MEMORY="lots") as process:
         _, err = process.communicate()
     assert "'lots' is not a size" in err
-    assert "UnavailableError: the embedded server exited with status 2" in err
+    assert "the embedded server exited with status 2" in err
 
 
 def test_a_forked_child_cannot_use_or_harm_its_parents_tensors():

@@ -115,7 +115,7 @@ def test_an_edge_is_numpys(topic):
         ("np.cov(m, aweights=np.ones(5, complex))", "aweights must be real"),
         ("np.quantile(v, 0.5, method=None)", "there is no method None"),
         ("np.unravel_index(1, (-2, -2))", "has a negative length"),
-        ("np.put(v.numpy(), 0, 1)", r"writes only into a tensor.* call numpy\.put"),
+        ("np.put(v.numpy(), 0, 1)", r"writes only into a tensor.* NumPy's own function"),
         ("np.nan_to_num((1.0, 2.0), copy=False)", "cannot work in place on a tuple"),
     ],
 )

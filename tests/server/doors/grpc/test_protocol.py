@@ -120,7 +120,7 @@ def test_an_op_with_a_scalar(raw):
 def test_a_bad_op_fails_alone(raw, encoded, handles, kind, message):
     error = raw.apply(encoded, *handles).error
     assert (error.kind, error.site) == (kind, 77)
-    assert message in error.message
+    assert message in f"{error.op}: {error.message}"
     raw.apply(call("matmul", 2), 1, 2, 10)
     assert (raw.read(2), raw.read(10), raw.read(1)) == (kind, kind, [1, 2, 3])
 

@@ -216,7 +216,7 @@ WIDE = {"step": "wide"}
     ("name", "args", "message"),
     [
         ("unstack", [LONG], "more than 8192 ops"),
-        ("hstack", [WIDE], "more than 8192 ops"),
+        ("hstack", [WIDE], "arrays can be at most 1024"),
         ("diff", [LONG, 10**9], "more than 8192 ops"),
         ("polyder", [[1, 2], 10**12], "more than 8192 ops"),
         ("polyval", [LONG, 1], "more than 8192 ops"),
@@ -243,9 +243,9 @@ def test_no_argument_makes_a_function_go_on_without_end(http, name, args, messag
 
 
 def test_the_functions_of_a_request_are_bounded_together(http):
-    steps = [{"op": "unstack", "args": [{"step": "long"}]}] * 20
-    steps.insert(0, {"id": "long", "op": "broadcast_to", "args": [1.0, [8000]]})
-    assert "may come to 131072 ops" in refusal(http.post("/v1/run", json={"steps": steps}))
+    steps = [{"op": "unstack", "args": [{"step": "long"}]}] * 70
+    steps.insert(0, {"id": "long", "op": "broadcast_to", "args": [1.0, [1000]]})
+    assert "may come to 65536 ops" in refusal(http.post("/v1/run", json={"steps": steps}))
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,10 @@ def converted(
     for name, value in operands.items():
         variadic = parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
         with about(name):
-            found[name] = one(value, variadic or signatures.is_sequence(function, name))
+            several = variadic or signatures.is_sequence(function, name)
+            x = found[name] = one(value, several)
+        if several and isinstance(x, Tensor) and x.ndim:  # Its rows are the operands.
+            _check_size(name, len(x), MAX_FUNCTION_OPERANDS)
     return found
 
 
