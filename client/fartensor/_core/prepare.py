@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from fartensor_protos.call_codec import encode_call
 from fartensor_protos.commands import Call, Params, Value
 from fartensor_protos.errors import ArgumentError, UnsupportedError, quote
 from fartensor_protos.spec import Layout, Spec, contiguous
-
-OperandKey: TypeAlias = Spec | type
-"""What a rule needs of an operand: a tensor's spec, or a scalar's type."""
 
 SCALAR_SPECS: dict[type, Spec] = {
     **{python: Spec((), np.dtype(python), weak=True) for python in (bool, int, float, complex)},

@@ -1,7 +1,7 @@
 """NumPy's functions, a module for each chapter of its manual. Each lists its public names."""
 
 # ruff: noqa: F403
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 from fartensor._numpy.aliases import *
 from fartensor._numpy.comparison import *
@@ -29,7 +29,6 @@ from fartensor._numpy.sets import *
 from fartensor._numpy.sorting import *
 from fartensor._numpy.statistics import *
 
-# So that `import *` from here leaves the modules out.
-globals()["__all__"] = [
-    name for name, x in globals().items() if name[0] != "_" and not isinstance(x, _ModuleType)
-]
+if not _typing.TYPE_CHECKING:  # A type checker follows the stars, and could not evaluate this.
+    _modules = [x for x in globals().values() if getattr(x, "__package__", None) == __name__]
+    __all__ = [name for module in _modules for name in getattr(module, "__all__", ())]
