@@ -122,8 +122,14 @@ class Tensor(core.TensorData):
 
     __module__ = "fartensor"
 
-    def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None:
-        raise TypeError("make a Tensor with fartensor.asarray, zeros, arange and the like")
+    @known_as("ndarray")
+    def __new__(
+        cls, shape: ShapeLike, dtype: DTypeLike | None = None, *, order: Order | None = None
+    ) -> Tensor:
+        if dtype is None and not isinstance(shape, int | np.integer | tuple):
+            # In PyTorch, `Tensor([2, 3])` has those values.
+            raise ArgumentError("takes a shape as a tuple; make a Tensor with values by asarray")
+        return creation.empty(shape, dtype, order)
 
     @property
     def shape(self) -> Shape:

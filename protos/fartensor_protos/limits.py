@@ -1,4 +1,4 @@
-"""Every limit that a user can meet. `docs/server.md` states them."""
+"""Every limit that a user can meet. The manual states them."""
 
 KIB = 1 << 10
 MIB = 1 << 20

@@ -132,9 +132,15 @@ def test_asarray_of_tensors_stays_on_the_server(session):
         (lambda: ft.asarray(None), ft.DTypeError, "asarray: cannot use this NoneType"),
         (lambda: ft.asarray([300], "int8"), OverflowError, "out of bounds for int8"),
         (lambda: ft.asarray([1], copy=False), ValueError, "without a copy"),
-        (lambda: ft.Tensor([1]), TypeError, "make a Tensor with"),
+        (lambda: ft.Tensor([1]), TypeError, "make a Tensor with values"),
     ],
 )
 def test_bad_arguments_raise_at_the_call(make, kind, message):
     with pytest.raises(kind, match=message):
         make()
+
+
+@pytest.mark.parametrize("arguments", [(3,), ((2, 3), "int8"), ([2, 0], np.float32)])
+def test_ndarray_makes_a_tensor_of_a_shape(arguments):
+    ours, theirs = ft.ndarray(*arguments), np.ndarray(*arguments)
+    assert (type(ours), ours.numpy().shape, ours.dtype) == (ft.Tensor, theirs.shape, theirs.dtype)
