@@ -18,7 +18,7 @@ from fartensor._core import tensor as core
 from fartensor._core.axis_order import Order
 from fartensor._core.session import Device, Session
 from fartensor._core.store import Store
-from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar, spec_of
+from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar
 from fartensor._display import cards, text
 from fartensor._interop import einops, foreign, implicit, info, numpy_protocols
 from fartensor._link.sites import known_as
@@ -87,13 +87,14 @@ def _in_place(op: str) -> _Operator:
     return method
 
 
-def _unless_repeating(multiply: _Operator) -> _Operator:
-    """As with NumPy's scalars, `[0] * count` repeats the list."""
-
+def _multiplication(*, reflected: bool) -> _Operator:
+    @known_as("multiply")
     def method(self: Tensor, other: Operand, /) -> Any:
+        if not isinstance(other, _OPERAND_TYPES):
+            return foreign.operate("multiply", self, other, reflected)
         if is_scalar(self) and isinstance(other, list | tuple) and self.dtype.kind in "iu":
-            return NotImplemented
-        return multiply(self, other)
+            return NotImplemented  # As with NumPy's scalars, `[0] * count` repeats the list.
+        return recorder.apply("multiply", (other, self) if reflected else (self, other))
 
     return method
 
@@ -134,7 +135,7 @@ class Tensor(core.TensorData):
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return spec_of(self).shape
+        return self._spec.shape
 
     @shape.setter
     def shape(self, lengths: ShapeLike) -> None:
@@ -504,10 +505,7 @@ class Tensor(core.TensorData):
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__ = (
-        _unless_repeating(_forward("multiply")),
-        _unless_repeating(_reflected("multiply")),
-    )
+    __mul__, __rmul__ = _multiplication(reflected=False), _multiplication(reflected=True)
     __imul__ = _in_place("multiply")
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")

@@ -9,6 +9,7 @@ from fartensor._core.session import Device
 from fartensor._core.tensor import (
     Storage,
     Tensor,
+    layout_of,
     note_of,
     set_note,
     spec_of,
@@ -104,7 +105,7 @@ class Node:
     ) -> None:
         """An input that needs no gradient is None. Any `Saved` reaches `pull` as a tensor."""
         self.name, self.inputs, self.order = name, inputs, next(ticks)
-        self._pull, self._saved, self._site = pull, saved, sites.current_site()
+        self._pull, self._saved, self._site = pull, saved, sites.current_site(3)
 
     def __str__(self) -> str:
         place = sites.describe(self._site)
@@ -180,7 +181,7 @@ def attach(x: Tensor, place: Place | None) -> Tensor:
     Unless nothing will write to `x` while ops are recorded, it has to be a whole storage.
     """
     start_family(x, place)
-    if place or note_of(x):
+    if note_of(x) or (place and layout_of(x)):  # A whole storage is at its family's place.
         notes(x).place = (place, place) if place else None
     return x
 

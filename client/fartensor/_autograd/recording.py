@@ -13,6 +13,7 @@ from fartensor._autograd.graph import (
     GradientError,
     Leaf,
     Node,
+    Notes,
     Place,
     Refusal,
     Saved,
@@ -24,7 +25,15 @@ from fartensor._autograd.graph import (
 from fartensor._autograd.mode import mode, no_grad
 from fartensor._autograd.table import CONSTANT, REFUSED, THROUGH_COMPLEX, Call, rule_for
 from fartensor._autograd.trees import leaves_of
-from fartensor._core.tensor import Tensor, family_of, layout_of, spec_of, storage_of, watch_of
+from fartensor._core.tensor import (
+    Tensor,
+    family_of,
+    layout_of,
+    note_of,
+    spec_of,
+    storage_of,
+    watch_of,
+)
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import DTYPES, kind
 from fartensor_protos.ops import OPS, Kind
@@ -40,8 +49,8 @@ def current_place(x: Tensor) -> Place | None:
     whole: Place | None = watch_of(x)
     if whole is None:
         return None
-    own = notes(x)
-    if own.place is not None and own.place[0] is whole:
+    own: Notes | None = note_of(x)
+    if own is not None and own.place is not None and own.place[0] is whole:
         return own.place[1]
     if (layout := layout_of(x)) is None:
         return whole
@@ -51,8 +60,8 @@ def current_place(x: Tensor) -> Place | None:
         node = Node("view", (whole,), partial(regions.pull_read, spec_of(x), layout))
     else:
         node = _retyped(x, (whole,))
-    own.place = whole, place_at(node, 0, x)
-    return own.place[1]
+    notes(x).place = whole, (place := place_at(node, 0, x))
+    return place
 
 
 def place_of(x: object) -> Place | None:

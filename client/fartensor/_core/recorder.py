@@ -75,7 +75,9 @@ def apply(
     frozen = tuple(key)
     call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
     try:
-        if len(values) == 1:
+        if not values:
+            scalars = b""
+        elif len(values) == 1:
             scalars = packers[0](values[0])
         else:
             scalars = b"".join([pack(x) for pack, x in zip(packers, values)])  # noqa: B905
@@ -90,8 +92,9 @@ def apply(
     if unusual and not arranged:
         plan = arrange(op, operands, params, outputs[0].shape, out)
         result = apply(op, plan.operands, plan.params, device, plan.out, more, arranged=True)
-        for x in (result, *(more or ())) if plan.doubtful else ():
-            views.doubt(x)
+        if plan.doubtful:
+            for x in (result, *(more or ())):
+                views.doubt(x)
         if plan.order:
             return views.restored(result, plan.order)
         return result if out is None else out

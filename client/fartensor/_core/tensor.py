@@ -150,6 +150,8 @@ Operand: TypeAlias = Tensor | ArrayLike
 Axis: TypeAlias = int | Sequence[int] | None
 ShapeLike: TypeAlias = int | Sequence[int]
 
+_allocate = object.__new__
+
 spec_of: Callable[[Tensor], Spec] = attrgetter("_spec")
 storage_of: Callable[[Tensor], Storage] = attrgetter("_storage")
 handle_of: Callable[[Tensor], int] = attrgetter("_handle")
@@ -166,7 +168,7 @@ def new_tensor(
     device: Device, spec: Spec, storage: Storage, layout: Layout | None, handle: int = 0
 ) -> Tensor:
     """For the result of a command that the caller queues. By default it gets a new handle."""
-    x = object.__new__(Tensor)
+    x = _allocate(Tensor)
     x._device = device
     x._spec = spec
     x._storage = storage
@@ -183,7 +185,7 @@ def twin(x: Tensor) -> Tensor:
         fresh = SharedHandle(x._device._link)
         if x._shared is None:  # Another thread may have come between.
             fresh.handle, x._shared = x._handle, fresh
-    other = object.__new__(Tensor)
+    other = _allocate(Tensor)
     other._device, other._spec = x._device, x._spec
     other._storage, other._layout = x._storage, x._layout
     other._family = None if x._layout is None else Family(family_of(x).spec)

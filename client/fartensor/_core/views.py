@@ -19,7 +19,7 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
     device = x._device
     call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
     result = new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
-    device._link.put((call, current_site(), [x._handle, result._handle], b""))
+    device._link.put((call, current_site(3), [x._handle, result._handle], b""))
     family = x._family or family_of(x)
     if layout is not None:
         result._family = family

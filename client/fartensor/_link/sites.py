@@ -53,16 +53,21 @@ def is_known(function: Callable[..., Any]) -> bool:
     return id(function.__code__) in _functions
 
 
-def current_site() -> int:
-    """The innermost frame of other code than ours, and the outermost public function within it."""
-    frame: FrameType | None = sys._getframe(2)
+def current_site(start: int = 2) -> int:
+    """The innermost frame of other code than ours, and the outermost public function within it.
+
+    Looking at a frame is slow, so it begins this many calls up.
+    """
+    frame: FrameType | None = sys._getframe(start)
     function = 0
     while frame is not None:
         code = frame.f_code
-        base = _bases.get(code.co_filename)
-        if base or (base is None and (base := _base_of(code.co_filename))):
+        if (number := _functions.get(id(code))) is not None:
+            function = number
+        elif (base := _bases.get(code.co_filename)) or (
+            base is None and (base := _base_of(code.co_filename))
+        ):
             return base + function + (frame.f_lineno or 0)
-        function = _functions.get(id(code), function)
         frame = frame.f_back
     return function
 

@@ -47,8 +47,8 @@ def put(x: Tensor, key: Any, value: Any) -> None:
 
 def assign(target: Tensor, value: Any) -> Tensor:
     """`target[...] = value`: broadcast, and convert to the target's dtype whatever it is."""
-    live(target)
-    value = _fitted(_held(value, target), target.shape)
+    if type(value) not in (int, float):
+        value = _fitted(_held(value, live(target)), target.shape)
     return recorder.apply("astype", (value,), (("dtype", name_of(target.dtype)),), out=target)
 
 

@@ -29,11 +29,14 @@ class Selection(NamedTuple):
 
 def basic(key: Any) -> tuple[Value, ...] | None:
     """The entries of the op `index`, if the key has only integers, slices, `...` and None."""
-    entries = []
+    entries: list[Value] = []
     for item in key if isinstance(key, tuple) else (key,):
-        if type(item) is not int and _is_array(item):
+        if type(item) is int:
+            entries.append(item)
+        elif type(item) is slice or not _is_array(item):
+            entries.append(_entry(item))
+        else:
             return None
-        entries.append(_entry(item))
     return tuple(entries)
 
 
