@@ -144,7 +144,7 @@ def _outcome(sessions, session, wire):
 
 def messages(wanted=100_000):
     rng, users = random.Random(0), Users()
-    devices = Devices([Device.of(CpuBackend(1), 16 << 20)])
+    devices = Devices([Device(CpuBackend(1), 16 << 20)])
     sessions = Sessions(devices, Store(devices, users, lease=60), users, lease=60, fusion=True)
     outcomes, slowest = Counter(), 0.0
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning), np.errstate():

@@ -1,22 +1,14 @@
 """What a session has done and holds: its counters, and its profile."""
 
 import threading
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from fartensor_protos.commands import Counts
+from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
 from fartensor_server.engine.running.timings import Timings
 from fartensor_server.engine.state import State
 
 _reporting = threading.Lock()
-
-
-class Usage(NamedTuple):
-    """What a session has done, and what it holds besides what it shares with the store."""
-
-    ops: int
-    tensors: int
-    nbytes: int
 
 
 class Meter:
@@ -26,20 +18,25 @@ class Meter:
         self._counters = [counter.labels(state.user) for counter in counted]
         self._reported = (0, 0, 0, 0)
 
-    def counts(self) -> Counts:
+    def counts(self) -> pb.Stats:
         self._state.finish()
         live_bytes = self.usage().nbytes
         if self._state.uses_store:
             buffers = {view.storage.buffer for view in self._handles.views()}
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
-        used = {name: x.account.used for name, x in self._state.arenas.devices.items()}
-        return Counts(self._runner.ops, self._runner.kernels, len(self._handles), live_bytes, used)
+        return pb.Stats(
+            ops=self._runner.ops,
+            kernels=self._runner.kernels,
+            live_tensors=len(self._handles),
+            live_bytes=live_bytes,
+            memory_used={name: x.account.used for name, x in self._state.arenas.devices.items()},
+        )
 
-    def profile(self, on: bool) -> Timings | None:
+    def profile(self, on: bool) -> Iterable[pb.Timing]:
         """Finish all work, and give its timings, if they were being taken. Start anew, or stop."""
         self._state.finish()
         taken, self._runner.timings = self._runner.timings, Timings() if on else None
-        return taken
+        return taken.rows.values() if taken else ()
 
     def report(self) -> None:
         """From any thread: add what has been done since the last call to the server's metrics."""
@@ -50,7 +47,7 @@ class Meter:
                 counter.inc(count - before)
             self._reported = counts
 
-    def usage(self) -> Usage:
-        """From any thread."""
+    def usage(self) -> pb.Status.Session:
+        """From any thread. The bytes are those that it does not share with the store."""
         nbytes = sum(arena.account.used for arena in list(self._state.arenas.values()))
-        return Usage(self._runner.ops, len(self._handles), nbytes)
+        return pb.Status.Session(ops=self._runner.ops, tensors=len(self._handles), nbytes=nbytes)

@@ -38,10 +38,9 @@ def answer(executor: Executor, request: pb.Request, reply: pb.Reply) -> Snapshot
         case "begin_writes":
             return executor.state.guard(request.begin_writes.operands, request.begin_writes.targets)
         case "stats":
-            reply.stats.CopyFrom(pb.Stats(**executor.meter.counts()._asdict()))
+            reply.stats.CopyFrom(executor.meter.counts())
         case "profile":
-            if timings := executor.meter.profile(request.profile):
-                reply.timings.extend(timings.rows())
+            reply.timings.extend(executor.meter.profile(request.profile))
         case "status" | "end_session":
             raise ProtocolError(f"only a session can answer the request {kind}")
         case _:

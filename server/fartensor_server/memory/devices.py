@@ -9,7 +9,6 @@ from typing import Any
 from fartensor_backends import registry
 from fartensor_backends.interface import Backend, Options, Stream
 from fartensor_protos import ops
-from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import DeviceError, quote
 from fartensor_protos.sizes import format_size
 from fartensor_server.memory.accounts import Account
@@ -26,32 +25,22 @@ _UNIVERSAL_OPS = frozenset({"zeros", ops.TRANSFER, *ops.VIEWS})
 _log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True, eq=False)
 class Device:
     """A backend with its memory limit."""
 
-    name: str
-    backend: Backend[Any]
-    limit: int
-    account: Account
-    ops: frozenset[str]
-    dtypes: frozenset[DType]
-    fault: str | None = None
-    """Why it is dead, as of the last `probe`."""
-    reclaim: Callable[[Account, int | None], None] = lambda account, nbytes: None
-    """Drops what can be loaded again, until the account has room for the bytes; with None, all."""
-    _users: dict[str, Account] = field(default_factory=dict)
-    _idle_streams: list[Stream] = field(default_factory=list)
-    _freed_at_trim: int = 0
-    _freed_at_check: int = 0
-    _checks: int = 0
-
-    @classmethod
-    def of(cls, backend: Backend[Any], limit: int | None = None) -> "Device":
-        limit = _limit_for(backend, limit)
-        name, offered = backend.device, _UNIVERSAL_OPS.union(backend.ops)
-        account = Account(name, limit or None)
-        return cls(name, backend, limit, account, offered, frozenset(backend.dtypes))
+    def __init__(self, backend: Backend[Any], limit: int | None = None) -> None:
+        self.name, self.backend = backend.device, backend
+        self.limit = _limit_for(backend, limit)
+        self.account = Account(self.name, self.limit or None)
+        self.ops = _UNIVERSAL_OPS.union(backend.ops)
+        self.dtypes = frozenset(backend.dtypes)
+        self.fault: str | None = None
+        """Why it is dead, as of the last `probe`."""
+        self.reclaim: Callable[[Account, int | None], None] = lambda account, nbytes: None
+        """Drops what can be loaded again, until the account has room for the bytes; None is all."""
+        self._users: dict[str, Account] = {}
+        self._idle_streams: list[Stream] = []
+        self._freed_at_trim = self._freed_at_check = self._checks = 0
 
     def account_of(self, user: str) -> Account:
         if user not in self._users:
@@ -150,7 +139,7 @@ def open_devices(
     for name, reason in missing.items():
         if not only or name in only:
             _log.info("no %s device: %s", name, reason)
-    devices = [Device.of(backend, limit) for backend in backends]
+    devices = [Device(backend, limit) for backend in backends]
     for device in devices:
         _log.info("%s: %s, %s", device.name, device.backend.description, format_size(device.limit))
         if device.limit > device.backend.memory:

@@ -98,10 +98,8 @@ class Pace:
     def __init__(self, per_second: float) -> None:
         self._interval = 1 / per_second
         self._next = -math.inf
-        self._lock = threading.Lock()
 
     def delay(self, now: float) -> float:
         """How long an event that comes now should wait."""
-        with self._lock:
-            self._next = max(self._next, now - 1) + self._interval
-            return max(self._next - now, 0)
+        self._next = max(self._next, now - 1) + self._interval
+        return max(self._next - now, 0)

@@ -73,8 +73,8 @@ class Sessions:
         user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
         if self.users.several:
             with self._lock:
-                pace = self._paces[user]
-            time.sleep(pace.delay(time.monotonic()))
+                delay = self._paces[user].delay(time.monotonic())
+            time.sleep(delay)
         with self._lock:
             self.draining.check()
             if self._counts.total() >= limits.MAX_SESSIONS + spare * limits.SPARE_SESSIONS:

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import TracebackType
 
 from fartensor_protos import limits
 from fartensor_protos.commands import Command
@@ -65,9 +64,7 @@ class Session:
             self.check_open()
         return self._executor
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         try:
             if not self._state.idle:
                 self._flush_at = time.monotonic() + limits.MAX_LAZY_PAUSE_SECONDS

@@ -33,20 +33,17 @@ def status(sessions: Sessions, user: str, asking: Session | None = None) -> pb.S
         user=user,
         devices=device_status(sessions),
         users=[_user_status(sessions, name) for name in visible],
-        sessions=[
-            pb.Status.Session(
-                number=session.number,
-                user=session.owner,
-                peer=session.peer,
-                connected=session.detached_at is None,
-                age_seconds=now - session.opened_at,
-                **session.meter.usage()._asdict(),
-            )
-            for session in sessions.visible_to(user)
-            if session is not asking
-        ],
-        store=pb.Status.Store(**sessions.store.totals(user)._asdict()),
+        sessions=[_session_status(x, now) for x in sessions.visible_to(user) if x is not asking],
+        store=sessions.store.totals(user),
     )
+
+
+def _session_status(session: Session, now: float) -> pb.Status.Session:
+    row = session.meter.usage()
+    row.number, row.user, row.peer = session.number, session.owner, session.peer
+    row.connected = session.detached_at is None
+    row.age_seconds = now - session.opened_at
+    return row
 
 
 def _user_status(sessions: Sessions, name: str) -> pb.Status.User:

@@ -20,6 +20,7 @@ from fartensor_protos.errors import DamagedError, LimitError, NotFoundError, Out
 from fartensor_protos.names import SEPARATOR, Stored, own_name, user_name
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
+from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server.memory.accounts import Account
 from fartensor_server.memory.buffers import Buffer
 from fartensor_server.memory.devices import Device, Devices
@@ -37,13 +38,6 @@ class Value(NamedTuple):
     spec: Spec
     device: Device
     buffer: Buffer
-
-
-class Totals(NamedTuple):
-    durable: bool
-    tensors: int
-    nbytes: int
-    nbytes_loaded: int
 
 
 @dataclass(slots=True, eq=False)
@@ -111,7 +105,7 @@ class Store:
 
     def watch(self, user: str) -> Callable[[], None]:
         """A check that raises once the user has been removed, even if the name is given again."""
-        return self._succession.watch(user)
+        return partial(self._users.check_holder, user, self._users.get(user).added)
 
     def describe(self, key: Key) -> Stored:
         return self._find(key)[1].described(key.name)
@@ -161,15 +155,18 @@ class Store:
             elif other:
                 self._shares.set(key, {**readers, reader: other.added}, lasting=not entry.temporary)
 
-    def totals(self, user: str) -> Totals:
+    def totals(self, user: str) -> pb.Status.Store:
         """Like `owners` and `disk_used`, this is right without opening the directory."""
         with self._lock:
             entries, unopened = list(self._names[user].values()), self._unopened
             durable = bool(unopened or self._directory)
         unread = _census(unopened)
-        nbytes = sum(entry.spec.nbytes for entry in entries) + unread.nbytes[user]
-        loaded = sum(entry.spec.nbytes for entry in entries if entry.buffer)
-        return Totals(durable, len(entries) + unread.tensors[user], nbytes, loaded)
+        return pb.Status.Store(
+            durable=durable,
+            tensors=len(entries) + unread.tensors[user],
+            nbytes=sum(entry.spec.nbytes for entry in entries) + unread.nbytes[user],
+            nbytes_loaded=sum(entry.spec.nbytes for entry in entries if entry.buffer),
+        )
 
     def get(self, asked: Key, load: Callable[[Spec, Device, Iterator[bytes]], Buffer]) -> Value:
         """The name's value. If that is not in memory, `load` makes a buffer of its file's data."""
@@ -195,7 +192,7 @@ class Store:
             return []
         temporary = set(temporary)
         (user,) = {key.user for key in values}
-        check_user, added = self.watch(user), self._users.get(user).added
+        added = self._users.get(user).added
         self._admit(user, lasting=not temporary.issuperset(values))
         directory = self._directory
         with self.changing(values), ExitStack() as drafting:
@@ -210,7 +207,7 @@ class Store:
                 for key, (spec, device, buffer) in values.items()
                 if directory and key not in temporary
             }
-            check_user()
+            self._users.check_holder(user, added)
             stored = []
             for key, (spec, device, buffer) in values.items():
                 entry = _Entry(spec, device, added, temporary=key in temporary)

@@ -69,17 +69,6 @@ class Succession:
         """Call this with the lock held, before holdings come in from the disk."""
         self._reviewed = None
 
-    def watch(self, user: str) -> Callable[[], None]:
-        """For work that takes long: a check that raises once the name's present holder is gone."""
-        added = self._users.get(user).added
-
-        def check() -> None:
-            now = self._users.all.get(user)
-            if now is None or now.added != added:
-                raise AuthError("the token has been revoked")
-
-        return check
-
 
 def _undecided(user: str) -> str:
     return (

@@ -75,6 +75,11 @@ class Users:
     def is_valid(self, credential: Credential) -> bool:
         return not self.several or credential.digest in self.get(credential.user).tokens
 
+    def check_holder(self, name: str, added: str) -> None:
+        """Raise unless the name still belongs to the user who was added then."""
+        if (user := self.all.get(name)) is None or user.added != added:
+            raise AuthError("the token has been revoked")
+
     def is_admin(self, name: str) -> bool:
         return self.get(name).admin
 

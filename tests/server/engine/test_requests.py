@@ -26,7 +26,7 @@ COS = Call("cos", "cpu", 1)
 def executor():
     backend = CpuBackend(1)
     backend.open_stream = Stream  # NumPy's error state is the test process's own.
-    devices = [Device.of(backend)]
+    devices = [Device(backend)]
     with closing(Executor(devices, Store(Devices(devices), Users(), lease=1), OWNER)) as executor:
         executor.commands.run([(ZEROS, 0, [1], b""), (COS, 0, [1, 2], b"")])
         yield executor

@@ -54,7 +54,7 @@ def backend():
 
 @pytest.fixture
 def executor(backend):
-    device = Device.of(backend)
+    device = Device(backend)
     executor = Executor([device], Store(Devices([device]), Users(), lease=1), "alice")
     executor.commands.run([apply(ZEROS, 1)])
     yield executor

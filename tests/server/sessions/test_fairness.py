@@ -53,7 +53,7 @@ def test_a_long_text_is_printed_in_turns_and_sent_between_them():
 
 
 def test_a_users_long_requests_wait_for_that_user_alone():
-    devices, users = Devices([Device.of(CpuBackend(1), 16 << 20)]), Users("token")
+    devices, users = Devices([Device(CpuBackend(1), 16 << 20)]), Users("token")
     sessions = Sessions(devices, Store(devices, users, lease=60), users, lease=60, fusion=True)
     turnstile, app = sessions.turnstile_of(OWNER), create_app(sessions, NamedLists(60))
     assert turnstile is not sessions.turnstile_of("another")
@@ -88,7 +88,7 @@ def test_a_pace_lets_a_burst_through_and_spaces_out_the_rest():
 
 
 def test_giving_memory_back_waits_until_there_is_some():
-    device = Device.of(CpuBackend(1), 16 << 20)
+    device = Device(CpuBackend(1), 16 << 20)
     with mock.patch.object(device.backend, "trim") as trim:
         for nbytes, trims in [(100, 0), (8 << 20, 1), (100, 1)]:
             device.account.charge(nbytes)

@@ -4,6 +4,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -103,10 +104,7 @@ class TensorsService:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
             end_stream = context.cancel
             session = sessions.attach(session_id, credential.user, end_stream)
-
-            def detach() -> None:
-                sessions.detach(session, end_stream)
-
+            detach = partial(sessions.detach, session, end_stream)
             if not context.add_callback(detach):
                 detach()
             with self._calls_lock:

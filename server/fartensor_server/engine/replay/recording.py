@@ -59,7 +59,7 @@ class Recording:
         self.routine, self._arena = routine, arena
         notes = self._notes = _Notes(arena.backend, arena)
         try:
-            executor = make(Device.of(notes, MAX_RECORDING_BYTES))
+            executor = make(Device(notes, MAX_RECORDING_BYTES))
             for handle, spec in zip(routine.inputs, specs, strict=True):
                 params = ("shape", spec.shape), ("dtype", name_of(spec.dtype))
                 executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])

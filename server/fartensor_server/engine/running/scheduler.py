@@ -15,8 +15,6 @@ from fartensor_server.memory.accounts import Account
 
 # No kernel's workspace passes this multiple of its operands and results.
 _WORKSPACE_FACTOR = 16
-# What overtakes a group is often its operand, which then waits for it, and leaves the cache.
-_MAX_OVERTAKEN = 1
 
 
 class Scheduler:
@@ -98,7 +96,8 @@ class Scheduler:
         kernel = step.plan.kernel
         if not self._group.steps or not self._group.commutes_with(step):
             return False
-        if self._group.overtaken > _MAX_OVERTAKEN * self._group.steps[0].outputs[0].spec.nbytes:
+        # What overtakes a group is often its operand, which waits for it, and leaves the cache.
+        if self._group.overtaken > self._group.steps[0].outputs[0].spec.nbytes:
             return False
         # Neither may be refused memory that it would have had in program order.
         needs = sum(view.spec.nbytes for view in step.views)
