@@ -1,11 +1,9 @@
 """Reading through gzip compression."""
 
 import gzip
-import io
 import zlib
-from typing import IO, cast
 
-from fartensor_formats.reader import Reader
+from fartensor_formats.reader import Reader, stream_of
 from fartensor_protos.errors import FormatError
 
 
@@ -17,27 +15,14 @@ def is_gzipped(reader: Reader) -> bool:
 
 def inflated(reader: Reader) -> Reader:
     """A reader of what is compressed in the rest of `reader`."""
-    return Reader(cast(IO[bytes], _Inflating(reader)))
+    file = gzip.GzipFile(fileobj=stream_of(reader.read_some), mode="rb")
 
-
-class _Rest(io.RawIOBase):
-    """A `Reader` as a stream again, with the bytes that it has peeked at."""
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-
-    def read(self, size: int = -1, /) -> bytes:
-        return self._reader.read_some(size)
-
-
-class _Inflating:
-    def __init__(self, reader: Reader) -> None:
-        self._file = gzip.GzipFile(fileobj=_Rest(reader), mode="rb")
-
-    def read(self, size: int) -> bytes:
+    def read(size: int) -> bytes:
         try:
-            data = self._file.read(size)
-            self._file.peek(1)  # The checksum is tested only by a read past the last byte.
+            data = file.read(size)
+            file.peek(1)  # The checksum is tested only by a read past the last byte.
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise FormatError(f"its gzip compression is damaged or truncated: {error}") from None
         return data
+
+    return Reader(stream_of(read))

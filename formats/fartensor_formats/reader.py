@@ -1,8 +1,9 @@
 """Reading a stream front to back, with no trust in the lengths that it states."""
 
 import re
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import IO, cast
 
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import FormatError, LimitError, quote
@@ -55,6 +56,11 @@ class Reader:
             raise FormatError(f"it is truncated: {what} needs {count} bytes, and has {self.left}")
         if last and count < self.left:
             raise FormatError(f"it has {self.left - count} stray bytes after {what}")
+
+
+def stream_of(read: Callable[[int], bytes]) -> IO[bytes]:
+    """A stream that can only be read, which is all that `Reader` and gzip ask of one."""
+    return cast(IO[bytes], SimpleNamespace(read=read))
 
 
 def parse_shape(text: str) -> Shape:

@@ -174,12 +174,10 @@ def _numbers(cells: list[Any], shape: Shape, asked: DType | None, markers: Marke
         kinds.add(float)
     if kinds == {bool}:
         return np.array(cells, BOOL)
-    if float in kinds and (floating or asked is None):
+    if floating or (float in kinds and asked is None):
         return _fitted(cells, shape, FLOAT64)
     if float in kinds:  # A float64 would round the large integers that stand beside them.
         cells = [_whole(cell, at, shape, asked) for at, cell in enumerate(cells)]
-    if floating:
-        return _fitted(cells, shape, FLOAT64)
     return _fitted(cells, shape, INT64 if max(cells, default=0) < 1 << 63 else UINT64)
 
 

@@ -1,19 +1,18 @@
 """A request's body as a blocking stream, for a worker thread."""
 
 import asyncio
-import io
 import re
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from http import HTTPStatus
-from typing import IO, cast
+from typing import IO
 
 import anyio
 from starlette.requests import Request
 
 from fartensor_formats import csv, gzipped
-from fartensor_formats.reader import Reader
+from fartensor_formats.reader import Reader, stream_of
 from fartensor_protos import limits
 from fartensor_protos.errors import Error, FormatError, LimitError, ProtocolError, about, quote
 from fartensor_protos.sizes import format_size
@@ -35,9 +34,8 @@ class Body:
         stated_charset = _CHARSET.search(headers.get("content-type", ""))
         self._charset = stated_charset and stated_charset[1]
         self.from_curl = headers.get("user-agent", "").startswith("curl/")
-        stated = headers.get("content-length")
-        chunked = stated is None or "transfer-encoding" in headers
-        self.length = None if chunked else int(stated or 0)
+        stated = None if "transfer-encoding" in headers else headers.get("content-length")
+        self.length = None if stated is None else int(stated or 0)
         """As it is sent, which may be compressed."""
         self._encoding = headers.get("content-encoding", "identity").strip().lower()
         self._received = _Received(request, check_caller)
@@ -55,10 +53,10 @@ class Body:
             raise with_status(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, error)
         if (self.length or 0) > limit:
             raise too_large(limit)
-        sent = Reader(cast(IO[bytes], _Capped(self._received.read, limit)), self.length)
+        sent = Reader(_capped(self._received.read, limit), self.length)
         stated = self._encoding != "identity" or self.media_type in _GZIP_TYPES
         if stated or (not may_look_compressed and gzipped.is_gzipped(sent)):
-            return Reader(cast(IO[bytes], _Capped(gzipped.inflated(sent).read_some, limit)))
+            return Reader(_capped(gzipped.inflated(sent).read_some, limit))
         return sent
 
     def close(self) -> None:
@@ -67,11 +65,9 @@ class Body:
 
 def read_whole(reader: Reader) -> bytes:
     """All that is left of a body whose format has to be in memory to be read."""
-    if (reader.left or 0) > limits.MAX_TEXT_BYTES:
-        raise too_large(limits.MAX_TEXT_BYTES)
-    text = reader.peek(limits.MAX_TEXT_BYTES + 1)
-    if len(text) > limits.MAX_TEXT_BYTES:
-        raise too_large(limits.MAX_TEXT_BYTES)
+    limit = limits.MAX_TEXT_BYTES
+    if (reader.left or 0) > limit or len(text := reader.peek(limit + 1)) > limit:
+        raise too_large(limit)
     return text
 
 
@@ -128,14 +124,14 @@ class _Received:
         return pieces
 
 
-class _Capped(io.RawIOBase):
-    def __init__(self, read: Callable[[int], bytes], limit: int) -> None:
-        self._read = read
-        self._limit = self._left = limit
+def _capped(read: Callable[[int], bytes], limit: int) -> IO[bytes]:
+    total = 0
 
-    def read(self, size: int = -1, /) -> bytes:
-        piece = self._read(size)
-        self._left -= len(piece)
-        if self._left < 0:
-            raise too_large(self._limit)
+    def counted(size: int) -> bytes:
+        nonlocal total
+        piece = read(size)
+        if (total := total + len(piece)) > limit:
+            raise too_large(limit)
         return piece
+
+    return stream_of(counted)
