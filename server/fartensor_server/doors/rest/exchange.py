@@ -42,7 +42,7 @@ class Reply(NamedTuple):
 
     chunks: Iterable[bytes | memoryview] = ()
     status: HTTPStatus = HTTPStatus.OK
-    media_type: str | None = JSON
+    media_type: str = JSON
     length: int | None = None
     headers: Mapping[str, str] = {}
 
@@ -202,7 +202,7 @@ class _Answer(Response):
 def _start(reply: Reply, length: int | None) -> Message:
     headers = {**reply.headers, "x-content-type-options": "nosniff", "cache-control": "no-store"}
     if reply.status is not HTTPStatus.NO_CONTENT:
-        headers |= {"content-type": str(reply.media_type)}
+        headers |= {"content-type": reply.media_type}
         headers |= {} if length is None else {"content-length": str(length)}
     encoded = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
     return {"type": "http.response.start", "status": int(reply.status), "headers": encoded}

@@ -15,7 +15,12 @@ else:
 
 
 def doc(description: str, example: object = None, **more: Any) -> Any:
+    """A field, which is required unless it is given a `default`."""
     return Field(description=description, examples=None if example is None else [example], **more)
+
+
+def optional(description: str, **more: Any) -> Any:
+    return doc(description, default=None, **more)
 
 
 class Closed(BaseModel):
@@ -25,41 +30,41 @@ class Closed(BaseModel):
 
 
 class ValuesQuery(Closed):
-    data: Annotated[bool, doc("Include the values in each description.")] = False
+    data: bool = doc("Include the values in each description.", default=False)
 
 
 class UploadQuery(Closed):
-    dtype: Annotated[DTypeName | None, doc("Convert to this. Raw bytes need it.")] = None
-    shape: Annotated[str | None, doc("Lengths such as `2,3`, to arrange the values in.")] = None
-    device: Annotated[str | None, doc("Such as `cpu`. Default: the first device.")] = None
-    format: Annotated[BodyFormat | None, doc("Overrides Content-Type and the content.")] = None
-    key: Annotated[str | None, doc("npz, safetensors: which tensor, if it has several.")] = None
-    delimiter: Annotated[str | None, doc("CSV: comma, semicolon, tab, space or pipe.")] = None
-    decimal: Annotated[str | None, doc("CSV: point or comma.")] = None
-    thousands: Annotated[str | None, doc("CSV: point, comma, space or none.")] = None
-    header: Annotated[bool | None, doc("CSV: whether the first row names the columns.")] = None
-    skip_rows: Annotated[int | None, doc("CSV: lines to skip at the top.", ge=0)] = None
-    columns: Annotated[str | None, doc("CSV: which to keep, as `1,3-5` or by name.")] = None
-    encoding: Annotated[str | None, doc("CSV, JSON: such as `cp1252`.")] = None
-    missing: Annotated[str | None, doc("CSV, JSON: more markers of no value: `-,-999`.")] = None
-    empty_rows: Annotated[str | None, doc("CSV: `missing` or `skip`.")] = None
+    dtype: DTypeName | None = optional("Convert to this. Raw bytes need it.")
+    shape: str | None = optional("Lengths such as `2,3`, to arrange the values in.")
+    device: str | None = optional("Such as `cpu`. Default: the first device.")
+    format: BodyFormat | None = optional("Overrides Content-Type and the content.")
+    key: str | None = optional("npz, safetensors: which tensor, if it has several.")
+    delimiter: str | None = optional("CSV: comma, semicolon, tab, space or pipe.")
+    decimal: str | None = optional("CSV: point or comma.")
+    thousands: str | None = optional("CSV: point, comma, space or none.")
+    header: bool | None = optional("CSV: whether the first row names the columns.")
+    skip_rows: int | None = optional("CSV: lines to skip at the top.", ge=0)
+    columns: str | None = optional("CSV: which to keep, as `1,3-5` or by name.")
+    encoding: str | None = optional("CSV, JSON: such as `cp1252`.")
+    missing: str | None = optional("CSV, JSON: more markers of no value: `-,-999`.")
+    empty_rows: str | None = optional("CSV: `missing` or `skip`.")
 
 
 class DataQuery(Closed):
-    format: Annotated[Format | None, doc("Default: by Accept, and else `json`.")] = None
-    slice: Annotated[str | None, doc("A NumPy index, such as `0:10,:`.")] = None
-    dtype: Annotated[DTypeName | None, doc("Convert to this, as `astype` does.")] = None
+    format: Format | None = optional("Default: by Accept, and else `json`.")
+    slice: str | None = optional("A NumPy index, such as `0:10,:`.")
+    dtype: DTypeName | None = optional("Convert to this, as `astype` does.")
 
 
 class PageQuery(Closed):
-    limit: Annotated[int, doc("The most names.", ge=1, le=limits.MAX_PAGE_NAMES)] = 1000
-    after: Annotated[str, doc("Start after this name.")] = ""
-    prefix: Annotated[str, doc("Only names that start with this.")] = ""
-    shared: Annotated[bool, doc("Those that others share with the caller.")] = False
+    limit: int = doc("The most names.", ge=1, le=limits.MAX_PAGE_NAMES, default=1000)
+    after: str = doc("Start after this name.", default="")
+    prefix: str = doc("Only names that start with this.", default="")
+    shared: bool = doc("Those that others share with the caller.", default=False)
 
 
 class Move(Closed):
-    device: Annotated[str, doc("Where to.", "cpu")]
+    device: str = doc("Where to.", "cpu")
 
 
 _Args = Annotated[
@@ -77,72 +82,66 @@ _Kwargs = Annotated[
 class OpCall(Closed):
     args: _Args = []
     kwargs: _Kwargs = {}
-    name: Annotated[str | None, doc("Where to store the result. Default: a new name.")] = None
-    names: Annotated[
-        list[str | None] | None, doc("The same, for each result of an op that has several.")
-    ] = None
+    name: str | None = optional("Where to store the result. Default: a new name.")
+    names: list[str | None] | None = optional(
+        "The same, for each result of an op that has several."
+    )
 
 
 class Step(Closed):
-    id: Annotated[str | None, doc("What later steps and `outputs` call it.")] = None
+    id: str | None = optional("What later steps and `outputs` call it.")
     op: str
     args: _Args = []
     kwargs: _Kwargs = {}
 
 
 class Program(Closed):
-    steps: Annotated[list[Step], Field(min_length=1, max_length=limits.MAX_STEPS)]
-    outputs: Annotated[
-        dict[str, str | list[str | None] | None] | None,
-        doc(
-            "For each step to keep, its name; null for a generated one; a list for several "
-            "results. Default: the last step, under a generated name."
-        ),
-    ] = None
+    steps: list[Step] = Field(min_length=1, max_length=limits.MAX_STEPS)
+    outputs: dict[str, str | list[str | None] | None] | None = optional(
+        "For each step to keep, its name; null for a generated one; a list for several "
+        "results. Default: the last step, under a generated name."
+    )
 
 
 class Problem(BaseModel):
     """An RFC 9457 problem document."""
 
-    type: Annotated[str, doc("The class, as a URI.", "urn:fartensor:error:ShapeError")]
-    title: Annotated[str, doc("The class of the error.", "ShapeError")]
-    status: Annotated[int, doc("The HTTP status.", 422)]
-    detail: Annotated[str, doc("The cause.", "matmul: shapes (3, 4) and (5, 2) do not align")]
+    type: str = doc("The class, as a URI.", "urn:fartensor:error:ShapeError")
+    title: str = doc("The class of the error.", "ShapeError")
+    status: int = doc("The HTTP status.", 422)
+    detail: str = doc("The cause.", "matmul: shapes (3, 4) and (5, 2) do not align")
 
 
 class Values(BaseModel):
-    shape: Annotated[list[int], doc("The length of each axis.", [2, 2])]
-    dtype: Annotated[DTypeName, doc("The type of the elements.", "float64")]
-    data: Annotated[
-        Any,
-        doc(
-            'Nested lists. Non-finite values are "NaN", "Infinity" and "-Infinity", and a complex '
-            "number is `[re, im]`.",
-            [[1.0, 2.0], [3.0, "NaN"]],
-        ),
-    ]
+    shape: list[int] = doc("The length of each axis.", [2, 2])
+    dtype: DTypeName = doc("The type of the elements.", "float64")
+    data: Any = doc(
+        'Nested lists. Non-finite values are "NaN", "Infinity" and "-Infinity", and a complex '
+        "number is `[re, im]`.",
+        [[1.0, 2.0], [3.0, "NaN"]],
+    )
 
 
 class Description(BaseModel):
-    name: Annotated[str, doc("Its name in the store.", "a")]
-    shape: Annotated[list[int], doc("The length of each axis.", [2, 2])]
-    dtype: Annotated[DTypeName, doc("The type of the elements.", "float64")]
-    device: Annotated[str, doc("Where it is, or is loaded to.", "cpu")]
-    nbytes: Annotated[int, doc("The size of its data.", 32)]
-    temporary: Annotated[bool, doc("In memory only, until unused for the lease.")] = False
-    data: Annotated[Any, doc("With `?data=true`, the values.")] = None
+    name: str = doc("Its name in the store.", "a")
+    shape: list[int] = doc("The length of each axis.", [2, 2])
+    dtype: DTypeName = doc("The type of the elements.", "float64")
+    device: str = doc("Where it is, or is loaded to.", "cpu")
+    nbytes: int = doc("The size of its data.", 32)
+    temporary: bool = doc("In memory only, until unused for the lease.", default=False)
+    data: Any = optional("With `?data=true`, the values.")
 
 
 class SkippedRow(BaseModel):
-    row: Annotated[int, doc("Its line, from 1.", 1)]
-    reason: Annotated[str, doc("What it was taken for.", "header")]
-    text: Annotated[str, doc("How it starts.", "x,y")]
+    row: int = doc("Its line, from 1.", 1)
+    reason: str = doc("What it was taken for.", "header")
+    text: str = doc("How it starts.", "x,y")
 
 
 class Uploaded(Description):
-    skipped: Annotated[list[SkippedRow], doc("CSV: the rows that were not data.")] = []
-    columns: Annotated[list[str], doc("CSV: the names in the header.")] = []
-    missing: Annotated[int, doc("CSV: the cells that were read as NaN for want of a value.")] = 0
+    skipped: list[SkippedRow] = doc("CSV: the rows that were not data.", default=[])
+    columns: list[str] = doc("CSV: the names in the header.", default=[])
+    missing: int = doc("CSV: the cells that were read as NaN for want of a value.", default=0)
 
 
 class Results(BaseModel):
@@ -151,19 +150,17 @@ class Results(BaseModel):
 
 class Page(BaseModel):
     tensors: list[Description]
-    remaining: Annotated[int, doc("How many names follow this page.", 0)]
-    next: Annotated[str | None, doc("The path of the next page, if there is one.")]
+    remaining: int = doc("How many names follow this page.", 0)
+    next: str | None = doc("The path of the next page, if there is one.")
 
 
 class OpEntry(BaseModel):
-    name: Annotated[str, doc("What to call it by.", "sum")]
-    signature: Annotated[str, doc("As in Python.", "sum(x, axis=None, dtype=None)")]
-    also: Annotated[str | None, doc("A second signature, for calls that do not fit the first.")] = (
-        None
-    )
-    operands: Annotated[list[str], doc("The arguments that take tensors.", ["x"])]
+    name: str = doc("What to call it by.", "sum")
+    signature: str = doc("As in Python.", "sum(x, axis=None, dtype=None)")
+    also: str | None = optional("A second signature, for calls that do not fit the first.")
+    operands: list[str] = doc("The arguments that take tensors.", ["x"])
     kind: Literal["elementwise", "view", "update", "kernel", "function"]
-    devices: Annotated[list[str], doc("The devices that have it.", ["cpu"])]
+    devices: list[str] = doc("The devices that have it.", ["cpu"])
 
 
 class Catalogue(BaseModel):
@@ -171,11 +168,11 @@ class Catalogue(BaseModel):
 
 
 class Health(BaseModel):
-    status: Annotated[str, doc("Always `ok`.", "ok")]
+    status: str = doc("Always `ok`.", "ok")
 
 
 class DeviceStatus(BaseModel):
-    name: Annotated[str, doc("What `device` takes.", "cpu")]
+    name: str = doc("What `device` takes.", "cpu")
     description: str
     memory_total: int
     memory_limit: int
@@ -189,29 +186,29 @@ class DeviceList(BaseModel):
 class SessionStatus(BaseModel):
     number: int
     user: str
-    peer: Annotated[str, doc("The address that opened it.", "127.0.0.1:50000")]
+    peer: str = doc("The address that opened it.", "127.0.0.1:50000")
     connected: bool
     age_seconds: float
     ops: int
     tensors: int
-    nbytes: Annotated[int, doc("Its memory, less what it shares with the store.")]
+    nbytes: int = doc("Its memory, less what it shares with the store.")
 
 
 class UserStatus(BaseModel):
     name: str
     admin: bool
-    memory_used: Annotated[dict[str, int], doc("By device.", {"cpu": 32})]
+    memory_used: dict[str, int] = doc("By device.", {"cpu": 32})
     memory_quota: int | None
     disk_used: int
     disk_quota: int | None
 
 
 class Readers(BaseModel):
-    readers: Annotated[list[str], doc("They read it as `OWNER:NAME`.", ["bob"])]
+    readers: list[str] = doc("They read it as `OWNER:NAME`.", ["bob"])
 
 
 class StoreStatus(BaseModel):
-    durable: Annotated[bool, doc("Whether the server has a data directory.")]
+    durable: bool = doc("Whether the server has a data directory.")
     tensors: int
     nbytes: int
     nbytes_loaded: int
@@ -223,5 +220,5 @@ class Status(BaseModel):
     devices: list[DeviceStatus]
     sessions: list[SessionStatus]
     store: StoreStatus
-    user: Annotated[str, doc("The caller.", "alice")]
+    user: str = doc("The caller.", "alice")
     users: list[UserStatus]

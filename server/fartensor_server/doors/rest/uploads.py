@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from io import BytesIO
-from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
 from fartensor import Device, Tensor
@@ -34,14 +33,8 @@ _LOST_LINE_ENDS = "curl's -d removes line ends, so send a file of several lines 
 _JOINED_COLUMN = re.compile(rb"-?[0-9]{21,}")
 
 
-class Upload(NamedTuple):
-    tensor: Tensor
-    report: dict[str, object]
-    """What the reply should say besides the tensor's description."""
-
-
-def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
-    """Read the whole body into a new tensor of the job."""
+def receive(body: Body, query: UploadQuery, job: Job) -> tuple[Tensor, dict[str, object]]:
+    """Read the whole body. Gives a new tensor of the job, and what else the reply should say."""
     device = job.device(query.device)
     dtype = None if query.dtype is None else DTYPES[query.dtype]
     with about("?shape"):
@@ -49,11 +42,7 @@ def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
         checked_spec(shape or (), BOOL if dtype is None else dtype)
     stated = query.format or stated_format(body)
     text = stated in ("json", "csv")
-    limit = (
-        limits.MAX_TEXT_BYTES
-        if text
-        else max(device.memory_limit + limits.MIB, limits.MAX_TEXT_BYTES)
-    )
+    limit = max(limits.MAX_TEXT_BYTES, 0 if text else device.memory_limit + limits.MIB)
     needed = None if dtype is None or shape is None else Spec(shape, dtype).nbytes
     with about("the body"):
         # Any bytes at all may begin raw data, so there only a wrong length suggests gzip.
@@ -61,16 +50,22 @@ def receive(body: Body, query: UploadQuery, job: Job) -> Upload:
         reader = body.open(limit, may_look_compressed=raw)
         kind = query.format or format_of(body, reader, query, _fits(reader, dtype, needed))
         if kind == "json":
-            return Upload(_upload_json(body, read_whole(reader), query, shape, job), {})
+            return _upload_json(body, read_whole(reader), query, shape, job), {}
         _check_options(query, kind)
         if kind == "csv":
             table = _read_csv(body, read_whole(reader), query, job, device)
-            return Upload(job.upload(_shaped(table.payload, shape), device), table.report())
+            return job.upload(_shaped(table.payload, shape), device), table.report()
         with _binary(kind, reader, query.key, dtype, shape) as (payload, transposed):
-            tensor = _upload_binary(payload, transposed, dtype, shape, job, device)
+            payload = _typed(payload, dtype, transposed)
+            shaped = _shaped(payload, shape)
+            if transposed:
+                tensor = job.upload(payload, device).T
+                tensor = tensor if shape is None else tensor.reshape(shape)
+            else:
+                tensor = job.upload(shaped, device)
         if reader.peek(1):  # Reading to the end is also what checks gzip's checksum.
             raise FormatError("it has stray bytes after the data")
-        return Upload(tensor, {})
+        return tensor, {}
 
 
 def _check_options(query: UploadQuery, kind: BodyFormat) -> None:
@@ -165,22 +160,10 @@ def _binary(
         yield npy.read(reader, last=True) if kind == "npy" else (_raw(reader, dtype, shape), False)
 
 
-def _upload_binary(
-    payload: Payload,
-    transposed: bool,
-    dtype: DType | None,
-    shape: Shape | None,
-    job: Job,
-    device: Device,
-) -> Tensor:
+def _typed(payload: Payload, dtype: DType | None, transposed: bool) -> Payload:
     if payload.spec.dtype == BOOL:  # A byte may hold more than a bool can.
         payload = converted(Payload(payload.spec._replace(dtype=DTYPES["uint8"]), payload[1]), BOOL)
-    payload = converted(payload, payload.spec.dtype if dtype is None else dtype, transposed)
-    if not transposed:
-        return job.upload(_shaped(payload, shape), device)
-    _shaped(payload, shape)
-    tensor = job.upload(payload, device).T
-    return tensor if shape is None else tensor.reshape(shape)
+    return payload if dtype is None else converted(payload, dtype, transposed)
 
 
 def _raw(reader: Reader, dtype: DType | None, shape: Shape | None) -> Payload:

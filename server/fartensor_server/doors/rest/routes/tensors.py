@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Path, Query
@@ -31,26 +31,17 @@ Name = Annotated[
 UploadQuery = Annotated[models.UploadQuery, Query()]
 ValuesQuery = Annotated[models.ValuesQuery, Query()]
 
+_UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
 
-@router.put(
-    "/{name}",
-    response_model=models.Uploaded,
-    responses=openapi.WRITING | openapi.CONDITIONAL,
-    openapi_extra=openapi.TENSOR_BODY,
-)
+
+@router.put("/{name}", responses=openapi.WRITING | openapi.CONDITIONAL, **_UPLOAD)
 @on_a_thread
 def put_tensor(exchange: Caller, name: Name, query: UploadQuery, condition: Conditional) -> Reply:
     """Store the body under a name. With a data directory, it is on disk when this answers."""
     return json_reply(_store_body(exchange, new_name(name), query, condition, temporary=False))
 
 
-@router.post(
-    "",
-    status_code=HTTPStatus.CREATED,
-    response_model=models.Uploaded,
-    responses=openapi.WRITING,
-    openapi_extra=openapi.TENSOR_BODY,
-)
+@router.post("", status_code=HTTPStatus.CREATED, responses=openapi.WRITING, **_UPLOAD)
 @on_a_thread
 def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
     """Store the body under a generated name, in memory only, until it is unused for the lease."""
@@ -153,12 +144,7 @@ def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
 
 
 def _store_body(
-    exchange: Exchange,
-    name: str,
-    query: models.UploadQuery,
-    condition: Condition,
-    *,
-    temporary: bool,
+    exchange: Exchange, name: str, query: UploadQuery, condition: Condition, *, temporary: bool
 ) -> dict[str, object]:
     job, exists = exchange.job, partial(_exists, exchange, name)
     condition.check(name, exists)  # Spares the caller an upload in vain.
