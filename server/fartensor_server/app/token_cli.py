@@ -106,9 +106,7 @@ def _refuse_if_used(name: str, users: Path, revoked: Container[str], chosen: Pat
 
 
 def _store_that_knows(name: str, users: Path, chosen: Path | None) -> Path | None:
-    from fartensor_server.store.directory import (
-        Directory,  # Slow, and other commands do not need it.
-    )
+    from fartensor_server.store.directory import Directory  # Slow, as in `_editing`.
 
     running = notices.of_running_servers()
     served = [x.data_dir for x in running if x.users and Path(x.users).resolve() == users.resolve()]

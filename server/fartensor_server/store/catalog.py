@@ -10,7 +10,7 @@ import threading
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -289,19 +289,14 @@ class Store:
         self._admit(asked.user, lasting=not self._is_temporary(key))
         inherited = key.user == OWNER and self._users.is_admin(asked.user)
         if key.user == asked.user or asked.user in self._shares.readers(key) or inherited:
-            with self._lock, suppress(NotFoundError):
-                return key, self._use(key)
+            with self._lock:
+                if entry := self._names[key.user].get(key.name):
+                    self._touch(key, entry)
+                    return key, entry
+                if self._directory and self._directory.holds(*key):
+                    with self._directory.reading(*key):  # It raises, with what is wrong.
+                        raise DamagedError(f"the file of {quote(name)} is new; restart the server")
         raise _not_found(asked)
-
-    def _use(self, key: Key) -> _Entry:
-        entry = self._names[key.user].get(key.name)
-        if entry is None:
-            if self._directory and self._directory.holds(*key):
-                with self._directory.reading(*key):  # It raises, with what is wrong.
-                    raise DamagedError(f"the file of {quote(key.name)} is new; restart the server")
-            raise _not_found(key)
-        self._touch(key, entry)
-        return entry
 
     def _touch(self, key: Key, entry: _Entry) -> None:
         if entry.temporary:

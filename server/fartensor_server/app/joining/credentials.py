@@ -7,7 +7,7 @@ import logging
 import secrets
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,10 +28,7 @@ def kept_token(data_dir: Path | None) -> tuple[str, Path | None]:
     try:
         with _keeping("a token", data_dir, "--token-file or FARTENSOR_TOKEN") as folder:
             path = folder / "token"
-            if not path.exists():
-                with _making(folder):
-                    if not path.exists():
-                        private_files.write(path, f"{token}\n".encode())
+            _make_once(path, folder, lambda: private_files.write(path, f"{token}\n".encode()))
             return read_token(path), path
     except OSError as error:
         if not sys.stderr.isatty():
@@ -47,11 +44,8 @@ def kept_certificate(data_dir: Path | None, hosts: Sequence[str]) -> tuple[Tls, 
     with _keeping("a certificate", data_dir, otherwise) as parent:
         folder = parent / "certificate"
         tls = Tls(folder / "cert.pem", folder / "key.pem")
-        if not tls.cert.exists():
-            with _making(parent):
-                if not tls.cert.exists():
-                    names = [*hosts, socket.gethostname(), "localhost", "127.0.0.1", "::1"]
-                    _write(tls, *certificates.make(names))
+        names = [*hosts, socket.gethostname(), "localhost", "127.0.0.1", "::1"]
+        _make_once(tls.cert, parent, lambda: _write(tls, *certificates.make(names)))
     try:
         tls.check()
         return tls, certificates.pins_of(tls.cert.read_bytes())
@@ -85,9 +79,10 @@ def _keeping(what: str, data_dir: Path | None, otherwise: str) -> Iterator[Path]
         ) from None
 
 
-@contextmanager
-def _making(folder: Path) -> Iterator[None]:
+def _make_once(path: Path, folder: Path, make: Callable[[], None]) -> None:
     """Servers that start together must end up with the same."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(folder / "credentials.lock"):
-        yield
+    if not path.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(folder / "credentials.lock"):
+            if not path.exists():
+                make()

@@ -26,16 +26,11 @@ class Access(NamedTuple):
     plaintext: bool
 
 
-class Entrance(NamedTuple):
-    users: Users
-    tls: Tls | None
-    made_token: str | None
-    notice: Notice
-    """Without its ports, which are not open yet."""
+def prepare(access: Access, data_dir: Path | None) -> tuple[Users, Tls | None, str | None, Notice]:
+    """Make what the flags leave open. Raises `OSError` if it cannot be kept, or is unusable.
 
-
-def prepare(access: Access, data_dir: Path | None) -> Entrance:
-    """Make what the flags leave open. Raises `OSError` if it cannot be kept, or is unusable."""
+    The token is given only if it was made here. The notice lacks its ports, which are not open yet.
+    """
     host, public_host, users, token_file, tls, plaintext = access
     named = [public_host] if public_host else []
     hosts, pins, made_token = named or reachable_at(host), None, None
@@ -53,4 +48,4 @@ def prepare(access: Access, data_dir: Path | None) -> Entrance:
         users = Users(made_token)
     paths = (str(x.absolute()) if x else None for x in (token_file, users.file, data_dir))
     notice = Notice(hosts, 0, 0, tls is not None, pins, users.token_digest, *paths)
-    return Entrance(users, tls, made_token, notice)
+    return users, tls, made_token, notice
