@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from fartensor_protos.dtypes import DType
 
@@ -83,14 +83,3 @@ Command: TypeAlias = Apply | Free | Fill | ListCommand | Stretch
 
 UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes"})
 """The requests that are carried out even if nobody wants their answer."""
-
-
-class Counts(NamedTuple):
-    """The server's part of a session's statistics."""
-
-    ops: int
-    kernels: int
-    live_tensors: int
-    live_bytes: int
-    memory_used: dict[str, int]
-    """By device, for all sessions together."""

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Annotated
+
+from fastapi import Query
 
 from fartensor import Tensor
 from fartensor._hosting import spec_of
@@ -10,6 +13,9 @@ from fartensor_protos.names import Stored, new_name
 from fartensor_server.doors.rest.downloads import described, description
 from fartensor_server.doors.rest.exchange import Exchange
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
+from fartensor_server.doors.rest.models import ValuesQuery
+
+WithValues = Annotated[ValuesQuery, Query()]
 
 
 class Outputs:

@@ -23,7 +23,7 @@ from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_r
 from fartensor_server.doors.rest.http.conditions import Condition, Conditional
 from fartensor_server.doors.rest.jobs.named_lists import Shelf
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
-from fartensor_server.doors.rest.results import Outputs
+from fartensor_server.doors.rest.results import Outputs, WithValues
 
 router = APIRouter(
     prefix="/v1/lists", tags=["lists"], responses=openapi.ANY_ROUTE | openapi.refusals(404)
@@ -31,7 +31,6 @@ router = APIRouter(
 
 Name = Annotated[str, Path(description="As for a tensor.", examples=["l"])]
 Index = Annotated[int, Path(description="A negative one counts from the end.", examples=[0])]
-ValuesQuery = Annotated[models.ValuesQuery, Query()]
 
 _ROWS = {"data": [[1.0, 2.0], [3.0, 4.0]]}
 _ELEMENT = {"data": [5.0, 6.0]}
@@ -151,7 +150,7 @@ def read_element(
 
 @router.post("/{name}/get", **_taking(bodies.Get, {"index": 0, "name": "c"}, models.Description))
 @on_a_thread
-def get_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def get_element(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Store an element as a tensor."""
     asked = exchange.document(bodies.Get)
     return _taken(exchange, name, lambda items: items[asked.index], asked, query)
@@ -159,7 +158,7 @@ def get_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 
 @router.post("/{name}/pop", **_taking(bodies.Destination, {"name": "c"}, models.Description))
 @on_a_thread
-def pop_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def pop_element(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Store the last element as a tensor, and remove it from the list."""
     asked = exchange.document(bodies.Destination)
     with exchange.shelf() as shelf:
@@ -172,7 +171,7 @@ def pop_element(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 
 @router.post("/{name}/stack", **_taking(bodies.Join, {"name": "c"}, models.Description))
 @on_a_thread
-def stack_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def stack_list(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Store the elements as one tensor, along a new first axis."""
     asked = exchange.document(bodies.Join)
     return _taken(exchange, name, lambda x: x.stack(fill_unset=asked.fill_unset), asked, query)
@@ -180,7 +179,7 @@ def stack_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 
 @router.post("/{name}/concat", **_taking(bodies.Join, {"name": "c"}, models.Description))
 @on_a_thread
-def concat_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def concat_list(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Store the elements as one tensor, joined along their first axis."""
     asked = exchange.document(bodies.Join)
     return _taken(exchange, name, lambda x: x.concat(fill_unset=asked.fill_unset), asked, query)
@@ -188,7 +187,7 @@ def concat_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
 
 @router.post("/{name}/gather", **_taking(bodies.Gather, {"indices": [0, 0]}, models.Description))
 @on_a_thread
-def gather_from_list(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def gather_from_list(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Store some of the elements as one tensor, along a new first axis."""
     asked = exchange.document(bodies.Gather)
     gather = methodcaller("gather", asked.indices, fill_unset=asked.fill_unset)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query
+from fastapi import APIRouter, Path
 
 from fartensor_protos import ops
 from fartensor_protos.errors import ArgumentError, NotFoundError, about, quote
@@ -21,12 +21,11 @@ from fartensor_server.doors.rest.jobs.script import (
     written_names,
 )
 from fartensor_server.doors.rest.jobs.signatures import form_of, form_of_function
-from fartensor_server.doors.rest.results import Outputs
+from fartensor_server.doors.rest.results import Outputs, WithValues
 
 router = APIRouter(prefix="/v1", tags=["ops"], responses=openapi.ANY_ROUTE)
 
 OpName = Annotated[str, Path(description="A name from `GET /v1/ops`.", examples=["add"])]
-ValuesQuery = Annotated[models.ValuesQuery, Query()]
 
 _STEP_COST = 16  # To check and record a step takes as long as to run this many small ops.
 
@@ -65,7 +64,7 @@ async def describe_op(exchange: Caller, op: OpName) -> models.OpEntry:
     openapi_extra=openapi.json_body(models.OpCall, _CALLS),
 )
 @on_a_thread
-def call_op(exchange: Caller, op: OpName, query: ValuesQuery) -> Reply:
+def call_op(exchange: Caller, op: OpName, query: WithValues) -> Reply:
     """Run one op, and store its result. With several results, or `names`, it answers a list."""
     _found(op)
     call = exchange.document(models.OpCall)
@@ -89,7 +88,7 @@ def call_op(exchange: Caller, op: OpName, query: ValuesQuery) -> Reply:
     openapi_extra=openapi.json_body(models.Program, _PROGRAMS),
 )
 @on_a_thread
-def run_steps(exchange: Caller, query: ValuesQuery) -> Reply:
+def run_steps(exchange: Caller, query: WithValues) -> Reply:
     """Run steps, fused where they can be, and store the outputs. If any fails, nothing is kept."""
     program = exchange.document(models.Program)
     ids = [f"#{at}" if x.id is None else x.id for at, x in enumerate(program.steps)]

@@ -17,7 +17,7 @@ from fartensor_server.doors.rest.downloads import data_reply, described, descrip
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
 from fartensor_server.doors.rest.http.conditions import Condition, Conditional
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
-from fartensor_server.doors.rest.results import Outputs
+from fartensor_server.doors.rest.results import Outputs, WithValues
 
 router = APIRouter(prefix="/v1/tensors", tags=["tensors"], responses=openapi.ANY_ROUTE)
 
@@ -29,7 +29,6 @@ Name = Annotated[
     ),
 ]
 UploadQuery = Annotated[models.UploadQuery, Query()]
-ValuesQuery = Annotated[models.ValuesQuery, Query()]
 
 _UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
 
@@ -66,7 +65,7 @@ def list_tensors(exchange: Caller, query: Annotated[models.PageQuery, Query()]) 
 
 @router.get("/{name}", response_model=models.Description, responses=openapi.READING)
 @on_a_thread
-def describe_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def describe_tensor(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """The shape, dtype and device of a stored tensor."""
     stored = exchange.store.describe(exchange.key(existing_name(name)))
     if not query.data:
@@ -106,7 +105,7 @@ def read_tensor(exchange: Caller, name: Name, query: Annotated[models.DataQuery,
     openapi_extra=openapi.json_body(models.Move, {"To the CPU": {"device": "cpu"}}),
 )
 @on_a_thread
-def move_tensor(exchange: Caller, name: Name, query: ValuesQuery) -> Reply:
+def move_tensor(exchange: Caller, name: Name, query: WithValues) -> Reply:
     """Move a stored tensor to another device."""
     name, job, outputs = existing_name(name), exchange.job, Outputs(exchange)
     device = job.device(exchange.document(models.Move).device)
