@@ -1,6 +1,5 @@
 """What a notebook shows for a tensor, a list, a session and a store."""
 
-from collections.abc import Sequence
 from itertools import groupby, islice
 from xml.etree.ElementTree import Element
 
@@ -11,7 +10,7 @@ from fartensor._core.session import Session, link_of
 from fartensor._core.store import Store, session_of
 from fartensor._core.tensor import Tensor
 from fartensor._display import charts
-from fartensor._display.markup import card, code, counted, element, muted, number, table
+from fartensor._display.markup import card, code, counted, element, listed, muted, number, table
 from fartensor._display.summary import Summary, summarise
 from fartensor._display.text import corners_of, excuse
 from fartensor._link import traffic
@@ -139,13 +138,6 @@ def _caveats(x: Tensor, summary: Summary) -> list[Element]:
             f"From an evenly spaced sample of {summary.examined:,} of {x.size:,} elements."
         )
     return [muted(" ".join(notes))] if notes else []
-
-
-def listed(
-    columns: Sequence[str], rows: Sequence[Sequence[object]], left_out: int
-) -> list[Element]:
-    more = [muted(f"and {left_out:,} more")] if left_out else []
-    return [table(columns, rows), *more] if rows else []
 
 
 def _instead(error: Error) -> Element:

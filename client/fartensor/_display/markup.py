@@ -1,6 +1,6 @@
-"""The pieces of HTML that displays share.
+"""The pieces that displays share.
 
-They are built as trees, so all text is escaped. Styles are inline, and take their colours from the
+HTML is built as trees, so all text is escaped. Styles are inline, and take their colours from the
 page's text or are translucent, which suits any theme.
 """
 
@@ -69,6 +69,23 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Element:
     style = "margin:0;border-collapse:collapse;font-size:inherit;color:inherit;table-layout:auto"
     whole = element("table", *([head] if any(names) else []), body, style=style)
     return element("div", whole, style="overflow-x:auto")
+
+
+def listed(
+    columns: Sequence[str], rows: Sequence[Sequence[object]], left_out: int
+) -> list[Element]:
+    more = [muted(f"and {left_out:,} more")] if left_out else []
+    return [table(columns, rows), *more] if rows else []
+
+
+def text_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """The lines of a `table` in plain text, with two spaces between the columns."""
+    lines = [[name.removeprefix(">") for name in columns], *[list(map(str, row)) for row in rows]]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    specs = [
+        f">{n}" if x.startswith(">") else f"<{n}" for x, n in zip(columns, widths, strict=True)
+    ]
+    return ["  ".join(map(format, line, specs)).rstrip() for line in lines]
 
 
 def counted(number: int, noun: str) -> str:

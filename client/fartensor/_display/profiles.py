@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from fartensor._display.markup import card, counted, element, muted, table
+from fartensor._display.markup import card, counted, element, listed, text_table
 from fartensor_protos.sizes import format_size
 
 _HTML_ROWS = 15
@@ -54,24 +54,19 @@ class _Part(NamedTuple):
 def as_text(profile: Measurements, most: int | None) -> str:
     lines = ["Profile: " + ", ".join(_facts(profile))]
     for title, columns, rows in _parts(profile):
-        shown = [[name.removeprefix(">") for name in columns], *rows[:most]]
-        widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]
-        aligns = [str.rjust if name.startswith(">") else str.ljust for name in columns]
-        lines += ["", title]
-        for row in shown:
-            cells = [align(cell, n) for align, cell, n in zip(aligns, row, widths, strict=True)]
-            lines.append(("  " + "  ".join(cells)).rstrip())
-        if len(rows) >= len(shown):
-            lines.append(f"  and {len(rows) - len(shown) + 1:,} more")
+        shown = rows[:most]
+        lines += ["", title, *[f"  {line}" for line in text_table(columns, shown)]]
+        if len(rows) > len(shown):
+            lines.append(f"  and {len(rows) - len(shown):,} more")
     return "\n".join(lines)
 
 
 def as_html(profile: Measurements) -> str:
     body = []
     for title, columns, rows in _parts(profile):
-        body += [element("div", element("b", title)), table(columns, rows[:_HTML_ROWS])]
-        if len(rows) > _HTML_ROWS:
-            body.append(muted(f"and {len(rows) - _HTML_ROWS:,} more"))
+        shown = rows[:_HTML_ROWS]
+        body.append(element("div", element("b", title)))
+        body += listed(columns, shown, len(rows) - len(shown))
     return card("Profile", _facts(profile), *body)
 
 

@@ -3,8 +3,8 @@
 from itertools import islice
 from typing import Any
 
-from fartensor._display.cards import MAX_ROWS, listed
-from fartensor._display.markup import card, counted
+from fartensor._display.cards import MAX_ROWS
+from fartensor._display.markup import card, counted, listed
 from fartensor_protos.sizes import format_size
 
 
