@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fartensor._cli import status, store
+from fartensor._cli.remote import as_command
 from fartensor_protos.version import VERSION
 
 
@@ -31,7 +32,7 @@ def application() -> typer.Typer:
         pretty_exceptions_enable=False,  # They can print local variables, and one is the token.
     )
     for own in (status.status, store.ls, store.put, store.get, store.rm):
-        app.command()(own)
+        app.command()(as_command(own))
     for command in entry_points(group="fartensor.commands"):
         joining = command.load()
         if isinstance(joining, typer.Typer):

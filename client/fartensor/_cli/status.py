@@ -5,17 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fartensor._cli.remote import (
-    DEFAULT_URL,
-    AsJson,
-    CaCert,
-    Insecure,
-    Token,
-    Url,
-    connected,
-    show_json,
-    show_table,
-)
+from fartensor._cli.remote import Remote, show_json, show_table
 from fartensor._core.session import link_of
 from fartensor_protos import rpc
 from fartensor_protos.messages import plain
@@ -27,21 +17,17 @@ _SPARE = ((rpc.SPARE, "1"),)
 
 
 def status(
+    remote: Remote,
     end: Annotated[
         int | None, typer.Option(help="First end the session with this number.", min=1, max=1 << 62)
     ] = None,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-    ca_cert: CaCert = None,
-    insecure: Insecure = False,
-    as_json: AsJson = False,
 ) -> None:
     """Show a server's devices, and what you hold there. An admin sees what everyone does."""
-    with connected("status", url, token, ca_cert, insecure, as_json, _SPARE) as session:
+    with remote.connected(_SPARE) as session:
         if end is not None:
             link_of(session).ask(pb.Request(end_session=end))
         now = link_of(session).ask(pb.Request(status=pb.Request.Empty())).status
-    if as_json:
+    if remote.as_json:
         return show_json(plain(now))
     typer.echo(f"fartensor {now.version} at {session.url}, up for {_time(now.uptime_seconds)}\n")
     show_table(

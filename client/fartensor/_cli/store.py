@@ -6,23 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from pathlib import PurePath
 from typing import IO, Annotated, Any, Literal, cast
 
 import typer
 from tqdm import tqdm
 
-from fartensor._cli.remote import (
-    DEFAULT_URL,
-    AsJson,
-    CaCert,
-    Insecure,
-    Token,
-    Url,
-    connected,
-    show_json,
-    show_table,
-)
+from fartensor._cli.remote import Remote, show_json, show_table
 from fartensor._core.connections import resolve_device
 from fartensor._core.store import StoredTensor
 from fartensor._io.file_access import reading, size_left, writing
@@ -30,7 +21,7 @@ from fartensor._io.loading import load_stream
 from fartensor._io.saving import save
 from fartensor._link.progress import hidden
 from fartensor_formats import csv, safetensors
-from fartensor_protos.errors import ArgumentError, about
+from fartensor_protos.errors import about
 from fartensor_protos.names import new_name
 from fartensor_protos.sizes import format_size
 
@@ -53,20 +44,16 @@ def _for_csv(help: str) -> Any:
 
 
 def ls(
+    remote: Remote,
     prefix: Annotated[str, typer.Argument(help="Only names that start with this.")] = "",
     shared: Annotated[
         bool, typer.Option("--shared", help="Those that others share with you.")
     ] = False,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-    ca_cert: CaCert = None,
-    insecure: Insecure = False,
-    as_json: AsJson = False,
 ) -> None:
     """List the stored tensors."""
-    with connected("ls", url, token, ca_cert, insecure, as_json) as session:
+    with remote.connected() as session:
         found = session.store.list(prefix, shared=shared)
-    if as_json:
+    if remote.as_json:
         show_json({"tensors": list(map(_described, found))})
     elif found:
         show_table(
@@ -76,6 +63,7 @@ def ls(
 
 
 def put(
+    remote: Remote,
     name: Name,
     file: Annotated[
         str, typer.Argument(help=".npy, .npz, safetensors, CSV or JSON; - for standard input.")
@@ -92,14 +80,9 @@ def put(
     encoding: Annotated[str | None, _for_csv("Such as cp1252.")] = None,
     missing: Annotated[str | None, _for_csv("More markers of no value, as in -,-999.")] = None,
     empty_rows: Annotated[str | None, _for_csv("missing or skip.")] = None,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-    ca_cert: CaCert = None,
-    insecure: Insecure = False,
-    as_json: AsJson = False,
 ) -> None:
     """Store a file's tensor under a name. The file's content decides its format."""
-    with connected("put", url, token, ca_cert, insecure, as_json) as session:
+    with remote.connected() as session:
         name = new_name(name)
         options = csv.Options(
             dtype=cast(Any, dtype),
@@ -114,23 +97,16 @@ def put(
             empty_rows=empty_rows,
         )
         place = resolve_device(device, session)
-        offered: list[str] = []
-
-        def choose(names: list[str]) -> str:
-            offered.extend(names)
-            return safetensors.chosen_name(names, key, "--key")
-
+        choose = partial(safetensors.chosen_name, key=key, option="--key")
         with (
             about(repr(file)),
             reading(sys.stdin.buffer if file == _STANDARD else file) as stream,
             _progress(stream, "read", name, size_left(stream)) as watched,
         ):
-            tensor, table = load_stream(watched, place, options, _as_flag, choose)
-            if key is not None and not offered:
-                raise ArgumentError("its tensor has no name, so --key does not apply")
+            tensor, table = load_stream(watched, place, options, _as_flag, choose, key is not None)
         session.store[name] = tensor
     stored = StoredTensor(name, tensor.shape, tensor.dtype, place.name, tensor.nbytes)
-    if as_json:
+    if remote.as_json:
         return show_json(_described(stored) | (table.report() if table else {}))
     for row, reason, text in table.skipped if table else ():
         typer.echo(f"skipped row {row} ({reason}): {text!r}", err=True)
@@ -140,16 +116,12 @@ def put(
 
 
 def get(
+    remote: Remote,
     name: Name,
     file: Annotated[str, typer.Argument(help="Where to write it; - for standard output.")],
     format: Annotated[
         Format | None, typer.Option(help="Default: by the suffix; with none, npy.")
     ] = None,
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-    ca_cert: CaCert = None,
-    insecure: Insecure = False,
-    as_json: AsJson = False,
 ) -> None:
     """Write a stored tensor to a file. If that fails, a file that was there stays as it was."""
     suffix = PurePath(file).suffix.lstrip(".").lower()
@@ -157,9 +129,9 @@ def get(
     if chosen is None:
         raise typer.BadParameter(f"the suffix {suffix!r} names no format; give --format")
     binary = chosen not in (Format.csv, Format.json)
-    if file == _STANDARD and (as_json or (binary and sys.stdout.isatty())):
+    if file == _STANDARD and (remote.as_json or (binary and sys.stdout.isatty())):
         raise typer.BadParameter("to print the values, give --format csv or --format json")
-    with connected("get", url, token, ca_cert, insecure, as_json) as session:
+    with remote.connected() as session:
         tensor = session.store[name]
         with (
             writing(sys.stdout.buffer if file == _STANDARD else file) as stream,
@@ -168,29 +140,24 @@ def get(
             named = chosen in (Format.npz, Format.safetensors)
             save(watched, {name: tensor} if named else tensor, format=chosen.value)
     stored = StoredTensor(name, tensor.shape, tensor.dtype, tensor.device.name, tensor.nbytes)
-    if as_json:
+    if remote.as_json:
         show_json(_described(stored) | {"file": file, "format": chosen})
     elif file != _STANDARD and os.path.isfile(file):
         typer.echo(_summary(stored))
 
 
 def rm(
-    names: Annotated[list[str], typer.Argument(help="Names in the store.")],
-    url: Url = DEFAULT_URL,
-    token: Token = None,
-    ca_cert: CaCert = None,
-    insecure: Insecure = False,
-    as_json: AsJson = False,
+    remote: Remote, names: Annotated[list[str], typer.Argument(help="Names in the store.")]
 ) -> None:
     """Delete stored tensors. If one of the names is not there, none is deleted."""
     names = list(dict.fromkeys(names))
-    with connected("rm", url, token, ca_cert, insecure, as_json) as session:
+    with remote.connected() as session:
         for name in names:
             if name not in session.store:
                 session.store.describe(name)  # It raises, with the reason.
         for name in names:
             del session.store[name]
-    if as_json:
+    if remote.as_json:
         show_json({"deleted": names})
 
 

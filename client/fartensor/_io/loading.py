@@ -118,8 +118,8 @@ def load_stream(
     device: DeviceLike,
     options: csv.Options,
     spell: Spell,
-    choose: Callable[[list[str]], str] | None = None,
-    needs_names: bool = False,
+    choose: Callable[[list[str]], str] | None,
+    needs_names: bool,
 ) -> Loaded:
     """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open.
 

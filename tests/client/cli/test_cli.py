@@ -95,7 +95,7 @@ def test_exit_codes_tell_the_kinds_of_failure_apart(run, tmp_path):
     assert "is not a name" in run("put", "a b", "old.npy", status=1).stderr
     run("put", "a", status=2)
     run("get", "a", "a.tsv", status=2)
-    assert "--key does not apply" in run("put", "a", "-", "--key", "k", input="1", status=1).stderr
+    assert "a key does not apply" in run("put", "a", "-", "--key", "k", input="1", status=1).stderr
     assert "wrong; pass --token" in run("ls", "--token", "wrong", status=3).stderr
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -11,6 +11,7 @@ import pytest
 
 import fartensor as ft
 from fartensor._cli import store as commands
+from fartensor._cli.remote import Remote
 from fartensor._interop import implicit
 from fartensor._link import progress
 from fartensor._link.outbox import Outbox
@@ -92,10 +93,10 @@ class TestBars:
     def test_the_command_lines_own_bar_is_the_only_one(self, server, tmp_path, monkeypatch):
         monkeypatch.setattr(commands, "_PROGRESS_DELAY_SECONDS", 0)
         np.save(path := str(tmp_path / "x.npy"), ARRAY)
-        place = {"url": server.url, "token": server.token}
-        put = written(lambda: commands.put("barred", path, **place))
-        got = written(lambda: commands.get("barred", path, **place))
-        commands.rm(["barred"], **place)
+        remote = Remote("any", server.url, server.token)
+        put = written(lambda: commands.put(remote, "barred", path))
+        got = written(lambda: commands.get(remote, "barred", path))
+        commands.rm(remote, ["barred"])
         assert "barred: " in put
         assert "barred: " in got
         assert "loading" not in put
