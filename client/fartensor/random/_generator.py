@@ -88,8 +88,7 @@ class Generator(Distributions):
         endpoint: bool = False,
     ) -> Tensor:
         """Integers from `low` up to `high`, or from 0 up to `low`; `endpoint` includes the end."""
-        with refusals():
-            return _integers.integers(self._bits, low, high, size, dtype, endpoint)
+        return _integers.integers(self._bits, low, high, size, dtype, endpoint)
 
     def multivariate_normal(
         self,
@@ -102,10 +101,9 @@ class Generator(Distributions):
         method: Literal["svd", "eigh", "cholesky"] = "svd",
     ) -> Tensor:
         """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
-        with refusals():
-            return _multivariate.multivariate_normal(
-                self._bits, mean, cov, size, check_valid, tol, method
-            )
+        return _multivariate.multivariate_normal(
+            self._bits, mean, cov, size, check_valid, tol, method
+        )
 
     def choice(
         self,
@@ -117,18 +115,15 @@ class Generator(Distributions):
         shuffle: bool = True,
     ) -> Any:
         """Elements of `a` along an axis, or integers below `a`, with the probabilities `p`."""
-        with refusals():
-            return _picking.choice(self._bits, a, size, replace, p, axis, shuffle)
+        return _picking.choice(self._bits, a, size, replace, p, axis, shuffle)
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
         """A copy of `x`, or the integers below `x`, in a random order along an axis."""
-        with refusals():
-            return _picking.permutation(self._bits, x, axis)
+        return _picking.permutation(self._bits, x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Reorder a tensor in place along an axis. For a list or an array, it waits."""
-        with refusals():
-            _picking.shuffle(self._bits, x, axis)
+        _picking.shuffle(self._bits, x, axis)
 
     def _standard(
         self,

@@ -8,12 +8,13 @@ from numpy.typing import DTypeLike
 
 from fartensor._core.prepare import plain
 from fartensor._core.tensor import Tensor
-from fartensor.random._bits import BitGenerator, Parameter, Size
+from fartensor.random._bits import BitGenerator, Parameter, Size, refusals
 from fartensor_protos.dtypes import BOOL, INT64, as_dtype, kind, narrowed
 from fartensor_protos.errors import DTypeError
 from fartensor_protos.ops.random import drawn_shape
 
 
+@refusals()
 def integers(
     bits: BitGenerator,
     low: Any,

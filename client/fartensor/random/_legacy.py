@@ -86,9 +86,8 @@ class RandomState(Distributions):
         dtype: DTypeLike | None = None,
     ) -> Drawn:
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
-        with refusals():
-            drawn = _integers.integers(self._bits, low, high, size, dtype)
-            return or_number(drawn, size) if dtype in (None, int) else drawn
+        drawn = _integers.integers(self._bits, low, high, size, dtype)
+        return or_number(drawn, size) if dtype in (None, int) else drawn
 
     def multivariate_normal(
         self,
@@ -99,27 +98,23 @@ class RandomState(Distributions):
         tol: float = 1e-8,
     ) -> Tensor:
         """Normal vectors. To warn of a `cov` that is a tensor it waits; "raise" does not."""
-        with refusals():
-            return _multivariate.multivariate_normal(
-                self._bits, mean, cov, size, check_valid, tol, "svd"
-            )
+        return _multivariate.multivariate_normal(
+            self._bits, mean, cov, size, check_valid, tol, "svd"
+        )
 
     def choice(
         self, a: Any, size: Size = None, replace: bool = True, p: Operand | None = None
     ) -> Any:
         """Elements of the vector `a`, or integers below `a`, with the probabilities `p`."""
-        with refusals():
-            return _picking.choice(self._bits, a, size, replace, p, axis=0, shuffle=True)
+        return _picking.choice(self._bits, a, size, replace, p, axis=0, shuffle=True)
 
     def permutation(self, x: Any) -> Any:
         """A copy of `x`, or the integers below `x`, in a random order along the first axis."""
-        with refusals():
-            return _picking.permutation(self._bits, x, 0)
+        return _picking.permutation(self._bits, x, 0)
 
     def shuffle(self, x: Any) -> None:
         """Reorder a tensor in place along its first axis. For a list or an array, it waits."""
-        with refusals():
-            _picking.shuffle(self._bits, x, 0)
+        _picking.shuffle(self._bits, x, 0)
 
 
 def _seeded(seed: Any) -> dict[str, Any]:

@@ -10,14 +10,15 @@ from fartensor import linalg
 from fartensor._core.prepare import plain
 from fartensor._core.tensor import Tensor
 from fartensor._numpy import elementwise
-from fartensor.random._bits import BitGenerator, Size
+from fartensor.random._bits import BitGenerator, Size, refusals
 from fartensor_protos.errors import LinAlgError, ShapeError
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.random import DOMAINS, drawn_shape
 
-_USERS_FRAME = 3
+_USERS_FRAME = 4
 
 
+@refusals()
 def multivariate_normal(
     bits: BitGenerator, mean: Any, cov: Any, size: Size, check_valid: str, tol: float, method: str
 ) -> Tensor:

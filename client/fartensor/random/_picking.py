@@ -14,7 +14,7 @@ from fartensor._core import recorder
 from fartensor._core.prepare import plain
 from fartensor._core.tensor import Tensor
 from fartensor._numpy import cumulative, searching, selection
-from fartensor.random._bits import BitGenerator, Parameter, Size, or_number
+from fartensor.random._bits import BitGenerator, Parameter, Size, or_number, refusals
 from fartensor.random._integers import integers
 from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
@@ -22,6 +22,7 @@ from fartensor_protos.ops import arguments
 from fartensor_protos.ops.random import drawn_shape
 
 
+@refusals()
 def choice(
     bits: BitGenerator, a: Any, size: Size, replace: bool, p: Any, axis: int, shuffle: bool
 ) -> Any:
@@ -50,6 +51,7 @@ def choice(
     return or_number(chosen, size) if isinstance(pool, int) else _taken(pool, chosen, axis)
 
 
+@refusals()
 def permutation(bits: BitGenerator, x: Any, axis: int) -> Any:
     pool = _pool(bits, x)
     if isinstance(pool, int):
@@ -58,6 +60,7 @@ def permutation(bits: BitGenerator, x: Any, axis: int) -> Any:
     return _taken(pool, bits.draw("permutation", n=pool.shape[axis]), axis)
 
 
+@refusals()
 def shuffle(bits: BitGenerator, x: Any, axis: int) -> None:
     if isinstance(x, Tensor | np.ndarray):
         axis = arguments.axis_of(operator.index(axis), x.ndim)
