@@ -10,7 +10,6 @@ from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import creation, manipulation, masks, precision
 from fartensor._numpy.formulas import squared_sizes
 from fartensor.linalg._factorisations import inv, slogdet, svdvals
-from fartensor_protos.dtypes import widened
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
 
 Order: TypeAlias = float | Literal["fro", "nuc"]
@@ -23,7 +22,7 @@ def vector_norm(
     if isinstance(ord, str):
         raise ArgumentError(f"a vector has no norm of order {quote(ord)}")
     x = precision.as_floating(x)
-    wide = x.astype(widened(x.dtype), copy=False)
+    wide = precision.in_single(x)
     learned = hooks.observer.follows(ord)  # A shortcut would leave it out of the result.
     if ord == 2 and not learned:
         norms = _powers(squared_sizes(wide).sum(axis, keepdims=keepdims), 0.5)

@@ -13,7 +13,8 @@ from fartensor._numpy.creation import DeviceLike
 from fartensor.nn import functional as F
 from fartensor.nn._module import Module
 from fartensor.nn._weights import blank, fill_uniform
-from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.errors import ArgumentError, ShapeError
+from fartensor_protos.ops.arguments import choice
 
 
 class _Cell(Module):
@@ -73,8 +74,7 @@ class RNNCell(_Cell):
         device: DeviceLike = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise ArgumentError(f"nonlinearity must be 'tanh' or 'relu', not {quote(nonlinearity)}")
+        choice("nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, bias, device, dtype)
         self.nonlinearity = nonlinearity
 

@@ -78,7 +78,7 @@ class Optimizer:
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Add "params", with any settings that are to differ from the defaults."""
         if not isinstance(param_group, Mapping) or "params" not in param_group:
-            raise ArgumentError(f'{self._name}: a group is a dict that has "params"')
+            raise ArgumentError('a group is a dict that has "params"')
         given = param_group["params"]
         tensors = [given] if isinstance(given, Tensor) else list(given)
         tensors = [x[1] if _is_named(x) else x for x in tensors]
@@ -151,9 +151,8 @@ class Optimizer:
             raise ArgumentError('an optimiser takes "state" and "param_groups"')
         for state in state_dict["state"].values():
             if state and (lacking := self._state_names - set(state)):
-                raise ArgumentError(
-                    f"this is no state of {self._name}: it lacks {', '.join(sorted(lacking))}"
-                )
+                names = ", ".join(sorted(lacking))
+                raise ArgumentError(f"this is no state of {type(self).__name__}: it lacks {names}")
         saved = state_dict["param_groups"]
         sizes = [[len(group["params"]) for group in side] for side in (saved, self.param_groups)]
         if sizes[0] != sizes[1]:
@@ -177,7 +176,7 @@ class Optimizer:
             ", ".join(f"{k}={len(x) if k == 'params' else x}" for k, x in group.items())
             for group in self.param_groups
         ]
-        return f"{self._name}({'; '.join(groups)})"
+        return f"{type(self).__name__}({'; '.join(groups)})"
 
     def __getstate__(self) -> dict[str, Any]:
         self._steps.settle()
@@ -187,10 +186,6 @@ class Optimizer:
         """In a deep copy, the parameters have other ids."""
         vars(self).update(attributes)
         self._states = {id(x): (x, state) for x, state in self._states.values()}
-
-    @property
-    def _name(self) -> str:
-        return type(self).__name__
 
     def _parameters(self) -> list[Tensor]:
         return [x for group in self.param_groups for x in group["params"]]
@@ -216,7 +211,7 @@ class Optimizer:
 
     def _update(self, x: Tensor, g: Tensor, state: State, group: Group) -> None:
         """Write to `x` and its state, but not to `g`."""
-        raise UnsupportedError(f"{self._name} has no step of its own; define one")
+        raise UnsupportedError(f"{type(self).__name__} has no step of its own; define one")
 
 
 def _is_named(entry: object) -> bool:

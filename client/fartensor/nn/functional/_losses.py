@@ -16,8 +16,8 @@ from fartensor.nn.functional._activations import logsigmoid
 from fartensor.nn.functional._layers import as_indices, check_probability
 from fartensor.nn.functional._settings import setting
 from fartensor_protos.dtypes import DType, kind, widened
-from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
-from fartensor_protos.ops.arguments import broadcasts_to
+from fartensor_protos.errors import ArgumentError, DTypeError, Error, ShapeError
+from fartensor_protos.ops.arguments import broadcasts_to, choice
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -28,13 +28,13 @@ _USERS_FRAME = 3
 
 def mse_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The squared error."""
-    error, dtype = _error("mse_loss", input, target)
+    error, dtype = _error(input, target)
     return _reduced(error**2, reduction, dtype)
 
 
 def l1_loss(input: Operand, target: Operand, *, reduction: Reduction = "mean") -> Tensor:
     """The absolute error."""
-    error, dtype = _error("l1_loss", input, target)
+    error, dtype = _error(input, target)
     return _reduced(abs(error), reduction, dtype)
 
 
@@ -45,7 +45,7 @@ def huber_loss(
     delta = setting("delta", delta)
     if not delta > 0:
         raise ArgumentError(f"delta must be positive, not {delta}")
-    error, dtype = _error("huber_loss", input, target)
+    error, dtype = _error(input, target)
     return _reduced(_huber(error, delta), reduction, dtype)
 
 
@@ -56,7 +56,7 @@ def smooth_l1_loss(
     beta = setting("beta", beta)
     if not beta >= 0:
         raise ArgumentError(f"beta must not be negative, but is {beta}")
-    error, dtype = _error("smooth_l1_loss", input, target)
+    error, dtype = _error(input, target)
     losses = _huber(error, beta) / beta if beta else abs(error)
     return _reduced(losses, reduction, dtype)
 
@@ -174,9 +174,7 @@ def kl_div(
 
 
 def _reduced(losses: Tensor, reduction: Reduction, dtype: DType) -> Tensor:
-    if reduction not in ("mean", "sum", "none"):
-        raise ArgumentError(f"reduction must be 'mean', 'sum' or 'none', not {quote(reduction)}")
-    if reduction != "none":
+    if choice("reduction", reduction, ("mean", "sum", "none")) != "none":
         losses = losses.sum() if reduction == "sum" else losses.mean()
     return losses.astype(dtype, copy=False)
 
@@ -190,13 +188,13 @@ def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor, DType]:
     return in_single(x), in_single(wanted), xp.result_type(x, wanted)
 
 
-def _error(op: str, input: Operand, target: Operand) -> tuple[Tensor, DType]:
+def _error(input: Operand, target: Operand) -> tuple[Tensor, DType]:
     x, wanted, dtype = _pair(input, target)
     error = x - wanted
     if error.shape != x.shape:
         warnings.warn(
-            f"{op}: a target of shape {wanted.shape} broadcasts an input of shape {x.shape} to "
-            f"{error.shape}; give them one shape",
+            f"{Error.find_subject()}: a target of shape {wanted.shape} broadcasts an input of "
+            f"shape {x.shape} to {error.shape}; give them one shape",
             stacklevel=_USERS_FRAME,
         )
     return error, dtype
