@@ -88,16 +88,7 @@ def _put_value(message: pb.Value, value: Value) -> None:
 
 
 def _get_value(message: pb.Value) -> Value:
-    # The protobuf parser bounds the nesting.
-    match message.WhichOneof("kind"):
-        case "flag":
-            return message.flag
-        case "integer":
-            return message.integer
-        case "real":
-            return message.real
-        case "text":
-            return message.text
-        case "tuple":
-            return tuple([_get_value(item) for item in message.tuple.items])
-    return None
+    kind = message.WhichOneof("kind")
+    if kind == "tuple":  # The protobuf parser bounds the nesting.
+        return tuple([_get_value(item) for item in message.tuple.items])
+    return getattr(message, kind) if kind else None

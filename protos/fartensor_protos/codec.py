@@ -63,7 +63,6 @@ def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
 def encode_batch(
     sequence: int, commands: Sequence[Command], request: pb.Request | None, confirmed: int = 0
 ) -> bytes:
-    """Serialize one batch."""
     opcodes: dict[Call, int] = {}
     code: list[int] = []
     scalars: list[bytes] = []
