@@ -41,6 +41,13 @@ class Program(NamedTuple):
     instructions: tuple[Instruction, ...]
     reduction: Reduction | None = None
 
+    @classmethod
+    def of(cls, bound: Bound) -> "Program":
+        """The program whose arguments are an op's operands, and then its output."""
+        count = len(bound.inputs)
+        instruction = Instruction(bound, tuple(range(count)), count)
+        return cls(bound.outputs[0].shape, count + 1, (), (instruction,))
+
 
 class Launch(NamedTuple):
     """`run(*arrays)`, which is the kernel of an op or of a program."""

@@ -1,5 +1,6 @@
 """What both sides know of a tensor without its values: shape, dtype and place in its storage."""
 
+from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -25,6 +26,11 @@ class Spec(NamedTuple):
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+
+def collapsed(shape: Shape, axes: Container[int]) -> Shape:
+    """The shape of a reduction that keeps its axes."""
+    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
 
 
 class Layout(NamedTuple):
@@ -82,6 +88,33 @@ def repeats_elements(spec: Spec, layout: Layout) -> bool:
             return True
         reach += stride * (length - 1)
     return False
+
+
+def broadcast_strides(strides: Strides, to: Shape) -> Strides:
+    """Those that show a view in a shape that it broadcasts to."""
+    return (0,) * (len(to) - len(strides)) + strides
+
+
+def merge_axes(
+    shape: Shape, strides: Sequence[Strides], axes: Iterable[int]
+) -> tuple[list[int], list[list[int]]]:
+    """The fewest axes, at least one, that walk several arrays just as `axes` would, in order."""
+    lengths: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    for axis in axes:
+        length = shape[axis]
+        if length == 1:
+            continue
+        pairs = list(zip(merged, strides, strict=True))
+        if lengths and all(new[-1] == old[axis] * length for new, old in pairs):
+            lengths[-1] *= length
+            for new, old in pairs:
+                new[-1] = old[axis]
+        else:
+            lengths.append(length)
+            for new, old in pairs:
+                new.append(old[axis])
+    return (lengths, merged) if lengths else ([1], [[0] for _ in strides])
 
 
 def reshaped(spec: Spec, layout: Layout, shape: Shape) -> Layout | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import FusingBackend, Instruction, Launch, Program
+from fartensor_backends._fused import FusingBackend, Launch, Program
 from fartensor_backends.cpu import kernels
 from fartensor_backends.cpu.engine import costs, folding, parallel
 from fartensor_backends.cpu.engine.fused import Engine
@@ -21,7 +21,7 @@ from fartensor_backends.cpu.kernels import elementwise
 from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
-from fartensor_protos.ops import OPS, Bound, Kind, bind
+from fartensor_protos.ops import OPS, Bound, Kind, bind_named
 from fartensor_protos.spec import Layout, Spec
 
 # Pages that are kept for reuse are in no account, so they are a small part of the limit.
@@ -83,9 +83,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         if array.nbytes < heap.MAPPED_BYTES:
             return array.copy()
         spec = Spec(array.shape, array.dtype)
-        copy = Instruction(bind(OPS["copy"], (spec,), ()), (0,), 1)
         out = self.allocate(spec)
-        self._engine.prepare(Program(spec.shape, 2, (), (copy,))).run(array, out)
+        self._engine.prepare(Program.of(bind_named("copy", (spec,)))).run(array, out)
         return out
 
     def view(self, array: NDArray[Any], spec: Spec, layout: Layout) -> NDArray[Any]:

@@ -1,6 +1,6 @@
-"""An array in a GPU's memory, and the shapes in which kernels walk it."""
+"""An array in a GPU's memory, and the other arguments that kernels take."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,33 +43,6 @@ class GpuArray(NamedTuple):
 
 Operand: TypeAlias = GpuArray | NDArray[Any]
 """An array on the GPU, or a scalar on the host, which a kernel takes by value."""
-
-
-def broadcast_strides(shape: Shape, strides: Strides, to: Shape) -> Strides:
-    """The strides that show an array in a shape that it broadcasts to."""
-    return (0,) * (len(to) - len(shape)) + strides
-
-
-def merge_axes(
-    shape: Shape, strides: Sequence[Strides], axes: Iterable[int]
-) -> tuple[list[int], list[list[int]]]:
-    """The fewest axes, at least one, that walk several arrays just as `axes` would, in order."""
-    lengths: list[int] = []
-    merged: list[list[int]] = [[] for _ in strides]
-    for axis in axes:
-        length = shape[axis]
-        if length == 1:
-            continue
-        pairs = list(zip(merged, strides, strict=True))
-        if lengths and all(new[-1] == old[axis] * length for new, old in pairs):
-            lengths[-1] *= length
-            for new, old in pairs:
-                new[-1] = old[axis]
-        else:
-            lengths.append(length)
-            for new, old in pairs:
-                new.append(old[axis])
-    return (lengths, merged) if lengths else ([1], [[0] for _ in strides])
 
 
 def int64s(*values: int) -> list[NDArray[Any]]:

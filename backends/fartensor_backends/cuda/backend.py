@@ -27,7 +27,7 @@ from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import InternalError
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.ops.elementwise import check_exponent
-from fartensor_protos.ops.sequences import SCANS
+from fartensor_protos.ops.sequences import SCANS, SORTS
 from fartensor_protos.spec import Layout, Spec
 
 _FACTORIES = {
@@ -37,7 +37,7 @@ _FACTORIES = {
     **selection.FACTORIES,
     "matmul": products.matmul,
     "convolve": products.convolve,
-    **dict.fromkeys(sorting.OPS, sorting.prepare),
+    **dict.fromkeys(SORTS, sorting.prepare),
     **dict.fromkeys(SCANS, scans.prepare),
     **dict.fromkeys(reductions.OPS, reductions.prepare),
 }
@@ -97,7 +97,7 @@ class CudaBackend(FusingBackend[GpuArray]):
             factory = running.prepare if depends_on_order(bound) else _FACTORIES[bound.op.name]
             kernel = factory(self.gpu, bound)
             return Kernel(translating(kernel.run), kernel.workspace)
-        kernel = self._kernel_for(programs.of_one(bound))
+        kernel = self._kernel_for(Program.of(bound))
         if not bound.fallible:
             return kernel
 

@@ -24,7 +24,7 @@ def open_gpus() -> list[CudaBackend]:
     if tuple(map(int, cupy.__version__.split(".")[:2])) < _OLDEST_CUPY:
         oldest = ".".join(map(str, _OLDEST_CUPY))
         raise NoDeviceError(f"CuPy {cupy.__version__} is too old; install CuPy {oldest} or later")
-    memory.install()
+    cupy.cuda.set_allocator(memory.allocate)
     backends, troubles = [], []
     for index in range(_count_gpus()):
         try:

@@ -11,17 +11,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from fartensor_backends.cuda.arrays import (
-    GpuArray,
-    Operand,
-    broadcast_strides,
-    index_type,
-    merge_axes,
-    struct_of,
-)
+from fartensor_backends.cuda.arrays import GpuArray, Operand, index_type, struct_of
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_protos.dtypes import DType, name_of
-from fartensor_protos.spec import Shape, Strides
+from fartensor_protos.spec import Shape, Strides, broadcast_strides, merge_axes
 
 # The widest load. A thread that moves less cannot keep a GPU's memory busy.
 _PACK_BYTES = 16
@@ -96,7 +89,7 @@ def _plan(
     size = prod(shape)
     # Neighbouring threads write neighbouring memory.
     order = sorted(range(len(shape)), key=lambda axis: -abs(lead[axis]))
-    spread = [broadcast_strides(*layout, shape) for layout in arrays.values()]
+    spread = [broadcast_strides(own, shape) for _, own in arrays.values()]
     lengths, strides = merge_axes(shape, spread, order)
     steps = {at: row[0] for at, row in zip(arrays, strides, strict=True)}
     dense = len(lengths) == 1 and all(s in (0, body.dtypes[at].itemsize) for at, s in steps.items())

@@ -14,10 +14,6 @@ _pools: dict[tuple[int, int], Any] = {}
 _limits: dict[int, int] = {}
 
 
-def install() -> None:
-    cupy.cuda.set_allocator(allocate)
-
-
 def set_limit(device: int, nbytes: int) -> None:
     _limits[device] = nbytes
 

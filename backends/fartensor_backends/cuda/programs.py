@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import Instruction, Program
+from fartensor_backends._fused import Program
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.gpu import Gpu
@@ -22,13 +22,6 @@ _CONVERSIONS = frozenset({"astype", "copy", "full"})
 # These take float16 and bfloat16 as they are. The other ops compute in float32.
 _ON_HALVES = frozenset({"nextafter", "where"})
 _LAST_FINITE_POWER_OF_TEN = 308
-
-
-def of_one(bound: Bound) -> Program:
-    """The program whose arguments are an op's operands, and then its output."""
-    count = len(bound.inputs)
-    instruction = Instruction(bound, tuple(range(count)), count)
-    return Program(bound.outputs[0].shape, count + 1, (), (instruction,))
 
 
 @lru_cache(maxsize=1024)

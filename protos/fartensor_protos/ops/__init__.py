@@ -1,6 +1,6 @@
 """The op table, and the rules that give each op's results from its operands' shapes and dtypes."""
 
-from fartensor_protos.ops import (
+from fartensor_protos.ops import (  # noqa: F401 (each enters its rules in the table)
     conditions,
     creation,
     elementwise,
@@ -19,6 +19,7 @@ from fartensor_protos.ops.table import (
     Kind,
     Op,
     bind,
+    bind_named,
     bind_view,
     check_fits,
     check_writable,
@@ -33,20 +34,11 @@ __all__ = [
     "Kind",
     "Op",
     "bind",
+    "bind_named",
     "bind_view",
     "check_fits",
     "check_writable",
-    "conditions",
-    "creation",
-    "elementwise",
-    "joining",
-    "linalg",
     "lookup",
-    "random",
-    "reductions",
-    "selection",
-    "sequences",
-    "views",
 ]
 
 VIEWS = frozenset(name for name, op in OPS.items() if op.kind is Kind.VIEW)

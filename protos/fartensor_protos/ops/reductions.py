@@ -8,7 +8,7 @@ from fartensor_protos.dtypes import BOOL, INT64, DType
 from fartensor_protos.errors import DTypeError, ShapeError
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Inferred, Kind, define
-from fartensor_protos.spec import Spec
+from fartensor_protos.spec import Spec, collapsed
 
 
 def _reduce(
@@ -16,7 +16,7 @@ def _reduce(
 ) -> Inferred:
     axes = arguments.axes_of(axis, len(x.shape))
     if arguments.flag("keepdims", keepdims):
-        shape = tuple([1 if i in axes else n for i, n in enumerate(x.shape)])
+        shape = collapsed(x.shape, axes)
     else:
         shape = tuple([n for i, n in enumerate(x.shape) if i not in axes])
     return Inferred((Spec(shape, result),), (loop,), {"axis": axes, **params})

@@ -52,7 +52,7 @@ def selected_shape(x: Spec, indices: Sequence[Spec], axis: int) -> Shape:
 
 
 def check_indices(lowest: int, highest: int, length: int, axis: int) -> None:
-    """For kernels: refuse indices, given their extremes, unless all lie within an axis."""
+    """Refuse indices, given their extremes, unless all lie within an axis."""
     for index in (highest, lowest):
         if not -length <= index < length:
             raise OutOfRangeError(

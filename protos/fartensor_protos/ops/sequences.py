@@ -16,6 +16,7 @@ SCANS = {
 }
 """For kernels: the elementwise op that each of these accumulates."""
 
+SORTS = ("sort", "argsort", "partition", "argpartition")
 TRANSFORMS = ("fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")
 NORMS = ("backward", "ortho", "forward")
 

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias, TypeVar
 
@@ -102,7 +103,6 @@ def define(kind: Kind, *names: str, leading: int = 0) -> Callable[[_Rule], _Rule
 
 
 def lookup(name: str) -> Op:
-    """The op of this name."""
     if name not in OPS:
         raise UnsupportedError(f"there is no op {quote(name)}")
     return OPS[name]
@@ -139,6 +139,15 @@ def bind(
     return Bound(op, inputs, updated + outputs, loop, result, inferred.params, inferred.fallible)
 
 
+@lru_cache(maxsize=4096)
+def bind_named(name: str, operands: tuple[Spec, ...], params: Params = ()) -> Bound:
+    """For a backend's own work. An update takes its target as its first operand."""
+    op = lookup(name)
+    if op.kind is Kind.UPDATE:
+        return bind(op, operands[1:], params, operands[0])
+    return bind(op, operands, params)
+
+
 def check_fits(target: Shape, result: Shape) -> None:
     """Refuse a result that does not broadcast to the target of a write."""
     if not broadcasts_to(result, target):
@@ -168,7 +177,7 @@ def _run_rule(op: Op, operands: tuple[object, ...], params: Params) -> Any:
         try:
             inspect.signature(op.rule).bind(*operands, **named)
         except TypeError as mismatch:
-            raise ArgumentError(f"{str(mismatch)[:200]}") from None
+            raise ArgumentError(str(mismatch)[:200]) from None
         raise
 
 

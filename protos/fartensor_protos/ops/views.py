@@ -11,8 +11,9 @@ from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import dtype_named, real_part
 from fartensor_protos.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, quote
 from fartensor_protos.ops import arguments
+from fartensor_protos.ops.selection import check_indices
 from fartensor_protos.ops.table import Kind, Viewed, define
-from fartensor_protos.spec import Layout, Spec, layout_of, reshaped
+from fartensor_protos.spec import Layout, Spec, broadcast_strides, layout_of, reshaped
 
 ELLIPSIS = "..."
 _WHOLE_AXIS = (None, None, None)
@@ -41,10 +42,7 @@ def _index(x: Spec, layout: Layout, /, *, key: Value) -> Viewed:
             offset += stride * chosen.start
         else:
             position = arguments.integer("an index", entry)
-            if not -length <= position < length:
-                raise OutOfRangeError(
-                    f"index {position} is out of range for axis {axis} of length {length}"
-                )
+            check_indices(position, position, length, axis)
             offset += stride * (position % length)
         axis += 1
     return _view(x, shape, strides, offset)
@@ -138,7 +136,7 @@ def _broadcast_to(x: Spec, layout: Layout, /, *, shape: Value) -> Viewed:
     lengths = arguments.shape_of(shape)
     if not arguments.broadcasts_to(x.shape, lengths):
         raise ShapeError(f"shape {x.shape} does not broadcast to {quote(lengths)}")
-    return _view(x, lengths, (0,) * (len(lengths) - len(x.shape)) + layout.strides, layout.offset)
+    return _view(x, lengths, broadcast_strides(layout.strides, lengths), layout.offset)
 
 
 @define(Kind.VIEW, "diagonal")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf, prod
 
 from fartensor_backends._fused import Instruction, Program
@@ -17,7 +17,15 @@ from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.errors import CancelledError
-from fartensor_protos.spec import Shape, Strides
+from fartensor_protos.spec import (
+    Shape,
+    Spec,
+    Strides,
+    broadcast_strides,
+    collapsed,
+    contiguous,
+    layout_of,
+)
 
 # Of the widest dtype. With smaller tiles the threads queue for the GIL, which each takes between
 # two NumPy calls; with larger ones the temporaries leave the cache.
@@ -37,7 +45,7 @@ class Engine:
     def __init__(self, workers: Workers, compiler: Compiler | None) -> None:
         self.workers = workers
         self.compiler = compiler
-        self._plans = lru_cache(maxsize=1024)(self._plan)
+        self._plans = lru_cache(maxsize=1024)(partial(Plan, self))
 
     def prepare(self, program: Program, cancelled: Callable[[], bool] = bool) -> Kernel:
         return Kernel(
@@ -47,9 +55,6 @@ class Engine:
 
     def plan_for(self, program: Program, arguments: Sequence[Array]) -> "Plan":
         return self._plans(program, tuple([(x.shape, x.strides) for x in arguments]))
-
-    def _plan(self, program: Program, layouts: tuple[tuple[Shape, Strides], ...]) -> "Plan":
-        return Plan(self, program, layouts)
 
 
 class Plan:
@@ -160,13 +165,9 @@ def _strides(program: Program, at: int, shape: Shape, strides: Strides) -> Strid
     """An argument's strides over the program's shape."""
     reduction = program.reduction
     if reduction and at == reduction.output:
-        axes, stride = reduction.bound.params["axis"], reduction.bound.outputs[0].dtype.itemsize
-        found = []
-        for axis, length in reversed(list(enumerate(program.shape))):
-            found.append(0 if axis in axes or length == 1 else stride)
-            stride *= 1 if axis in axes else length
-        return tuple(reversed(found))
-    return tiling.spread(shape, strides, program.shape)
+        kept = collapsed(program.shape, reduction.bound.params["axis"])
+        return contiguous(Spec(kept, reduction.bound.outputs[0].dtype)).strides
+    return broadcast_strides(layout_of(shape, strides, 0).strides, program.shape)
 
 
 def _lead(program: Program, strides: Sequence[Strides]) -> Strides:
@@ -188,7 +189,7 @@ def _gathered(program: Program, tiles: Tiling) -> Program:
     if reduction.input >= program.arguments or not tiles.against_memory:
         return program
     (spec,), slot = reduction.bound.inputs, program.arguments + len(program.temporaries)
-    copy = Instruction(ops.bind(ops.lookup("copy"), (spec,), ()), (reduction.input,), slot)
+    copy = Instruction(ops.bind_named("copy", (spec,)), (reduction.input,), slot)
     return program._replace(
         temporaries=(*program.temporaries, spec.dtype),
         instructions=(*program.instructions, copy),

@@ -4,7 +4,7 @@ Most are cut along an axis on which their parts do not depend on each other. A p
 ordinary kernel, so the result has the same bits.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import log2, prod
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
 from fartensor_protos.ops import Bound
-from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
 
 # In the nanoseconds of `costs`.
@@ -30,7 +30,6 @@ _PER_MATRIX = 100
 _WITHOUT_BLAS = 20
 # NumPy keeps the GIL through a product of up to 500 elements, so its parts must be larger.
 _HOLDS_THE_GIL = 2048
-_SORTS = frozenset({"sort", "argsort", "partition", "argpartition"})
 
 
 class _Cut(NamedTuple):
@@ -68,13 +67,13 @@ def _spread(bound: Bound, engine: Engine) -> Kernel:
     """Two passes, as in NumPy, but the deviations never exist in full."""
     (spec,), (result,), axes = bound.inputs, bound.outputs, bound.params["axis"]
     over = (("axis", axes), ("keepdims", True))
-    average = ops.bind(ops.lookup("mean"), (spec,), over)
+    average = ops.bind_named("mean", (spec,), over)
     (centre,) = average.outputs
     instructions = (
-        Instruction(ops.bind(ops.lookup("subtract"), (spec, centre), ()), (0, 1), 3),
-        Instruction(ops.bind(ops.lookup("square"), (spec,), ()), (3,), 3),
+        Instruction(ops.bind_named("subtract", (spec, centre)), (0, 1), 3),
+        Instruction(ops.bind_named("square", (spec,)), (3,), 3),
     )
-    total = Reduction(ops.bind(ops.lookup("sum"), (spec,), over), 3, 2)
+    total = Reduction(ops.bind_named("sum", (spec,), over), 3, 2)
     first = _fold(average, engine)
     second = engine.prepare(Program(spec.shape, 3, (spec.dtype,), instructions, total))
     freedom = np.float64(max(spec.size // result.size - bound.params["correction"], 0))
@@ -109,7 +108,7 @@ def _cut(bound: Bound) -> _Cut | None:
             return None
         keeps_axes = len(out.shape) == len(first.shape)
         return _Cut((axis, axis if keeps_axes else kept.index(axis)), 4 * cost)
-    if name in TRANSFORMS or name in SCANS or name in _SORTS:
+    if name in TRANSFORMS or name in SCANS or name in SORTS:
         along = bound.params["axis"]
         axis = _longest(first.shape, [at for at in range(len(first.shape)) if at != along])
         factor = 4 if name in SCANS else 2 * log2(first.shape[along] + 1)
@@ -201,8 +200,7 @@ def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
 
 
 def _workspace(kernel: Kernel, *arrays: Array) -> int:
-    measure: Callable[..., int] | None = kernel.workspace
-    return measure(*arrays) if measure else 0
+    return kernel.workspace(*arrays) if kernel.workspace else 0
 
 
 def _stand_in(spec: Spec) -> Array:

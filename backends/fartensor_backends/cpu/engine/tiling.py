@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from fartensor_protos.spec import Shape, Strides
+from fartensor_protos.spec import Shape, Strides, merge_axes
 
 Tile: TypeAlias = tuple[slice, ...]
 
@@ -42,12 +42,6 @@ class Tiling(NamedTuple):
         return tuple(tile)
 
 
-def spread(shape: Shape, strides: Strides, whole: Shape) -> Strides:
-    """The strides of an array when it is broadcast to `whole`."""
-    own = [stride if length > 1 else 0 for length, stride in zip(shape, strides, strict=True)]
-    return (0,) * (len(whole) - len(shape)) + tuple(own)
-
-
 def cut(
     shape: Shape, strides: Sequence[Strides], lead: Strides, most: int, total: int | None = None
 ) -> Tiling:
@@ -55,16 +49,10 @@ def cut(
 
     The array `total` receives a reduction. Tiles that add to the same part of it are consecutive.
     """
-    axes: list[tuple[int, list[int]]] = []  # Each with its length and strides, the innermost first.
-    for axis in sorted(range(len(shape)), key=lambda axis: (abs(lead[axis]), -axis)):
-        length, steps = shape[axis], [row[axis] for row in strides]
-        if length == 1:
-            continue
-        if axes and steps == [step * axes[-1][0] for step in axes[-1][1]]:
-            axes[-1] = (axes[-1][0] * length, axes[-1][1])
-        else:
-            axes.append((length, steps))
-    axes = axes or [(1, [0] * len(strides))]
+    inward = sorted(range(len(shape)), key=lambda axis: -abs(lead[axis]))
+    lengths, merged = merge_axes(shape, strides, inward)
+    # Each with its length and strides, the innermost first.
+    axes = list(zip(lengths, zip(*merged, strict=True), strict=True))[::-1]
 
     transposed = any(
         abs(axes[0][1][at]) >= _CACHE_LINE > abs(steps[at]) > 0

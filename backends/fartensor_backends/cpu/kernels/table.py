@@ -21,7 +21,6 @@ _FACTORIES: dict[str, _Factory] = {}
 
 
 def prepare(bound: Bound) -> Kernel:
-    """The kernel for `bound`."""
     return _FACTORIES[bound.op.name](bound)
 
 

@@ -13,14 +13,7 @@ import numpy as np
 
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends.cuda import maps
-from fartensor_backends.cuda.arrays import (
-    GpuArray,
-    Operand,
-    broadcast_strides,
-    index_type,
-    merge_axes,
-    struct_of,
-)
+from fartensor_backends.cuda.arrays import GpuArray, Operand, index_type, struct_of
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import converted, translate
@@ -28,9 +21,8 @@ from fartensor_backends.cuda.transfers import value_of
 from fartensor_backends.interface import Kernel
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import INT8, INT64, DType, name_of
-from fartensor_protos.ops import OPS as ALL_OPS
-from fartensor_protos.ops import Bound, bind
-from fartensor_protos.spec import Shape, Spec
+from fartensor_protos.ops import Bound, bind_named
+from fartensor_protos.spec import Shape, Spec, broadcast_strides, merge_axes
 
 _RUN = 64
 
@@ -77,7 +69,7 @@ def prepare_fused(gpu: Gpu, program: Program) -> Kernel | None:
     assert program.reduction is not None
     bound, folded, slot = program.reduction
     (spec,), axes = bound.inputs, bound.params["axis"]
-    handing_over = Instruction(_copy_of(spec), (folded,), slot)
+    handing_over = Instruction(bind_named("copy", (spec,)), (folded,), slot)
     instructions = (*program.instructions, handing_over)
     body, extras = translate(program._replace(instructions=instructions, reduction=None))
     if not maps.fits(body, len(spec.shape) + 1, _OWN_PARAMETERS):
@@ -91,11 +83,6 @@ def prepare_fused(gpu: Gpu, program: Program) -> Kernel | None:
         _reduce_elements(gpu, fold, elements, axes, arrays[slot], count)
 
     return Kernel(run, lambda *_: 2 * _partial_bytes(bound, fold, count))
-
-
-@lru_cache(maxsize=1024)
-def _copy_of(spec: Spec) -> Bound:
-    return bind(ALL_OPS["copy"], (spec,), ())
 
 
 def _partial_bytes(bound: Bound, fold: _Fold, count: int) -> int:
@@ -213,7 +200,7 @@ def _reduce_elements(
 ) -> None:
     shape, body, operands, slot = elements
     arrays = [x for x in operands if isinstance(x, GpuArray)]
-    strides = [broadcast_strides(x.shape, x.strides, shape) for x in arrays] or [(0,) * len(shape)]
+    strides = [broadcast_strides(x.strides, shape) for x in arrays] or [(0,) * len(shape)]
     others = [axis for axis in range(len(shape)) if axis not in axes]
     kept, kept_strides = merge_axes(shape, strides, others)
     folded, folded_strides = merge_axes(shape, strides, sorted(axes))

@@ -16,7 +16,7 @@ import numpy as np
 
 from fartensor_backends._order import loop_order
 from fartensor_backends.cuda import maps
-from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s, merge_axes
+from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
 from fartensor_backends.cuda.compiler import headers
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.maps import Body
@@ -24,7 +24,7 @@ from fartensor_backends.cuda.programs import converted
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import INT64, DType, name_of, widened
 from fartensor_protos.ops import Bound
-from fartensor_protos.spec import Spec, contiguous
+from fartensor_protos.spec import Spec, contiguous, merge_axes
 
 _SHORTEST_RUN = 64
 # The room of a run's summary, in totals.

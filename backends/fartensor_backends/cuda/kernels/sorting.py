@@ -14,8 +14,6 @@ from fartensor_protos.dtypes import INT8, INT64, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
 
-OPS = ("sort", "argsort", "partition", "argpartition")
-
 
 def prepare(gpu: Gpu, bound: Bound) -> Kernel:
     (given,), axis = bound.inputs, bound.params["axis"]
