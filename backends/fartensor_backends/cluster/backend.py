@@ -9,6 +9,7 @@ import distributed
 from fartensor_backends._fused import FusingBackend, Program
 from fartensor_backends.cluster import downloads, kernels
 from fartensor_backends.cluster.arrays import ClusterArray, Operand
+from fartensor_backends.cluster.chunks import failure_among
 from fartensor_backends.cluster.connection import Connection, Scheduler
 from fartensor_backends.cluster.grids import Chunking, boxes
 from fartensor_backends.cluster.local import LocalCluster
@@ -17,7 +18,7 @@ from fartensor_backends.cluster.tasks import Tasks
 from fartensor_backends.cluster.worker.engine import Description
 from fartensor_backends.interface import Kernel, Stream
 from fartensor_protos.dtypes import DTYPES
-from fartensor_protos.errors import CancelledError, Error, UnavailableError
+from fartensor_protos.errors import CancelledError, UnavailableError
 from fartensor_protos.limits import CLUSTER_CHUNK_BYTES
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Layout, Spec
@@ -58,7 +59,7 @@ class ClusterBackend(FusingBackend[ClusterArray]):
     def duplicate(self, array: ClusterArray) -> ClusterArray:
         copy = self.allocate(array.spec)
 
-        def fill(stream: ClusterStream, out: ClusterArray) -> None:
+        def fill(out: ClusterArray) -> None:
             out.write((box, array[box].read()) for box in boxes(array.grid()))
 
         if array.spec.size:
@@ -75,10 +76,8 @@ class ClusterBackend(FusingBackend[ClusterArray]):
         return downloads.download(current(), array)
 
     def prepare(self, bound: Bound) -> Kernel:
-        kernel = kernels.KERNELS[bound.op.name]
-        return Kernel(
-            partial(self._run, lambda stream, *xs: kernel(stream, bound, *xs), len(bound.outputs))
-        )
+        kernel = partial(kernels.KERNELS[bound.op.name], bound)
+        return Kernel(partial(self._run, kernel, len(bound.outputs)))
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
         def run(*arguments: Operand) -> None:
@@ -97,12 +96,7 @@ class ClusterBackend(FusingBackend[ClusterArray]):
         array.base.free()
 
     def is_intact(self, array: ClusterArray) -> bool:
-        try:
-            for chunk in array.base.chunks():
-                chunk.check()
-        except Error:
-            return False
-        return True
+        return not failure_among(array.base.chunks())
 
     def open_stream(self) -> Stream:
         return ClusterStream(Tasks(self._connection))
@@ -117,7 +111,7 @@ class ClusterBackend(FusingBackend[ClusterArray]):
         stream = current()
         stream.finish_upload()
         try:
-            kernel(stream, *arrays)
+            kernel(*arrays)
         except UnavailableError:
             stream.forget_failures()
             raise

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Protocol
 
 from fartensor_backends.cluster.worker.recipes import Work
+from fartensor_protos.errors import Error
 
 _serials = count()
 
@@ -67,3 +68,13 @@ class Failed:
 
     def check(self) -> None:
         raise self._kind(*self._args)
+
+
+def failure_among(chunks: Iterable[Chunk]) -> Failed | None:
+    """That of the first which is known to have failed, or to be lost."""
+    try:
+        for chunk in chunks:
+            chunk.check()
+    except Error as error:
+        return Failed(error)
+    return None

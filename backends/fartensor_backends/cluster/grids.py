@@ -1,6 +1,6 @@
 """How a shape is cut into boxes, each of which is one task's work."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
 from math import isqrt, prod
@@ -45,10 +45,9 @@ class Chunking:
         finest = max(isqrt(size * self.smallest), 2 * self.smallest)
         return min(max(3 * size // (2 * parts), finest), self.largest)
 
-    def grid(self, shape: Shape, whole: Collection[int] = ()) -> Grid:
-        """The row-major grid of a shape, which leaves the axes in `whole` uncut."""
-        axes = [axis for axis in range(len(shape)) if axis not in whole]
-        return split(shape, self.most(prod(shape)), axes)
+    def grid(self, shape: Shape) -> Grid:
+        """The row-major grid of a shape."""
+        return split(shape, self.most(prod(shape)))
 
     def check_task(self, what: str, nbytes: int) -> None:
         """Refuse something that cannot be cut up, if it is too much for one worker."""

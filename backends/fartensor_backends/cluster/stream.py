@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor_backends.cluster.arrays import Storage
-from fartensor_backends.cluster.chunks import Chunk
+from fartensor_backends.cluster.chunks import Chunk, failure_among
 from fartensor_backends.cluster.tasks import Tasks
 from fartensor_backends.cluster.tiles import Tile
 from fartensor_backends.cluster.uploads import Upload
 from fartensor_backends.interface import Stream
-from fartensor_protos.errors import CancelledError, Error, UnavailableError
+from fartensor_protos.errors import CancelledError, UnavailableError
 
 _active = threading.local()
 
@@ -89,10 +89,7 @@ class ClusterStream(Stream):
         """The user is being told of one. Like a cancel, a loss need be news only once."""
         with self._lock:
             for storage in list(self._unfinished):
-                try:
-                    for chunk in storage.chunks():
-                        chunk.check()
-                except Error:
+                if failure_among(storage.chunks()):
                     self._unfinished.discard(storage)
 
     def upload(self, storage: Storage, offset: int, data: memoryview) -> None:

@@ -16,11 +16,11 @@ from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
 from fartensor_backends.cluster import graph
-from fartensor_backends.cluster.chunks import Chunk, Failed
+from fartensor_backends.cluster.chunks import Chunk, failure_among
 from fartensor_backends.cluster.connection import BROKEN, Connection
 from fartensor_backends.cluster.futures import Held, futures_of
 from fartensor_backends.cluster.worker import pickling, recipes
-from fartensor_protos.errors import Error, UnavailableError
+from fartensor_protos.errors import UnavailableError
 from fartensor_protos.limits import MAX_CLUSTER_LINEAGE, MAX_DASK_SILENCE_SECONDS
 
 # All tasks have one name, and a number, since the scheduler keeps a record of each name for ever.
@@ -54,7 +54,10 @@ class Tasks:
             self.wait([x for bundle in bundles for x in bundle.inputs if x.remote])
 
         tasks, keys, places = {}, {}, {}
-        for bundle in _viable(bundles):
+        for bundle in bundles:
+            if failure := failure_among(bundle.inputs):
+                bundle.head.submitted(failure)  # Or Dask would refuse the whole graph.
+                continue
             inputs = [*bundle.inputs, wick] if wick and bundle.head in deep else bundle.inputs
             key = keys[bundle.head] = (_NAME, next(_numbers))
             needs = [TaskRef(keys.get(x) or futures_of([x])[0].key) for x in inputs]
@@ -115,20 +118,6 @@ def _depths(bundles: Sequence[graph.Bundle]) -> dict[Chunk, int]:
     for bundle in bundles:
         depths[bundle.head] = 1 + max([depths.get(x, x.depth) for x in bundle.inputs], default=0)
     return depths
-
-
-def _viable(bundles: Sequence[graph.Bundle]) -> list[graph.Bundle]:
-    """Fail those that need a lost chunk. For one such task, Dask would refuse the whole graph."""
-    viable = []
-    for bundle in bundles:
-        try:
-            for chunk in bundle.inputs:
-                chunk.check()
-        except Error as error:
-            bundle.head.submitted(Failed(error))
-        else:
-            viable.append(bundle)
-    return viable
 
 
 def _placed(tasks: dict[Any, Task], places: dict[Any, str | None]) -> HighLevelGraph:

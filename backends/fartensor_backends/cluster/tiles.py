@@ -4,7 +4,7 @@ The work is the project's own ops, so that any worker can run it with the kernel
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from fartensor_backends.cluster.strided import Strided
 from fartensor_backends.cluster.worker import pickling, works
 from fartensor_backends.cluster.worker.recipes import Work
 from fartensor_protos import ops
-from fartensor_protos.commands import Params, Value
+from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import DType, name_of
 from fartensor_protos.limits import KIB
 from fartensor_protos.spec import Shape, Spec, reshaped
@@ -68,7 +68,7 @@ def apply(name: str, *operands: Operand, **params: Value) -> Tile:
 
 
 def apply_all(name: str, *operands: Operand, **params: Value) -> list[Tile]:
-    bound = bind(name, tuple(map(spec_of, operands)), tuple(params.items()))
+    bound = ops.bind_named(name, tuple(map(spec_of, operands)), tuple(params.items()))
     return launch(bound, operands, gathers=name in ("concat", "stack"))
 
 
@@ -117,11 +117,3 @@ def patched(base: Chunk | None, nbytes: int, moves: Sequence[tuple[Strided[Any],
 
 def integer(value: int) -> NDArray[Any]:
     return np.array(value, np.int64)
-
-
-@lru_cache(maxsize=4096)
-def bind(name: str, specs: tuple[Spec, ...], params: Params) -> ops.Bound:
-    op = ops.lookup(name)
-    if op.kind is ops.Kind.UPDATE:
-        return ops.bind(op, specs[1:], params, specs[0])
-    return ops.bind(op, specs, params)

@@ -1,6 +1,6 @@
 """Each op, said as work on tiles. The modules enter themselves in the table."""
 
-from fartensor_backends.cluster.kernels import (
+from fartensor_backends.cluster.kernels import (  # noqa: F401
     creation,
     elementwise,
     factorisations,
@@ -12,14 +12,4 @@ from fartensor_backends.cluster.kernels import (
 )
 from fartensor_backends.cluster.kernels.table import KERNELS
 
-__all__ = [
-    "KERNELS",
-    "creation",
-    "elementwise",
-    "factorisations",
-    "lanes",
-    "products",
-    "random",
-    "reductions",
-    "selection",
-]
+__all__ = ["KERNELS"]

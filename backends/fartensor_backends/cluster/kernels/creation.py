@@ -7,7 +7,6 @@ import numpy as np
 from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, Part, as_array, reader
 from fartensor_backends.cluster.kernels.table import on_tiles, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
 from fartensor_protos.dtypes import DType, accumulator, name_of, real_part, widened
 from fartensor_protos.ops import Bound
@@ -19,7 +18,7 @@ def _counts(span: range, dtype: DType) -> Tile:
 
 
 @serves("arange")
-def _arange(stream: ClusterStream, bound: Bound, out: ClusterArray) -> None:
+def _arange(bound: Bound, out: ClusterArray) -> None:
     def part(span: range) -> Tile:
         if not span.start:
             return on_tiles(bound, (), (len(span),))[0]
@@ -38,7 +37,7 @@ def _arange(stream: ClusterStream, bound: Bound, out: ClusterArray) -> None:
 
 
 @serves("linspace")
-def _linspace(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
+def _linspace(bound: Bound, *arrays: ClusterArray) -> None:
     *ends, out = arrays
     read, grid = reader(), out.grid()
     loop = accumulator(bound.loop[0])
@@ -64,7 +63,7 @@ def _linspace(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> Non
 
 
 @serves("eye")
-def _eye(stream: ClusterStream, bound: Bound, out: ClusterArray) -> None:
+def _eye(bound: Bound, out: ClusterArray) -> None:
     def part(rows: range, columns: range) -> Tile:
         k = bound.params["k"] + rows.start - columns.start
         return apply("eye", n_rows=len(rows), n_cols=len(columns), k=k, dtype=name_of(out.dtype))
@@ -73,7 +72,7 @@ def _eye(stream: ClusterStream, bound: Bound, out: ClusterArray) -> None:
 
 
 @serves("tril", "triu")
-def _triangle(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
+def _triangle(bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
     x = x.broadcast_to(out.shape)
 
     def part(box: grids.Box) -> Tile:
@@ -84,7 +83,7 @@ def _triangle(stream: ClusterStream, bound: Bound, x: ClusterArray, out: Cluster
 
 
 @serves("concat", "stack")
-def _join(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
+def _join(bound: Bound, *arrays: Operand) -> None:
     *operands, out = arrays
     assert isinstance(out, ClusterArray)
     axis = bound.params["axis"]

@@ -6,10 +6,9 @@ from functools import cache, partial
 import numpy as np
 
 from fartensor_backends._fused import Instruction, Program
-from fartensor_backends.cluster import grids, tiles
+from fartensor_backends.cluster import grids, stream, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, Storage, reader
 from fartensor_backends.cluster.kernels.table import Shapes, on_tiles, resized, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.worker import pickling, works
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.ops.elementwise import check_exponent
@@ -17,10 +16,10 @@ from fartensor_protos.spec import Shape, Spec
 
 
 @serves(*[name for name, op in OPS.items() if op.kind is Kind.ELEMENTWISE])
-def _elementwise(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
+def _elementwise(bound: Bound, *arrays: ClusterArray) -> None:
     *operands, out = arrays
     if bound.fallible:
-        _check_exponents(stream, bound, operands[1])
+        _check_exponents(bound, operands[1])
     read = reader()
     out.write(
         (box, on_tiles(bound, [read(x, box) for x in operands], grids.shape_of(box))[0])
@@ -54,10 +53,10 @@ def _grid(operands: Sequence[Operand], out: ClusterArray) -> grids.Grid:
     return max(full, key=lambda x: x.unbroadcast().spec.nbytes, default=out).grid()
 
 
-def _check_exponents(stream: ClusterStream, bound: Bound, exponents: Operand) -> None:
+def _check_exponents(bound: Bound, exponents: Operand) -> None:
     if isinstance(exponents, ClusterArray):
         parts = [exponents[box].read() for box in grids.boxes(exponents.grid())]
-        lowest = stream.fetch([tiles.apply("min", x.astype(bound.result)) for x in parts])
+        lowest = stream.current().fetch([tiles.apply("min", x.astype(bound.result)) for x in parts])
     else:
         lowest = [exponents.astype(bound.result)]
     check_exponent(np.min(lowest))

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fartensor_backends.cluster import grids
+from fartensor_backends.cluster import grids, stream
 from fartensor_backends.cluster.arrays import ClusterArray, reader
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import on_tiles, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply, apply_all
 from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.ops import Bound
@@ -29,7 +28,7 @@ _MIN_ASPECT = 4
 
 
 @serves(*BREAKDOWNS)
-def _factorise(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
+def _factorise(bound: Bound, *arrays: ClusterArray) -> None:
     operands, outputs = arrays[: len(bound.inputs)], arrays[len(bound.inputs) :]
     x, name = operands[0], bound.op.name
     thin = len(x.shape) == 2 and _THIN.get(name) == bound.params
@@ -46,7 +45,7 @@ def _factorise(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> No
     else:
         results = _whole_matrices(bound, operands, outputs)
     if bound.fallible:
-        stream.compute([tile.base for own in results for _, tile in own])
+        stream.current().compute([tile.base for own in results for _, tile in own])
     for out, own in zip(outputs, results, strict=True):
         out.write(own)
 

@@ -7,16 +7,15 @@ from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
 from fartensor_backends.cluster.worker import pickling, scans
 from fartensor_protos.dtypes import FLOAT32, FLOAT64, accumulator, name_of
-from fartensor_protos.ops import Bound
-from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+from fartensor_protos.ops import Bound, bind_named
+from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 
 
-@serves("sort", "argsort", "partition", "argpartition", *TRANSFORMS)
-def _whole_lanes(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
+@serves(*SORTS, *TRANSFORMS)
+def _whole_lanes(bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
     axis = bound.params["axis"]
     lane = max([array.shape[axis] * array.dtype.itemsize for array in (x, out)])
     x.chunking.check_task(f"the whole of axis {axis}", lane)
@@ -28,7 +27,7 @@ def _whole_lanes(stream: ClusterStream, bound: Bound, x: ClusterArray, out: Clus
 
 
 @serves(*SCANS)
-def _scan(stream: ClusterStream, bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
+def _scan(bound: Bound, x: ClusterArray, out: ClusterArray) -> None:
     """Each box is joined to the total of those before it.
 
     It is first scanned by itself, beside the others. Only a product of floats, and a sum of halves
@@ -64,11 +63,11 @@ def _sums_after(before: Tile, terms: Tile, axis: int) -> list[Tile]:
     ends = [apply(name, own, axis=(axis,), keepdims=True) for name in ("min", "max")]
     ends.append(own.along(axis, range(length - 1, length)))
     # Unlike `apply`, this leaves all three to one task.
-    concat = tiles.bind("concat", tuple([x.spec for x in ends]), (("axis", axis),))
+    concat = bind_named("concat", tuple([x.spec for x in ends]), (("axis", axis),))
     (extremes,) = tiles.launch(concat, ends)
 
     def joined(sums: Tile) -> Tile:
-        add = pickling.code_of(tiles.bind("add", (before.spec, sums.spec), ()))
+        add = pickling.code_of(bind_named("add", (before.spec, sums.spec)))
         operands = [before, sums, extremes, terms]
         work = partial(scans.join, add, axis, tuple([x.window for x in operands]))
         return tiles.computed(work, operands, [sums.spec], gathers=True)[0]
@@ -77,9 +76,7 @@ def _sums_after(before: Tile, terms: Tile, axis: int) -> list[Tile]:
 
 
 @serves("convolve")
-def _convolve(
-    stream: ClusterStream, bound: Bound, a: ClusterArray, b: ClusterArray, out: ClusterArray
-) -> None:
+def _convolve(bound: Bound, a: ClusterArray, b: ClusterArray, out: ClusterArray) -> None:
     """Each part of the result comes from the shorter operand and a stretch of the longer."""
     if grids.count(out.grid()) == grids.count(a.grid()) == grids.count(b.grid()) == 1:
         (tile,) = on_tiles(bound, [a.read(), b.read()], out.shape)
@@ -98,9 +95,7 @@ def _convolve(
 
 
 @serves("searchsorted")
-def _searchsorted(
-    stream: ClusterStream, bound: Bound, x: ClusterArray, sought: Operand, out: ClusterArray
-) -> None:
+def _searchsorted(bound: Bound, x: ClusterArray, sought: Operand, out: ClusterArray) -> None:
     """A value's place in the whole is the sum of its places in the parts."""
     values = as_array(sought, out.chunking)
     parts = [x[box].read() for box in grids.boxes(x.grid())]

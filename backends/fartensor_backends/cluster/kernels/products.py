@@ -1,21 +1,16 @@
 """`matmul`: products of tiles, added up along the inner axis."""
 
-from functools import cache
-
 from fartensor_backends.cluster import grids
-from fartensor_backends.cluster.arrays import ClusterArray
+from fartensor_backends.cluster.arrays import ClusterArray, reader
 from fartensor_backends.cluster.grids import Box, Grid
 from fartensor_backends.cluster.kernels.table import combined, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply
 from fartensor_protos.dtypes import name_of, widened
 from fartensor_protos.ops import Bound
 
 
 @serves("matmul")
-def _matmul(
-    stream: ClusterStream, bound: Bound, a: ClusterArray, b: ClusterArray, out: ClusterArray
-) -> None:
+def _matmul(bound: Bound, a: ClusterArray, b: ClusterArray, out: ClusterArray) -> None:
     if len(b.shape) == 1:
         b, out = b.select((0, None)), out.select((*range(len(out.shape)), None))
     if len(a.shape) == 1:
@@ -23,14 +18,14 @@ def _matmul(
         a, out = a.select((None, 0)), out.select((*range(last), None, last))
     *outer, inner = _grid(a, b, out)
     dtype = name_of(widened(out.dtype) if len(inner) > 2 else out.dtype)
-    read = cache(ClusterArray.read)
+    read = reader()
 
     def part(box: Box) -> Tile:
         *batch, rows, columns = box
         products = []
         for span in grids.spans(inner):
-            left, right = a.under((*batch, rows, span)), b.under((*batch, span, columns))
-            products.append(apply("matmul", read(left), read(right), dtype=dtype))
+            left, right = read(a, (*batch, rows, span)), read(b, (*batch, span, columns))
+            products.append(apply("matmul", left, right, dtype=dtype))
         return combined("sum", products, out.chunking).astype(out.dtype)
 
     out.write((box, part(box)) for box in grids.boxes(outer))

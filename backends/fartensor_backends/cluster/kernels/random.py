@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from fartensor_backends.cluster import grids, tiles
+from fartensor_backends.cluster import grids, stream, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, reader
 from fartensor_backends.cluster.grids import Box
 from fartensor_backends.cluster.kernels.table import resized, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.strided import Strided
 from fartensor_backends.cluster.tiles import Tile
 from fartensor_backends.cluster.worker import drawing, pickling
@@ -26,17 +25,17 @@ _KEY_WORDS = 4
 
 
 @serves("random.check")
-def _check(stream: ClusterStream, bound: Bound, x: Operand, state: ClusterArray) -> None:
+def _check(bound: Bound, x: Operand, state: ClusterArray) -> None:
     read, target = reader(), state.read()
     boxes = grids.boxes(x.grid()) if isinstance(x, ClusterArray) else [()]
     checked = []
     for part in [read(x, box) for box in boxes]:
         checked += tiles.launch(resized(bound, (part.shape,), (state.shape,)), [target, part])
-    stream.compute([tile.base for tile in checked])
+    stream.current().compute([tile.base for tile in checked])
 
 
 @serves(*[name for name in OPS if name.startswith("random.") and name != "random.check"])
-def _draw(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
+def _draw(bound: Bound, *arrays: ClusterArray) -> None:
     *parameters, state, out = arrays
     if bound.op.name in _INDEPENDENT and out.spec.size > CLUSTER_DRAW_ELEMENTS:
         advanced, results = _in_blocks(bound, parameters, state, out)
@@ -47,7 +46,7 @@ def _draw(stream: ClusterStream, bound: Bound, *arrays: ClusterArray) -> None:
         advanced, tile = tiles.launch(bound, [state.read(), *given])
         results = [(grids.whole_box(out.shape), tile)]
     if not _known_to_succeed(bound, parameters):
-        stream.compute([advanced.base, *[tile.base for _, tile in results]])
+        stream.current().compute([advanced.base, *[tile.base for _, tile in results]])
     out.write(results)
     state.write([(grids.whole_box(state.shape), advanced)])
 

@@ -14,12 +14,11 @@ from fartensor_backends.cluster import grids, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box, Chunking
 from fartensor_backends.cluster.kernels.table import combined, on_tiles, serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply, integer
 from fartensor_backends.cluster.worker import pickling, sums
 from fartensor_protos.dtypes import FLOAT64, DType, name_of, real_part, widened
-from fartensor_protos.ops import Bound
-from fartensor_protos.spec import Spec, contiguous
+from fartensor_protos.ops import Bound, bind_named
+from fartensor_protos.spec import Spec, collapsed, contiguous
 
 
 class _Line(NamedTuple):
@@ -49,14 +48,10 @@ class _Line(NamedTuple):
         """Of floats, with no overflow in a part that the other parts would have made up for."""
         if dtype.kind not in "fc":
             return self.total("sum", self.parts, dtype=name_of(dtype))
-        params = (
-            ("axis", self.bound.params["axis"]),
-            ("keepdims", True),
-            ("dtype", name_of(dtype)),
-        )
+        params = ("axis", self.bound.params["axis"]), ("keepdims", True), ("dtype", name_of(dtype))
         pairs = []
         for x in self.parts:
-            bound = tiles.bind("sum", (x.spec,), params)
+            bound = bind_named("sum", (x.spec,), params)
             (spec,), work = bound.outputs, partial(sums.part, pickling.code_of(bound), x.window)
             pairs += tiles.computed(work, [x], [Spec((2, *spec.shape), dtype)])
         pair = combined("sum", pairs, self.chunking)
@@ -141,14 +136,12 @@ def _product_in_order(bound: Bound, x: ClusterArray, target: ClusterArray) -> No
 
 def _reduce(
     method: Callable[[_Line], Tile],
-    stream: ClusterStream,
     bound: Bound,
     operand: Operand,
     out: ClusterArray,
 ) -> None:
     x, axes = as_array(operand, out.chunking), bound.params["axis"]
-    kept = out.spec._replace(shape=tuple([1 if i in axes else n for i, n in enumerate(x.shape)]))
-    target = ClusterArray.over(out.base, kept)
+    target = ClusterArray.over(out.base, Spec(collapsed(x.shape, axes), out.dtype))
     if depends_on_order(bound) and x.spec.size:
         _product_in_order(bound, x, target)
         return

@@ -6,11 +6,10 @@ from itertools import accumulate, product
 from math import prod
 from typing import NamedTuple
 
-from fartensor_backends.cluster import grids, tiles
+from fartensor_backends.cluster import grids, stream, tiles
 from fartensor_backends.cluster.arrays import ClusterArray, Operand, as_array
 from fartensor_backends.cluster.grids import Box, Grid
 from fartensor_backends.cluster.kernels.table import serves
-from fartensor_backends.cluster.stream import ClusterStream
 from fartensor_backends.cluster.tiles import Tile, apply, integer
 from fartensor_backends.cluster.worker import routing
 from fartensor_protos.ops import Bound
@@ -36,9 +35,7 @@ class _Route(NamedTuple):
     shares: list[_Share]
 
 
-def _routes(
-    stream: ClusterStream, grid: Grid, axis: int, indices: Sequence[ClusterArray]
-) -> Iterator[_Route]:
+def _routes(grid: Grid, axis: int, indices: Sequence[ClusterArray]) -> Iterator[_Route]:
     """Check the indices into a tensor that `grid` cuts, and find the box of each. It waits."""
     end, shape = axis + len(indices), broadcast(*[x.shape for x in indices])
     if 0 in shape:
@@ -52,7 +49,7 @@ def _routes(
         arguments = grid[axis:end], axis, grids.shape_of(box), [x.window for x in given]
         results = routing.results_of(grid[axis:end], grids.shape_of(box))
         found.append(tiles.computed(partial(routing.route, *arguments), given, results))
-    counts = stream.fetch([x for x, _ in found], keeping=[table for _, table in found])
+    counts = stream.current().fetch([x for x, _ in found], keeping=[table for _, table in found])
     for box, own, (_, table) in zip(boxes, counts, found, strict=True):
         shares = []
         spans = grids.spans((0, *accumulate(own.tolist())))
@@ -73,12 +70,12 @@ def _around(grid: Grid, axis: int, count: int) -> Iterator[tuple[Box, Box]]:
 
 
 @serves("take")
-def _take(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
+def _take(bound: Bound, *arrays: Operand) -> None:
     assert isinstance(arrays[-1], ClusterArray)
     x, *indices, out = [as_array(array, arrays[-1].chunking) for array in arrays]
     axis, grid, read = bound.params["axis"], x.grid(), cache(ClusterArray.read)
     results = []
-    for box, order, shares in _routes(stream, grid, axis, indices):
+    for box, order, shares in _routes(grid, axis, indices):
         back = apply("argsort", order) if len(shares) > 1 else None
         for before, after in _around(grid, axis, len(indices)):
             parts = [
@@ -94,13 +91,13 @@ def _take(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
 
 
 @serves("put")
-def _put(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
+def _put(bound: Bound, *arrays: Operand) -> None:
     assert isinstance(arrays[-1], ClusterArray)
     values, *indices, target = [as_array(array, arrays[-1].chunking) for array in arrays]
     axis, grid = bound.params["axis"], target.grid()
     values = values.broadcast_to(selected_shape(target.spec, bound.inputs[1:], axis))
     changed: dict[Box, Tile] = {}
-    for box, order, shares in _routes(stream, grid, axis, indices):
+    for box, order, shares in _routes(grid, axis, indices):
         for before, after in _around(grid, axis, len(indices)):
             flat = (*grids.shape_of(before), *order.shape, *grids.shape_of(after))
             given = values[before + box + after].read().reshape(flat)
@@ -113,17 +110,17 @@ def _put(stream: ClusterStream, bound: Bound, *arrays: Operand) -> None:
 
 
 @serves("require")
-def _require(stream: ClusterStream, bound: Bound, holds: Operand, out: ClusterArray) -> None:
+def _require(bound: Bound, holds: Operand, out: ClusterArray) -> None:
     tile = as_array(holds, out.chunking).read()
-    check_condition(bound, *stream.fetch([tile]))
+    check_condition(bound, *stream.current().fetch([tile]))
     out.write([((), tile)])
 
 
 @serves("flatnonzero")
-def _flatnonzero(stream: ClusterStream, bound: Bound, mask: Operand, out: ClusterArray) -> None:
+def _flatnonzero(bound: Bound, mask: Operand, out: ClusterArray) -> None:
     x = as_array(mask, out.chunking)
     parts = [x[box].read() for box in grids.boxes(x.runs())]
-    counts = [int(n) for n in stream.fetch([apply("count_nonzero", part) for part in parts])]
+    counts = [int(n) for n in stream.current().fetch([apply("count_nonzero", y) for y in parts])]
     check_count(sum(counts), out.spec.size)
     starts = accumulate([part.spec.size for part in parts], initial=0)
     spans = grids.spans((0, *accumulate(counts)))

@@ -1,7 +1,7 @@
 """The table of kernels, and what they share.
 
-A kernel takes the session's stream, the bound op, the operands and then the outputs. It raises
-before it writes, so one that can fail waits for the tasks that would find out.
+A kernel takes the bound op, the operands and then the outputs. It raises before it writes, so one
+that can fail waits, on the current stream, for the tasks that would find out.
 """
 
 from collections.abc import Callable, Iterable, Sequence

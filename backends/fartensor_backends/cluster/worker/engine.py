@@ -114,7 +114,7 @@ class Engine:
         return decoded, self.backend.prepare(decoded)
 
     def _copier(self, spec: Spec) -> Kernel:
-        return self.backend.prepare(ops.bind(ops.lookup("copy"), (spec,), ()))
+        return self.backend.prepare(ops.bind_named("copy", (spec,)))
 
 
 class Description(NamedTuple):
