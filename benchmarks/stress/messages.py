@@ -18,7 +18,7 @@ from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.shares import Key
 from fartensor_server.users.registry import OWNER, Credential, Users
-from tests.support.wire import FILL, FIRST_CALL, FREE, LIST, STRETCH, call
+from tests.support.wire import FILL, FIRST_CALL, FREE, STRETCH, call
 
 PER_SESSION = 200
 
@@ -54,10 +54,10 @@ NAMES = ["a", "b", "", "..", "x:a", "owner:a", "\0", "é" * 300]
 
 
 def _setup():
-    """Tensors 1 to 3, and the list 4."""
+    """Tensors 1 to 3."""
     calls = [call("zeros", shape=(2, 3)), call("eye", n_rows=3), call("arange", start=0, stop=3)]
     code = [FIRST_CALL, 0, 1, FILL, 1, 0, 48, FIRST_CALL + 1, 0, 2, FIRST_CALL + 2, 0, 3]
-    return pb.Batch(calls=calls, code=[*code, LIST, 4, 0, 4, 1, 2], data=np.arange(6.0).tobytes())
+    return pb.Batch(calls=calls, code=code, data=np.arange(6.0).tobytes())
 
 
 def _add_stretches(rng, batch, operands, count):
@@ -95,11 +95,6 @@ def _made_up(rng):
             op = rng.choice(list(OPS))
             batch.calls.append(call(op, tensors, results, "cpu", writes, scalars, **params))
             batch.scalars += rng.randbytes(8 * len(scalars))
-        elif choice < 0.7:
-            words = [handle(), *[number() for _ in range(rng.randrange(4))]]
-            batch.code.extend(
-                [LIST, rng.randrange(9), 0, rng.choice([4, 4, 13]), len(words), *words]
-            )
         elif choice < 0.78:
             data = rng.randbytes(rng.randrange(30))
             batch.code.extend([FILL, handle(), number(), len(data)])

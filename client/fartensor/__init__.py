@@ -70,10 +70,10 @@ from fartensor._interop import missing as _missing
 from fartensor._interop.info import __array_namespace_info__
 from fartensor._io.loading import NpzFile, load
 from fartensor._io.saving import save, savez, savez_compressed
+from fartensor._lists.tensor_list import TensorList
 from fartensor._methods import Tensor
 from fartensor._numpy import *  # noqa: F403
 from fartensor._polynomials import poly1d, polyder, polyfit, polyval
-from fartensor._tensor_list import TensorList
 from fartensor_protos.errors import (
     ArgumentError,
     AuthError,

@@ -8,7 +8,7 @@ from fartensor._core.views import alias
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor._link.untold import as_exception
-from fartensor._tensor_list import slots_of
+from fartensor._lists.tensor_list import slots_of
 
 __all__ = [
     "Link",

@@ -22,6 +22,7 @@ from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar
 from fartensor._display import cards, text
 from fartensor._interop import einops, foreign, implicit, info, numpy_protocols
 from fartensor._link.sites import known_as
+from fartensor._lists.tensor_list import TensorList
 from fartensor._numpy import (
     creation,
     cumulative,
@@ -38,7 +39,6 @@ from fartensor._numpy import (
     sorting,
 )
 from fartensor._numpy.flat import Flat
-from fartensor._tensor_list import TensorList
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 from fartensor_protos.spec import Shape
 

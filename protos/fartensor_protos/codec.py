@@ -12,11 +12,11 @@ from google.protobuf.message import DecodeError, Message
 
 from fartensor_protos import limits
 from fartensor_protos.call_codec import decode_call, encode_call
-from fartensor_protos.commands import Call, Command, Fill, ListAction, ListCommand, Stretch
+from fartensor_protos.commands import Call, Command, Fill, Stretch
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _LIST, _STRETCH, _FIRST_CALL = range(5)
+_FREE, _FILL, _STRETCH, _FIRST_CALL = range(4)
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)
@@ -77,9 +77,6 @@ def encode_batch(
             code += (_FREE, command)
         elif isinstance(command, Stretch):
             code += (_STRETCH, command.function, len(command.commands))
-        elif isinstance(command, ListCommand):
-            code += (_LIST, command.action, command.site, command.handle, len(command.words))
-            code += command.words
         else:
             code += (_FILL, command.handle, command.offset, len(command.data))
             data.append(command.data)
@@ -121,18 +118,12 @@ def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
             elif opcode == _STRETCH:
                 stretches.append((len(commands), code[at + 1], code[at + 2]))
                 at += 3
-            elif opcode == _LIST:
-                action, site, handle, count = code[at + 1 : at + 5]
-                at += 5 + count
-                commands.append(
-                    ListCommand(ListAction(action), site, handle, code[at - count : at])
-                )
             else:
                 length = code[at + 3]
                 commands.append(Fill(code[at + 1], code[at + 2], data[data_at : data_at + length]))
                 at += 4
                 data_at += length
-    except (IndexError, ValueError):
+    except IndexError:
         raise ProtocolError(
             f"the command at word {at} is cut short, or has an opcode that means nothing here"
         ) from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import TypeAlias
 
 from fartensor_protos.dtypes import DType
@@ -47,29 +46,6 @@ class Fill:
     data: bytes | memoryview
 
 
-class ListAction(IntEnum):
-    """`service.proto` gives the words of each."""
-
-    PUT = 0
-    GET = 1
-    UNSET = 2
-    COPY = 3
-    SCATTER = 4
-    SPLIT = 5
-    STACK = 6
-    CONCAT = 7
-
-
-@dataclass(frozen=True, slots=True)
-class ListCommand:
-    """Change or read the list with this handle."""
-
-    action: ListAction
-    site: int
-    handle: int
-    words: Sequence[int]
-
-
 @dataclass(frozen=True, slots=True)
 class Stretch:
     """Commands that are likely to come again, with other handles. They mean what they always do."""
@@ -79,7 +55,7 @@ class Stretch:
     commands: Sequence[Apply | Free]
 
 
-Command: TypeAlias = Apply | Free | Fill | ListCommand | Stretch
+Command: TypeAlias = Apply | Free | Fill | Stretch
 
 UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes"})
 """The requests that are carried out even if nobody wants their answer."""

@@ -10,7 +10,7 @@ MAX_VIEW_ELEMENTS = 1 << 40  # A broadcast takes no memory, but an op on it take
 MAX_OPERANDS = 1 << 18
 MAX_RESULTS = 16
 MAX_CALL_BYTES = 4 * KIB
-MAX_LIST_SIZE = 1 << 20  # So that a command with an index for each slot fits in a message.
+MAX_LIST_SIZE = 1 << 20
 
 # The wire.
 CHUNK_BYTES = MIB

@@ -2,7 +2,7 @@
 
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, LIST, STRETCH, FIRST_CALL = range(5)
+FREE, FILL, STRETCH, FIRST_CALL = range(4)
 
 
 def value(x):

@@ -28,8 +28,3 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 def resized(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
     """`shape` with one axis replaced by any number of others."""
     return (*shape[:axis], *lengths, *shape[axis + 1 :])
-
-
-def collapsed(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape of a reduction that keeps its axes."""
-    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])

@@ -129,7 +129,10 @@ def _checked(call: Call) -> Call:
 
 
 def _remember(device: Device, key: tuple[Any, ...], prepared: object) -> None:
-    if len(key) <= _MAX_CACHED_KEY:
-        if len(device._prepared) >= _CACHE_ENTRIES:
-            device._prepared.clear()
-        device._prepared[key] = prepared
+    cache = device._prepared
+    if len(cache) >= _CACHE_ENTRIES:
+        cache.clear()
+    if len(key) > _MAX_CACHED_KEY:  # Only the last: lists that grow in step are joined in a row.
+        cache.pop(cache.get(None), None)
+        cache[None] = key
+    cache[key] = prepared

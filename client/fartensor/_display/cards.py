@@ -14,7 +14,7 @@ from fartensor._display.markup import card, code, counted, element, listed, mute
 from fartensor._display.summary import Summary, summarise
 from fartensor._display.text import corners_of, excuse
 from fartensor._link import traffic
-from fartensor._tensor_list import TensorList, is_open, slots_of
+from fartensor._lists.tensor_list import TensorList, is_open, slots_of
 from fartensor_protos.dtypes import dtype_named, kind
 from fartensor_protos.errors import Error
 from fartensor_protos.sizes import format_size

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple, TypeAlias
 
 from fartensor._link.ticket import Ticket
-from fartensor_protos.commands import Apply, Command, Fill, Free, ListCommand, Stretch
+from fartensor_protos.commands import Apply, Command, Fill, Free, Stretch
 from fartensor_protos.limits import CHUNK_BYTES, MAX_BATCH_CALLS, MAX_BATCH_HANDLES
 
 # The server can replay only what it gets in one batch, so a call's ops wait this long for its end.
@@ -25,7 +25,7 @@ class Begin:
 
 END = None
 
-Item: TypeAlias = Apply | Free | Fill | ListCommand | Ticket | Begin | None
+Item: TypeAlias = Apply | Free | Fill | Ticket | Begin | None
 
 
 class Taken(NamedTuple):
@@ -77,9 +77,6 @@ def take(queue: deque[Item], most: int, urgent: bool) -> Taken:
         else:
             gather()
             commands.append(item)
-            if isinstance(item, Fill):
-                nbytes += len(item.data)
-            else:
-                handles += len(item.words)
+            nbytes += len(item.data)
     gather()
     return Taken(commands, ticket, items)

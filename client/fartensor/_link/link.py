@@ -6,7 +6,7 @@ from itertools import count
 from fartensor._link.batching import Begin
 from fartensor._link.ticket import OnTraffic, Sink, Ticket
 from fartensor._link.untold import raise_failure
-from fartensor_protos.commands import Apply, Fill, ListCommand
+from fartensor_protos.commands import Apply, Fill
 from fartensor_protos.errors import Error
 from fartensor_protos.limits import KIB
 from fartensor_protos.v1 import service_pb2 as pb
@@ -29,7 +29,7 @@ class Link(ABC):
         self.round_trips = self.bytes_sent = self.bytes_received = self.reconnects = 0
 
     @abstractmethod
-    def put(self, command: Apply | Fill | ListCommand, cost: int = 1) -> None:
+    def put(self, command: Apply | Fill, cost: int = 1) -> None:
         """Queue a command. This waits only if the server is far behind."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from fartensor._link.batching import Begin, Item, take
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor_protos import codec
-from fartensor_protos.commands import Apply, Fill, ListCommand
+from fartensor_protos.commands import Apply, Fill
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -46,7 +46,7 @@ class Outbox(Link):
         self._stream = 0
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
 
-    def put(self, command: Apply | Fill | ListCommand, cost: int = 1) -> None:
+    def put(self, command: Apply | Fill, cost: int = 1) -> None:
         self._queue.append(command)
         self._credit -= cost
         if self._credit <= 0 or self._asleep:

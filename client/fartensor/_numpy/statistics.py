@@ -22,6 +22,7 @@ from fartensor_protos.errors import (
     ZeroWeightsError,
     quote,
 )
+from fartensor_protos.spec import collapsed
 
 __all__ = ["average", "corrcoef", "cov", "median", "percentile", "ptp", "quantile"]
 
@@ -133,7 +134,7 @@ def order_statistic(
         result = result.astype(narrowed(promote((x.dtype, precision)), x.device.dtypes), copy=False)
     if not skips and kind(ranked.dtype) == "f":
         result = masks.where(elementwise.isnan(ranked[..., -1:]), nan, result)
-    shape = shares.shape + (dimensions.collapsed(x.shape, axes) if keepdims else tuple(kept))
+    shape = shares.shape + (collapsed(x.shape, axes) if keepdims else tuple(kept))
     return views.doubt(manipulation.moveaxis(result, -1, 0).reshape(shape).copy())[()]
 
 

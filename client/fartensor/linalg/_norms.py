@@ -11,6 +11,7 @@ from fartensor._numpy import creation, manipulation, masks, precision
 from fartensor._numpy.formulas import squared_sizes
 from fartensor.linalg._factorisations import inv, slogdet, svdvals
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
+from fartensor_protos.spec import collapsed
 
 Order: TypeAlias = float | Literal["fro", "nuc"]
 
@@ -71,7 +72,7 @@ def norm(
     if len(axes) != 2:
         raise ArgumentError(f"a norm of order {ord} is over one or two axes")
     norms = matrix_norm(manipulation.moveaxis(x, axes, (-2, -1)), ord=ord)
-    return norms.reshape(dimensions.collapsed(x.shape, axes)) if keepdims else norms
+    return norms.reshape(collapsed(x.shape, axes)) if keepdims else norms
 
 
 def cond(x: Operand, /, p: Order | None = None) -> Tensor:

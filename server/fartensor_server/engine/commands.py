@@ -4,20 +4,19 @@ Nothing that arrives is trusted. A command that fails its checks fails alone, ex
 fails in its kernel does.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 from fartensor_protos import ops
-from fartensor_protos.commands import Call, Command, Fill, ListCommand, Stretch
+from fartensor_protos.commands import Call, Command, Fill, Stretch
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_protos.spec import contiguous
-from fartensor_server.engine.lists import Lists
 from fartensor_server.engine.replay.replays import Replays
 from fartensor_server.engine.running import plans
-from fartensor_server.engine.running.steps import Step, copy_step
+from fartensor_server.engine.running.steps import Step
 from fartensor_server.engine.shortcut import Shortcut
 from fartensor_server.engine.state import State
-from fartensor_server.memory.failures import Failure, inherited
+from fartensor_server.memory.failures import inherited
 from fartensor_server.memory.storage import UNKNOWN, Storage, View
 
 
@@ -26,7 +25,6 @@ class Commands:
         self._state, self._replays = state, replays
         self._handles, self._runner, self._scheduler = state.handles, state.runner, state.scheduler
         self._arenas, self._failures = state.arenas, state.failures
-        self._lists = Lists(state)
         self._shortcut = Shortcut(state)
 
     def run(self, commands: Iterable[Command]) -> None:
@@ -50,10 +48,8 @@ class Commands:
             elif isinstance(command, Stretch):
                 if not self._replays.run(command):
                     self._run(command.commands)
-            elif isinstance(command, Fill):
-                self._fill(command)
             else:
-                self._run_list(command)
+                self._fill(command)
 
     def _apply(self, call: Call, site: int, handles: list[int], scalars: bytes) -> None:
         # Every op passes through here, and on Python 3.11 a comprehension costs a call.
@@ -73,7 +69,7 @@ class Commands:
             if call.op in ops.VIEWS:
                 self._view(call, site, views, handles[at:])
                 return
-            planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.plan_for
+            planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.last_plan
             plan = planner(call, arena.device, *specs)
             if not self._scheduler.window:
                 self._shortcut.learn(call, specs, plan, arena)
@@ -104,9 +100,10 @@ class Commands:
         if layout is not None:
             self._handles.add(results[0], source.derive(spec, layout))
             return
-        step = copy_step(source, site, self._runner.ops)
-        self._handles.add(results[0], step.outputs[0].derive(spec, contiguous(spec)))
-        self._scheduler.submit(step)
+        copy = View(Storage(source.spec, source.storage.arena), source.spec)
+        plan = plans.copy_plan(device, source.spec)
+        self._handles.add(results[0], copy.derive(spec, contiguous(spec)))
+        self._scheduler.submit(Step(plan, [source], (), [copy], False, site, self._runner.ops))
 
     def _fill(self, fill: Fill) -> None:
         try:
@@ -128,16 +125,6 @@ class Commands:
         if self._scheduler.window:
             self._scheduler.note_pinned(len(fill.data))
 
-    def _run_list(self, command: ListCommand) -> None:
-        self._runner.ops += 1
-        try:
-            failure = self._lists.run(command, self._runner.ops)
-        except Exception as error:
-            name = f"TensorList.{command.action.name.lower()}"
-            failure = self._failures.add(error, name, command.site, self._runner.ops)
-        if failure:
-            self._fail_results(self._lists.refuse(command, failure), failure)
-
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""
         self._state.flush()
@@ -151,11 +138,8 @@ class Commands:
             failure = self._failures.add(error, name, site, self._runner.ops)
         if call.writes and handles[call.tensors] in table:
             self._runner.spoil([table[handles[call.tensors]]], True, failure)
-        self._fail_results(handles[given:], failure)
-
-    def _fail_results(self, handles: Sequence[int], failure: Failure) -> None:
-        table, arena = self._handles, self._arenas[next(iter(self._arenas.devices))]
-        for handle in handles:
+        arena = self._arenas[next(iter(self._arenas.devices))]
+        for handle in handles[given:]:
             with suppress(Error):
                 table.add(handle, View(Storage(UNKNOWN, arena), UNKNOWN))
             view = table.get(handle)

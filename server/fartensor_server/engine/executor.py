@@ -37,7 +37,7 @@ class Executor:
         state.stop()
         state.finish()
         with state.arenas:
-            for handle in [*state.handles, *state.handles.lists]:
+            for handle in list(state.handles):
                 state.handles.free(handle)
             self._replays.drop_all()
         state.arenas.close()

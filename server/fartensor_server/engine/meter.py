@@ -22,7 +22,7 @@ class Meter:
         self._state.finish()
         live_bytes = self.usage().nbytes
         if self._state.uses_store:
-            buffers = {view.storage.buffer for view in self._handles.views()}
+            buffers = {view.storage.buffer for view in self._handles.values()}
             live_bytes += sum(buffer.nbytes for buffer in buffers if buffer and buffer.published)
         return pb.Stats(
             ops=self._runner.ops,

@@ -9,12 +9,12 @@ from fartensor._autograd.table import define
 from fartensor._core import dimensions
 from fartensor._core.tensor import Axis, Tensor
 from fartensor_protos.dtypes import promote, widened
-from fartensor_protos.spec import Shape
+from fartensor_protos.spec import Shape, collapsed
 
 
 def _kept(reduced: Tensor, shape: Shape, axis: Axis) -> Tensor:
     """A reduction's result or its gradient, so that it broadcasts against the operand."""
-    kept = dimensions.collapsed(shape, dimensions.axes_of(axis, len(shape)))
+    kept = collapsed(shape, dimensions.axes_of(axis, len(shape)))
     return reduced if reduced.shape in ((), kept) else reduced.reshape(kept)
 
 

@@ -158,7 +158,11 @@ class _Notes(FusingBackend[Any]):
     def end(self, storage: Storage) -> tuple[Spec, Callable[..., object], Any]:
         """For an input or a result: its spec, the kernel that copies it, and its array."""
         spec = storage.spec
-        copy = self._real.prepare(_copy_of(spec)).run if spec.size else lambda *_: None
+        copy = (
+            self._real.prepare(ops.bind_named("copy", (spec,))).run
+            if spec.size
+            else lambda *_: None
+        )
         return spec, copy, View(storage, spec).array()
 
     def charge(self, nbytes: int) -> None:
@@ -198,7 +202,7 @@ class _Notes(FusingBackend[Any]):
         spec = Spec(array.shape, array.dtype)
         out = self.allocate(spec)
         if spec.size:
-            self.prepare(_copy_of(spec)).run(array, out)
+            self.prepare(ops.bind_named("copy", (spec,))).run(array, out)
         return out
 
     def view(self, array: Any, spec: Spec, layout: Layout) -> Any:
@@ -227,7 +231,3 @@ class _Notes(FusingBackend[Any]):
                 self.workspace += kernel.workspace(*arrays[:operands])
 
         return Kernel(note)
-
-
-def _copy_of(spec: Spec) -> ops.Bound:
-    return ops.bind(ops.lookup("copy"), (spec,), ())

@@ -119,3 +119,5 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
 
 
 cached_plan = lru_cache(maxsize=4096)(plan_for)
+last_plan = lru_cache(maxsize=1)(plan_for)
+"""For many operands. Lists that grow in step are often joined in a row."""

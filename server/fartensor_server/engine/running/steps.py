@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fartensor_server.engine.running.plans import Plan, Scalars, copy_plan
+from fartensor_server.engine.running.plans import Plan, Scalars
 from fartensor_server.memory.failures import Failure, inherited
-from fartensor_server.memory.storage import Storage, View
+from fartensor_server.memory.storage import View
 
 
 @dataclass(slots=True, eq=False)
@@ -36,7 +36,7 @@ class Step:
     @property
     def cancellable(self) -> bool:
         is_zeros = self.plan.kernel is None and not self.inputs  # As every upload begins.
-        return not (self.upkeep or self.aliases or is_zeros)
+        return not (self.upkeep or is_zeros or (self.plan.is_copy and not self.writes))
 
     def fault(self) -> Failure | None:
         """The earlier failure that keeps it from running."""
@@ -51,10 +51,3 @@ class Step:
         for position, scalar in self.scalars:
             operands.insert(position, scalar)
         return operands
-
-
-def copy_step(source: View, site: int, order: int) -> Step:
-    """The copy that a view or a list needs."""
-    arena, spec = source.storage.arena, source.spec
-    result = View(Storage(spec, arena), spec)
-    return Step(copy_plan(arena.device, spec), [source], (), [result], False, site, order, True)

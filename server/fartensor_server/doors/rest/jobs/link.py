@@ -7,7 +7,7 @@ from functools import cache
 
 from fartensor._hosting import Link, Sink, Ticket
 from fartensor_protos import codec, limits
-from fartensor_protos.commands import Apply, Call, Command, Fill, ListCommand
+from fartensor_protos.commands import Apply, Call, Command, Fill
 from fartensor_protos.errors import Error, LimitError
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server.engine import requests
@@ -53,7 +53,7 @@ class DirectLink(Link):
         finally:
             self._site, self._most_ops = 0, None
 
-    def put(self, command: Apply | Fill | ListCommand, cost: int = 1) -> None:
+    def put(self, command: Apply | Fill, cost: int = 1) -> None:
         if self._most_ops is not None:
             self._count_op(self._most_ops)
         if isinstance(command, tuple):

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from fartensor import Tensor, TensorList
-from fartensor._hosting import pinned
-from fartensor_protos.errors import NotFoundError, quote
+from fartensor._hosting import pinned, slots_of
+from fartensor_protos.errors import LimitError, NotFoundError, quote
+from fartensor_protos.limits import MAX_HANDLES
 from fartensor_server.doors.rest.jobs.job import Job
 from fartensor_server.sessions.registry import Sessions
 
@@ -24,6 +25,8 @@ class Shelf:
         self.temporaries = ExitStack()
         """Emptied after each use, since an error's traceback would keep what is in it."""
         self._lease = lease
+        self._at_most = 0
+        """Of lists and elements. It is counted exactly only when it reaches the limit."""
         self._unnamed: TensorList | None = None
 
     def __getitem__(self, name: str) -> TensorList:
@@ -36,6 +39,7 @@ class Shelf:
 
     def __setitem__(self, name: str, items: TensorList) -> None:
         """Only once the list is known to be whole does it replace another."""
+        self.make_room(1 + len(slots_of(items).elements))
         self.job.run()
         if name in self.lists:
             del self[name]
@@ -44,6 +48,13 @@ class Shelf:
     def __delitem__(self, name: str) -> None:
         self[name].close()
         del self.lists[name]
+
+    def make_room(self, count: int) -> None:
+        if self._at_most + count > MAX_HANDLES:
+            self._at_most = sum(1 + len(slots_of(x).elements) for x, _ in self.lists.values())
+        if self._at_most + count > MAX_HANDLES:
+            raise LimitError(f"a user can have at most {MAX_HANDLES} lists and elements")
+        self._at_most += count
 
     def made(self, items: TensorList) -> TensorList:
         """A new list, which is closed at the end of this use unless it has been given a name."""

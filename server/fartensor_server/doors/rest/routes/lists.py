@@ -14,7 +14,6 @@ from fartensor_formats import json
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
 from fartensor_protos.errors import ArgumentError, about
-from fartensor_protos.lists import Slots
 from fartensor_protos.names import existing_name, new_name
 from fartensor_server.doors.rest import list_models as bodies
 from fartensor_server.doors.rest import models, openapi
@@ -218,9 +217,9 @@ def _tensor(
         return shelf.borrow(job, job.fetch(existing_name(source.tensor)))
     if source.tensor is not None or source.data is None:
         raise ArgumentError("give either tensor, or data with perhaps its dtype and device")
-    slots = Slots() if items is None else slots_of(items)
-    device = job.device(source.device or slots.device)
-    dtype = slots.dtype if source.dtype is None else dtypes.dtype_named(source.dtype)
+    dtype, place = (None, None) if items is None else (items.dtype, slots_of(items).device)
+    device = job.device(source.device or place)
+    dtype = dtype if source.dtype is None else dtypes.dtype_named(source.dtype)
     array = json.read_inline(source.data, dtype, device.dtypes)
     return shelf.borrow(job, job.constant(Payload.of(array), device))
 
@@ -249,7 +248,7 @@ def _put(exchange: Exchange, name: str, index: int | None) -> Reply:
     with exchange.shelf() as shelf:
         items = shelf[existing_name(name)]
         x = _tensor(exchange, shelf, source, items)
-        shelf.job.executor.state.handles.check_room(1)  # A put that fails would spoil the list.
+        shelf.make_room(1)
         items[len(items) if index is None else index] = x
         return _described(name, items)
 

@@ -287,17 +287,25 @@ def test_a_failed_element_spoils_only_what_is_made_of_it(session):
     assert items[0].tolist() == [0]
 
 
-def test_a_list_that_the_server_could_not_change_fails_from_then_on():
+def test_more_elements_than_one_op_can_take_are_joined(session, monkeypatch):
+    monkeypatch.setattr("fartensor._lists.tensor_list.MAX_OPERANDS", 3)
+    rows = np.arange(16).reshape(8, 2)
+    assert_array_equal(TensorList.from_tensor(rows).stack().numpy(), rows)
+    assert_array_equal(TensorList(rows).concat().numpy(), rows.ravel())
+
+
+def test_a_users_named_lists_and_their_elements_are_limited():
     patch = "from fartensor_protos import limits; limits.MAX_HANDLES = 8"
-    with Server(patch=patch) as server, server.connect() as session:
-        x = ft.zeros(1)
-        items = TensorList([x] * 8)
-        with pytest.raises(ft.LimitError, match="at most 8 tensors, lists and their elements"):
-            session.sync()
-        first = items.resize(1)
-        items.close()
-        with pytest.raises(ft.LimitError, match="at most 8"):
-            first[0].numpy()
+    with Server(patch=patch) as server:
+        http, one = server.http, {"data": 1}
+        http.post("/v1/lists/l/from_tensor", json={"data": [1] * 6}).raise_for_status()
+        http.post("/v1/lists/l/append", json=one).raise_for_status()
+        for route, body in [("append", one), ("copy", {})]:
+            assert (
+                "at most 8 lists and elements" in http.post(f"/v1/lists/l/{route}", json=body).text
+            )
+        http.post("/v1/lists/l/pop", json={}).raise_for_status()
+        assert http.post("/v1/lists/l/append", json=one).json()["size"] == 7
 
 
 def test_gradients_pass_through_every_operation(session):
@@ -378,9 +386,10 @@ def test_ctrl_c_at_any_line_leaves_a_change_made_or_not(change, after, session):
     outcomes = set()
     for line in itertools.count():
         items = ft.TensorList([ft.asarray([1]), ft.asarray([2])])
-        if not interrupted(items, ft.asarray([7, 7]), iter([True] * line)):
-            break
+        was_interrupted = interrupted(items, ft.asarray([7, 7]), iter([True] * line))
         found = [x.tolist() for x in items]
         assert found in ([[1], [2]], after)
         outcomes.add(found == after)
+        if not was_interrupted:
+            break
     assert outcomes == {False, True}

@@ -1,4 +1,4 @@
-"""`TensorList`: the proxy for a list of tensors on a server."""
+"""`TensorList`: a list of tensors on a server."""
 
 from __future__ import annotations
 
@@ -6,46 +6,25 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
-from typing import Any, NamedTuple, NoReturn, Self, SupportsIndex
+from typing import Any, NoReturn, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor._autograd import lists as gradients
-from fartensor._autograd.graph import Place
-from fartensor._autograd.recording import place_of
 from fartensor._core import connections, recorder
-from fartensor._core.session import Device, Session, link_of
-from fartensor._core.tensor import (
-    Operand,
-    ShapeLike,
-    Storage,
-    Tensor,
-    handle_of,
-    live,
-    new_tensor,
-    spec_of,
-    storage_of,
-)
-from fartensor._link.sites import current_site, known_as
+from fartensor._core.session import Device, Session
+from fartensor._core.tensor import Operand, ShapeLike, Tensor, spec_of, storage_of
+from fartensor._link.sites import known_as
+from fartensor._lists.slots import ANY_LENGTH, Element, Slots, cut_lengths, cut_rows, kept
 from fartensor._numpy import creation
 from fartensor._numpy.creation import DeviceLike
-from fartensor_protos import dtypes, lists
-from fartensor_protos.commands import ListAction, ListCommand
-from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import ArgumentError, DeviceError, Error, HandleError, quote
-from fartensor_protos.lists import Cut, Joiner, Slots
-from fartensor_protos.spec import Shape, Spec
+from fartensor_protos import dtypes
+from fartensor_protos.dtypes import FLOAT64, DType
+from fartensor_protos.errors import ArgumentError, DeviceError, HandleError, quote
+from fartensor_protos.limits import MAX_OPERANDS
+from fartensor_protos.spec import Shape
 
 Indices = Tensor | Iterable[SupportsIndex]
-
-
-class _Element(NamedTuple):
-    """All that the client knows of an element."""
-
-    spec: Spec
-    place: Place | None
 
 
 class TensorList:
@@ -61,10 +40,8 @@ class TensorList:
         device: Where each must be. It defaults to that of the first.
     """
 
-    __slots__ = ("_handle", "_link", "_lock", "_session", "_slots")
+    __slots__ = ("_is_open", "_lock", "_session", "_slots")
     __module__ = "fartensor"
-
-    _handle: int  # 0 once closed.
 
     def __init__(
         self,
@@ -80,7 +57,7 @@ class TensorList:
         given = list(tensors)
         beside = next((x.device for x in given if isinstance(x, Tensor)), None)
         place = beside if beside and device is None else connections.resolve_device(device)
-        slots: Slots[_Element] = Slots(
+        slots = Slots(
             None if element_shape is None else _shape(element_shape),
             None if dtype is None else dtypes.as_dtype(dtype),
             None if device is None else place.name,
@@ -112,7 +89,8 @@ class TensorList:
     @classmethod
     def from_tensor(cls, t: Operand) -> Self:
         """A list with an element for each row of `t`."""
-        return cls._cut(t, ListAction.SCATTER, lists.cut_rows, lambda cut: ())
+        x = recorder.as_tensor(t)
+        return cls._of(x.device.session, cut_rows(x))
 
     @classmethod
     def scatter(cls, t: Operand, indices: Indices, size: int | None = None) -> Self:
@@ -120,25 +98,14 @@ class TensorList:
 
         It has `size` slots, or else just enough. A negative index needs `size`.
         """
-        wanted = _integers(indices, "indices")
-        slots = None if size is None else _integer(size, "size")
-        return cls._cut(
-            t,
-            ListAction.SCATTER,
-            lambda spec: lists.cut_rows(spec, wanted, slots),
-            lambda cut: [piece.position for piece in cut.pieces],
-        )
+        x, slots = recorder.as_tensor(t), None if size is None else _integer(size, "size")
+        return cls._of(x.device.session, cut_rows(x, _integers(indices, "indices"), slots))
 
     @classmethod
     def split(cls, t: Operand, lengths: Indices) -> Self:
         """A list of consecutive pieces of `t`, along its first axis."""
-        wanted = _integers(lengths, "lengths")
-        return cls._cut(
-            t,
-            ListAction.SPLIT,
-            lambda spec: lists.cut_lengths(spec, wanted),
-            lambda cut: wanted,
-        )
+        x = recorder.as_tensor(t)
+        return cls._of(x.device.session, cut_lengths(x, _integers(lengths, "lengths")))
 
     @property
     def element_shape(self) -> Shape | None:
@@ -168,7 +135,7 @@ class TensorList:
     @known_as("TensorList[]")
     def __getitem__(self, index: SupportsIndex) -> Tensor:
         with self._using() as slots:
-            element = self._take(*slots.get(_index(index)))
+            element = kept(slots.get(_index(index))[1].view())
         storage_of(element).copy_of = "list"
         return element
 
@@ -190,24 +157,14 @@ class TensorList:
     def pop(self) -> Tensor:
         """Remove the last element, and give it."""
         with self._using() as slots:
-            position, element = slots.last()
-            result = self._take(position, element)
-
-            def remove() -> None:
-                slots.size = position
-                slots.elements.pop(position, None)
-                self._send(ListAction.UNSET, position)
-
-            _whole(remove)
-            return result
+            element = kept(slots.last()[1].view())
+            slots.shorten()
+            return element
 
     def resize(self, size: int) -> TensorList:
         """A new list of `size` slots: these, cut short or followed by unset ones."""
         with self._using() as slots:
-            other = object.__new__(TensorList)
-            other._open(self._session, slots.resized(_integer(size, "size")))
-            self._send(ListAction.COPY, other._handle, other._slots.size)
-            return other
+            return self._of(self._session, slots.resized(_integer(size, "size")))
 
     def copy(self) -> TensorList:
         """A new list with the same slots and constraints. The two share their elements' memory."""
@@ -216,30 +173,20 @@ class TensorList:
 
     def stack(self, *, fill_unset: bool = False) -> Tensor:
         """The elements along a new first axis. With `fill_unset`, an unset slot gives zeros."""
-        with self._using():
-            return self._join("stack", None, fill_unset)
+        return self._join("stack", None, fill_unset)
 
     def concat(self, *, fill_unset: bool = False) -> Tensor:
         """The elements joined along their first axis, in which alone they may differ."""
-        with self._using():
-            return self._join("concat", None, fill_unset)
+        return self._join("concat", None, fill_unset)
 
     def gather(self, indices: Indices, *, fill_unset: bool = False) -> Tensor:
         """The elements at `indices`, stacked."""
-        with self._using():
-            return self._join("stack", _integers(indices, "indices"), fill_unset)
+        return self._join("stack", _integers(indices, "indices"), fill_unset)
 
     def close(self) -> None:
         """Free the elements now. Tensors taken out, and copies of the list, stay valid."""
         with self._lock:
-            handle, self._handle = self._handle, 0
-            self._slots.elements = {}
-            if handle:
-                self._link.free(handle)
-
-    def __del__(self) -> None:
-        if getattr(self, "_handle", 0):
-            self._link.free(self._handle)
+            self._is_open, self._slots.elements = False, {}
 
     def __enter__(self) -> Self:
         return self
@@ -259,7 +206,7 @@ class TensorList:
 
     def __repr__(self) -> str:
         slots = self._slots
-        if not self._handle:
+        if not self._is_open:
             return "<TensorList, closed>"
         facts = {
             "unset": slots.size - len(slots.elements) or None,
@@ -275,36 +222,30 @@ class TensorList:
     def _device(self) -> Device:
         return connections.resolve_device(self._slots.device, self._session)
 
-    def _open(self, session: Session, slots: Slots[_Element]) -> None:
-        self._session, self._slots, self._lock = session, slots, threading.RLock()
-        self._link = link_of(session)
-        self._handle = next(self._link.handles)
+    @classmethod
+    def _of(cls, session: Session, slots: Slots) -> Self:
+        made = object.__new__(cls)
+        made._open(session, slots)
+        return made
+
+    def _open(self, session: Session, slots: Slots) -> None:
+        self._session, self._slots = session, slots
+        self._lock, self._is_open = threading.RLock(), True
 
     @contextmanager
-    def _using(self) -> Iterator[Slots[_Element]]:
+    def _using(self) -> Iterator[Slots]:
         with self._lock:
-            if not self._handle:
+            if not self._is_open:
                 raise HandleError("the list has been closed")
             yield self._slots
-
-    def _send(self, action: ListAction, *words: int) -> None:
-        command = ListCommand(action, current_site(), self._handle, words)
-        self._link.put(command, 1 + len(words) // 16)
 
     def _put(self, index: SupportsIndex | None, value: Operand, device: Device) -> None:
         with self._using() as slots:
             at = slots.size if index is None else _index(index)
-            x = live(value if isinstance(value, Tensor) else self._uploaded(value, device))
+            x = value if isinstance(value, Tensor) else self._uploaded(value, device)
             if x.device.session is not self._session:
                 raise DeviceError("the list and the tensor belong to different sessions")
-            position = slots.admit(at, spec_of(x), x.device.name)
-            element = _Element(spec_of(x), place_of(x))
-
-            def put() -> None:
-                slots.put(position, element, x.device.name)
-                self._send(ListAction.PUT, handle_of(x), position)
-
-            _whole(put)
+            slots.put(slots.admit(at, spec_of(x), x.device.name), Element(spec_of(x), kept(x)))
 
     def _uploaded(self, value: Operand, device: Device) -> Tensor:
         """As in arithmetic, Python's numbers have no dtype of their own."""
@@ -316,70 +257,25 @@ class TensorList:
             return creation.asarray(value, wanted, device=device)
         return x
 
-    def _new(self, spec: Spec) -> Tensor:
-        return new_tensor(self._device, spec, Storage(), None)
-
-    def _take(self, position: int, element: _Element) -> Tensor:
-        result = self._new(element.spec)
-        self._send(ListAction.GET, handle_of(result), position)
-        gradients.record_get(result, element.place)
-        return result
-
-    def _join(self, op: Joiner, indices: Sequence[int] | None, fill_unset: bool) -> Tensor:
-        slots, device = self._slots, self._device
-        positions, filler, spec = slots.join(op, indices, fill_unset)
-        if not positions:
-            return creation.zeros(spec.shape, spec.dtype, device=device)
-        zeros = filler and creation.zeros(filler.shape, filler.dtype, device=device)
-        result = self._new(spec)
-        self._send(
-            ListAction[op.upper()],
-            handle_of(result),
-            0 if zeros is None else handle_of(zeros),
-            slots.size,
-            *(() if indices is None else positions),
-        )
-        joined = map(slots.elements.get, positions, repeat(_Element(filler or spec, None)))
-        specs, places = zip(*joined, strict=True)
-        gradients.record_join(op, result, places, specs)
-        return result
-
-    @classmethod
-    def _cut(
-        cls,
-        t: Operand,
-        action: ListAction,
-        rule: Callable[[Spec], Cut],
-        words: Callable[[Cut], Sequence[int]],
-    ) -> Self:
-        x = live(recorder.as_tensor(t))
-        cut = rule(spec_of(x))
-        pairs = zip(cut.pieces, gradients.record_cut(x, cut.pieces), strict=True)
-        elements = {piece.position: _Element(piece.spec, place) for piece, place in pairs}
-        made = object.__new__(cls)
-        slots = Slots(cut.element_shape, x.dtype, x.device.name, None, cut.size, elements)
-        made._open(x.device.session, slots)
-        made._send(action, handle_of(x), *words(cut))
-        return made
+    def _join(self, op: str, indices: Sequence[int] | None, fill_unset: bool) -> Tensor:
+        with self._using() as slots:
+            positions, unset = slots.chosen(indices, fill_unset)
+            dtype = FLOAT64 if slots.dtype is None else slots.dtype
+            if not positions:
+                shape = slots.common_shape((), "an empty result", from_axis=int(op == "concat"))
+                return creation.zeros((0, *shape), dtype, device=self._device)
+            zeros = None if unset is None else creation.zeros(unset, dtype, device=self._device)
+            parts = []
+            for start in range(0, len(positions), MAX_OPERANDS):
+                chosen = map(slots.elements.get, positions[start : start + MAX_OPERANDS])
+                operands = [x.view() if x else zeros for x in chosen]
+                parts.append(recorder.apply(op, operands, arranged=True))
+            return recorder.apply("concat", parts) if parts[1:] else parts[0]
 
 
-slots_of: Callable[[TensorList], Slots[_Element]] = operator.attrgetter("_slots")
-"""What the client knows of a list's elements. It is only to be read."""
-is_open: Callable[[TensorList], object] = operator.attrgetter("_handle")
-
-
-def _whole(change: Callable[[], None]) -> None:
-    """Change both the slots here and those on the server, in a way that is safe to repeat.
-
-    Ctrl-C could otherwise come between the two.
-    """
-    try:
-        change()
-    except Error:
-        raise  # It is from the connection, and the command is queued.
-    except BaseException:
-        change()
-        raise
+slots_of: Callable[[TensorList], Slots] = operator.attrgetter("_slots")
+"""They are only to be read."""
+is_open: Callable[[TensorList], bool] = operator.attrgetter("_is_open")
 
 
 def _integer(value: Any, name: str, hint: str = "") -> int:
@@ -408,4 +304,4 @@ def _integers(values: Any, name: str) -> list[int]:
 
 def _shape(lengths: Any) -> Shape:
     given = lengths if isinstance(lengths, Iterable) else [lengths]
-    return tuple(_integers([lists.ANY_LENGTH if n is None else n for n in given], "element_shape"))
+    return tuple(_integers([ANY_LENGTH if n is None else n for n in given], "element_shape"))

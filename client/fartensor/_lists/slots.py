@@ -1,14 +1,16 @@
-"""The rules of a TensorList. They need no values, so whoever records commands can apply them."""
+"""The rules of a TensorList: its slots, its constraints, and how a tensor is cut up."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import accumulate
-from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple
 
+from fartensor._core.recorder import apply
+from fartensor._core.tensor import Tensor, set_scalar
+from fartensor._core.views import alias
 from fartensor_protos import limits
 from fartensor_protos.commands import Value
-from fartensor_protos.dtypes import FLOAT64, DType
+from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import (
     DeviceError,
     DTypeError,
@@ -18,50 +20,27 @@ from fartensor_protos.errors import (
     ShapeError,
     quote,
 )
-from fartensor_protos.ops import OPS, bind
 from fartensor_protos.spec import Shape, Spec
 
 ANY_LENGTH = -1
 
-Joiner: TypeAlias = Literal["stack", "concat"]
 
+class Element(NamedTuple):
+    """A tensor that nothing else can write to, or a piece of one."""
 
-class HasSpec(Protocol):
-    @property
-    def spec(self) -> Spec: ...
-
-
-Element = TypeVar("Element", bound=HasSpec)
-
-
-class Piece(NamedTuple):
-    """One element that is cut from a tensor."""
-
-    position: int
-    key: Value
-    """For the first axis, as the op `index` takes it."""
     spec: Spec
+    whole: Tensor
+    key: Value = None
+    """For the first axis, as the op `index` takes it."""
 
-
-class Cut(NamedTuple):
-    """A list that is made of one tensor. Of two pieces with one position, the later stays."""
-
-    element_shape: Shape
-    size: int
-    pieces: list[Piece]
-
-
-class Join(NamedTuple):
-    """Elements that become one tensor. With no positions, the result is simply empty."""
-
-    positions: Sequence[int]
-    filler: Spec | None
-    """That of the zeros which stand in for unset slots, if there are any."""
-    result: Spec
+    def view(self) -> Tensor:
+        return (
+            self.whole if self.key is None else alias("index", self.whole, (("key", (self.key,)),))
+        )
 
 
 @dataclass(eq=False)
-class Slots(Generic[Element]):
+class Slots:
     """A list's slots and constraints. A method that raises has changed nothing.
 
     A dtype or a device that is not given is that of the first element to be put in.
@@ -113,32 +92,42 @@ class Slots(Generic[Element]):
         check_size(index + 1, self.max_size)
         return index
 
-    def put(self, index: int, element: Element, device: str) -> int:
-        """Set a slot, which may lie past the end. Gives its position."""
-        position = self.admit(index, element.spec, device)
-        self.dtype, self.device = element.spec.dtype, device
-        self.size = max(self.size, position + 1)
-        self.elements[position] = element
-        return position
+    def put(self, position: int, element: Element) -> None:
+        """Set a slot that has been admitted."""
+        change = (
+            element,
+            max(self.size, position + 1),
+            element.spec.dtype,
+            element.whole.device.name,
+        )
+        # With no call in it, Ctrl-C cannot split this.
+        self.elements[position], self.size, self.dtype, self.device = change
 
     def last(self) -> tuple[int, Element]:
         if not self.size:
             raise OutOfRangeError("the list is empty")
         return self.get(-1)
 
-    def pop(self) -> tuple[int, Element]:
-        position, element = self.last()
-        self.size = position
-        del self.elements[position]
-        return position, element
+    def shorten(self) -> None:
+        """Drop the last slot. If Ctrl-C comes in the middle, that is still done."""
+        size = self.size - 1
+        try:
+            self.elements.pop(size, None)
+            self.size = size
+        except BaseException:
+            self.elements.pop(size, None)
+            self.size = size
+            raise
 
-    def resized(self, size: int) -> "Slots[Element]":
+    def resized(self, size: int) -> "Slots":
         """Another list, with the same constraints and the elements that it has room for."""
         kept = {at: element for at, element in self.elements.items() if at < size}
         return replace(self, size=size, elements=kept)
 
-    def join(self, op: Joiner, indices: Sequence[int] | None, fill_unset: bool) -> Join:
-        """Plan `op` along a first axis, of the elements at `indices`; with None, of all."""
+    def chosen(
+        self, indices: Sequence[int] | None, fill_unset: bool
+    ) -> tuple[Sequence[int], Shape | None]:
+        """The positions of `indices`, or all; and the shape of the zeros for any that are unset."""
         positions: Sequence[int] = range(self.size)
         if indices is not None:
             check_size(len(indices))
@@ -146,15 +135,9 @@ class Slots(Generic[Element]):
         unset = next((at for at in positions if at not in self.elements), None)
         if unset is not None and not fill_unset:
             raise HandleError(f"slot {unset} is unset; set it, or give fill_unset to have zeros")
-        dtype = FLOAT64 if self.dtype is None else self.dtype
-        if not positions:
-            shape = self._common_shape((), "an empty result", from_axis=int(op == "concat"))
-            return Join(positions, None, Spec((0, *shape), dtype))
-        filler = None
-        if unset is not None:
-            filler = Spec(self._common_shape(positions, f"zeros for the unset slot {unset}"), dtype)
-        specs = [x.spec if (x := self.elements.get(at)) else filler for at in positions]
-        return Join(positions, filler, _joined(op, tuple(filter(None, specs))))
+        if unset is None:
+            return positions, None
+        return positions, self.common_shape(positions, f"zeros for the unset slot {unset}")
 
     def _fits(self, shape: Shape) -> bool:
         wanted = self.element_shape
@@ -163,7 +146,7 @@ class Slots(Generic[Element]):
             and all(n in (ANY_LENGTH, length) for n, length in zip(wanted, shape, strict=True))
         )
 
-    def _common_shape(self, positions: Iterable[int], purpose: str, from_axis: int = 0) -> Shape:
+    def common_shape(self, positions: Iterable[int], purpose: str, from_axis: int = 0) -> Shape:
         """What `element_shape` says; or else what the chosen elements share, or else all."""
         if self.element_shape is not None and ANY_LENGTH not in self.element_shape[from_axis:]:
             return self.element_shape[from_axis:]
@@ -178,8 +161,8 @@ class Slots(Generic[Element]):
         return shapes.pop()
 
 
-def cut_rows(x: Spec, indices: Sequence[int] | None = None, size: int | None = None) -> Cut:
-    """Row i at position `indices[i]`; with no indices, at position i."""
+def cut_rows(x: Tensor, indices: Sequence[int] | None = None, size: int | None = None) -> Slots:
+    """Row i at `indices[i]`; with no indices, at i. Of two rows for one slot, the later stays."""
     rows = _rows(x)
     check_size(rows)
     indices = range(rows) if indices is None else indices
@@ -192,13 +175,12 @@ def cut_rows(x: Spec, indices: Sequence[int] | None = None, size: int | None = N
             )
         size = max(indices, default=-1) + 1
     check_size(size)
-    row = Spec(x.shape[1:], x.dtype)
-    return Cut(
-        row.shape, size, [Piece(_position(to, size), i, row) for i, to in enumerate(indices)]
-    )
+    row, whole = Spec(x.shape[1:], x.dtype), kept(x)
+    elements = {_position(to, size): Element(row, whole, i) for i, to in enumerate(indices)}
+    return Slots(row.shape, x.dtype, x.device.name, None, size, elements)
 
 
-def cut_lengths(x: Spec, lengths: Sequence[int]) -> Cut:
+def cut_lengths(x: Tensor, lengths: Sequence[int]) -> Slots:
     """Consecutive pieces along the first axis."""
     check_size(len(lengths))
     if min(lengths, default=0) < 0 or sum(lengths) != _rows(x):
@@ -206,19 +188,20 @@ def cut_lengths(x: Spec, lengths: Sequence[int]) -> Cut:
             f"lengths {quote(lengths)} must not be negative, and must sum to the {_rows(x)} rows "
             f"of shape {x.shape}"
         )
-    pieces = [
-        Piece(at, (end - length, end, None), Spec((length, *x.shape[1:]), x.dtype))
+    whole = kept(x)
+    elements = {
+        at: Element(Spec((length, *x.shape[1:]), x.dtype), whole, (end - length, end, None))
         for at, (length, end) in enumerate(zip(lengths, accumulate(lengths), strict=True))
-    ]
-    return Cut((ANY_LENGTH, *x.shape[1:]), len(lengths), pieces)
+    }
+    return Slots((ANY_LENGTH, *x.shape[1:]), x.dtype, x.device.name, None, len(lengths), elements)
 
 
-@lru_cache(maxsize=1)  # Lists that grow in step are often joined in a row.
-def _joined(op: Joiner, specs: tuple[Spec, ...]) -> Spec:
-    return bind(OPS[op], specs, ()).outputs[0]
+def kept(x: Tensor) -> Tensor:
+    """A row-major copy. Unless `x` is a view, the server only shares its buffer."""
+    return set_scalar(apply("copy", (x,), arranged=True), False)
 
 
-def _rows(x: Spec) -> int:
+def _rows(x: Tensor) -> int:
     if not x.shape:
         raise ShapeError("a 0-d tensor has no rows")
     return x.shape[0]

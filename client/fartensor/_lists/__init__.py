@@ -1,0 +1,1 @@
+"""`TensorList`. The server knows nothing of lists: their elements are ordinary tensors."""
