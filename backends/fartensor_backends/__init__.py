@@ -19,17 +19,6 @@ from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Layout, Spec
 
 __all__ = [
-    "CHUNK_BYTES",
-    "DTYPES",
-    "INTERFACE",
-    "Backend",
-    "Bound",
-    "Kernel",
-    "Layout",
-    "NoDeviceError",
-    "Options",
-    "Plugin",
-    "Spec",
-    "Stream",
-    "errors",
-]
+    "CHUNK_BYTES", "DTYPES", "INTERFACE", "Backend", "Bound", "Kernel", "Layout", "NoDeviceError",
+    "Options", "Plugin", "Spec", "Stream", "errors",
+]  # fmt: skip

@@ -536,9 +536,11 @@ class Tensor(core.TensorData):
     def __ipow__(self, other: Operand, /) -> Tensor:
         return _power(self, other, None if is_scalar(self) else self)
 
+    @known_as("divmod")
     def __divmod__(self, other: Operand, /) -> tuple[Tensor, Tensor]:
         return self // other, self % other
 
+    @known_as("divmod")
     def __rdivmod__(self, other: Operand, /) -> tuple[Tensor, Tensor]:
         return elementwise.floor_divide(other, self), elementwise.remainder(other, self)
 

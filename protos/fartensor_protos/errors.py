@@ -29,6 +29,9 @@ class Error(Exception):
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}" if self.subject else self.reason
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class ShapeError(Error, ValueError):
     """The shapes do not suit the op."""

@@ -37,7 +37,7 @@ def from_memory(data: Any, dtype: DType | None, device: Device, order: str) -> T
         except OverflowError as error:
             raise ScalarOverflowError(error) from None
         except TypeError as error:
-            raise DTypeError(f"cannot use this {type(data).__name__}: {error}") from None
+            raise DTypeError(f"cannot use this {type(data).__name__}: {error.args[0]}") from None
         except ValueError as error:
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
             raise kind(error) from None

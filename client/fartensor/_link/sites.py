@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Callable
 from functools import cache
 from itertools import count
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 import fartensor_formats
@@ -26,27 +26,32 @@ _OURS = tuple(
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 
 # A site is a file's number, then a function's, then a line.
-_FUNCTION_SHIFT, _FILE_SHIFT = 24, 36
+_FUNCTION_SHIFT, _FILE_SHIFT = 24, 40
 
 # Each file's number, shifted; 0 for the files of this project and of the standard library.
 _bases: dict[str, int] = {}
 _numbers = count(1)
 _functions: dict[int, int] = {}
 """By the `id` of a public function's code, its number, shifted."""
-_names: list[tuple[str, object]] = [("", None)]
-"""By number. Each has its code, so that the `id` stays taken."""
+_names = [""]
 
 
 def known_as(name: str) -> Callable[[_Function], _Function]:
     """Mark a function as one that users call. It costs its calls nothing."""
 
     def mark(function: _Function) -> _Function:
-        code = function.__code__ = function.__code__.replace()  # Closures share theirs.
-        _functions[id(code)] = len(_names) << _FUNCTION_SHIFT
-        _names.append((name, code))
+        function.__code__ = _marked(function.__code__, function.__code__.co_filename, name)
         return function
 
     return mark
+
+
+@cache  # A closure is marked each time that it is made. This also keeps each `id` taken.
+def _marked(code: CodeType, file: str, name: str) -> CodeType:
+    own = code.replace()  # Closures that have other names share the original.
+    _functions[id(own)] = len(_names) << _FUNCTION_SHIFT
+    _names.append(name)
+    return own
 
 
 def is_known(function: Callable[..., Any]) -> bool:
@@ -74,12 +79,13 @@ def current_site(start: int = 2) -> int:
 
 def function_at(site: int) -> str:
     number = site % (1 << _FILE_SHIFT) >> _FUNCTION_SHIFT
-    return _names[number][0] if number < len(_names) else ""
+    return _names[number] if number < len(_names) else ""
 
 
 Error.find_subject = lambda: function_at(current_site())
 
 
+@cache
 def _base_of(file: str) -> int:
     skipped = file.startswith(_OURS) or _is_standard(file)
     return _bases.setdefault(file, 0 if skipped else next(_numbers) << _FILE_SHIFT)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from fartensor._core import recorder
 from fartensor._core.dimensions import integers, resized
 from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._link.sites import known_as
 from fartensor._numpy import (
     creation,
     datatypes,
@@ -91,54 +92,62 @@ def _line(key: slice) -> Tensor:
     return creation.arange(start, key.stop, step)
 
 
-class _Grid:
-    def __init__(self, *, sparse: bool) -> None:
-        self._sparse = sparse
+class _Indexed:
+    """A function that is called with square brackets."""
 
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
-        if isinstance(key, slice):
-            return _line(key)
-        lines = [_line(part) for part in key]
-        dtype = np.result_type(*[line.dtype for line in lines])
-        grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=self._sparse)
-        return grids if self._sparse else joining.stack(grids)
+    def __init__(
+        self, name: str, function: Callable[[Any, bool], Any], variant: bool, doc: str
+    ) -> None:
+        self._call: Callable[[Any], Any] = known_as(name)(lambda key: function(key, variant))
+        self.__doc__ = doc
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._call(key)
 
 
-class _Joiner:
-    def __init__(self, *, columns: bool) -> None:
-        self._columns = columns
+def _grid(key: slice | tuple[slice, ...], sparse: bool) -> Any:
+    if isinstance(key, slice):
+        return _line(key)
+    lines = [_line(part) for part in key]
+    dtype = np.result_type(*[line.dtype for line in lines])
+    grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=sparse)
+    return grids if sparse else joining.stack(grids)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        items = [
-            _line(x) if isinstance(x, slice) else x
-            for x in (key if isinstance(key, tuple) else [key])
-        ]
-        if any(isinstance(x, str) for x in items):
-            raise UnsupportedError("r_ and c_ take no directives; use concat or stack")
-        parts = recorder.as_tensors(*items)
-        # Python numbers adopt the dtype of the rest.
-        dtype = np.result_type(
-            *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
+
+def _joined(key: Any, columns: bool) -> Tensor:
+    items = [
+        _line(x) if isinstance(x, slice) else x for x in (key if isinstance(key, tuple) else [key])
+    ]
+    if any(isinstance(x, str) for x in items):
+        raise UnsupportedError("takes no directives; use concat or stack")
+    parts = recorder.as_tensors(*items)
+    # Python numbers adopt the dtype of the rest.
+    dtype = np.result_type(
+        *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
+    )
+    parts = [
+        creation.asarray(x, dtype, device=part.device) if type(x) is int else part
+        for x, part in zip(items, parts, strict=True)
+    ]
+    if columns:
+        return joining.concat(
+            [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
         )
-        parts = [
-            creation.asarray(x, dtype, device=part.device) if type(x) is int else part
-            for x, part in zip(items, parts, strict=True)
-        ]
-        if self._columns:
-            return joining.concat(
-                [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
-            )
-        return joining.concat([manipulation.atleast_1d(x) for x in parts], dtype=dtype)
+    return joining.concat([manipulation.atleast_1d(x) for x in parts], dtype=dtype)
 
 
-mgrid = _Grid(sparse=False)
-"""`mgrid[0:2, 0:1:5j]` is the stack of the grids of those ranges."""
-ogrid = _Grid(sparse=True)
-"""Like `mgrid`, but each grid has length 1 along the other axes."""
-r_ = _Joiner(columns=False)
-"""`r_[a, 0, 1:4]` joins tensors, numbers and ranges along the first axis."""
-c_ = _Joiner(columns=True)
-"""`c_[a, b]` joins along the last axis, with each vector as a column."""
+mgrid = _Indexed(
+    "mgrid", _grid, False, "`mgrid[0:2, 0:1:5j]` is the stack of the grids of those ranges."
+)
+ogrid = _Indexed(
+    "ogrid", _grid, True, "Like `mgrid`, but each grid has length 1 along the other axes."
+)
+r_ = _Indexed(
+    "r_", _joined, False, "`r_[a, 0, 1:4]` joins tensors, numbers and ranges along the first axis."
+)
+c_ = _Indexed(
+    "c_", _joined, True, "`c_[a, b]` joins along the last axis, with each vector as a column."
+)
 
 
 def logspace(

@@ -27,18 +27,8 @@ from fartensor_protos.ops.table import (
 )
 
 __all__ = [
-    "OPS",
-    "TRANSFER",
-    "VIEWS",
-    "Bound",
-    "Kind",
-    "Op",
-    "bind",
-    "bind_named",
-    "bind_view",
-    "check_fits",
-    "check_writable",
-    "lookup",
-]
+    "OPS", "TRANSFER", "VIEWS", "Bound", "Kind", "Op", "bind", "bind_named", "bind_view",
+    "check_fits", "check_writable", "lookup",
+]  # fmt: skip
 
 VIEWS = frozenset(name for name, op in OPS.items() if op.kind is Kind.VIEW)

@@ -131,6 +131,10 @@ def check_exponent(lowest: int) -> None:
         raise ArgumentError("integers cannot be raised to a negative integer power")
 
 
+# Beyond this the scale is infinite anyway, and NumPy would spend seconds on it, holding the GIL.
+_MOST_DECIMALS = 400
+
+
 @define(Kind.ELEMENTWISE, "round")
 def _round(x: Spec, /, *, decimals: Value = 0) -> Inferred:
     places = integer("decimals", decimals)
@@ -139,7 +143,7 @@ def _round(x: Spec, /, *, decimals: Value = 0) -> Inferred:
     inferred = _infer(
         (x,), _NUMBERS if places else _ANY, _floating if x.dtype == BOOL else common_dtype
     )
-    return replace(inferred, params={"decimals": places})
+    return replace(inferred, params={"decimals": max(-_MOST_DECIMALS, min(places, _MOST_DECIMALS))})
 
 
 @define(Kind.ELEMENTWISE, "clip")

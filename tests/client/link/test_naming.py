@@ -1,5 +1,7 @@
 """An error begins with the function that the user called, whatever that is made of."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,11 @@ def names(session):
         ("ft.random.default_rng(0).normal(x, y)", "random.normal"),
         ("ft.random.randn(-1)", "random.randn"),
         ("ft.add.reduce(x, 5)", "add.reduce"),
+        ("ft.array('x')", "array"),
+        ("ft.r_[x, y]", "r_"),
+        ("ft.c_[x, y]", "c_"),
+        ("ft.mgrid[0:1:0]", "mgrid"),
+        ("divmod(x, y)", "divmod"),
         ("x + y", "add"),
         ("x ** y", "pow"),
         ("x @ y", "matmul"),
@@ -49,7 +56,15 @@ def test_at_the_call(names, source, subject):
     with pytest.raises(ft.Error) as caught:
         eval(source, names)
     assert str(caught.value) == f"{subject}: {caught.value.reason}"
-    assert ": " not in caught.value.reason[:20]  # No inner op is named after it.
+    assert not re.search(r"(^|: )[\w.]+: ", caught.value.reason)  # No other name follows.
+    assert f"{subject}: " in repr(caught.value)
+
+
+def test_however_many_functions_grad_has_made(names):
+    for _ in range(70_000):
+        ft.value_and_grad(abs)
+    with pytest.raises(ft.Error, match=r"^grad: "):
+        ft.grad(lambda x: x)(names["x"])
 
 
 @pytest.mark.parametrize(

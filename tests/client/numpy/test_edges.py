@@ -176,3 +176,11 @@ def test_floating_point_errors_can_be_ignored_and_the_modes_put_back():
     assert caught[0].filename == __file__
     with pytest.raises(ft.UnsupportedError, match="call="):
         ft.errstate(call=print)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rounding_to_very_many_decimals_is_as_to_many(sign, session):
+    x = np.array([0.0, 1.5, -2e300])
+    with np.errstate(all="ignore"):
+        expected = x.round(sign * 5000)
+    np.testing.assert_array_equal(ft.round(x, sign * (2**31 - 1)).numpy(), expected)

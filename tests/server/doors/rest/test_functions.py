@@ -67,7 +67,8 @@ CALLS = {
     "polyfit": "v, i, 1",
     "einsum": "'ij,j->i', x, v",
     "clip": "x, None, 0.5",
-    "sort argsort": "v, descending=True",
+    "sort": "x, None",
+    "argsort": "v, descending=True",
     "std var": "x, ddof=1",
     "searchsorted": "v, 2, sorter=[1, 2, 0]",
     "cumulative_sum cumulative_prod": "v, include_initial=True",
@@ -215,18 +216,18 @@ WIDE = {"step": "wide"}
 @pytest.mark.parametrize(
     ("name", "args", "message"),
     [
-        ("unstack", [LONG], "more than 8192 ops"),
+        ("unstack", [LONG], "may come to 8192 ops"),
         ("hstack", [WIDE], "arrays can be at most 1024"),
-        ("diff", [LONG, 10**9], "more than 8192 ops"),
-        ("polyder", [[1, 2], 10**12], "more than 8192 ops"),
-        ("polyval", [LONG, 1], "more than 8192 ops"),
+        ("diff", [LONG, 10**9], "may come to 8192 ops"),
+        ("polyder", [[1, 2], 10**12], "may come to 8192 ops"),
+        ("polyval", [LONG, 1], "may come to 8192 ops"),
         ("array_split", [[1, 2], 10**12], "indices_or_sections can be at most 65536"),
         ("histogram", [[1, 2], {"data": 10**12}], "bins can be at most 65536"),
         ("histogram2d", [[1], [2], [2, 10**12]], "bins can be at most 65536"),
         ("hanning", [10**12], "M can be at most 65536"),
         ("tensordot", [[1], [1], 10**12], "axes can be at most 32"),
         ("einsum", ["," * 99, *[1] * 100], "arguments can be at most 32"),
-        ("roots", [LONG], "p can be at most 256"),
+        ("roots", [LONG], "p can be at most 64"),
         ("digitize", [1, LONG], "may have at most 65536, not 1000000000"),
         ("vstack", [[1] * 2000], "at most 1024 operands"),
     ],
@@ -242,10 +243,19 @@ def test_no_argument_makes_a_function_go_on_without_end(http, name, args, messag
     assert message in answer
 
 
-def test_the_functions_of_a_request_are_bounded_together(http):
-    steps = [{"op": "unstack", "args": [{"step": "long"}]}] * 70
-    steps.insert(0, {"id": "long", "op": "broadcast_to", "args": [1.0, [1000]]})
+@pytest.mark.parametrize(
+    ("name", "args"), [("unstack", [LONG]), ("hanning", [65536]), ("digitize", [1, LONG])]
+)
+def test_what_the_functions_of_a_request_record_make_and_read_is_bounded(http, name, args):
+    steps = [{"id": "long", "op": "broadcast_to", "args": [1.0, [2000]]}]
+    steps += [{"op": name, "args": args}] * 2000
     assert "may come to 65536 ops" in refusal(http.post("/v1/run", json={"steps": steps}))
+
+
+def test_several_axes_are_indexed_by_a_list_of_tensors(http):
+    args = [[[0, 0], [0, 0]], [{"data": [0, 0]}, {"data": [1, 1]}], 1]
+    answer = strict(http.post("/v1/ops/scatter_add?data=true", json={"args": args}))
+    assert answer["data"] == [[0, 2], [0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -258,6 +268,8 @@ def test_the_functions_of_a_request_are_bounded_together(http):
         ("median", {"args": ["x"]}, "median: x: 'x' is not a number"),
         ("cumsum", {"args": [[1]], "kwargs": {"dtype": "O"}}, "cumsum: "),
         ("nan_to_num", {"args": [[1]], "kwargs": {"copy": False}}, "unexpected keyword argument"),
+        ("equal", {"args": [{"data": [1], "dtype": "uint8"}, 300]}, "422 ScalarOverflowError"),
+        ("histogram", {"args": [[1], "auto"]}, "cannot choose bins"),
         ("load", {"args": ["/etc/hostname"]}, "404 NotFoundError: there is no op 'load'"),
         ("linalg.__name__", {}, "404 NotFoundError"),
     ],

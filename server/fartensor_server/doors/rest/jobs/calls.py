@@ -59,11 +59,12 @@ def converted(
 
     def one(value: Any, several: bool = False) -> Any:
         if type(value) is list and (several or any(True for _ in objects_in(value))):
-            return [one(item) for item in value]
+            items = [one(item) for item in value]
+            return tuple(items) if function.name == "scatter_add" else items  # A key of axes.
         if next(counted) > MAX_FUNCTION_OPERANDS:
             raise LimitError(f"a function takes at most {MAX_FUNCTION_OPERANDS} operands over HTTP")
-        is_subscripts = function.name == "einsum" and isinstance(value, str)
-        return value if is_subscripts else convert(value)
+        is_word = isinstance(value, str) and (function.name == "einsum" or name == "bins")
+        return value if is_word else convert(value)
 
     found = {}
     for name, value in operands.items():

@@ -87,7 +87,7 @@ _MOST = {
         ("array", "ndmin", MAX_RANK),
         ("diag_indices", "ndim", MAX_RANK),
         ("einsum", "arguments", 32),  # It compares every pair of operands, at each contraction.
-        ("roots", "p", 256),
+        ("roots", "p", 64),
     ]
     for name in names.split()
 }

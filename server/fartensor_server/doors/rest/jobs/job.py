@@ -102,7 +102,7 @@ class Job:
     def _fill(self, x: Tensor, payload: Payload, after_each: Callable[[], None]) -> None:
         offset = 0
         for chunk in payload.chunks:
-            self.link.put_data(handle_of(x), offset, chunk)
+            self.link.put_given(handle_of(x), offset, chunk)
             offset += len(chunk)
             after_each()
 

@@ -17,6 +17,8 @@ from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
 from fartensor_server.sessions.fairness import Turnstile
 
+_READ_COST, _VALUES_PER_OP = 16, 32
+
 
 class DirectLink(Link):
     """Holds commands until a request needs them, so that mistakes are found before work starts."""
@@ -39,7 +41,8 @@ class DirectLink(Link):
     def naming(self, subject: str, *, bounded: bool = False) -> Iterator[None]:
         """A block whose errors have this subject, also those that come only when its ops run.
 
-        A `bounded` one may record only so many ops.
+        A `bounded` one may record only so many ops. What it uploads and reads is in no account, and
+        counts as ops too.
         """
         self._site = len(self._subjects)
         self._subjects.append(subject)
@@ -54,12 +57,15 @@ class DirectLink(Link):
             self._site, self._most_ops = 0, None
 
     def put(self, command: Apply | Fill, cost: int = 1) -> None:
-        if self._most_ops is not None:
-            self._count_op(self._most_ops)
+        self._spend(cost)
         if isinstance(command, tuple):
             self.last_call = self._interned(command[0])
             command = self.last_call, self._site, command[2], command[3]
         self._queue.append(command)
+
+    def put_given(self, handle: int, offset: int, data: bytes | memoryview) -> None:
+        """Queue data that came with the request, which has its own limit."""
+        self._queue.append(Fill(handle, offset, data))
 
     def free(self, handle: int) -> None:
         self._queue.append(handle)
@@ -77,7 +83,7 @@ class DirectLink(Link):
             reply.error.CopyFrom(self.encoded(outcome))
         elif isinstance(outcome, Snapshot) and sink:
             with closing(outcome):
-                _check_readable(self._executor.state.handles[request.read.handle].spec.size)
+                self._allow_read(self._executor.state.handles[request.read.handle].spec.size)
                 for chunk in outcome.chunks():
                     sink(chunk)
         ticket.finish(reply)
@@ -93,13 +99,20 @@ class DirectLink(Link):
     def end(self, error: Error) -> None:
         self.error, self._queue = error, deque(maxlen=0)
 
-    def _count_op(self, most: int) -> None:
-        self._function_ops += 1
-        if self._function_ops > most:
+    def _allow_read(self, size: int) -> None:
+        if size > limits.MAX_FUNCTION_VALUES:
             raise LimitError(
-                f"with these arguments it is more than {limits.MAX_FUNCTION_OPS} ops, which is the "
-                "limit for one function over HTTP"
+                "it has to read the values of an argument, and over HTTP that may have at most "
+                f"{limits.MAX_FUNCTION_VALUES}, not {size}"
             )
+        self._spend(_READ_COST + size // _VALUES_PER_OP)
+
+    def _spend(self, ops: int) -> None:
+        if self._most_ops is None:
+            return
+        self._function_ops += ops
+        if self._function_ops > self._most_ops:
+            raise LimitError(f"over HTTP, a function may come to {limits.MAX_FUNCTION_OPS} ops")
         if self._function_ops > limits.MAX_REQUEST_FUNCTION_OPS:
             raise LimitError(
                 f"the functions of one request may come to {limits.MAX_REQUEST_FUNCTION_OPS} ops"
@@ -109,12 +122,3 @@ class DirectLink(Link):
 @cache
 def _opened(*devices: Device) -> pb.OpenReply:
     return pb.OpenReply(devices=map(requests.described, devices))
-
-
-def _check_readable(size: int) -> None:
-    """What a function reads is in no account."""
-    if size > limits.MAX_FUNCTION_VALUES:
-        raise LimitError(
-            f"it has to read the values of an argument, and over HTTP that may have at most "
-            f"{limits.MAX_FUNCTION_VALUES}, not {size}"
-        )

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fartensor import Device, Tensor
+from fartensor import Device, Tensor, result_type
 from fartensor._hosting import alias, apply
 from fartensor_formats import json
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes, ops
 from fartensor_protos.errors import ArgumentError, Error, UnsupportedError, about, quote
 from fartensor_protos.names import existing_name
+from fartensor_protos.ops.elementwise import COMPARISONS
 from fartensor_server.doors.rest.jobs import calls, signatures
 from fartensor_server.doors.rest.jobs.functions import FUNCTIONS, Function
 from fartensor_server.doors.rest.jobs.job import Job
@@ -126,7 +127,8 @@ class Script:
         target, more = updated[0].tensor if updated else None, list[Tensor]()
         first = apply(op.name, operands, params, device, target, more, arranged=True)
         for at, dtype in self._job.link.last_call.scalars:
-            json.scalar(operands[at], dtype)  # Stricter than NumPy, which would make it infinite.
+            # Stricter than NumPy, which would take a number that does not fit as infinite.
+            json.scalar(operands[at], result_type(*operands) if op.name in COMPARISONS else dtype)
         return list(map(Result, more if updated else [first, *more])) or updated
 
     def _call(self, function: Function, given: calls.Given, asked: Any) -> list[Result]:
@@ -217,7 +219,9 @@ def _bound(
     op, function = ops.OPS.get(name), FUNCTIONS.get(name)
     if op and function:
         with suppress(Error):
-            if None not in (arguments := signatures.bind(op, args, kwargs)).operands:
+            arguments = signatures.bind(op, args, kwargs)
+            flattens = ("axis", None) in arguments.params and name not in ("std", "var")
+            if not (flattens or None in arguments.operands):
                 return arguments
     if function:
         return calls.sorted_out(function, args, kwargs)

@@ -249,7 +249,10 @@ def _put(exchange: Exchange, name: str, index: int | None) -> Reply:
         items = shelf[existing_name(name)]
         x = _tensor(exchange, shelf, source, items)
         shelf.make_room(1)
-        items[len(items) if index is None else index] = x
+        if index is None:
+            items.append(x)
+        else:
+            items[index] = x
         return _described(name, items)
 
 
