@@ -32,12 +32,7 @@ DTYPES: dict[str, DType] = {
 }
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-_TWINS = {
-    INT64: DTYPES["int32"],
-    UINT64: DTYPES["uint32"],
-    FLOAT64: FLOAT32,
-    COMPLEX128: COMPLEX64,
-}
+_TWINS = {INT64: DTYPES["int32"], UINT64: DTYPES["uint32"], FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 # A Python scalar changes a tensor's dtype only if it is of a higher category.
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}

@@ -3,7 +3,11 @@
 from typing import Any
 
 from fartensor._core.prepare import plain
+from fartensor._core.recorder import as_tensor, view
+from fartensor._core.tensor import Tensor
 from fartensor_protos.ops import arguments
+
+_FLAT = (("shape", -1),)
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -28,3 +32,9 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 def resized(shape: tuple[int, ...], axis: int, *lengths: int) -> tuple[int, ...]:
     """`shape` with one axis replaced by any number of others."""
     return (*shape[:axis], *lengths, *shape[axis + 1 :])
+
+
+def along_or_flat(x: Any, axis: int | None) -> tuple[Tensor, int]:
+    """`x` and the axis, counted from the front; with no axis, `x` as a vector and 0."""
+    x = as_tensor(x)
+    return (x, axis_of(axis, x.ndim)) if axis is not None else (view("reshape", x, _FLAT), 0)

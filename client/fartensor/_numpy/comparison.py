@@ -16,11 +16,7 @@ __all__ = [
 
 
 def isclose(
-    a: Operand,
-    b: Operand,
-    rtol: Operand = 1e-5,
-    atol: Operand = 1e-8,
-    equal_nan: bool = False,
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether each element of `a` is within `atol + rtol * abs(b)` of `b`'s."""
     if isinstance(b, int | float | complex):
@@ -33,11 +29,7 @@ def isclose(
 
 
 def allclose(
-    a: Operand,
-    b: Operand,
-    rtol: Operand = 1e-5,
-    atol: Operand = 1e-8,
-    equal_nan: bool = False,
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds for every element. It waits."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())

@@ -70,10 +70,7 @@ def asarray(
         if copy is False:
             raise ArgumentError("data cannot reach the server without a copy")
         wanted = None if dtype is None else dtypes.as_dtype(dtype)
-        place, letter = (
-            _place(device, recorder.leading(obj)),
-            axis_order.letter(order, "K"),
-        )
+        place, letter = (_place(device, recorder.leading(obj)), axis_order.letter(order, "K"))
         return recorder.from_host(uploads.plain(obj), wanted, place, order=letter)
     wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
     letter = axis_order.letter(order, "K")

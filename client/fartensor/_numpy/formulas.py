@@ -169,7 +169,7 @@ def squared_sizes(x: Tensor) -> Tensor:
 
 def _shifted(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     """`x` less its largest element, if that is finite, and what was taken off."""
-    x = x.astype(dtypes.widened(x.dtype), copy=False)
+    x = precision.in_single(x)
     real = x.detach().real  # The shift cancels, so it needs no gradient.
     peak = real.max(axis, keepdims=True) if x.size else real.sum(axis, keepdims=True)
     peak = masks.where(elementwise.isfinite(peak), peak, 0)

@@ -47,10 +47,7 @@ def stack(
     """Tensors of one shape, joined along a new axis."""
     # Here a Python number is an array of its default dtype, and does not adopt the others'.
     strong = [np.asarray(x) if isinstance(x, int | float | complex) else x for x in arrays]
-    return deliver(
-        recorder.apply("stack", _operands(strong, dtype), params_of(axis=axis)),
-        out,
-    )
+    return deliver(recorder.apply("stack", _operands(strong, dtype), params_of(axis=axis)), out)
 
 
 def _operands(arrays: Sequence[Operand] | Tensor, dtype: DTypeLike | None) -> Sequence[Operand]:

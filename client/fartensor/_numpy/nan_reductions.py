@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 
 from fartensor._core import recorder
 from fartensor._core.tensor import Axis, Operand, Tensor
-from fartensor._numpy import elementwise, masks
+from fartensor._numpy import elementwise, masks, precision
 from fartensor._numpy.formulas import squared_sizes
 from fartensor._numpy.statistics import Method, order_statistic
-from fartensor_protos.dtypes import as_dtype, can_hold, widened
+from fartensor_protos.dtypes import as_dtype, can_hold
 from fartensor_protos.errors import ArgumentError, DTypeError
 
 __all__ = [
@@ -67,7 +67,7 @@ def nanvar(
     if not _may_be_nan(x, dtype):
         return x.var(axis, dtype, ddof=ddof, keepdims=keepdims)
     x = x if dtype is None else x.astype(dtype)
-    wide, known = x.astype(widened(x.dtype), copy=False), x == x
+    wide, known = precision.in_single(x), x == x
     squares = squared_sizes(masks.where(known, wide - nanmean(wide, axis, keepdims=True), 0))
     freedom = known.sum(axis, keepdims=keepdims).astype(squares.dtype) - ddof
     spread = squares.sum(axis, keepdims=keepdims) / masks.where(freedom > 0, freedom, 1)

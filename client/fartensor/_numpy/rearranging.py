@@ -61,10 +61,7 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
     x = recorder.as_tensor(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    shifts, axes = (
-        dimensions.integers("shift", shift),
-        dimensions.integers("axis", axis),
-    )
+    shifts, axes = (dimensions.integers("shift", shift), dimensions.integers("axis", axis))
     (count,) = broadcast_shapes(len(shifts), len(axes))
     rolled = x
     for at in range(count):
@@ -77,8 +74,7 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
 
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
     """Each element along an axis, repeated. If `repeats` is a tensor, it waits for their total."""
-    x = recorder.as_tensor(x, beside=repeats)
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
+    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=repeats), axis)
     counts: Any = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
     length = x.shape[axis]
     if counts.size and counts.dtype.kind not in "biu":
@@ -103,8 +99,7 @@ def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
 
 def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:
     """A copy of `x` with `values` before the positions `obj` of an axis; by default, flattened."""
-    x = recorder.as_tensor(x, beside=values)
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
+    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=values), axis)
     new = creation.array(values, x.dtype, ndmin=x.ndim, device=x.device)
     places = _places(obj, x.shape[axis], end_too=True)
     new = new if places.ndim else manipulation.moveaxis(new, 0, axis)
@@ -120,8 +115,7 @@ def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Te
 
 def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
     """A copy of `x` without the positions `obj` of an axis; by default, flattened."""
-    x = recorder.as_tensor(x, beside=obj)
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
+    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=obj), axis)
     places = _places(obj, x.shape[axis], end_too=False)
     if places.size == 1:
         return concat(array_split(x, [places.item(), places.item() + 1], axis)[::2], axis)

@@ -43,7 +43,7 @@ def all(
     where: Operand | None = None,
 ) -> Tensor:
     """Whether all elements are nonzero."""
-    return _reduce("all", x, axis=axis, keepdims=keepdims, out=out, where=where)
+    return _reduce("all", x, axis, keepdims, out, where)
 
 
 def any(
@@ -56,28 +56,28 @@ def any(
     where: Operand | None = None,
 ) -> Tensor:
     """Whether any element is nonzero."""
-    return _reduce("any", x, axis=axis, keepdims=keepdims, out=out, where=where)
+    return _reduce("any", x, axis, keepdims, out, where)
 
 
 def argmax(
     x: Operand, /, axis: int | None = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first largest element; with no axis, in the flattened tensor."""
-    return _reduce("argmax", x, axis=axis, keepdims=keepdims, out=out)
+    return _reduce("argmax", x, axis, keepdims, out)
 
 
 def argmin(
     x: Operand, /, axis: int | None = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first smallest element; with no axis, in the flattened tensor."""
-    return _reduce("argmin", x, axis=axis, keepdims=keepdims, out=out)
+    return _reduce("argmin", x, axis, keepdims, out)
 
 
 def count_nonzero(
     x: Operand, /, axis: Axis = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Tensor:
     """How many elements are nonzero."""
-    return _reduce("count_nonzero", x, axis=axis, keepdims=keepdims, out=out)
+    return _reduce("count_nonzero", x, axis, keepdims, out)
 
 
 def max(
@@ -91,7 +91,7 @@ def max(
     where: Operand | None = None,
 ) -> Tensor:
     """The largest element, or NaN if there is one."""
-    return _reduce("max", x, axis=axis, keepdims=keepdims, out=out, initial=initial, where=where)
+    return _reduce("max", x, axis, keepdims, out, where, initial)
 
 
 def mean(
@@ -105,7 +105,7 @@ def mean(
     where: Operand | None = None,
 ) -> Tensor:
     """The arithmetic mean. That of integers is float64."""
-    return _reduce("mean", x, axis=axis, dtype=dtype, keepdims=keepdims, out=out, where=where)
+    return _reduce("mean", x, axis, keepdims, out, where, dtype=dtype)
 
 
 def min(
@@ -119,7 +119,7 @@ def min(
     where: Operand | None = None,
 ) -> Tensor:
     """The smallest element, or NaN if there is one."""
-    return _reduce("min", x, axis=axis, keepdims=keepdims, out=out, initial=initial, where=where)
+    return _reduce("min", x, axis, keepdims, out, where, initial)
 
 
 def prod(
@@ -134,9 +134,7 @@ def prod(
     where: Operand | None = None,
 ) -> Tensor:
     """The product. Integers are multiplied in 64 bits, unless `dtype` says otherwise."""
-    return _reduce(
-        "prod", x, axis=axis, dtype=dtype, keepdims=keepdims, out=out, initial=initial, where=where
-    )
+    return _reduce("prod", x, axis, keepdims, out, where, initial, dtype=dtype)
 
 
 def std(
@@ -151,15 +149,7 @@ def std(
     out: Tensor | None = None,
 ) -> Tensor:
     """The standard deviation, with `n - correction` as the divisor. NumPy calls that `ddof`."""
-    return _reduce(
-        "std",
-        x,
-        axis=axis,
-        dtype=dtype,
-        correction=_either(correction, ddof),
-        keepdims=keepdims,
-        out=out,
-    )
+    return _reduce("std", x, axis, keepdims, out, dtype=dtype, correction=_either(correction, ddof))
 
 
 def sum(
@@ -174,9 +164,7 @@ def sum(
     where: Operand | None = None,
 ) -> Tensor:
     """The sum. Integers are added in 64 bits, unless `dtype` says otherwise."""
-    return _reduce(
-        "sum", x, axis=axis, dtype=dtype, keepdims=keepdims, out=out, initial=initial, where=where
-    )
+    return _reduce("sum", x, axis, keepdims, out, where, initial, dtype=dtype)
 
 
 def var(
@@ -191,25 +179,20 @@ def var(
     out: Tensor | None = None,
 ) -> Tensor:
     """The variance, with `n - correction` as the divisor. NumPy calls that `ddof`."""
-    return _reduce(
-        "var",
-        x,
-        axis=axis,
-        dtype=dtype,
-        correction=_either(correction, ddof),
-        keepdims=keepdims,
-        out=out,
-    )
+    return _reduce("var", x, axis, keepdims, out, dtype=dtype, correction=_either(correction, ddof))
 
 
 def _reduce(
     op: str,
     x: Operand,
+    axis: Axis,
+    keepdims: bool,
     out: Tensor | None,
-    initial: Operand | None = None,
     where: Operand | None = None,
+    initial: Operand | None = None,
     **params: Any,
 ) -> Tensor:
+    params["axis"], params["keepdims"] = axis, keepdims
     if op in ("sum", "prod", "mean") and params["dtype"] is None and isinstance(out, Tensor):
         x = recorder.as_tensor(x)
         if kind(out.dtype) in "fc" and (op != "mean" or kind(x.dtype) in "fc"):

@@ -24,10 +24,7 @@ def argwhere(x: Operand, /) -> Tensor:
 
 
 def searchsorted(
-    a: Operand,
-    v: Operand,
-    side: Literal["left", "right"] = "left",
-    sorter: Operand | None = None,
+    a: Operand, v: Operand, side: Literal["left", "right"] = "left", sorter: Operand | None = None
 ) -> Tensor:
     """Where each element of `v` would go in the ascending vector `a`, or in `a[sorter]`."""
     if sorter is not None:

@@ -34,8 +34,7 @@ def take(
     If an index is out of range, reading the result raises `OutOfRangeError`, unless `mode` says to
     wrap it around or to clip it.
     """
-    x = recorder.as_tensor(x, beside=indices)
-    x, axis = (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
+    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=indices), axis)
     chosen = keys.index_array(indices, x)
     if mode not in ("raise", "wrap", "clip"):
         raise ArgumentError(f"mode must be 'raise', 'wrap' or 'clip', not {quote(mode)}")

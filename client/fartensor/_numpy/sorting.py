@@ -33,7 +33,7 @@ def sort(
 ) -> Tensor:
     """A sorted copy; with `axis=None`, flattened. It is stable, which suits every `kind`."""
     _is_stable(kind, stable)
-    x, axis = _lanes(x, axis)
+    x, axis = dimensions.along_or_flat(x, axis)
     if descending:
         return manipulation.flip(sort(manipulation.flip(x, axis), axis), axis)
     return recorder.apply("sort", (x,), params_of(axis=axis))
@@ -49,7 +49,7 @@ def argsort(
     stable: bool | None = True,
 ) -> Tensor:
     """The indices that would sort `x`. With `stable=False` it is quicker, and ties go any way."""
-    x, axis = _lanes(x, axis)
+    x, axis = dimensions.along_or_flat(x, axis)
     if descending:
         backward = argsort(manipulation.flip(x, axis), axis, kind, stable=stable)
         return x.shape[axis] - 1 - manipulation.flip(backward, axis)
@@ -59,13 +59,13 @@ def argsort(
 
 def partition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
     """A copy with element `kth` in its sorted place, and none that is larger before it."""
-    x, axis = _lanes(x, axis)
+    x, axis = dimensions.along_or_flat(x, axis)
     return recorder.apply("partition", (x,), params_of(kth=kth, axis=axis))
 
 
 def argpartition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
     """The indices that would partition `x`."""
-    x, axis = _lanes(x, axis)
+    x, axis = dimensions.along_or_flat(x, axis)
     return recorder.apply("argpartition", (x,), params_of(kth=kth, axis=axis))
 
 
@@ -88,7 +88,7 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
 
     Of equal elements the earlier comes first. A NaN counts as the largest.
     """
-    x, axis = _lanes(x, axis)
+    x, axis = dimensions.along_or_flat(x, axis)
     if not 0 <= k <= x.shape[axis]:
         raise ArgumentError(f"k must be from 0 to {x.shape[axis]}, not {k}")
     if x.shape[axis] < max(_SELECT_FROM, 4 * k) or not k:
@@ -110,11 +110,6 @@ def _is_stable(kind: str | None, stable: bool | None) -> bool:
             f"kind must be quicksort, heapsort, mergesort or stable, not {quote(kind)}"
         )
     return letter in "ms" and (stable is not False or kind is not None)
-
-
-def _lanes(x: Operand, axis: int | None) -> tuple[Tensor, int]:
-    x = recorder.as_tensor(x)
-    return (x.reshape(-1), 0) if axis is None else (x, dimensions.axis_of(axis, x.ndim))
 
 
 def _best(x: Tensor, k: int, largest: bool) -> Tensor:

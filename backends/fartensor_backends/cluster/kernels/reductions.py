@@ -135,10 +135,7 @@ def _product_in_order(bound: Bound, x: ClusterArray, target: ClusterArray) -> No
 
 
 def _reduce(
-    method: Callable[[_Line], Tile],
-    bound: Bound,
-    operand: Operand,
-    out: ClusterArray,
+    method: Callable[[_Line], Tile], bound: Bound, operand: Operand, out: ClusterArray
 ) -> None:
     x, axes = as_array(operand, out.chunking), bound.params["axis"]
     target = ClusterArray.over(out.base, Spec(collapsed(x.shape, axes), out.dtype))
