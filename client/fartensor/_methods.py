@@ -63,7 +63,7 @@ def _forward(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (self, other))
+            return recorder.apply(op, (self, other), by_operator=True)
         return foreign.operate(op, self, other)
 
     return method
@@ -73,7 +73,7 @@ def _reflected(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (other, self))
+            return recorder.apply(op, (other, self), by_operator=True)
         return foreign.operate(op, self, other, reflected=True)
 
     return method
@@ -82,7 +82,9 @@ def _reflected(op: str) -> _Operator:
 def _in_place(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Tensor:
-        return recorder.apply(op, (self, other), out=None if is_scalar(self) else self)
+        return recorder.apply(
+            op, (self, other), out=None if is_scalar(self) else self, by_operator=True
+        )
 
     return method
 
@@ -94,7 +96,9 @@ def _multiplication(*, reflected: bool) -> _Operator:
             return foreign.operate("multiply", self, other, reflected)
         if is_scalar(self) and isinstance(other, list | tuple) and self.dtype.kind in "iu":
             return NotImplemented  # As with NumPy's scalars, `[0] * count` repeats the list.
-        return recorder.apply("multiply", (other, self) if reflected else (self, other))
+        return recorder.apply(
+            "multiply", (other, self) if reflected else (self, other), by_operator=True
+        )
 
     return method
 
@@ -103,7 +107,7 @@ def _equality(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: object, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (self, other))
+            return recorder.apply(op, (self, other), by_operator=True)
         return foreign.compare(op, self, other)
 
     return method

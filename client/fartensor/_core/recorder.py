@@ -1,6 +1,7 @@
 """The one path of every op: check it, number its results, queue it and return at once."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,12 +38,14 @@ def apply(
     out: Tensor | None = None,
     more: list[Tensor] | None = None,
     arranged: bool = False,
+    by_operator: bool = False,
 ) -> Tensor:
     """Queue an op, and give its result.
 
     It runs on its tensors' device, or else on `device`, or else on the current one. An op that can
     write does so into `out`, if that is given. Any further results are appended to `more`. If its
-    operands are already `arranged`, the result is row-major whatever their layout.
+    operands are already `arranged`, the result is row-major whatever their layout. An op
+    that is called `by_operator` has its name already, which spares a look at that frame.
     """
     key: list[object] = [op, params, out is not None]
     handles = []
@@ -75,17 +78,16 @@ def apply(
     frozen = tuple(key)
     call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
     try:
-        if not values:
-            scalars = b""
-        elif len(values) == 1:
-            scalars = packers[0](values[0])
+        if len(values) < 2:
+            scalars = packers[0](values[0]) if values else b""
         else:
-            scalars = b"".join([pack(x) for pack, x in zip(packers, values)])  # noqa: B905
+            scalars = b"".join(map(operator.call, packers, values))
     except Error as error:
         if isinstance(error, ScalarOverflowError) and op in COMPARISONS and len(values) == 1:
             # An integer beyond the dtype's range compares as an infinity does.
-            beyond = math.inf if values[0] > 0 else -math.inf
-            operands = [x if type(x) is Tensor else beyond for x in operands]
+            operands = [
+                x if type(x) is Tensor else math.inf if x > 0 else -math.inf for x in operands
+            ]
             return apply(op, operands, params, device, out)
         raise
 
@@ -110,11 +112,10 @@ def apply(
             operands = hooks.observer.before_write(op, operands, params, out)
         out._storage.version += 1
     if more is not None:
-        more += [
-            set_scalar(new_tensor(device, x, Storage(), None), not x.shape) for x in outputs[1:]
-        ]
-        handles += [tensor._handle for tensor in more]
-    device._link.put((call, current_site(), handles, scalars))
+        for spec in outputs[1:]:
+            more.append(set_scalar(new_tensor(device, spec, Storage(), None), not spec.shape))
+            handles.append(more[-1]._handle)
+    device._link.put((call, current_site(2 + by_operator), handles, scalars))
     if watched:
         hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
     return out

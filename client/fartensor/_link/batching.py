@@ -49,6 +49,11 @@ def take(queue: deque[Item], most: int, urgent: bool) -> Taken:
 
     while queue and (items < most or (depth and whole)) and items < MAX_BATCH_CALLS:
         item = queue[0]
+        if isinstance(item, int):  # Half of all items, and no reason to end a batch.
+            ops.append(item)
+            queue.popleft()
+            items += 1
+            continue
         if (nbytes >= CHUNK_BYTES or handles >= MAX_BATCH_HANDLES) and type(item) is not Ticket:
             break
         if type(item) is Begin and not depth:
@@ -57,9 +62,7 @@ def take(queue: deque[Item], most: int, urgent: bool) -> Taken:
                 break
         queue.popleft()
         items += 1
-        if isinstance(item, int):
-            ops.append(item)
-        elif isinstance(item, tuple):
+        if isinstance(item, tuple):
             ops.append(item)
             handles += len(item[2])
         elif isinstance(item, Ticket):

@@ -67,12 +67,10 @@ def current_site(start: int = 2) -> int:
     function = 0
     while frame is not None:
         code = frame.f_code
-        if (number := _functions.get(id(code))) is not None:
-            function = number
-        elif (base := _bases.get(code.co_filename)) or (
-            base is None and (base := _base_of(code.co_filename))
-        ):
-            return base + function + (frame.f_lineno or 0)
+        base = _bases.get(code.co_filename)
+        if base or (base is None and (base := _base_of(code.co_filename))):
+            return base + (function + (frame.f_lineno or 0))
+        function = _functions.get(id(code), function)
         frame = frame.f_back
     return function
 
