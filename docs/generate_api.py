@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
-from types import ModuleType
+from types import GetSetDescriptorType, ModuleType
 from typing import Any
 
 import fartensor as ft
@@ -31,6 +31,7 @@ INTRODUCTION = """\
 `make docs` generates this page from the source. It has each name's parameters and first sentence;
 `help()` has the types and the rest. An operand may be a tensor, an array, a list or a number. The
 `**options` of an elementwise function are `accumulate`, `where`, `dtype` and `casting`."""
+_ATTRIBUTES = property | cached_property | GetSetDescriptorType
 
 
 def page() -> str:
@@ -83,7 +84,7 @@ def _members(kind: type) -> dict[str, Any]:
     return {
         name: x
         for name, x in members.items()
-        if (inspect.isroutine(x) or isinstance(x, property | cached_property)) and x.__doc__
+        if (inspect.isroutine(x) or isinstance(x, _ATTRIBUTES)) and x.__doc__
     }
 
 
@@ -114,7 +115,7 @@ def _parameters(x: Any, *, bound: bool) -> str:
         return ""
     given = inspect.signature(x).parameters.values()
     bare = [parameter.replace(annotation=parameter.empty) for parameter in given]
-    text = str(inspect.Signature(bare[bound and inspect.isfunction(x) :]))
+    text = str(inspect.Signature(bare[bound and not inspect.ismethod(x) :]))
     return re.sub(r"<class '(?:\w+\.)*(\w+)'>", r"\1", text)
 
 

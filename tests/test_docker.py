@@ -105,7 +105,7 @@ def test_every_variable_is_one_that_the_server_reads(name):
 
 def test_the_build_context_holds_every_package():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    packages = project["tool"]["setuptools"]["package-dir"].values()
     admitted = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
     assert {package.partition("/")[0] for package in packages} <= set(admitted)
 

@@ -18,7 +18,7 @@ from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.shares import Key
 from fartensor_server.users.registry import OWNER, Credential, Users
-from tests.support.wire import FILL, FIRST_CALL, FREE, STRETCH, call
+from tests.support.wire import FILL, FIRST_CALL, FREE, MARK, call, packed, view
 
 PER_SESSION = 200
 
@@ -57,17 +57,16 @@ def _setup():
     """Tensors 1 to 3."""
     calls = [call("zeros", shape=(2, 3)), call("eye", n_rows=3), call("arange", start=0, stop=3)]
     code = [FIRST_CALL, 0, 1, FILL, 1, 0, 48, FIRST_CALL + 1, 0, 2, FIRST_CALL + 2, 0, 3]
-    return pb.Batch(calls=calls, code=code, data=np.arange(6.0).tobytes())
+    return pb.Batch(calls=calls, code=packed(code), data=np.arange(6.0).tobytes())
 
 
-def _add_stretches(rng, batch, operands, count):
-    """Ops that repeat often enough to be replayed. They write to a tensor, and leave a view."""
+def _add_stretches(rng, batch, code, operands):
+    """Ops that repeat under a mark. They write to a tensor, and leave another."""
     first = FIRST_CALL + len(batch.calls)
     batch.calls.extend([call(rng.choice(list(OPS)), 1), call("negative", 1, 0, writes=True)])
-    batch.calls.append(call("permute_dims", 1))
     a, b, kept = operands
-    body = [first, 0, b, 20, first + 1, 0, a, a, first + 2, 0, rng.choice([a, 20]), kept, FREE, 20]
-    batch.code.extend([FREE, kept, STRETCH, 12, count, *body] * 4)
+    body = [first, 0, b, 0, 20, first + 1, 0, a, 0, a, 0, first, 0, 20, 0, kept, FREE, 20]
+    code += [FREE, kept, MARK, 12, *body, MARK, 0] * 4
 
 
 def _made_up(rng):
@@ -77,7 +76,12 @@ def _made_up(rng):
     def number():
         return rng.choice(NUMBERS[:5] if rng.random() < 0.8 else NUMBERS)
 
-    batch = pb.Batch(confirmed=number())
+    def some_view():
+        shape = [number() for _ in range(rng.randrange(3))]
+        strides = [rng.choice([8, 8, -8, 0, 24, 4, 2**62]) for _ in shape]
+        return view(shape, strides, rng.choice([0, 8, number()])) if rng.random() < 0.3 else [0]
+
+    batch, code = pb.Batch(confirmed=number()), []
     for _ in range(rng.randrange(1, 4)):
         choice = rng.random()
         if choice < 0.55:
@@ -89,24 +93,26 @@ def _made_up(rng):
             )
             scalars = [(number() % 3, "float64")] * (rng.random() < 0.2)
             results = int(not writes) if rng.random() < 0.9 else results
-            batch.code.extend([FIRST_CALL + len(batch.calls), number()])
-            batch.code.extend(handle() for _ in range(tensors + writes))
-            batch.code.extend(rng.randrange(5, 12) for _ in range(results))
+            code.extend([FIRST_CALL + len(batch.calls), number()])
+            for _ in range(tensors + writes):
+                code += handle(), *some_view()
+            code.extend(rng.randrange(5, 12) for _ in range(results))
             op = rng.choice(list(OPS))
             batch.calls.append(call(op, tensors, results, "cpu", writes, scalars, **params))
             batch.scalars += rng.randbytes(8 * len(scalars))
         elif choice < 0.78:
             data = rng.randbytes(rng.randrange(30))
-            batch.code.extend([FILL, handle(), number(), len(data)])
+            code.extend([FILL, handle(), number(), len(data)])
             batch.data += data
         elif choice < 0.88:
             operands = handle() % 4, handle() % 4, rng.randrange(5, 12)
-            _add_stretches(rng, batch, operands, rng.choice([4, 4, 4, number()]))
+            _add_stretches(rng, batch, code, operands)
         else:
-            batch.code.extend([FREE, rng.randrange(5, 14)])
+            code.extend([FREE, rng.randrange(5, 14)])
+    batch.code = packed(code)
     named, grant = {"name": rng.choice(NAMES), "handle": handle()}, {"name": "a", "user": "b"}
     requests = {
-        "read": {"handle": handle(), "offset": number()},
+        "read": {"handle": handle(), "offset": number(), "view": some_view()},
         **dict.fromkeys(("sync", "stats", "status"), pb.Request.Empty()),
         **dict.fromkeys(("check", "end_cancel"), handle()),
         **dict.fromkeys(("put", "get"), named),

@@ -2,7 +2,7 @@
 
 from fartensor._core.recorder import apply
 from fartensor._core.session import pinned
-from fartensor._core.tensor import Storage, handle_of, new_tensor, spec_of
+from fartensor._core.tensor import Storage, handle_of, new_tensor, operand_of, spec_of
 from fartensor._core.uploads import blank
 from fartensor._core.views import alias
 from fartensor._link.link import Link
@@ -21,6 +21,7 @@ __all__ = [
     "blank",
     "handle_of",
     "new_tensor",
+    "operand_of",
     "pinned",
     "slots_of",
     "spec_of",

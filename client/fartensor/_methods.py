@@ -53,7 +53,8 @@ def _completing(existing: type) -> Callable[[_Class], _Class]:
 
     def complete(body: _Class) -> _Class:
         for name in vars(body).keys() - {"__dict__", "__weakref__"}:
-            setattr(existing, name, vars(body)[name])
+            if not (existing is core.Tensor and core.defers_to(name, vars(body)[name])):
+                setattr(existing, name, vars(body)[name])
         return cast(_Class, existing)
 
     return complete
@@ -63,7 +64,7 @@ def _forward(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (self, other), by_operator=True)
+            return recorder.apply(op, (self, other))
         return foreign.operate(op, self, other)
 
     return method
@@ -73,7 +74,7 @@ def _reflected(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (other, self), by_operator=True)
+            return recorder.apply(op, (other, self))
         return foreign.operate(op, self, other, reflected=True)
 
     return method
@@ -82,9 +83,7 @@ def _reflected(op: str) -> _Operator:
 def _in_place(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: Operand, /) -> Tensor:
-        return recorder.apply(
-            op, (self, other), out=None if is_scalar(self) else self, by_operator=True
-        )
+        return recorder.apply(op, (self, other), out=None if is_scalar(self) else self)
 
     return method
 
@@ -96,9 +95,7 @@ def _multiplication(*, reflected: bool) -> _Operator:
             return foreign.operate("multiply", self, other, reflected)
         if is_scalar(self) and isinstance(other, list | tuple) and self.dtype.kind in "iu":
             return NotImplemented  # As with NumPy's scalars, `[0] * count` repeats the list.
-        return recorder.apply(
-            "multiply", (other, self) if reflected else (self, other), by_operator=True
-        )
+        return recorder.apply("multiply", (other, self) if reflected else (self, other))
 
     return method
 
@@ -107,7 +104,7 @@ def _equality(op: str) -> _Operator:
     @known_as(op)
     def method(self: Tensor, other: object, /) -> Any:
         if isinstance(other, _OPERAND_TYPES):
-            return recorder.apply(op, (self, other), by_operator=True)
+            return recorder.apply(op, (self, other))
         return foreign.compare(op, self, other)
 
     return method
@@ -144,6 +141,16 @@ class Tensor(core.TensorData):
     @shape.setter
     def shape(self, lengths: ShapeLike) -> None:
         self.replace(self.reshape(lengths, copy=False), allow_shape_mismatch=True)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that a download would bring."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
 
     @known_as("len")
     def __len__(self) -> int:

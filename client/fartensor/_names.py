@@ -6,7 +6,7 @@ from fartensor._link.sites import is_known, known_as
 
 _PREFIXES = {"linalg": "linalg.", "fft": "fft.", "random": "random.", "TensorList": "TensorList."}
 # Errors from these are the connection's or the store's, or are named by what `forward` calls.
-_UNMARKED = frozenset({"Session", "Store", "forward"})
+_UNMARKED = frozenset({"Session", "Store", "forward", "find_subject"})
 
 
 def mark_public(namespace: ModuleType, prefix: str = "") -> None:

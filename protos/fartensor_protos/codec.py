@@ -4,7 +4,7 @@ Bulk data is field 1 of both messages. It is written and found by hand, because 
 protobuf `bytes` field costs two more copies of every chunk.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeVar
 
@@ -12,11 +12,10 @@ from google.protobuf.message import DecodeError, Message
 
 from fartensor_protos import limits
 from fartensor_protos.call_codec import decode_call, encode_call
-from fartensor_protos.commands import Call, Command, Fill, Stretch
+from fartensor_protos.commands import Call, Code
 from fartensor_protos.errors import LimitError, ProtocolError
 from fartensor_protos.v1 import service_pb2 as pb
 
-_FREE, _FILL, _STRETCH, _FIRST_CALL = range(4)
 _DATA_TAG = b"\x0a"  # Field 1, length-delimited.
 
 _Message = TypeVar("_Message", bound=Message)
@@ -31,8 +30,8 @@ def parse(kind: type[_Message], wire: bytes) -> _Message:
         raise ProtocolError(f"the bytes are not a valid {kind.__name__} message") from None
 
 
-def frame(message: pb.Batch | pb.Reply, data: Sequence[bytes | memoryview] = ()) -> bytes:
-    """Serialize `message`, with the pieces of `data` as its `data` field."""
+def frame(message: Message, data: Sequence[bytes | memoryview] = ()) -> bytes:
+    """Serialize `message`, with the pieces of `data` as its field 1."""
     length = sum(map(len, data))
     if not length:
         return message.SerializeToString()
@@ -61,111 +60,30 @@ def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
 
 
 def encode_batch(
-    sequence: int, commands: Sequence[Command], request: pb.Request | None, confirmed: int = 0
+    sequence: int, code: Code, request: pb.Request | None, confirmed: int = 0
 ) -> bytes:
-    opcodes: dict[Call, int] = {}
-    code: list[int] = []
-    scalars: list[bytes] = []
-    data: list[bytes | memoryview] = []
-    for command in _flattened(commands):
-        if isinstance(command, tuple):
-            call, site, handles, values = command
-            code += (opcodes.setdefault(call, _FIRST_CALL + len(opcodes)), site)
-            code += handles
-            scalars.append(values)
-        elif isinstance(command, int):
-            code += (_FREE, command)
-        elif isinstance(command, Stretch):
-            code += (_STRETCH, command.function, len(command.commands))
-        else:
-            code += (_FILL, command.handle, command.offset, len(command.data))
-            data.append(command.data)
     batch = pb.Batch(
         sequence=sequence,
-        calls=[encode_call(call) for call in opcodes],
-        code=code,
-        scalars=b"".join(scalars),
+        calls=map(encode_call, code.calls),
+        code=code.words,
+        scalars=code.scalars,
         request=request,
         confirmed=confirmed,
     )
-    return frame(batch, data)
+    return frame(batch, code.data)
 
 
-def decode_commands(batch: pb.Batch, data: memoryview) -> list[Command]:
-    """The commands of a batch. It is well-formed as a whole, or this raises."""
+def code_in(batch: pb.Batch, data: memoryview) -> Code:
     if len(batch.calls) > limits.MAX_BATCH_CALLS:
         raise LimitError(
             f"{len(batch.calls)} calls in one batch; the limit is {limits.MAX_BATCH_CALLS}"
         )
-    calls = [_measured(encoded) for encoded in batch.calls]
-    code, scalars = batch.code[:], batch.scalars
-    commands: list[Command] = []
-    stretches: list[tuple[int, int, int]] = []
-    at = scalars_at = data_at = 0
-    end = len(code)
-    try:
-        while at < end:
-            opcode = code[at]
-            if opcode >= _FIRST_CALL:
-                call, words, nbytes = calls[opcode - _FIRST_CALL]
-                values = scalars[scalars_at : scalars_at + nbytes]
-                commands.append((call, code[at + 1], code[at + 2 : at + words], values))
-                at += words
-                scalars_at += nbytes
-            elif opcode == _FREE:
-                commands.append(code[at + 1])
-                at += 2
-            elif opcode == _STRETCH:
-                stretches.append((len(commands), code[at + 1], code[at + 2]))
-                at += 3
-            else:
-                length = code[at + 3]
-                commands.append(Fill(code[at + 1], code[at + 2], data[data_at : data_at + length]))
-                at += 4
-                data_at += length
-    except IndexError:
-        raise ProtocolError(
-            f"the command at word {at} is cut short, or has an opcode that means nothing here"
-        ) from None
-    for field, used, given in (
-        ("code", at, end),
-        ("scalars", scalars_at, len(scalars)),
-        ("data", data_at, len(data)),
-    ):
-        if used != given:
-            raise ProtocolError(f"the commands need `{field}` of length {used}, not {given}")
-    return _nested(commands, stretches) if stretches else commands
-
-
-def _flattened(commands: Sequence[Command]) -> Iterator[Command]:
-    for command in commands:
-        yield command
-        if type(command) is Stretch:
-            yield from command.commands
-
-
-def _nested(flat: list[Command], stretches: list[tuple[int, int, int]]) -> list[Command]:
-    """Each stretch is given as its start in `flat`, its function and its length."""
-    commands: list[Command] = []
-    end = 0
-    for start, function, count in stretches:
-        inner = [x for x in flat[start : start + count] if isinstance(x, tuple | int)]
-        if start < end or len(inner) != count:
-            raise ProtocolError(f"a stretch is not followed by {count} ops and frees of its own")
-        commands += flat[end:start]
-        commands.append(Stretch(function, inner))
-        end = start + count
-    return commands + flat[end:]
+    return Code(list(map(_known_call, batch.calls)), batch.code, batch.scalars, [data])
 
 
 def interned(call: Call) -> Call:
     """The call as if it had come over the wire: within the limits, and one object for its like."""
-    return _measured(encode_call(call))[0]
+    return _known_call(encode_call(call))
 
 
-@lru_cache(maxsize=4096)
-def _measured(encoded: bytes) -> tuple[Call, int, int]:
-    """A call, with the words of code and the bytes of scalars that each use of it takes."""
-    call = decode_call(encoded)
-    words = 2 + call.tensors + call.writes + call.results
-    return call, words, sum(dtype.itemsize for _, dtype in call.scalars)
+_known_call = lru_cache(maxsize=4096)(decode_call)

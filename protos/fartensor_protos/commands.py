@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fartensor_protos.dtypes import DType
+from fartensor_protos.spec import Layout, Spec
 
 Value: TypeAlias = "bool | int | float | str | tuple[Value, ...] | None"
 Params: TypeAlias = tuple[tuple[str, Value], ...]
@@ -12,7 +13,7 @@ Params: TypeAlias = tuple[tuple[str, Value], ...]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Call:
-    """An op and its arguments, less the handles and the scalars' values.
+    """An op and its arguments, less its tensors and its scalars' values.
 
     Calls are cached and reused, and compare by identity, which makes them quick cache keys.
     """
@@ -28,18 +29,31 @@ class Call:
     results: int = 1
 
 
-# There is an Apply and a Free for every op, so they are the cheapest objects that will do.
+class Part(NamedTuple):
+    """Some elements of a storage. The server checks that they lie within it."""
 
-Apply: TypeAlias = tuple[Call, int, list[int], bytes]
-"""A call, its site, its handles (operands, target, results) and its scalars' bytes."""
+    handle: int
+    spec: Spec
+    layout: Layout
+
+
+Operand: TypeAlias = int | Part
+"""A handle alone stands for the whole storage, in the shape and dtype that it was made with."""
+
+Apply: TypeAlias = tuple[Call, int, Sequence[Operand], bytes]
+"""A call, its site, its tensors (operands, target, results' handles) and its scalars' bytes."""
 
 Free: TypeAlias = int
 """The handle to release."""
 
 
+def handle_in(operand: Operand) -> int:
+    return operand if isinstance(operand, int) else operand.handle
+
+
 @dataclass(frozen=True, slots=True)
 class Fill:
-    """Copy bytes into a tensor that is not a view."""
+    """Copy bytes into a storage."""
 
     handle: int
     offset: int
@@ -47,15 +61,25 @@ class Fill:
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
-    """Commands that are likely to come again, with other handles. They mean what they always do."""
+class Mark:
+    """The commands up to the next mark are likely to come again, with other tensors."""
 
     function: int
-    """A handle, with which the server drops what it has kept in order to replay them."""
-    commands: Sequence[Apply | Free]
+    """A handle, with which the server drops what it keeps to replay them. 0 says nothing."""
 
 
-Command: TypeAlias = Apply | Free | Fill | Stretch
+Command: TypeAlias = Apply | Free | Fill | Mark
+
+
+class Code(NamedTuple):
+    """A run of commands, encoded as in a `Batch`."""
+
+    calls: Sequence[Call] = ()
+    words: bytes = b""
+    scalars: bytes = b""
+    data: Sequence[bytes | memoryview] = ()
+    """Not joined, which would copy an upload."""
+
 
 UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes"})
 """The requests that are carried out even if nobody wants their answer."""

@@ -17,7 +17,7 @@ CHUNK_BYTES = MIB
 MAX_QUEUED_UPLOAD_BYTES = MIB
 MAX_MESSAGE_BYTES = 8 * MIB
 MAX_BATCH_CALLS = 4096
-MAX_BATCH_HANDLES = 1 << 14  # A client ends a batch with the command that passes this.
+FULL_BATCH_BYTES = MIB  # Of code. A client ends a batch with the command that passes this.
 
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB
@@ -69,6 +69,7 @@ MAX_FUSED_OPS = 64
 
 # One function under `jit`.
 MAX_RECORDING_BYTES = 4 * MIB
+MAX_RECORDED_COMMANDS = 4096
 MAX_RECORDINGS = 64
 
 # One GPU, or the CPU's compiler.

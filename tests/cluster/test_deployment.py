@@ -107,7 +107,7 @@ def test_an_upload_with_a_gap_in_it_is_an_error():
 
         def send(start):
             for at in range(0, len(parcel), MIB):
-                session._link.put_data(x._handle, start + at, parcel[at : at + MIB])
+                session._link.put_data(x._storage.handle, start + at, parcel[at : at + MIB])
 
         cluster.scheduler.send_signal(signal.SIGSTOP)
         send(0)

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from fartensor_protos import codec, scalars
+from fartensor_protos import codec, command_codec, scalars
 from fartensor_protos.call_codec import decode_call, encode_call
 from fartensor_protos.chunks import blocks
-from fartensor_protos.commands import Call, Fill
+from fartensor_protos.commands import Call, Fill, Mark, Part
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.sizes import format_size, parse_size
+from fartensor_protos.spec import Layout, Spec
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.oracle import ALL_DTYPES
 
@@ -45,11 +46,14 @@ def test_the_hand_written_framing_is_protobufs_own(length):
 
 def test_batches_round_trip():
     add = Call("add", "cpu", 1, ((1, np.dtype("int16")),))
-    sent = [(add, 9, [1, 2], b"ab"), 1, Fill(2, 4, b"xyz"), (add, 9, [2, 2**64 - 1], b"cd")]
-    batch, data = codec.unframe(pb.Batch, codec.encode_batch(3, sent, None))
-    first, free, fill, last = codec.decode_commands(batch, data)
+    part = Part(2, Spec((3, 2), np.dtype("int16")), Layout((-4, 2), 300))
+    sent = [(add, 9, [1, 2], b"ab"), 1, Fill(2, 4, b"xyz"), Mark(5)]
+    sent.append((add, 9, [part, 2**64 - 1], b"cd"))
+    wire = codec.encode_batch(3, command_codec.encode(sent), None)
+    batch, data = codec.unframe(pb.Batch, wire)
+    first, *others, last = command_codec.decode(codec.code_in(batch, data))
     assert (batch.sequence, len(batch.calls)) == (3, 1)
-    assert (first[1:], free, fill, last[1:]) == (sent[0][1:], 1, sent[2], sent[3][1:])
+    assert [first[1:], *others, last[1:]] == [sent[0][1:], *sent[1:-1], sent[-1][1:]]
 
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES, ids=str)

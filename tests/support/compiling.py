@@ -20,9 +20,8 @@ jit.Compiler.entry = compiled_at_once
 _COUNTING = """
 from fartensor_backends.cpu.engine.jit import Compiled
 tally = open({path!r}, "ab", buffering=0)
-def counted(method):
-    return lambda *arguments: tally.write(b".") and method(*arguments)
-Compiled.bind, Compiled.whole = counted(Compiled.bind), counted(Compiled.whole)
+bind = Compiled.bind
+Compiled.bind = lambda *arguments: tally.write(b".") and bind(*arguments)
 """
 
 
@@ -32,7 +31,7 @@ class CountingServer(ForkedServer):
         super().__init__(*flags, patch=patch + _COUNTING.format(path=self._tally.name))
 
     def compiled_uses(self):
-        """How often a program has run as compiled code, or a replay has taken such code up."""
+        """How often a program has run as compiled code."""
         return os.fstat(self._tally.fileno()).st_size
 
     def __exit__(self, *exception):

@@ -2,7 +2,27 @@
 
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, STRETCH, FIRST_CALL = range(4)
+FREE, FILL, MARK, FIRST_CALL = range(4)
+DTYPES = ["bool", *[f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]]
+DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
+
+
+def packed(words):
+    data = bytearray()
+    for word in words:
+        while word >= 0x80:
+            data.append(word & 0x7F | 0x80)
+            word >>= 7
+        data.append(word)
+    return bytes(data)
+
+
+def view(shape, strides, offset=0, dtype="float64"):
+    """The words that follow a handle."""
+    words = [1 + DTYPES.index(dtype) + 16 * len(shape), offset]
+    for length, stride in zip(shape, strides, strict=True):
+        words += length, 2 * stride if stride >= 0 else -2 * stride - 1
+    return words
 
 
 def value(x):

@@ -1,18 +1,17 @@
 """The CPU's memory, and the way from an op to its kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import FusingBackend, Launch, Program
+from fartensor_backends._fused import FusingBackend, Program
 from fartensor_backends.cpu import kernels
 from fartensor_backends.cpu.engine import costs, folding, parallel
 from fartensor_backends.cpu.engine.fused import Engine
 from fartensor_backends.cpu.engine.jit import open_compiler
-from fartensor_backends.cpu.engine.replay import Replay
 from fartensor_backends.cpu.host import capacity, heap
 from fartensor_backends.cpu.host.blas import Blas, is_large
 from fartensor_backends.cpu.host.pages import Pages
@@ -52,7 +51,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(OPS)
     fuse_from = 1 << 17  # Below this the temporaries fit in the cache anyway.
-    reuses_buffers = records = True
+    reuses_buffers = is_native = True
 
     def __init__(self, threads: int | None = None, jit: bool = False) -> None:
         threads = threads or capacity.cores()
@@ -108,9 +107,6 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
         return self._engine.prepare(program, cancelled)
-
-    def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
-        return Replay(launches, self._engine)
 
     def can_reduce(self, bound: Bound) -> bool:
         return folding.can_fold(bound)

@@ -105,7 +105,7 @@ class Node:
     ) -> None:
         """An input that needs no gradient is None. Any `Saved` reaches `pull` as a tensor."""
         self.name, self.inputs, self.order = name, inputs, next(ticks)
-        self._pull, self._saved, self._site = pull, saved, sites.current_site(3)
+        self._pull, self._saved, self._site = pull, saved, sites.current_site()
 
     def __str__(self) -> str:
         place = sites.describe(self._site)

@@ -124,11 +124,7 @@ def after_view(op: str, x: Tensor, params: Params, result: Tensor) -> None:
         if op == "reinterpret" and result.dtype != x.dtype:
             raise no_gradient(f"{x.dtype} as {result.dtype}", _AS_BITS)
         node = _node(op, (x,), params, (result,))
-    place = None if node is None else place_at(node, 0, result)
-    if storage_of(result) is storage_of(x):
-        notes(result).place = watch_of(x), place
-    elif place is not None:
-        attach(result, place)
+    notes(result).place = watch_of(x), None if node is None else place_at(node, 0, result)
 
 
 def after_function(name: str, operands: Any, result: Tensor) -> Tensor:

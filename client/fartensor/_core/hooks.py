@@ -27,7 +27,7 @@ class Observer(Protocol):
         """An op has been queued. If it `writes`, the first result is its target."""
 
     def after_view(self, op: str, x: Tensor, params: Params, result: Tensor) -> None:
-        """A view op has been queued. Its result is of the family of `x`, unless it is a copy."""
+        """A view has been made, which is of the family of `x`."""
 
     def after_function(self, name: str, operands: Any, result: Tensor) -> Tensor:
         """A new tensor depends on `operands` in a way that its ops do not show. Gives it."""

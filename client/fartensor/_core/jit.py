@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 from fartensor._core import connections
 from fartensor._core.session import Session
-from fartensor._core.tensor import SharedHandle, Tensor
-from fartensor._link.batching import END, Begin
+from fartensor._core.tensor import Storage, Tensor
 from fartensor_protos.errors import ArgumentError
 
 _P = ParamSpec("_P")
@@ -16,30 +15,24 @@ _R = TypeVar("_R")
 
 
 def jit(function: Callable[_P, _R], /) -> Callable[_P, _R]:
-    """`function`, with its ops replayed by the server once they have repeated.
+    """`function`, with its ops replayed on a GPU once they have repeated.
 
     Its Python runs at every call, so it gives and does exactly what it would without `jit`.
     """
     if not callable(function):
         raise ArgumentError(f"takes a function, not a {type(function).__name__}")
     # The server keeps the function's recordings under a handle, and drops them with it.
-    handles: WeakKeyDictionary[Session, SharedHandle] = WeakKeyDictionary()
+    handles: WeakKeyDictionary[Session, Storage] = WeakKeyDictionary()
 
     @wraps(function, updated=())
     def marking(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         session = _likely_session(args)
-        if session is None:
+        if session is None or not any(x._replays for x in session._devices.values()):
             return function(*args, **kwargs)
-        link = session._link
         if session not in handles:
-            handles[session] = SharedHandle(link, next(link.handles))
-        begin = Begin(handles[session].handle)
-        try:
-            link.mark(begin)
+            handles[session] = Storage(session._link.tape)
+        with session._link.repeating(handles[session].handle):
             return function(*args, **kwargs)
-        finally:
-            link.mark(END)
-            begin.hold_until = 0
 
     return marking
 

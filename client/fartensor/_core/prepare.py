@@ -1,7 +1,7 @@
 """Runs an op's rule on the client, and remembers the answer for the next call like it."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from fartensor._core.session import Device
 from fartensor_protos import dtypes, ops, scalars
 from fartensor_protos.call_codec import encode_call
 from fartensor_protos.commands import Call, Params, Value
-from fartensor_protos.errors import ArgumentError, UnsupportedError, quote
+from fartensor_protos.errors import ArgumentError, Error, UnsupportedError, quote
 from fartensor_protos.spec import Layout, Spec, contiguous
 
 SCALAR_SPECS: dict[type, Spec] = {
@@ -52,18 +52,32 @@ def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
     return prepared
 
 
+def for_any_shape(
+    device: Device, name: str, operands: Sequence[Any], target: dtypes.DType | None
+) -> Prepared | None:
+    """For an op whose call does not depend on shapes. An operand is a dtype, or a scalar's type."""
+    keys = [x if isinstance(x, type) else Spec((1,), x) for x in operands]
+    params: Params = ()
+    if target is not None:
+        keys.append(Spec((1,), target))
+        params = (("dtype", dtypes.name_of(target)),) if name == "astype" else ()
+    try:
+        return prepare(device, (name, params, target is not None, *keys))
+    except Error:
+        return None
+
+
 def prepare_view(
     device: Device, name: str, params: Params, spec: Spec, layout: Layout | None
-) -> tuple[Call, Spec, Layout | None]:
-    """The call for a view op, and the result's spec and layout. With no layout, it is a copy."""
+) -> tuple[Spec, Layout | None]:
+    """The spec and the layout of a view. With no layout, only a copy can have that shape."""
     key = (name, params, spec, layout)
-    prepared: tuple[Call, Spec, Layout | None] | None = device._prepared.get(key)
-    if prepared is None:
+    viewed: tuple[Spec, Layout | None] | None = device._prepared.get(key)
+    if viewed is None:
         viewed = ops.bind_view(ops.lookup(name), spec, layout or contiguous(spec), params)
-        _check_support(device, name, viewed[:1])
-        prepared = (_checked(Call(name, device.name, 1, params=params)), *viewed)
-        _remember(device, key, prepared)
-    return prepared
+        check_dtype(device, viewed[0].dtype)
+        _remember(device, key, viewed)
+    return viewed
 
 
 def params_of(**given: object) -> Params:

@@ -12,8 +12,15 @@ from fartensor._core.arranging import arrange
 from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS, prepare
 from fartensor._core.session import Device
-from fartensor._core.tensor import Flattened, Storage, Tensor, live, new_tensor, set_scalar
-from fartensor._link.sites import current_site
+from fartensor._core.tensor import (
+    Flattened,
+    Tensor,
+    live,
+    new_storage,
+    new_tensor,
+    record_at_once,
+    set_scalar,
+)
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import DType, name_of
 from fartensor_protos.errors import (
@@ -27,8 +34,6 @@ from fartensor_protos.limits import MAX_RANK
 from fartensor_protos.ops import TRANSFER, check_writable
 from fartensor_protos.ops.elementwise import COMPARISONS
 
-_allocate = object.__new__
-
 
 def apply(
     op: str,
@@ -38,17 +43,21 @@ def apply(
     out: Tensor | None = None,
     more: list[Tensor] | None = None,
     arranged: bool = False,
-    by_operator: bool = False,
 ) -> Tensor:
     """Queue an op, and give its result.
 
     It runs on its tensors' device, or else on `device`, or else on the current one. An op that can
     write does so into `out`, if that is given. Any further results are appended to `more`. If its
-    operands are already `arranged`, the result is row-major whatever their layout. An op
-    that is called `by_operator` has its name already, which spares a look at that frame.
+    operands are already `arranged`, the result is row-major whatever their layout.
     """
+    if not params and device is None and more is None:
+        quick: Tensor | None = record_at_once(op, operands, out, arranged)
+        if quick is not None:
+            return quick
+
     key: list[object] = [op, params, out is not None]
-    handles = []
+    tensors = []
+    storages = []  # While they are held, no other thread can free them.
     values = []
     watched = unusual = False
     for x in operands if out is None else (*operands, out):
@@ -59,10 +68,13 @@ def apply(
             elif x._device is not device and op != TRANSFER:
                 raise mixed(device, x._device)
             key.append(x._spec)
-            handles.append(x._handle)
+            storages.append(storage := x._storage)
+            tensors.append(x._operand)
+            if not storage.handle:
+                raise HandleError("the tensor has been freed")
             if x._family is not None and x._family.watch is not None:
                 watched = True
-            if x._storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)):
+            if storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)):
                 unusual = True
         elif kind in SCALAR_SPECS:
             key.append(kind)
@@ -72,8 +84,6 @@ def apply(
             return apply(op, adopted, params, device, out, more, arranged)
     if device is None:
         device = connections.resolve_device(None)
-    if 0 in handles:
-        raise HandleError("the tensor has been freed")
 
     frozen = tuple(key)
     call, outputs, packers = device._prepared.get(frozen) or prepare(device, frozen)
@@ -102,9 +112,9 @@ def apply(
         return result if out is None else out
     target = out
     if out is None:
-        out = new_tensor(device, outputs[0], Storage(), None)
+        out = new_tensor(device, outputs[0], new_storage(device), None)
         out._scalar = not outputs[0].shape
-        handles.append(out._handle)
+        tensors.append(out._operand)
     else:
         if out._layout:
             check_writable(out._spec, out._layout)
@@ -113,9 +123,10 @@ def apply(
         out._storage.version += 1
     if more is not None:
         for spec in outputs[1:]:
-            more.append(set_scalar(new_tensor(device, spec, Storage(), None), not spec.shape))
-            handles.append(more[-1]._handle)
-    device._link.put((call, current_site(2 + by_operator), handles, scalars))
+            result = new_tensor(device, spec, new_storage(device), None)
+            more.append(set_scalar(result, not spec.shape))
+            tensors.append(result._operand)
+    device._link.tape.put(call, tensors, scalars)
     if watched:
         hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
     return out
@@ -124,7 +135,7 @@ def apply(
 def view(op: str, x: Any, params: Params = ()) -> Tensor:
     """`views.alias` of any operand. As in NumPy, nothing writes through to a scalar."""
     x = as_tensor(x)
-    if not (x._scalar and x._handle):
+    if not (x._scalar and x._storage.handle):
         return views.alias(op, x, params)
     result = views.alias(op, converted(x, "C"), params)
     result._scalar = not result.ndim and op != "index"

@@ -116,7 +116,7 @@ class Session:
 
     def __enter__(self) -> Self:
         # One that has made tensors was not opened for the block, and they must outlive it.
-        pins.stack.append((self, self._opened_for_block and next(self._link.handles) == 1))
+        pins.stack.append((self, self._opened_for_block and not self._link.tape.handles))
         self._opened_for_block = False
         return self
 
@@ -200,7 +200,9 @@ class Device:
             DTYPES[name] for name in described.dtypes if name in DTYPES
         )
         self._link = session._link
+        self._replays = described.replays
         self._prepared: dict[Any, Any] = {}
+        self._forms: object = None  # The compiled recorder's own.
 
     @property
     def memory_used(self) -> int:

@@ -13,13 +13,13 @@ class Stats(Mapping[str, int]):
     round_trips: int
     """Calls that waited for the server's answer, other than `stats` itself."""
     ops: int
-    """Ops that the server has taken in, views included."""
+    """Ops that the server has taken in. A view is none."""
     kernels: int
-    """Kernels launched. A fused run of ops is one, and a view is none."""
+    """Kernels launched. A fused run of ops is one."""
     bytes_sent: int
     bytes_received: int
     live_tensors: int
-    """Handles that have not been freed."""
+    """Tensors that have not been freed. One and all its views count once."""
     live_bytes: int
     """Memory that they keep. A buffer counts once, however many tensors share it."""
     reconnects: int

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fartensor._core import hooks, recorder
 from fartensor._core.session import Session
-from fartensor._core.tensor import Operand, Storage, Tensor, live, new_tensor
+from fartensor._core.tensor import Operand, Storage, Tensor, live, new_tensor, view_words
 from fartensor._link.sites import known_as
 from fartensor_protos.dtypes import DType, dtype_named
 from fartensor_protos.errors import DamagedError, DeviceError, NotFoundError
@@ -51,19 +51,18 @@ class Store(MutableMapping[str, Tensor]):
                 "use that session's store, or store t.numpy()"
             )
         hooks.observer.check_readable(live(tensor))
-        session._link.ask(pb.Request(put={"name": name, "handle": tensor._handle}))
+        put = {"name": name, "handle": tensor._storage.handle, "view": view_words(tensor)}
+        session._link.ask(pb.Request(put=put))
 
     def __getitem__(self, name: str) -> Tensor:
         session = self._session
         request = pb.Request(get={"name": existing_name(name)})
         # Made first, so that the handle is freed even if the wait is interrupted.
-        tensor = new_tensor(session._default_device, _NOT_YET_KNOWN, Storage(), None)
-        request.get.handle = tensor._handle
+        storage = Storage(session._link.tape)
+        request.get.handle, storage.copy_of = storage.handle, "store"
         stored = _described(session._link.ask(request).stored[0])
-        tensor._device = session._device(stored.device)
-        tensor._spec = Spec(stored.shape, stored.dtype)
-        tensor._storage.copy_of = "store"
-        return tensor
+        spec = Spec(stored.shape, stored.dtype)
+        return new_tensor(session._device(stored.device), spec, storage, None)
 
     def __delitem__(self, name: str) -> None:
         self._session._link.ask(pb.Request(delete=existing_name(name)))
@@ -136,9 +135,6 @@ class Store(MutableMapping[str, Tensor]):
 
 def session_of(store: Store) -> Session:
     return store._session
-
-
-_NOT_YET_KNOWN = Spec((), dtype_named("bool"))
 
 
 def _described(stored: pb.Stored) -> StoredTensor:

@@ -11,126 +11,21 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from fartensor._core import data, prepare
 from fartensor._core.session import Device
-from fartensor._link.link import Link
-from fartensor_protos.dtypes import DType
+from fartensor_protos import command_codec, commands, compiled
 from fartensor_protos.errors import HandleError
-from fartensor_protos.spec import Layout, Shape, Spec, contiguous
+from fartensor_protos.spec import Layout, Spec, contiguous
 
+if TYPE_CHECKING:
+    from fartensor._core.data import Family as Family
+    from fartensor._core.data import Storage as Storage
+    from fartensor._core.data import TensorData as TensorData
+else:
+    data = compiled.load("fartensor._core.compiled_data") or data
+    Storage, Family, TensorData = data.Storage, data.Family, data.TensorData
 
-class Storage:
-    """The identity of a tensor's elements, which its views share."""
-
-    version = 0
-    """How many writes have been queued for it."""
-    nonzero: tuple[object, int] = (None, 0)
-    """The version and view whose nonzero elements were last counted, and their number."""
-    unlike_numpy = False
-    """Whether NumPy might have laid it out in another order."""
-    copy_of = ""
-    """If it was read out of the store or a list, what to call that."""
-
-
-class Family:
-    """A tensor and its views. A twin shares their `Storage`, but has a family of its own."""
-
-    __slots__ = ("spec", "watch")
-
-    def __init__(self, spec: Spec, watch: Any = None) -> None:
-        self.spec = spec
-        """That of the whole storage."""
-        self.watch = watch
-        """The observer's own. Unless it is None, the observer is told of each op on a member."""
-
-
-class SharedHandle:
-    """Frees a handle when the last of its holders has let go of it."""
-
-    __slots__ = ("handle", "link")
-
-    def __init__(self, link: Link, handle: int = 0) -> None:
-        self.link, self.handle = link, handle
-
-    def __del__(self) -> None:
-        if self.handle:
-            self.link.free(self.handle)
-
-
-class TensorData:
-    """What is known of a tensor without asking, and its lifetime."""
-
-    __slots__ = (
-        "__weakref__",
-        "_device",
-        "_family",
-        "_handle",
-        "_layout",
-        "_note",
-        "_scalar",
-        "_shared",
-        "_spec",
-        "_storage",
-    )
-
-    _device: Device
-    _handle: int
-    _spec: Spec
-    _storage: Storage
-    _layout: Layout | None
-    _scalar: bool
-    _shared: SharedHandle | None  # If there is one, it frees the handle.
-    _family: Family | None  # None until the tensor has a view or is watched.
-    _note: Any
-
-    @property
-    def shape(self) -> Shape:
-        """The length of each axis."""
-        return self._spec.shape
-
-    @property
-    def dtype(self) -> DType:
-        """The type of the elements, as a `numpy.dtype`."""
-        return self._spec.dtype
-
-    @property
-    def device(self) -> Device:
-        """Where the elements are."""
-        return self._device
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self._spec.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return self._spec.size
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes that a download would bring."""
-        return self._spec.nbytes
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes of one element."""
-        return self._spec.dtype.itemsize
-
-    def free(self) -> None:
-        """Release this tensor now. Its views stay valid, and a second call does nothing."""
-        handle, shared, self._handle = self._handle, self._shared, 0
-        self._shared = self._family = self._note = None
-        if handle and shared is None:
-            self._device._link.free(handle)
-
-    def __del__(self) -> None:
-        try:
-            if self._handle and self._shared is None:
-                self._device._link.free(self._handle)
-        except AttributeError:
-            pass  # It was never finished.
-
+record_at_once, defers_to = data.record, data.defers_to
 
 if TYPE_CHECKING:
     from fartensor._core.completed import Tensor as Tensor
@@ -138,6 +33,9 @@ else:
 
     class Tensor(TensorData):
         __slots__ = ()
+
+
+data.introduce(Tensor, prepare.for_any_shape)
 
 
 class Flattened:
@@ -150,12 +48,11 @@ Operand: TypeAlias = Tensor | ArrayLike
 Axis: TypeAlias = int | Sequence[int] | None
 ShapeLike: TypeAlias = int | Sequence[int]
 
-_allocate = object.__new__
-
 spec_of: Callable[[Tensor], Spec] = attrgetter("_spec")
 storage_of: Callable[[Tensor], Storage] = attrgetter("_storage")
-handle_of: Callable[[Tensor], int] = attrgetter("_handle")
-"""0 once it has been freed."""
+handle_of: Callable[[Tensor], int] = attrgetter("_storage.handle")
+"""That of its storage; or 0 once it has been freed."""
+operand_of: Callable[[Tensor], commands.Operand] = attrgetter("_operand")
 layout_of: Callable[[Tensor], Layout | None] = attrgetter("_layout")
 """None for a whole storage, which is row-major."""
 is_scalar: Callable[[Tensor], bool] = attrgetter("_scalar")
@@ -164,51 +61,35 @@ note_of: Callable[[Tensor], Any] = attrgetter("_note")
 """What the observer keeps with this one object, or None."""
 
 
-def new_tensor(
-    device: Device, spec: Spec, storage: Storage, layout: Layout | None, handle: int = 0
-) -> Tensor:
-    """For the result of a command that the caller queues. By default it gets a new handle."""
-    x = _allocate(Tensor)
-    x._device = device
-    x._spec = spec
-    x._storage = storage
-    x._layout = layout
-    x._scalar = False
-    x._shared = x._family = x._note = None
-    x._handle = handle or next(device._link.handles)
-    return x
+new_tensor: Callable[[Device, Spec, Storage, Layout | None], Tensor] = Tensor._new
+
+
+def new_storage(device: Device) -> Storage:
+    """For the result of a command that the caller queues."""
+    return Storage(device._link.tape)
 
 
 def twin(x: Tensor) -> Tensor:
-    """Another object for the same handle, with no past. It costs the server nothing."""
-    if x._shared is None:
-        fresh = SharedHandle(x._device._link)
-        if x._shared is None:  # Another thread may have come between.
-            fresh.handle, x._shared = x._handle, fresh
-    other = _allocate(Tensor)
-    other._device, other._spec = x._device, x._spec
-    other._storage, other._layout = x._storage, x._layout
+    """Another object for the same elements, with no past."""
+    other = new_tensor(x._device, x._spec, x._storage, x._layout)
     other._family = None if x._layout is None else Family(family_of(x).spec)
-    other._note, other._scalar = None, False
-    other._shared, other._handle = x._shared, x._handle
     return other
 
 
 def take_over(x: Tensor, other: Tensor) -> None:
     """Make `x` stand for what `other` does, with its note. `other` is used up."""
-    # Python runs signal handlers only at calls and loops, so Ctrl-C cannot split these lines.
-    x._device, other._device = other._device, x._device
-    x._handle, other._handle = other._handle, x._handle
-    x._shared, other._shared = other._shared, x._shared
-    x._spec, x._layout = other._spec, other._layout
-    x._storage, x._scalar = other._storage, other._scalar
-    x._family, x._note = other._family, other._note
+    x._become(other)
     other.free()
+
+
+def view_words(x: Tensor) -> Sequence[int]:
+    """What a request says of a tensor besides its handle."""
+    return command_codec.view_words(x._spec, x._layout) if x._layout else ()
 
 
 def live(x: Tensor) -> Tensor:
     """`x`, unless it has been freed."""
-    if not x._handle:
+    if not x._storage.handle:
         raise HandleError("the tensor has been freed")
     return x
 

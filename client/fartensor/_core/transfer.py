@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor._core import hooks
-from fartensor._core.tensor import Tensor, live
+from fartensor._core.tensor import Tensor, live, view_words
 from fartensor._link import progress, traffic
 from fartensor._link.untold import raise_failure
 from fartensor_protos.chunks import put_bytes
@@ -72,6 +72,13 @@ def _read_all(tensors: Sequence[Tensor], *, report: bool) -> tuple[NDArray[Any],
     return tuple([download.result() for download in downloads])
 
 
+def request_for(x: Tensor) -> pb.Request:
+    request = pb.Request()
+    request.read.handle = x._storage.handle  # Quicker than building it from keywords.
+    request.read.view.extend(view_words(x))
+    return request
+
+
 def _metered(downloads: list[_Download], nbytes: int) -> AbstractContextManager[object]:
     if nbytes <= CHUNK_BYTES:  # It comes in one piece.
         return _UNMETERED
@@ -82,10 +89,9 @@ class _Download:
     """The request for a tensor's values, and the array that its replies fill."""
 
     def __init__(self, tensor: Tensor, out: NDArray[Any] | None, peek: bool) -> None:
-        live(tensor)
-        self.request = pb.Request()
-        read = self.request.read  # Quicker than building it from keywords.
-        read.handle, read.peek = tensor._handle, peek
+        self._storage = live(tensor)._storage  # So that no other thread frees it meanwhile.
+        self.request = request_for(tensor)
+        self.request.read.peek = peek
         self._spec, self._array, self.received = tensor._spec, out, 0
 
     def receive(self, data: memoryview) -> None:
@@ -113,4 +119,4 @@ def _check_out(out: object, tensor: Tensor) -> None:
 
 def check(x: Tensor) -> None:
     """Wait until the server has come to `x`, and raise its failure, if it has one."""
-    x._device._link.ask(pb.Request(check=x._handle))
+    x._device._link.ask(pb.Request(check=x._storage.handle))

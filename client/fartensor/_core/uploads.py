@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from fartensor._core import axis_order, dlpack, transfer, views
 from fartensor._core.prepare import check_dtype, prepare
 from fartensor._core.session import Device
-from fartensor._core.tensor import Storage, Tensor, new_tensor
+from fartensor._core.tensor import Tensor, new_storage, new_tensor
 from fartensor._link import progress, traffic
-from fartensor._link.sites import current_site
 from fartensor._link.untold import raise_failure
 from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
@@ -52,8 +51,8 @@ def blank(shape: Shape, dtype: DType, device: Device) -> Tensor:
     """Zeros, into which the link's `put_data` can write."""
     key = "zeros", (("shape", shape), ("dtype", dtypes.name_of(dtype))), False
     call, (spec,), _ = device._prepared.get(key) or prepare(device, key)
-    tensor = new_tensor(device, spec, Storage(), None)
-    device._link.put((call, current_site(), [tensor._handle], b""))
+    tensor = new_tensor(device, spec, new_storage(device), None)
+    device._link.tape.put(call, [tensor._operand], b"")
     return tensor
 
 
@@ -100,7 +99,7 @@ def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
 
 def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
     tensor = blank(array.shape, dtype, device)
-    link, handle = device._link, tensor._handle
+    link, handle = device._link, tensor._storage.handle
     if tensor.nbytes <= MAX_QUEUED_UPLOAD_BYTES:
         if array.size:
             link.put_data(handle, 0, array.astype(dtype, copy=False).tobytes())

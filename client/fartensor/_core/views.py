@@ -1,30 +1,34 @@
-"""Records views, and keeps track of which layouts are known to be NumPy's."""
+"""Makes views, and keeps track of which layouts are known to be NumPy's."""
 
 from typing import Any
 
 from fartensor._core import axis_order, hooks
 from fartensor._core.axis_order import Axes
-from fartensor._core.prepare import prepare_view
-from fartensor._core.tensor import Storage, Tensor, family_of, live, new_tensor, strides_of
-from fartensor._link.sites import current_site
+from fartensor._core.prepare import prepare, prepare_view
+from fartensor._core.tensor import (
+    Tensor,
+    family_of,
+    live,
+    new_storage,
+    new_tensor,
+    strides_of,
+    watch_of,
+)
 from fartensor_protos.commands import Params
 from fartensor_protos.errors import UnsupportedError
 from fartensor_protos.ops.views import ELLIPSIS
 
 
 def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
-    """Queue an op that gives a view of `x`, or a copy where no view can have that shape."""
-    if not x._handle:
-        live(x)
-    device = x._device
-    call, spec, layout = prepare_view(device, op, params, x._spec, x._layout)
-    result = new_tensor(device, spec, Storage() if layout is None else x._storage, layout)
-    device._link.put((call, current_site(3), [x._handle, result._handle], b""))
-    family = x._family or family_of(x)
-    if layout is not None:
-        result._family = family
-    elif x._storage.unlike_numpy:
-        doubt(result)
+    """A view of `x`; or of a copy of it, where no view can have that shape."""
+    device = live(x)._device
+    spec, layout = prepare_view(device, op, params, x._spec, x._layout)
+    if layout is None:
+        copy = alias(op, _row_major_copy(x), params)
+        return doubt(copy) if x._storage.unlike_numpy else copy
+    device._link.tape.spend(1)  # It sends nothing, but the HTTP door bounds a function by this.
+    result = new_tensor(device, spec, x._storage, layout)
+    family = result._family = family_of(x)
     if family.watch is not None:
         hooks.observer.after_view(op, x, params, result)
     return result
@@ -32,10 +36,19 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
 
 def is_view(value: object, x: Tensor, op: str, params: Params) -> bool:
     """Whether `value` is already what `alias` would give."""
-    if type(value) is not Tensor or not (value._family is x._family is not None and x._handle):
+    if type(value) is not Tensor or not (value._family is x._family is not None):
         return False
-    _, spec, layout = prepare_view(x._device, op, params, x._spec, x._layout)
-    return (spec, layout) == (value._spec, value._layout)
+    return prepare_view(x._device, op, params, x._spec, x._layout) == (value._spec, value._layout)
+
+
+def _row_major_copy(x: Tensor) -> Tensor:
+    device, key = x._device, ("copy", (), False, x._spec)
+    call, (spec,), _ = device._prepared.get(key) or prepare(device, key)
+    copy = new_tensor(device, spec, new_storage(device), None)
+    device._link.tape.put(call, [x._operand, copy._operand], b"")
+    if watch_of(x) is not None:
+        hooks.observer.after_op("copy", (x,), (), (copy,), False)
+    return copy
 
 
 def doubt(x: Tensor) -> Tensor:

@@ -80,11 +80,9 @@ def download(tensor: Tensor) -> Iterator[memoryview]:
     link = link_of(tensor.device)
     asked: deque[tuple[Ticket, list[memoryview]]] = deque()
     for block in blocks(tensor.shape, CHUNK_BYTES // tensor.dtype.itemsize):
-        part = tensor[block]
         pieces: list[memoryview] = []
-        ticket = link.request(pb.Request(read={"handle": handle_of(part)}), pieces.append)
+        ticket = link.request(transfer.request_for(tensor[block]), pieces.append)
         asked.append((ticket, pieces))
-        part.free()
         if len(asked) * CHUNK_BYTES >= FILE_WINDOW_BYTES:
             yield from _arrived(*asked.popleft())
     while asked:

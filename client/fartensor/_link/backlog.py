@@ -1,17 +1,15 @@
 """What has left the queue, and may have to be sent again on a new connection. It does no I/O."""
 
 from collections import deque
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from fartensor._link.ticket import Ticket
-from fartensor_protos.commands import Command
+from fartensor_protos.commands import Code
 
 
 class Sent(NamedTuple):
     sequence: int
-    commands: Sequence[Command]
-    """Not their encoding, which for an upload would be a copy of the data."""
+    code: Code
     ticket: Ticket | None
 
 
@@ -24,9 +22,9 @@ class Backlog:
         self._batches: deque[Sent] = deque()
         self._last = 0
 
-    def add(self, commands: Sequence[Command], ticket: Ticket | None) -> Sent:
+    def add(self, code: Code, ticket: Ticket | None) -> Sent:
         self._last += 1
-        sent = Sent(self._last, commands, ticket)
+        sent = Sent(self._last, code, ticket)
         self._batches.append(sent)
         return sent
 
@@ -40,7 +38,7 @@ class Backlog:
     def unsettled(self, acknowledged: int) -> list[Sent]:
         """What a server that has taken in all up to `acknowledged` has yet to run or to answer."""
         self._batches = deque(
-            sent if sent.sequence > acknowledged else sent._replace(commands=())
+            sent if sent.sequence > acknowledged else sent._replace(code=Code())
             for sent in self._batches
             if sent.sequence > acknowledged or sent.ticket
         )

@@ -1,15 +1,20 @@
 """What a session needs of its way to a server, whether that is a connection or a call."""
 
 from abc import ABC, abstractmethod
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from fartensor._link.batching import Begin
+from fartensor._link.tape import Tape
 from fartensor._link.ticket import OnTraffic, Sink, Ticket
 from fartensor._link.untold import raise_failure
-from fartensor_protos.commands import Apply, Fill
+from fartensor_protos import compiled
 from fartensor_protos.errors import Error
 from fartensor_protos.limits import KIB
 from fartensor_protos.v1 import service_pb2 as pb
+
+if not TYPE_CHECKING and (_compiled := compiled.load("fartensor._link.compiled_tape")):
+    Tape = _compiled.Tape
 
 
 class Link(ABC):
@@ -18,10 +23,11 @@ class Link(ABC):
     url: str
     opened: pb.OpenReply
     """What the server has said of itself."""
+    bytes_per_op = KIB
+    """How much data uses up the credit of one op."""
 
     def __init__(self) -> None:
-        self.handles = count(1)
-        """Numbers the session's tensors and lists."""
+        self.tape = Tape(self._attend, self._wake_up)
         self.error: Error | None = None
         """Why nothing more can be sent."""
         self.connected = True
@@ -29,12 +35,11 @@ class Link(ABC):
         self.round_trips = self.bytes_sent = self.bytes_received = self.reconnects = 0
 
     @abstractmethod
-    def put(self, command: Apply | Fill, cost: int = 1) -> None:
-        """Queue a command. This waits only if the server is far behind."""
+    def _attend(self) -> None:
+        """The tape has no credit left, or is asleep. This may wait for the server, or raise."""
 
-    @abstractmethod
-    def free(self, handle: int) -> None:
-        """Queue a free. This never waits, locks or raises."""
+    def _wake_up(self) -> None:  # noqa: B027
+        """A tape that is asleep has been given a free."""
 
     @abstractmethod
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
@@ -44,8 +49,10 @@ class Link(ABC):
     def end(self, error: Error) -> None:
         """Send nothing more, and raise `error` in every wait and every later call."""
 
-    def mark(self, item: Begin | None) -> None:  # noqa: B027
-        """Hint at the beginning or the end of a call under `jit`. This never waits or raises."""
+    @contextmanager
+    def repeating(self, function: int) -> Iterator[None]:
+        """A block whose commands are likely to come again, under this handle."""
+        yield
 
     def cancel(self) -> None:  # noqa: B027
         """Have the server drop the computation that has been queued, if it can be told."""
@@ -56,7 +63,8 @@ class Link(ABC):
     def put_data(self, handle: int, offset: int, data: bytes | memoryview) -> None:
         if note := self.on_traffic:
             note("upload", 0, len(data), not offset)
-        self.put(Fill(handle, offset, data), 1 + len(data) // KIB)
+        self.tape.fill(handle, offset, data)
+        self.tape.spend(1 + len(data) // self.bytes_per_op)
 
     def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
         """Make a round trip, and raise the failure that it brings back, if any."""

@@ -1,22 +1,17 @@
-"""The queue between the threads that record ops and the one that sends them. It does no I/O.
-
-Recording is one `deque.append`, with no lock, so a finalizer may run at any point and Ctrl-C can
-leave nothing half done. All encoding happens on the sending thread.
-"""
+"""From the tape to the thread that sends, and from replies to their tickets. It does no I/O."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 
 from fartensor._link.backlog import Backlog, Sent
-from fartensor._link.batching import Begin, Item, take
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor_protos import codec
-from fartensor_protos.commands import Apply, Fill
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -24,47 +19,52 @@ from fartensor_protos.v1 import service_pb2 as pb
 TICK_SECONDS = 0.002
 _TICKS_BEFORE_SLEEP = 50
 
-# Backpressure. An op costs 1, and data 1 per KiB. Each stride of cost ends with a request for an
-# acknowledgement, and recording waits while too many of those are unanswered.
-STRIDE = 4096
-STRIDES_IN_FLIGHT = 8
+# Backpressure. Each stride of ops ends with a request for an acknowledgement, and recording waits
+# while too many of those are unanswered.
+STRIDE = 16384
+STRIDES_IN_FLIGHT = 4
+
+# The server can replay only what it gets in one batch, so a call's ops wait this long for its end.
+_HOLD_SECONDS = 0.05
 
 
 class Outbox(Link):
     """Commands in program order, cut into numbered batches, and the requests awaiting replies."""
 
+    bytes_per_op = 512
+
     def __init__(self) -> None:
         super().__init__()
-        self._queue: deque[Item] = deque()
+        self.tape.credit = STRIDE
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
-        self._asleep = False
-        self._credit = STRIDE
         self._strides: deque[Ticket] = deque()
         self._tickets: dict[int, Ticket] = {}
         self._request_ids = count(1)
         self._backlog = Backlog()
         self._stream = 0
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
+        self._repeating_since = 0.0
+        self._cut_is_due = False
 
-    def put(self, command: Apply | Fill, cost: int = 1) -> None:
-        self._queue.append(command)
-        self._credit -= cost
-        if self._credit <= 0 or self._asleep:
-            self._attend()
-
-    def free(self, handle: int) -> None:
-        self._queue.append(handle)
-        if self._asleep:
-            self._asleep = False
-            self._wake.put(None)
-
-    def mark(self, item: Begin | None) -> None:
-        self._queue.append(item)
+    @contextmanager
+    def repeating(self, function: int) -> Iterator[None]:
+        if self._repeating_since:
+            yield
+            return
+        try:
+            self._repeating_since = time.monotonic()
+            self.tape.mark(function)
+            yield
+        finally:
+            self._repeating_since = 0.0
+            self.tape.mark(0)
+            if self._cut_is_due:
+                self.tape.cut()
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         request.id = next(self._request_ids)
         ticket = self._tickets[request.id] = Ticket(request, sink, self)
-        self._queue.append(ticket)
+        self.tape.cut(ticket)
         self._wake.put(None)
         self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
         return ticket
@@ -99,8 +99,8 @@ class Outbox(Link):
 
     def end(self, error: Error) -> None:
         self.error = self.error or error
-        self._queue, self._backlog = deque(maxlen=0), Backlog()
-        self._credit = 0
+        self.tape.discard()
+        self.tape.credit, self._backlog = 0, Backlog()
         if self._wake.empty():
             self._wake.put(None)
         self.give_up(self.error)
@@ -116,7 +116,7 @@ class Outbox(Link):
         with suppress(Empty):
             while True:
                 self._wake.get_nowait()
-        self._asleep = True
+        self.tape.asleep = True
         with suppress(Empty):
             if not (self._tickets or self.error):
                 self._wake.get(timeout=seconds)
@@ -134,38 +134,33 @@ class Outbox(Link):
     def _batches(self, stream: int, again: deque[Sent]) -> Iterator[bytes]:
         while again and stream == self._stream:
             yield self._encoded(again.popleft())
-        queue, quiet = self._queue, 0
+        tape, quiet = self.tape, 0
         while self.error is None and stream == self._stream:
             if quiet >= _TICKS_BEFORE_SLEEP:
-                self._asleep = True  # Before the look at the queue, so that no wake-up is lost.
+                tape.asleep = True  # Before the look at the tape, so that no wake-up is lost.
             try:
-                self._wake.get(timeout=None if self._asleep and not queue else TICK_SECONDS)
+                self._wake.get(timeout=None if tape.asleep and tape.empty else TICK_SECONDS)
             except Empty:
                 quiet += 1
+                self._cut_is_due = time.monotonic() < self._repeating_since + _HOLD_SECONDS
+                if not self._cut_is_due:
+                    tape.cut()
             else:
                 quiet = 0
-            self._asleep = False
-            # What is recorded meanwhile waits for its own tick, or batches would shrink to one op.
-            left, urgent = len(queue), not quiet
-            while left > 0 and self.error is None:
+            tape.asleep = False
+            while self.error is None:
                 with self._taking:
-                    if stream != self._stream:
+                    if stream != self._stream or not (taken := tape.take()):
                         break
-                    commands, ticket, items = take(queue, left, urgent)
-                    if not items:
-                        break
-                    left -= items
-                    if not (commands or ticket):
-                        continue
-                    sent = self._backlog.add(commands, ticket)
-                quiet = 0
+                    sent = self._backlog.add(*taken)
+                quiet, self._cut_is_due = 0, False
                 yield self._encoded(sent)
-                del sent, commands  # Or it would keep an upload's source alive.
+                del sent, taken  # Or it would keep an upload's source alive.
         self._wake.put(None)  # The last wake-up may have been meant for another.
 
     def _encoded(self, sent: Sent) -> bytes:
         request = sent.ticket.request_to_send() if sent.ticket else None
-        return codec.encode_batch(sent.sequence, sent.commands, request, self._backlog.confirmed)
+        return codec.encode_batch(sent.sequence, sent.code, request, self._backlog.confirmed)
 
     def _finish(self, request_id: int, outcome: pb.Reply | Exception) -> None:
         ticket = self._tickets.pop(request_id, None)  # Atomic, so only one thread finishes it.
@@ -174,15 +169,18 @@ class Outbox(Link):
 
     def _attend(self) -> None:
         self._raise_if_ended()
-        if self._asleep:
-            self._asleep = False
-            self._wake.put(None)
-        if self._credit <= 0:
-            self._credit = STRIDE
+        if self.tape.asleep:
+            self._wake_up()
+        if self.tape.credit <= 0:
+            self.tape.credit = STRIDE
             self._strides.append(self.request(pb.Request()))
             if len(self._strides) > STRIDES_IN_FLIGHT:
                 with suppress(IndexError):  # Another thread has emptied it.
                     self._strides.popleft().wait()
+
+    def _wake_up(self) -> None:
+        self.tape.asleep = False
+        self._wake.put(None)
 
     def _raise_if_ended(self) -> None:
         if self.error:

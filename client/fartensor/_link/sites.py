@@ -27,13 +27,15 @@ _INSTALLED = frozenset({"site-packages", "dist-packages"})
 
 # A site is a file's number, then a function's, then a line.
 _FUNCTION_SHIFT, _FILE_SHIFT = 24, 40
+FIRST_FILE = 1 << _FILE_SHIFT
 
 # Each file's number, shifted; 0 for the files of this project and of the standard library.
 _bases: dict[str, int] = {}
 _numbers = count(1)
 _functions: dict[int, int] = {}
 """By the `id` of a public function's code, its number, shifted."""
-_names = [""]
+_function_numbers = count(1)
+_names: dict[int, str] = {}
 
 
 def known_as(name: str) -> Callable[[_Function], _Function]:
@@ -49,35 +51,43 @@ def known_as(name: str) -> Callable[[_Function], _Function]:
 @cache  # A closure is marked each time that it is made. This also keeps each `id` taken.
 def _marked(code: CodeType, file: str, name: str) -> CodeType:
     own = code.replace()  # Closures that have other names share the original.
-    _functions[id(own)] = len(_names) << _FUNCTION_SHIFT
-    _names.append(name)
+    _functions[id(own)] = number_of(name)
     return own
+
+
+@cache
+def number_of(name: str) -> int:
+    """A public function's part of a site."""
+    number = next(_function_numbers)
+    _names[number] = name
+    return number << _FUNCTION_SHIFT
 
 
 def is_known(function: Callable[..., Any]) -> bool:
     return id(function.__code__) in _functions
 
 
-def current_site(start: int = 2) -> int:
-    """The innermost frame of other code than ours, and the outermost public function within it.
-
-    Looking at a frame is slow, so it begins this many calls up.
-    """
-    frame: FrameType | None = sys._getframe(start)
+def current_site() -> int:
+    """The innermost frame of other code than ours, and the outermost public function within it."""
+    frame: FrameType | None = sys._getframe(1)
     function = 0
     while frame is not None:
-        code = frame.f_code
-        base = _bases.get(code.co_filename)
-        if base or (base is None and (base := _base_of(code.co_filename))):
-            return base + (function + (frame.f_lineno or 0))
-        function = _functions.get(id(code), function)
+        if (site := site_in(frame)) >= FIRST_FILE:
+            return site + function
+        function = site or function
         frame = frame.f_back
     return function
 
 
+def site_in(frame: FrameType) -> int:
+    """Its file and line; or if the code is ours, its public function, if it is one."""
+    code = frame.f_code
+    base = _base_of(code.co_filename)
+    return base + (frame.f_lineno or 0) if base else _functions.get(id(code), 0)
+
+
 def function_at(site: int) -> str:
-    number = site % (1 << _FILE_SHIFT) >> _FUNCTION_SHIFT
-    return _names[number] if number < len(_names) else ""
+    return _names.get(site % FIRST_FILE >> _FUNCTION_SHIFT, "")
 
 
 Error.find_subject = lambda: function_at(current_site())

@@ -38,7 +38,7 @@ def reshape(
         return reshape(x.T, dimensions.integers("shape", shape)[::-1], copy=copy).T
     params = params_of(shape=shape)
     if copy is not None:
-        _, spec, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
+        spec, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
         if layout is None and not copy:
             raise ArgumentError(f"this view cannot take shape {spec.shape} without a copy")
         if layout is not None and copy:

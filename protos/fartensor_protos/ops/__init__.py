@@ -22,13 +22,14 @@ from fartensor_protos.ops.table import (
     bind_named,
     bind_view,
     check_fits,
+    check_within,
     check_writable,
     lookup,
 )
 
 __all__ = [
     "OPS", "TRANSFER", "VIEWS", "Bound", "Kind", "Op", "bind", "bind_named", "bind_view",
-    "check_fits", "check_writable", "lookup",
+    "check_fits", "check_within", "check_writable", "lookup",
 ]  # fmt: skip
 
 VIEWS = frozenset(name for name, op in OPS.items() if op.kind is Kind.VIEW)

@@ -16,9 +16,16 @@ from typing import Any, TypeAlias, TypeVar
 from fartensor_protos import limits
 from fartensor_protos.commands import Call, Params
 from fartensor_protos.dtypes import BOOL, DTYPES, DType, check_can_hold, narrowed
-from fartensor_protos.errors import ArgumentError, LimitError, ShapeError, UnsupportedError, quote
+from fartensor_protos.errors import (
+    ArgumentError,
+    LimitError,
+    OutOfRangeError,
+    ShapeError,
+    UnsupportedError,
+    quote,
+)
 from fartensor_protos.ops.arguments import broadcasts_to
-from fartensor_protos.spec import Layout, Shape, Spec, repeats_elements
+from fartensor_protos.spec import Layout, Shape, Spec, extent, repeats_elements
 
 
 class Kind(Enum):
@@ -28,7 +35,7 @@ class Kind(Enum):
     """Each element of the one result depends on that element of the broadcast operands alone.
     It can be fused, and can write into an existing tensor."""
     VIEW = auto()
-    """Gives another layout of its operand's storage. No backend is involved."""
+    """Gives another layout of its operand's storage. It is never sent."""
     UPDATE = auto()
     """Reads and changes a tensor that exists, and may have results besides. Its rule takes that
     target before the operands."""
@@ -163,10 +170,30 @@ def check_writable(spec: Spec, layout: Layout) -> None:
 def bind_view(op: Op, operand: Spec, layout: Layout, params: Params) -> Viewed:
     """Check a view op against its operand, and give the result's spec and layout."""
     viewed: Viewed = _run_rule(op, (operand, layout), params)
-    _check_limits(viewed[0])
-    if viewed[0].size > max(operand.size, limits.MAX_VIEW_ELEMENTS):
-        raise LimitError(f"shape {quote(viewed[0].shape)} passes 2**40 elements")
+    _check_view_limits(viewed[0], operand.size)
     return viewed
+
+
+@lru_cache(maxsize=4096)
+def check_within(spec: Spec, layout: Layout, nbytes: int) -> None:
+    """Refuse a view that a storage of `nbytes` cannot have."""
+    _check_view_limits(spec, nbytes)
+    # A GPU cannot load an element that is not aligned.
+    if any(at % spec.dtype.itemsize for at in (layout.offset, *layout.strides)):
+        raise ArgumentError(
+            f"offset {layout.offset} and strides {layout.strides} are not aligned for {spec.dtype}"
+        )
+    reach = extent(spec, layout)
+    if reach.start < 0 or reach.stop > nbytes:
+        raise OutOfRangeError(
+            f"a view of bytes {reach.start} to {reach.stop} leaves its storage of {nbytes} bytes"
+        )
+
+
+def _check_view_limits(spec: Spec, viewed: int) -> None:
+    _check_limits(spec)
+    if spec.size > max(viewed, limits.MAX_VIEW_ELEMENTS):
+        raise LimitError(f"shape {quote(spec.shape)} passes 2**40 elements")
 
 
 def _run_rule(op: Op, operands: tuple[object, ...], params: Params) -> Any:

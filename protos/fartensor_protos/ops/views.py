@@ -1,8 +1,4 @@
-"""Rules of the ops that give another view of a storage.
-
-The server derives every layout from these rules and accepts none from a client, which is why a
-view cannot reach outside its storage.
-"""
+"""Rules of the ops that give another view of a storage. They are arithmetic in the client."""
 
 from collections.abc import Sequence
 from math import prod

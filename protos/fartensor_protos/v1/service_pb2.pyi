@@ -41,20 +41,22 @@ class OpenReply(_message.Message):
     def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ...) -> None: ...
 
 class Device(_message.Message):
-    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")
+    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total", "replays")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
     DTYPES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    REPLAYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     memory_limit: int
     dtypes: _containers.RepeatedScalarFieldContainer[str]
     ops: _containers.RepeatedScalarFieldContainer[str]
     memory_total: int
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ...) -> None: ...
+    replays: bool
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ..., replays: bool = ...) -> None: ...
 
 class CancelRequest(_message.Message):
     __slots__ = ("session", "number", "requests")
@@ -92,11 +94,17 @@ class Batch(_message.Message):
     data: bytes
     sequence: int
     calls: _containers.RepeatedScalarFieldContainer[bytes]
-    code: _containers.RepeatedScalarFieldContainer[int]
+    code: bytes
     scalars: bytes
     request: Request
     confirmed: int
-    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[_Iterable[int]] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., confirmed: _Optional[int] = ...) -> None: ...
+    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[bytes] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., confirmed: _Optional[int] = ...) -> None: ...
+
+class Words(_message.Message):
+    __slots__ = ("words",)
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    words: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, words: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("op", "device", "tensors", "scalars", "params", "writes", "results")
@@ -166,12 +174,14 @@ class Request(_message.Message):
         user: str
         def __init__(self, name: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
     class Named(_message.Message):
-        __slots__ = ("name", "handle")
+        __slots__ = ("name", "handle", "view")
         NAME_FIELD_NUMBER: _ClassVar[int]
         HANDLE_FIELD_NUMBER: _ClassVar[int]
+        VIEW_FIELD_NUMBER: _ClassVar[int]
         name: str
         handle: int
-        def __init__(self, name: _Optional[str] = ..., handle: _Optional[int] = ...) -> None: ...
+        view: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, name: _Optional[str] = ..., handle: _Optional[int] = ..., view: _Optional[_Iterable[int]] = ...) -> None: ...
     class Page(_message.Message):
         __slots__ = ("after", "prefix", "limit", "shared")
         AFTER_FIELD_NUMBER: _ClassVar[int]
@@ -184,14 +194,16 @@ class Request(_message.Message):
         shared: bool
         def __init__(self, after: _Optional[str] = ..., prefix: _Optional[str] = ..., limit: _Optional[int] = ..., shared: bool = ...) -> None: ...
     class Read(_message.Message):
-        __slots__ = ("handle", "peek", "offset")
+        __slots__ = ("handle", "peek", "offset", "view")
         HANDLE_FIELD_NUMBER: _ClassVar[int]
         PEEK_FIELD_NUMBER: _ClassVar[int]
         OFFSET_FIELD_NUMBER: _ClassVar[int]
+        VIEW_FIELD_NUMBER: _ClassVar[int]
         handle: int
         peek: bool
         offset: int
-        def __init__(self, handle: _Optional[int] = ..., peek: bool = ..., offset: _Optional[int] = ...) -> None: ...
+        view: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, handle: _Optional[int] = ..., peek: bool = ..., offset: _Optional[int] = ..., view: _Optional[_Iterable[int]] = ...) -> None: ...
     class Empty(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...

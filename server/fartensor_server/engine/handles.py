@@ -1,14 +1,17 @@
 """A session's handle table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from fartensor_protos import ops
+from fartensor_protos.commands import Operand
 from fartensor_protos.errors import HandleError, LimitError, ProtocolError
 from fartensor_protos.limits import MAX_HANDLES
+from fartensor_server.engine.running.plans import check_dtypes
 from fartensor_server.memory.storage import View
 
 
 class Handles(dict[int, View]):
-    """The views that a client holds, by the numbers that it chose."""
+    """A client's storages, each as a whole, by the numbers that it chose."""
 
     def __init__(self) -> None:
         self.free_function: Callable[[int], object] = lambda handle: None
@@ -20,11 +23,18 @@ class Handles(dict[int, View]):
         hint = f"; it has been at its limit of {MAX_HANDLES} tensors" if self._overflowed else ""
         raise HandleError(f"the session has no tensor with handle {handle}{hint}")
 
-    def can_add_all(self, handles: Sequence[int]) -> bool:
-        return len(self) + len(handles) <= self._room and self.keys().isdisjoint(handles)
+    def view(self, operand: Operand) -> View:
+        """The one way from a client's offset and strides to a view."""
+        if isinstance(operand, int):
+            return self[operand]
+        handle, spec, layout = operand
+        whole = self[handle]
+        ops.check_within(spec, layout, whole.spec.nbytes)
+        check_dtypes(whole.storage.arena.device, (spec,))
+        return whole.derive(spec, layout)
 
-    def can_add(self, handle: int) -> bool:
-        return len(self) < self._room and handle not in self
+    def can_add(self, handle: int, others: int = 0) -> bool:
+        return len(self) + others < self._room and handle not in self
 
     def add(self, handle: int, view: View) -> None:
         if handle in self:

@@ -1,5 +1,6 @@
 """Reads a session's values, and reports its failures."""
 
+from fartensor_protos.commands import Operand, handle_in
 from fartensor_protos.errors import CancelledError
 from fartensor_server.engine.state import State
 from fartensor_server.memory.failures import Failure
@@ -28,17 +29,19 @@ class Reads:
             self._failures.report_read(storage, failure)
         return failure
 
-    def read_small(self, handle: int, most: int) -> list[memoryview] | None:
+    def read_small(self, operand: Operand, most: int) -> list[memoryview] | None:
         """Quickly: settled values of at most `most` bytes, to be used before the next call."""
-        view = self._handles[handle]
-        if view.storage.failure or not 0 < view.spec.nbytes <= most:
+        if self._handles[handle_in(operand)].storage.failure:
+            return None
+        view = self._handles.view(operand)
+        if not 0 < view.spec.nbytes <= most:
             return None
         arena = view.storage.arena
         arena.stream.activate()
         return list(arena.backend.copy_out(view.array()))
 
-    def read(self, handle: int, *, peek: bool = False) -> Snapshot | Failure:
-        return self.check(handle, peek=peek) or Snapshot(self._handles[handle])
+    def read(self, operand: Operand, *, peek: bool = False) -> Snapshot | Failure:
+        return self.check(handle_in(operand), peek=peek) or Snapshot(self._handles.view(operand))
 
     def sync(self) -> Failure | None:
         """Finish all work, and report the earliest failure that has not been reported."""

@@ -1,5 +1,8 @@
 """Answers one `Request` of the protocol for an executor, whatever link it came by."""
 
+from fartensor_backends._fused import FusingBackend
+from fartensor_protos import command_codec
+from fartensor_protos.commands import Operand
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import Error, ProtocolError
 from fartensor_protos.limits import MAX_LISTED_FAILURES
@@ -23,7 +26,7 @@ def answer(executor: Executor, request: pb.Request, reply: pb.Reply) -> Snapshot
     reads = executor.reads
     match kind := request.WhichOneof("kind"):
         case "read":
-            return reads.read(request.read.handle, peek=request.read.peek)
+            return reads.read(operand_in(request.read), peek=request.read.peek)
         case "check":
             return reads.check(request.check)
         case "sync":
@@ -48,6 +51,10 @@ def answer(executor: Executor, request: pb.Request, reply: pb.Reply) -> Snapshot
     return None
 
 
+def operand_in(request: pb.Request.Read | pb.Request.Named) -> Operand:
+    return command_codec.operand(request.handle, request.view)
+
+
 def failure_of(error: Exception) -> Failure:
     """What to tell the client of an error that a request raised."""
     if not isinstance(error, Error):
@@ -67,7 +74,7 @@ def _answer_of_store(executor: Executor, request: pb.Request, reply: pb.Reply) -
     stored: list[Stored] = []
     match kind := request.WhichOneof("kind"):
         case "put":
-            outcome = executor.stored.keep({new_name(request.put.name): request.put.handle})
+            outcome = executor.stored.keep({new_name(request.put.name): operand_in(request.put)})
             if isinstance(outcome, Failure):
                 return outcome
             stored = outcome
@@ -102,4 +109,5 @@ def described(device: Device) -> pb.Device:
         memory_limit=device.limit,
         dtypes=sorted(dtype.name for dtype in device.dtypes),
         ops=sorted(device.ops),
+        replays=isinstance(device.backend, FusingBackend) and device.backend.records,
     )

@@ -19,6 +19,8 @@ class State:
         self.arenas = Arenas(devices, user, lambda: runner.cancelling)
         self.scheduler = Scheduler(runner, fusion=fusion)
         self.uses_store = False
+        self.halted = bytearray(1)
+        """`runner.cancelling`, where the compiled loop can see it without the GIL."""
 
     @property
     def idle(self) -> bool:
@@ -59,8 +61,8 @@ class State:
         """From any thread: while this is set, computation that has not begun fails."""
         if cancelling and not self.runner.cancelling:
             self.failures.begin_cancel()
-        self.runner.cancelling = cancelling
+        self.runner.cancelling = self.halted[0] = cancelling
 
     def stop(self) -> None:
         """From any thread: start no more work. Only the executor's `close` may follow."""
-        self.scheduler.stopping = self.runner.cancelling = True
+        self.scheduler.stopping = self.runner.cancelling = self.halted[0] = True

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 
+from fartensor_protos.commands import Operand, handle_in
 from fartensor_protos.errors import Error, about, quote
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Spec
@@ -49,27 +50,27 @@ class StoreAccess:
             arena = self._arenas[value.device.name]
             self._take_in(handle, Storage(value.spec, arena, value.buffer.share()))
 
-    def export(self, handle: int) -> Value | Failure:
+    def export(self, operand: Operand) -> Value | Failure:
         """A snapshot that may outlive the session. The caller must release its buffer."""
-        if failure := self._reads.check(handle):
+        if failure := self._reads.check(handle_in(operand)):
             return failure
         with self._arenas:
-            return _value_of(self._handles[handle])
+            return _value_of(self._handles.view(operand))
 
     def keep(
-        self, handles: Mapping[str, int], temporary: Collection[str] = ()
+        self, tensors: Mapping[str, Operand], temporary: Collection[str] = ()
     ) -> list[Stored] | Failure:
         """Store snapshots under these names: all of them, or none."""
         self._state.uses_store = True
         self._state.flush()
-        for handle in handles.values():
+        for handle in map(handle_in, tensors.values()):
             if failure := self._reads.check(handle):
                 return failure
         user, values = self._state.user, {}
         with self._arenas, ExitStack() as shares:
-            for name, handle in handles.items():
+            for name, operand in tensors.items():
                 with about(f"storing {quote(name)}"):
-                    value = values[Key(user, name)] = _value_of(self._handles[handle])
+                    value = values[Key(user, name)] = _value_of(self._handles.view(operand))
                 shares.callback(value.buffer.release)
             return self._store.put(values, [Key(user, name) for name in temporary])
 

@@ -11,7 +11,7 @@ class Snapshot:
 
     def __init__(self, view: View) -> None:
         assert view.storage.buffer is not None
-        self.nbytes = view.spec.nbytes
+        self.spec, self.nbytes = view.spec, view.spec.nbytes
         self._arena = view.storage.arena
         self._array = view.array()
         self._buffer = view.storage.buffer.share()

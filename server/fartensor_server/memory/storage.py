@@ -1,4 +1,4 @@
-"""Who owns what: a handle is a `View` of a `Storage`, which has a copy-on-write `Buffer`."""
+"""Who owns what: a handle names a `Storage`, which has `View`s and a copy-on-write `Buffer`."""
 
 from functools import lru_cache
 from typing import Any

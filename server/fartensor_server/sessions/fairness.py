@@ -4,8 +4,9 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import islice
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -31,16 +32,23 @@ class Turnstile:
         self._parsing = threading.Lock()
 
     def run(
-        self, work: Callable[[Sequence[_Item]], None], items: Sequence[_Item], cost: int = 1
+        self, work: Callable[[Iterable[_Item]], None], items: Iterable[_Item], cost: int = 1
     ) -> None:
         """Work through items, each of which takes about as long as `cost` small ops."""
-        if len(items) <= _FEW:
-            return work(items)
-        size = _SLICE // cost
-        for start in range(0, len(items), size):
+        rest, may_have_more = iter(items), True
+
+        def some(most: int) -> Iterator[_Item]:
+            nonlocal may_have_more
+            may_have_more, taken = False, 0
+            for item in islice(rest, most):
+                yield item
+                taken += 1
+            may_have_more = taken == most
+
+        work(some(_FEW))
+        while may_have_more:
             with self.turn():
-                work(items[start : start + size])
-        return None
+                work(some(_SLICE // cost))
 
     def printing(self, pieces: Iterable[_Piece]) -> Iterator[_Piece]:
         """The pieces of a text. Once it has proved long, each is made in a turn."""

@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from fartensor_protos import limits
-from fartensor_protos.commands import Command
 from fartensor_protos.errors import Error, ProtocolError
+from fartensor_server.engine.commands import Decoded
 from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
 from fartensor_server.sessions.fairness import Turnstile
@@ -36,7 +37,7 @@ class Session:
         self.credential = credential
         self.owner = credential.user
         self.peer = peer
-        self.meter = executor.meter
+        self.meter, self.decode = executor.meter, executor.commands.decode
         self.opened_at = time.monotonic()
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
@@ -78,14 +79,15 @@ class Session:
         if self._end:
             raise type(self._end)(*self._end.args)
 
-    def run_batch(self, sequence: int, commands: Sequence[Command]) -> bool:
+    def run_batch(self, sequence: int, commands: Decoded) -> bool:
         """Within the `with` block: run a numbered batch. Gives False if it has been run before."""
         if not 0 < sequence <= self.acknowledged + 1:
             raise ProtocolError(f"got batch {sequence}, but {self.acknowledged + 1} is next")
         if sequence <= self.acknowledged:
             return False
         self.acknowledged = sequence
-        self._turnstile.run(self._executor.commands.run, commands)
+        with closing(commands):
+            self._turnstile.run(self._executor.commands.run, commands)
         return True
 
     def cancel(self, number: int, abandoned: Collection[int]) -> None:

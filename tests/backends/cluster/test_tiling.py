@@ -118,7 +118,7 @@ def test_positions_in_a_view_whose_rows_cross_chunks(shape, coarse_session):
 def test_an_upload_may_come_in_any_order_and_between_other_ops(session):
     x, expected = ft.zeros(30, "uint8"), np.zeros(30, "uint8")
     for offset, data in ((13, b"abcdefgh"), (1, b"ij"), (3, b"k"), (14, b"l"), (29, b"m")):
-        session._link.put_data(x._handle, offset, data)
+        session._link.put_data(x._storage.handle, offset, data)
         expected[offset : offset + len(data)] = list(data)
         if offset == 3:
             x += 1

@@ -9,16 +9,32 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from tests.support.forking import ForkedServer
 from tests.support.oracle import LARGE, assert_same, sample
 from tests.support.programs import generate
 
 CALLS = 6  # Replays begin with the third.
 
 
+# Only a GPU replays. Its stand-in takes a second to compile each kernel, so here the CPU does.
+REPLAYING = """
+from fartensor_backends.cpu import CpuBackend
+CpuBackend.records = True
+CpuBackend.record = lambda self, launches: lambda: [x.run(*x.arrays) for x in launches]
+"""
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ForkedServer(patch=REPLAYING) as started:
+        yield started
+        assert "Traceback" not in started.log()
+
+
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
     """On a busy machine, a call could be cut in two, and then it is not replayed."""
-    monkeypatch.setattr("fartensor._link.batching._HOLD_SECONDS", 60)
+    monkeypatch.setattr("fartensor._link.outbox._HOLD_SECONDS", 60)
 
 
 def kernels_of(session, call):
@@ -61,14 +77,13 @@ def test_it_gives_numpys_values_and_keeps_nothing(size, session):
 
 
 @pytest.mark.parametrize(
-    "server_name",
-    ["server", "compiling_server", pytest.param("gpu_server", marks=pytest.mark.gpu)],
+    "server_name", ["server", pytest.param("gpu_server", marks=pytest.mark.gpu)]
 )
 def test_random_programs_replayed_and_run(server_name, request):
     """Their results are often views, of each other and of the arguments, so each is written to."""
     replayed = 0
     with request.getfixturevalue(server_name).connect() as session:
-        for seed in range({"server": 40, "compiling_server": 6, "gpu_server": 2}[server_name]):
+        for seed in range({"server": 40, "gpu_server": 2}[server_name]):
             program = generate(seed, 6, 40)
             lines = [x for x in program.lines if "observe" not in x and "asarray(data" not in x]
             names = [x.split()[0] for x in program.lines if "asarray(data" in x]
@@ -85,7 +100,7 @@ def test_random_programs_replayed_and_run(server_name, request):
             for call in (ft.jit(function), function):
                 given = [ft.stack([ft.asarray(x)] * 2)[1, ...] for x in program.data]
                 before = session.stats().kernels
-                for _ in range(22 if server_name == "compiling_server" else CALLS):
+                for _ in range(CALLS):
                     found = call(*given)
                 kernels.append(session.stats().kernels - before)
                 outcomes.append([*ft.fetch(*found, *given)])
@@ -96,7 +111,7 @@ def test_random_programs_replayed_and_run(server_name, request):
             for x, y in zip(*outcomes, strict=True):
                 np.testing.assert_array_equal(x, y, source, strict=True)
             replayed += kernels[0] < kernels[1]
-    assert replayed or server_name == "compiling_server"  # That one fuses everything anyway.
+    assert replayed
 
 
 @pytest.mark.parametrize(
@@ -222,15 +237,16 @@ def test_an_exception_leaves_the_ops_before_it_done(session):
     assert x.item() == CALLS
 
 
-def test_a_recordings_memory_gives_way(small_session):
-    function, x = ft.jit(lambda x: x[::-1] * 2 + x), ft.ones(1000)
-    for _ in range(CALLS):
-        function(x)
-    assert small_session.stats().live_bytes > 2 * x.nbytes
-    rest = ft.ones((64 << 20) - 5 * x.nbytes // 2, ft.uint8)
-    assert (rest[0].item(), small_session.stats().live_bytes) == (1, rest.nbytes + x.nbytes)
-    del rest
-    assert function(x).min().item() == 3
+def test_a_recordings_memory_gives_way():
+    with ForkedServer("--memory", "64MiB", patch=REPLAYING) as server, server.connect() as session:
+        function, x = ft.jit(lambda x: (x[::-1] * 2 + x) * 1), ft.ones(1000)
+        for _ in range(CALLS):
+            function(x)
+        assert session.stats().live_bytes > 2 * x.nbytes
+        rest = ft.ones((64 << 20) - 5 * x.nbytes // 2, ft.uint8)
+        assert (rest[0].item(), session.stats().live_bytes) == (1, rest.nbytes + x.nbytes)
+        del rest
+        assert function(x).min().item() == 3
 
 
 def test_a_function_keeps_a_bounded_number_of_recordings(session):

@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -32,9 +33,9 @@ def test_a_thousand_ops_take_one_round_trip(session):
 
 @pytest.mark.parametrize("size", [1000, LARGE])
 def test_work_and_frees_start_without_anyone_asking(small_server, small_session, size):
-    eventually(lambda: small_session._link._asleep)
+    eventually(lambda: small_session._link.tape.asleep)
     x = ft.ones(size) * 2
-    eventually(lambda: small_server.memory_used() == 8 * size and small_session._link._asleep)
+    eventually(lambda: small_server.memory_used() == 8 * size and small_session._link.tape.asleep)
     del x
     eventually(lambda: small_server.memory_used() == 0)
 
@@ -211,6 +212,8 @@ def test_ctrl_c_leaves_the_session_whole(session, activity):
             with pytest.raises(KeyboardInterrupt):
                 until_interrupted(0.02 + attempt * 0.003)
             assert (x[attempt] + 1).item() == attempt + 1
+            with suppress(ft.CancelledError):  # It may have been waiting for the server.
+                session.sync()
     finally:
         sys.unraisablehook = hook
         signal.signal(signal.SIGINT, handler)

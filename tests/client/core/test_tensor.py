@@ -64,14 +64,14 @@ def test_free(session):
 
 
 @pytest.mark.parametrize("duplicate", [ft.Tensor.copy, copy.copy, copy.deepcopy])
-def test_a_copy_shares_memory_until_either_is_written(session, duplicate):
-    x = ft.arange(4)
+def test_a_large_copy_shares_memory_until_either_is_written(session, duplicate):
+    x = ft.arange(1 << 13)
     view, y, z = x[::2], duplicate(x), duplicate(x)
-    assert session.stats().live_bytes == 32
+    assert session.stats().live_bytes == x.nbytes
     view += 10
     y[0] = -1
-    assert session.stats().live_bytes == 96
-    assert [t.tolist() for t in (x, y, z)] == [[10, 1, 12, 3], [-1, 1, 2, 3], [0, 1, 2, 3]]
+    assert session.stats().live_bytes == 3 * x.nbytes
+    assert [t[:4].tolist() for t in (x, y, z)] == [[10, 1, 12, 3], [-1, 1, 2, 3], [0, 1, 2, 3]]
 
 
 def test_a_write_through_any_view_raises_the_storages_version():

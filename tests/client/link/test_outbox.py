@@ -4,17 +4,15 @@ import gc
 import math
 import threading
 import weakref
-from collections import deque
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from fartensor._link import outbox as _outbox
-from fartensor._link.batching import END, Begin, take
 from fartensor._link.outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
-from fartensor_protos import codec
-from fartensor_protos.commands import Call, Fill, Stretch
+from fartensor_protos import codec, command_codec
+from fartensor_protos.commands import Call, Mark
 from fartensor_protos.errors import UnavailableError
-from fartensor_protos.limits import CHUNK_BYTES, MAX_BATCH_CALLS
+from fartensor_protos.limits import CHUNK_BYTES, FULL_BATCH_BYTES, MAX_BATCH_CALLS
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.servers import eventually
 
@@ -24,15 +22,25 @@ NO_DATA = memoryview(b"")
 
 def opened(wire):
     batch, data = codec.unframe(pb.Batch, wire)
-    return batch, codec.decode_commands(batch, data)
+    return batch, command_codec.decode(codec.code_in(batch, data))
+
+
+def sent_so_far(outbox):
+    ticket, found = outbox.request(pb.Request()), []
+    for wire in outbox.batches():
+        found.append(opened(wire))
+        if found[-1][0].request == ticket.request:
+            return found
+    return found
 
 
 def test_ops_and_frees_leave_in_order_and_a_request_ends_its_batch():
     outbox = Outbox()
-    outbox.put((NEGATE, 7, [1, 2], b""))
-    outbox.free(1)
+    outbox.tape.site = 7
+    outbox.tape.put(NEGATE, [1, 2], b"")
+    outbox.tape.free(1)
     ticket = outbox.request(pb.Request(check=2))
-    outbox.free(2)
+    outbox.tape.free(2)
     batches = outbox.batches()
     batch, (apply, free) = opened(next(batches))
     assert (batch.sequence, batch.request) == (1, ticket.request)
@@ -41,48 +49,53 @@ def test_ops_and_frees_leave_in_order_and_a_request_ends_its_batch():
     assert (batch.sequence, commands, batch.HasField("request")) == (2, [2], False)
 
 
-def test_batches_are_bounded_in_commands_and_bytes():
-    outbox = Outbox()
-    for handle in range(MAX_BATCH_CALLS + 1):
-        outbox.free(handle)
+def test_batches_are_bounded_in_code_calls_and_data():
+    outbox, frees = Outbox(), range(2**60, 2**60 + FULL_BATCH_BYTES // 8)
+    for handle in frees:
+        outbox.tape.free(handle)
+    for _ in range(MAX_BATCH_CALLS + 1):
+        outbox.tape.put(Call("negative", "cpu", tensors=1), [1, 2], b"")
     for _ in range(3):
-        outbox.put_data(1, 0, bytes(CHUNK_BYTES // 2))
+        outbox.tape.fill(1, 0, bytes(CHUNK_BYTES // 2))
+    batches, commands = zip(*sent_so_far(outbox), strict=True)
+    assert max(len(batch.code) for batch in batches) < FULL_BATCH_BYTES + 100
+    assert sum(map(len, commands)) == len(frees) + MAX_BATCH_CALLS + 4
+    assert [sum(hasattr(x, "data") for x in some) for some in commands[-2:]] == [2, 1]
+
+
+def test_a_call_under_jit_leaves_whole_unless_somebody_waits(monkeypatch):
+    monkeypatch.setattr("fartensor._link.outbox._HOLD_SECONDS", math.inf)
+    outbox = Outbox()
     batches = outbox.batches()
-    assert [len(opened(next(batches))[1]) for _ in range(3)] == [MAX_BATCH_CALLS, 3, 1]
+    with ThreadPoolExecutor() as sender:
+        with outbox.repeating(9):
+            first = sender.submit(next, batches)
+            outbox.tape.free(1)
+            with outbox.repeating(8):
+                outbox.tape.free(2)
+            assert not wait([first], 0.05).done
+        assert opened(first.result())[1] == [Mark(9), 1, 2, Mark(0)]
+    with outbox.repeating(9):
+        outbox.request(pb.Request())
+        assert opened(next(batches))[1] == [Mark(9)]
 
 
-def test_a_call_under_jit_leaves_whole_unless_somebody_waits():
-    def op(handle):
-        return NEGATE, 0, [1, handle], b""
-
-    running, upload, ticket = Begin(9), Fill(1, 0, b"x"), Outbox().request(pb.Request())
-    running.hold_until = math.inf
-    queue = deque([op(2), running, op(3), Begin(8), 3, END, upload, op(4)])
-    assert take(queue, len(queue), urgent=False) == ([op(2)], None, 1)
-    first, last = Stretch(9, [op(3), 3]), Stretch(9, [op(4)])
-    assert take(queue + deque([ticket]), 8, urgent=True) == ([first, upload, last], ticket, 8)
-    queue.extend([END, op(5)])
-    running.hold_until = 0
-    assert take(queue, 1, urgent=False) == ([first, upload, last], None, 8)
-
-
-def test_the_collector_may_free_while_the_sender_holds_its_lock(monkeypatch):
-    outbox, cycle = Outbox(), lambda: None
-    cycle.itself = cycle
-    weakref.finalize(cycle, outbox.free, 2)
-    kept, take = [cycle], _outbox.take
-    del cycle
-
-    def collecting(*arguments):
-        assert outbox._taking.locked()
-        kept.clear()
-        gc.collect()
-        return take(*arguments)
-
-    monkeypatch.setattr(_outbox, "take", collecting)
-    outbox.free(1)
-    batches = outbox.batches()
-    assert [opened(next(batches))[1] for _ in range(2)] == [[1], [2]]
+def test_the_collector_may_free_at_any_allocation():
+    outbox, threshold = Outbox(), gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        for handle in range(1, 500):
+            cycle = lambda: None  # noqa: E731
+            cycle.itself = cycle
+            weakref.finalize(cycle, outbox.tape.free, handle)
+            del cycle
+            outbox.tape.cut() if handle % 2 else outbox.tape.put(NEGATE, [1, 2], b"")
+    finally:
+        gc.set_threshold(*threshold)
+    gc.collect()
+    commands = [x for _, some in sent_so_far(outbox) for x in some]
+    assert sorted(x for x in commands if type(x) is int) == list(range(1, 500))
+    assert [x[2] for x in commands if type(x) is tuple] == [[1, 2]] * 249
 
 
 def test_recording_waits_for_acknowledgements():
@@ -91,7 +104,7 @@ def test_recording_waits_for_acknowledgements():
 
     def record():
         for count in range(1, allowed + 10):
-            outbox.put((NEGATE, 0, [1, 2], b""))
+            outbox.tape.put(NEGATE, [1, 2], b"")
             recorded.append(count)
 
     thread = threading.Thread(target=record, daemon=True)
@@ -119,8 +132,8 @@ def test_the_end_reaches_every_wait_and_every_later_call():
     outbox = Outbox()
     ticket = outbox.request(pb.Request())
     outbox.end(UnavailableError("gone"))
-    outbox.free(1)
+    outbox.tape.free(1)
     assert list(outbox.batches()) == []
-    for use in (ticket.wait, lambda: outbox.request(pb.Request()), lambda: outbox.put(1)):
+    for use in (ticket.wait, lambda: outbox.request(pb.Request()), lambda: outbox.tape.spend(1)):
         with pytest.raises(UnavailableError, match="gone"):
             use()

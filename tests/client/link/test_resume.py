@@ -36,7 +36,7 @@ def test_an_answer_that_was_lost_is_the_one_that_comes_again(server, relay, size
         session.store["once"] = 1
         relay.deaf = True
         failed = x[ft.asarray([size])]
-        read = session._link.request(pb.Request(read={"handle": x._handle}), pieces.append)
+        read = session._link.request(pb.Request(read={"handle": x._storage.handle}), pieces.append)
         sync = session._link.request(pb.Request(sync={}))
         x += 1
         del x, failed

@@ -27,7 +27,6 @@ class Blocked:
     """A program whose temporaries have been fitted into a few buffers of a tile each."""
 
     def __init__(self, program: Program) -> None:
-        self._shape = program.shape
         self._registers, slots = _assign_registers(program)
         self._steps = [
             (elementwise.prepare(bound), [slots[slot] for slot in (*inputs, output)])
@@ -37,13 +36,6 @@ class Blocked:
         self._folded = program.reduction and slots[program.reduction.input]
         self._total = program.reduction and program.reduction.output
         self.bytes_per_element = sum(dtype.itemsize for dtype in self._registers)
-
-    def calls(
-        self, arguments: Sequence[Array]
-    ) -> list[tuple[Callable[..., object], Sequence[Array]]]:
-        """For a small program: each kernel with its arrays, among which are whole temporaries."""
-        values = [*arguments, *[np.empty(self._shape, dtype) for dtype in self._registers]]
-        return [(kernel, (*[values[slot] for slot in slots],)) for kernel, slots in self._steps]
 
     def bind(self, arguments: Sequence[Array], tiling: Tiling) -> Callable[[], Compute]:
         """Gives what each thread calls once, for a `Compute` with buffers of its own."""

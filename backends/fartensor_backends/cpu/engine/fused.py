@@ -96,11 +96,6 @@ class Plan:
             self.workspace += self._fold.workspace + threads * self._fold.tile_workspace
         self._choice: Choice[tuple[bool, int]] = Choice()
 
-    @property
-    def is_brief(self) -> bool:
-        """Whether it is one tile with no reduction, and so can be one call."""
-        return self.tiling.tiles == 1 and not self._fold
-
     @cached_property
     def compiled(self) -> Compiled | None:
         compiler = self._engine.compiler

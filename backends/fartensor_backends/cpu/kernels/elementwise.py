@@ -1,5 +1,6 @@
 """Elementwise kernels. They work on arrays of any shape, so fused programs use them too."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fartensor_protos import compiled
 from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind, widened
 from fartensor_protos.ops import Bound
@@ -18,8 +20,10 @@ Run: TypeAlias = Callable[..., object]
 _CONVERSIONS = frozenset({"astype", "copy", "full"})
 _IDENTITIES_ON_INTEGERS = frozenset({"ceil", "floor", "trunc"})
 # The vector loops of these, as of NumPy 2.4, write to the wrong places in a strided output.
-_NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "signbit"})
+NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "signbit"})
 _PIECE = 1 << 17
+
+_ERROR_FUNCTIONS = compiled.load("fartensor_backends.cpu.kernels.error_functions")
 
 
 @lru_cache(maxsize=1024)
@@ -39,13 +43,13 @@ def prepare(bound: Bound) -> Run:
         loop = (FLOAT32,) if bound.result == BFLOAT16 else bound.loop
         return _in_pieces(lambda x: np.round(x, **bound.params).astype(bound.result), loop)
     if name in ("erf", "erfc"):
-        return _widening(ufunc_of(bound), bound)
+        return _widening(ufunc_of(bound) or np.vectorize(getattr(math, name), [float]), bound)
     if name == "trunc_divide":
         return _widening(_trunc_divide, bound)
     if name in ("clip", "where"):
         return _in_pieces(getattr(np, name), bound.loop)
     run = _ufunc(bound)
-    if name in _NEED_CONTIGUOUS_OUTPUT:
+    if name in NEED_CONTIGUOUS_OUTPUT:
         pieces = _in_pieces(getattr(np, name), bound.loop)
         return lambda x, out: (run if out.flags.c_contiguous else pieces)(x, out)
     return partial(_integer_power, run, bound.result) if bound.fallible else run
@@ -60,9 +64,7 @@ def ufunc_of(bound: Bound) -> Any:
     """The ufunc that computes an op, if one does."""
     name = bound.op.name  # It is the op table's, not a client's.
     if name in ("erf", "erfc"):
-        from scipy import special  # Slow to load, and seldom needed.
-
-        return getattr(special, name)
+        return getattr(_ERROR_FUNCTIONS, name, None)
     if name in _CONVERSIONS or name in ("round", "trunc_divide", "where"):
         return None
     return getattr(import_module("numpy._core.umath") if name == "clip" else np, name, None)

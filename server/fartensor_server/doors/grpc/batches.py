@@ -31,7 +31,7 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
     try:
         batch, data = codec.unframe(pb.Batch, wire)
         request = batch.request
-        commands = codec.decode_commands(batch, data)
+        commands = session.decode(codec.code_in(batch, data))
         kind = request.WhichOneof("kind")
         sessions.draining.check()
         with sessions.draining.write() if kind in requests.STORE_WRITES else _NO_WRITE:
@@ -66,7 +66,7 @@ def _answer(
         if request.id in session.abandoned and kind not in UNSKIPPABLE:
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
         whole = kind == "read" and not (read := request.read).offset
-        if whole and (values := executor.reads.read_small(read.handle, _SMALL_BYTES)):
+        if whole and (values := executor.reads.read_small(requests.operand_in(read), _SMALL_BYTES)):
             return codec.frame(reply, values)
         outcome = _carry_out(sessions, session, executor, request, reply)
     except Exception as error:

@@ -5,7 +5,7 @@ A replay copies its inputs in, launches, and copies the results out. Until then 
 nothing, so after any error the routine can still run in the ordinary way, which reports it.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
@@ -17,9 +17,8 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.commands import Call, Command
 from fartensor_protos.dtypes import name_of
-from fartensor_protos.errors import ShapeError
 from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES
-from fartensor_protos.spec import Layout, Spec, contiguous, is_row_major, layout_of
+from fartensor_protos.spec import Layout, Spec
 from fartensor_server.engine.replay.routines import Routine
 from fartensor_server.memory.buffers import Arena
 from fartensor_server.memory.devices import Device
@@ -28,7 +27,7 @@ from fartensor_server.memory.storage import Storage, View
 
 # Copying this much in takes about as long as a recording saves on one op.
 _INPUT_BYTES_PER_OP = 32 * KIB
-_BYTES_PER_COMMAND = 256  # The Python objects of a routine, its key and its launches.
+_BYTES_PER_TENSOR = 256  # For each mention: the Python objects of a routine's key and launches.
 
 
 class Rehearsal(NamedTuple):
@@ -39,15 +38,6 @@ class Rehearsal(NamedTuple):
     handles: dict[int, View]
 
 
-class _Output(NamedTuple):
-    """A view that the routine leaves behind."""
-
-    source: int
-    """Of its storage: a place among the inputs, followed by the storages that the routine makes."""
-    spec: Spec
-    layout: Layout
-
-
 class Recording:
     """It is good for inputs of the specs that it was made for."""
 
@@ -56,31 +46,23 @@ class Recording:
     ) -> None:
         """Raises any error if the routine cannot be recorded."""
         assert isinstance(arena.backend, FusingBackend)
-        self.routine, self._arena = routine, arena
+        self._written, self._arena = routine.written, arena
         notes = self._notes = _Notes(arena.backend, arena)
         try:
             executor = make(Device(notes, MAX_RECORDING_BYTES))
-            for handle, spec in zip(routine.inputs, specs, strict=True):
+            for handle, spec in enumerate(specs):
                 params = ("shape", spec.shape), ("dtype", name_of(spec.dtype))
                 executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
-            given = [executor.handles[x].storage for x in routine.inputs]
+            given = [executor.handles[x].storage for x in range(len(specs))]
             self._inputs = list(map(notes.end, given))
             notes.launches.clear()
             executor.run(routine.commands)
             if executor.sync():
                 raise MemoryError
             self._finals = list(map(notes.end, given))
-            outputs = [executor.handles[x] for x in routine.outputs]
-            storages = list(dict.fromkeys([*given, *[view.storage for view in outputs]]))
-            self._made = list(map(notes.end, storages[len(given) :]))
-            places = {storage: at for at, storage in enumerate(storages)}
-            self._outputs = [
-                _Output(places[x.storage], x.spec, x.layout or contiguous(x.spec)) for x in outputs
-            ]
-            for at, spec, _ in self._outputs:
-                if at < len(specs) and spec.dtype.itemsize > specs[at].dtype.itemsize:
-                    raise ShapeError("at another offset, this view might not be aligned")
-            notes.charge(notes.workspace + _BYTES_PER_COMMAND * len(routine.commands))
+            self._made = [notes.end(executor.handles[x].storage) for x in routine.outputs.values()]
+            tensors = sum([len(x[2]) for x in routine.commands if isinstance(x, tuple)])
+            notes.charge(notes.workspace + _BYTES_PER_TENSOR * tensors)
             self.kernels = len(notes.launches)
             self._launch = arena.backend.record(notes.launches)
         except BaseException:
@@ -95,17 +77,9 @@ class Recording:
 
     def replay(self, views: Sequence[View]) -> list[View] | None:
         """The outputs; or None, with nothing changed, if the routine has to run as usual."""
-        arena, written = self._arena, self.routine.written
-        for view in views:
-            if view.storage.arena is not arena or view.storage.failure:
-                return None
-            # With other strides, a reshape could be a view here and a copy there.
-            if not is_row_major(view.spec, view.layout):
-                return None
-        if written:
-            uses = Counter([view.storage for view in views])
-            if any(uses[views[at].storage] > 1 for at in written):
-                return None
+        arena, written = self._arena, self._written
+        if any(view.storage.arena is not arena or view.storage.failure for view in views):
+            return None
         made = []
         try:
             for at in written:
@@ -126,20 +100,12 @@ class Recording:
         for at in written:
             _, copy, array = self._finals[at]
             copy(array, views[at].array())
-        sources = [*views, *made]
-        return [_within(sources[at], spec, layout) for at, spec, layout in self._outputs]
+        return made
 
     def close(self) -> None:
         self._notes.release()
         self._inputs = self._finals = []
         self._launch = bool
-
-
-def _within(source: View, spec: Spec, layout: Layout) -> View:
-    """The view that has this layout, counted from the first element of a row-major `source`."""
-    if source.layout:
-        layout = layout_of(spec.shape, layout.strides, layout.offset + source.layout.offset)
-    return source.derive(spec, layout)
 
 
 class _Notes(FusingBackend[Any]):

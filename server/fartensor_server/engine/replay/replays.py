@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
-from fartensor_protos.commands import Stretch
-from fartensor_protos.limits import MAX_BATCH_CALLS, MAX_BATCH_HANDLES, MAX_RECORDINGS
+from fartensor_protos.errors import Error
+from fartensor_protos.limits import MAX_RECORDED_COMMANDS, MAX_RECORDINGS
 from fartensor_server.engine.replay.recording import Recording, Rehearsal
-from fartensor_server.engine.replay.routines import Routine, outline
+from fartensor_server.engine.replay.routines import Routine, Stretch
 from fartensor_server.engine.state import State
 from fartensor_server.memory.devices import Device
+from fartensor_server.memory.storage import View
 
 # A recording costs as much to make as several ordinary runs, and saves nothing on a few ops.
 _RECORD_AT_SIGHTING = 3
@@ -33,30 +34,32 @@ class Replays:
         table, runner = self._handles, self._state.runner
         if self._state.scheduler.window or runner.cancelling or runner.timings:
             return False
-        if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_BATCH_CALLS:
+        if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_RECORDED_COMMANDS:
             return False
-        parts, numbers = outline(stretch.commands)
-        specs = [view and view.spec for view in map(table.get, numbers)]
-        key = stretch.function, parts, *specs
+        try:
+            routine = Routine(stretch.commands)
+            views = list(map(table.view, routine.inputs))
+        except Error:
+            return False  # The ordinary run will meet it too.
+        key = stretch.function, routine.commands, *[view.spec for view in views]
         recording = self._recordings.get(stretch.function, {}).get(key)
-        if recording is None and len(parts) <= 4 * MAX_BATCH_HANDLES and self._is_due(key):
-            with suppress(Exception):  # Whatever it was, the ordinary run will meet it too.
-                recording = self._record(stretch, key, numbers)
+        if recording is None and self._is_due(key):
+            with suppress(Exception):
+                recording = self._record(stretch.function, routine, key, views)
         if recording is None:
             return False
 
-        routine, handles = recording.routine, list(numbers)
-        if not table.can_add_all([handles[number] for number in routine.made]):
+        if not all(table.can_add(x, len(routine.needs_vacant)) for x in routine.needs_vacant):
             return False
-        results = recording.replay([table[handles[number]] for number in routine.inputs])
+        results = recording.replay(views)
         if results is None:
             return False
         runner.ops += routine.ops
         runner.kernels += recording.kernels
-        for number, view in zip(routine.outputs, results, strict=True):
-            table.add(handles[number], view)
-        for number in routine.dropped:
-            table.free(handles[number])
+        for handle in routine.dropped:
+            table.free(handle)
+        for handle, view in zip(routine.outputs, results, strict=True):
+            table.add(handle, view)
         return True
 
     def drop_all(self) -> None:
@@ -74,15 +77,15 @@ class Replays:
         self._sightings[digest] = self._sightings.get(digest, 0) + 1
         return self._sightings[digest] == _RECORD_AT_SIGHTING
 
-    def _record(self, stretch: Stretch, key: Hashable, numbers: dict[int, int]) -> Recording | None:
-        routine, handles = Routine(stretch.commands, numbers), list(numbers)
+    def _record(
+        self, function: int, routine: Routine, key: Hashable, views: list[View]
+    ) -> Recording | None:
         (device,) = {x[0].device for x in routine.commands if isinstance(x, tuple)}
-        arena = self._state.arenas[device]
-        specs = [self._handles[handles[number]].spec for number in routine.inputs]
+        arena, specs = self._state.arenas[device], [view.spec for view in views]
         if not Recording.may_pay(routine, specs, arena):
             return None
         recording = Recording(routine, specs, arena, self._rehearsal)
-        kept = self._recordings.setdefault(stretch.function, {})
+        kept = self._recordings.setdefault(function, {})
         if len(kept) >= MAX_RECORDINGS:
             kept.pop(next(iter(kept))).close()
         kept[key] = recording

@@ -1,5 +1,6 @@
 """Checks a call against its operands and its device, and settles how it will run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops, scalars
 from fartensor_protos.commands import Call
 from fartensor_protos.errors import ArgumentError, ProtocolError, UnsupportedError
-from fartensor_protos.spec import Layout, Spec, contiguous
+from fartensor_protos.spec import Spec
 from fartensor_server.memory.devices import Device
 
 Scalars: TypeAlias = tuple[tuple[int, NDArray[Any]], ...]
@@ -47,28 +48,6 @@ def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
     return Plan("upload", (), kernel, updates=True)
 
 
-@lru_cache(maxsize=4096)
-def copy_plan(device: Device, spec: Spec) -> Plan:
-    return plan_for(Call("copy", device.name, tensors=1), device, spec)
-
-
-@lru_cache(maxsize=4096)
-def plan_view(
-    call: Call, device: Device, spec: Spec, layout: Layout | None
-) -> tuple[Spec, Layout | None]:
-    op = _supported_op(call, device)
-    viewed = ops.bind_view(op, spec, layout or contiguous(spec), call.params)
-    check_dtypes(device, viewed[:1])
-    return viewed
-
-
-def _supported_op(call: Call, device: Device) -> ops.Op:
-    op = ops.lookup(call.op)
-    if op.name not in device.ops:
-        raise UnsupportedError(f"device {device.name} does not have this op")
-    return op
-
-
 def check_dtypes(device: Device, specs: tuple[Spec, ...]) -> None:
     for spec in specs:
         if spec.dtype not in device.dtypes:
@@ -84,9 +63,13 @@ def scalars_of(call: Call, data: bytes) -> Scalars:
     return tuple(found)
 
 
-def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
-    """The plan for a call that is not a view, given its tensor operands and then its target."""
-    op, backend = _supported_op(call, device), device.backend
+def bound_for(call: Call, device: Device, specs: Sequence[Spec]) -> ops.Bound:
+    """Check a call, given its tensor operands and then its target."""
+    op = ops.lookup(call.op)
+    if op.kind is ops.Kind.VIEW:
+        raise ProtocolError("is not a command; a view is given as an operand")
+    if op.name not in device.ops:
+        raise UnsupportedError(f"device {device.name} does not have this op")
     if op.name == ops.TRANSFER and call.scalars:
         raise ArgumentError("takes one tensor")
     operands = list(specs[: call.tensors])
@@ -99,8 +82,12 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     if call.results != results:
         raise ProtocolError(f"has {results} results, but was given {call.results} handles")
     check_dtypes(device, bound.inputs + bound.outputs)
+    return bound
 
-    output = bound.outputs[0]
+
+def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
+    bound = bound_for(call, device, specs)
+    op, backend, output = bound.op, device.backend, bound.outputs[0]
     fusable = (
         op.kind is ops.Kind.ELEMENTWISE
         and not bound.fallible

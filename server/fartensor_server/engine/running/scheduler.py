@@ -15,6 +15,8 @@ from fartensor_server.memory.accounts import Account
 
 # No kernel's workspace passes this multiple of its operands and results.
 _WORKSPACE_FACTOR = 16
+# So many steps in a row end a window, in which a small op costs far more than in the compiled loop.
+_MOST_UNFUSABLE = 32
 
 
 class Scheduler:
@@ -24,23 +26,25 @@ class Scheduler:
         self.stopping = False
         """Set from any thread: steps that have not begun are dropped."""
         self._runner = runner
-        self._fusion = fusion
+        self.fusion = fusion
         self.window: deque[Step] = deque()
         self._group = Group()
         self._opened = 0.0
+        self._unfusable = 0
         self._pinned = self._largest_pinned = 0
         self._held: list[tuple[Account, int]] = []
 
     def submit(self, step: Step) -> None:
         if not self.window:
-            if not (step.plan.fusable and self._fusion):
+            if not (step.plan.fusable and self.fusion):
                 self._runner.run(step)
                 return
             self._opened = time.monotonic()
         for view in step.views:
             view.storage.pins += 1
         self.window.append(step)
-        if len(self.window) >= limits.MAX_LAZY_OPS:
+        self._unfusable = 0 if step.plan.fusable else self._unfusable + 1
+        if len(self.window) >= limits.MAX_LAZY_OPS or self._unfusable >= _MOST_UNFUSABLE:
             self.flush()
 
     def note_pinned(self, nbytes: int) -> None:

@@ -147,10 +147,10 @@ def test_code_in_use_survives_being_asked_for_again(engine, monkeypatch):
     monkeypatch.setattr(engine.compiler, "load", lambda text: loaded.append(text) or load(text))
     plan.compiled.heat(float("inf"))
     plan.compiled._compile()
-    function, tables = plan.compiled.whole(arguments, plan.tiling)
+    compute = plan.compiled.bind(arguments, plan.tiling, None)()
     plan.compiled._compile()
     assert len(loaded) == 1
-    function(*tables)
+    compute(plan.tiling.tile(0))
     np.testing.assert_array_equal(arguments[-1], ~x)
     assert runs_compiled(plan, arguments)
 
@@ -163,19 +163,5 @@ def test_a_server_compiles_a_formula_that_is_hot():
         def was_compiled():
             assert_same(x * x * 2 + 1, data * data * 2 + 1)
             return server.compiled_uses()
-
-        eventually(was_compiled)
-
-
-def test_a_replay_takes_up_compiled_code_however_small_its_tensors():
-    data, formula = sample((5,), "float64"), lambda x: (x * x * 2 + 1) * x
-    with CountingServer() as server, server.connect():
-        replayed = ft.jit(formula)
-
-        def was_compiled():
-            taken_up = server.compiled_uses()
-            data[...] += 1  # Or the last call's result would do.
-            assert_same(replayed(ft.asarray(data)), formula(data))
-            return taken_up
 
         eventually(was_compiled)

@@ -35,7 +35,8 @@ kernels.prepare = telling
 
 @pytest.fixture(scope="module")
 def telling_server():
-    with Server("--threads", "5", patch=TELLING) as server:
+    # The compiled loop would do small products without a kernel that could tell.
+    with Server("--threads", "5", env={"FARTENSOR_COMPILED": "0"}, patch=TELLING) as server:
         yield server
 
 

@@ -15,7 +15,7 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL
 from tests.support.forking import ForkedServer
 from tests.support.servers import eventually
-from tests.support.wire import FILL, FIRST_CALL, FREE, STRETCH, call
+from tests.support.wire import FILL, FIRST_CALL, FREE, MARK, call, packed, view
 
 SYNC = {"sync": {}}
 
@@ -47,15 +47,19 @@ class RawClient:
         self.acknowledged = reply.acknowledged
         return reply
 
-    def send(self, request=SYNC, **fields):
-        fields = {"sequence": self.acknowledged + 1, **fields}
+    def send(self, request=SYNC, code=(), **fields):
+        code = code if isinstance(code, bytes) else packed(code)
+        fields = {"sequence": self.acknowledged + 1, "code": code, **fields}
         return self.exchange(pb.Batch(request={"id": 1, **request}, **fields).SerializeToString())
 
-    def apply(self, encoded, *handles, **fields):
-        return self.send(calls=[encoded], code=[FIRST_CALL, 77, *handles], **fields)
+    def apply(self, encoded, *tensors, **fields):
+        """A tensor is a handle, or the words of an operand."""
+        given = len(tensors) - pb.Call.FromString(encoded).results
+        words = [word for x in tensors[:given] for word in (x if type(x) is list else [x, 0])]
+        return self.send(calls=[encoded], code=[FIRST_CALL, 77, *words, *tensors[given:]], **fields)
 
-    def read(self, handle):
-        reply = self.send({"read": {"handle": handle}})
+    def read(self, handle, words=()):
+        reply = self.send({"read": {"handle": handle, "view": words}})
         return reply.error.kind or np.frombuffer(reply.data).tolist()
 
     def close(self):
@@ -108,9 +112,7 @@ def test_an_op_with_a_scalar(raw):
         (call("zeros", shape=(2**62, 2**62)), [2], "LimitError", "2**63"),
         (call("zeros", shape=-1), [2], "ShapeError", "negative"),
         (call("zeros", shape=1, dtype="object"), [2], "DTypeError", "'object' is not supported"),
-        (call("index", 1, key=(3,)), [1, 2], "OutOfRangeError", "index 3 is out of range"),
-        (call("index", 0, key=()), [2], "ArgumentError", "takes one tensor"),
-        (call("reshape", 1, shape=(2, 2)), [1, 2], "ShapeError", "cannot give the 3 elements"),
+        (call("index", 1, key=(0,)), [1, 2], "ProtocolError", "a view is given as an operand"),
         (call("flatnonzero", 1, count=2), [1, 2], "ShapeError", "the mask selects 3 elements"),
         (call("put", 2), [1, 1, 2], "ArgumentError", "put: needs a tensor to write into"),
         (call("bitwise_invert", 1), [1, 2], "DTypeError", "does not take float64"),
@@ -130,9 +132,47 @@ def test_a_refused_write_marks_its_target(raw):
     assert (raw.read(1), raw.read(1)) == ("ArgumentError", [1, 2, 3])
 
 
-def test_a_broadcast_cannot_be_written(raw):
-    raw.apply(call("broadcast_to", 1, shape=(2, 3)), 1, 2)
-    error = raw.apply(call("negative", 1, results=0, writes=True), 2, 2).error
+def test_a_view_is_an_operand_a_target_and_something_to_read(raw):
+    backwards, last = view((2,), (-8,), 8), view((), (), 16)
+    assert not raw.apply(call("add", 2), [1, *backwards], [1, *last], 2).HasField("error")
+    raw.apply(call("negative", 1, results=0, writes=True), 2, [1, *backwards])
+    assert (raw.read(2), raw.read(1), raw.read(1, backwards)) == ([5, 4], [-4, -5, 3], [-5, -4])
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "message"),
+    [
+        (view((4,), (8,)), "OutOfRangeError", "bytes 0 to 32 leaves its storage of 24"),
+        (view((2,), (-8,)), "OutOfRangeError", "bytes -8 to 8"),
+        (view((), (), 24), "OutOfRangeError", "bytes 24 to 32"),
+        (view((), (), 16, "complex128"), "OutOfRangeError", "bytes 16 to 32"),
+        (view((), (), 2**64 - 8), "OutOfRangeError", "leaves its storage"),
+        (view((3,), (-(2**63),)), "OutOfRangeError", "leaves its storage"),
+        (view((5,), (2**62,)), "OutOfRangeError", "leaves its storage"),  # Wraps round to 0.
+        (view((2**61 + 1,), (8,)), "LimitError", "2**63"),
+        (view((2**21, 2**21), (0, 0)), "LimitError", "2**40"),
+        (view((0, 2**63), (0, 0)), "LimitError", "2**63"),
+        (view((), (), 4), "ArgumentError", "not aligned for float64"),
+        (view((2,), (12,)), "ArgumentError", "not aligned for float64"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_a_view_that_its_storage_cannot_have_touches_nothing(raw, words, kind, message):
+    zero = call("astype", 0, 0, writes=True, scalars=[(0, "float64")], dtype="float64")
+    for reply in (
+        raw.apply(call("negative", 1), [1, *words], 2),
+        raw.apply(zero, [1, *words], scalars=bytes(8)),
+        raw.send({"read": {"handle": 1, "view": words}}),
+        raw.send({"put": {"name": "bad", "handle": 1, "view": words}}),
+    ):
+        assert (reply.error.kind, message in reply.error.message) == (kind, True)
+    assert (raw.read(2), raw.read(1)) == (kind, [1, 2, 3])
+
+
+@pytest.mark.parametrize("strides", [(0, 8), (8, 8)])
+def test_a_view_that_repeats_elements_cannot_be_written(raw, strides):
+    repeating = [1, *view((2, 2), strides)]
+    error = raw.apply(call("negative", 1, results=0, writes=True), repeating, repeating).error
     assert "read-only" in error.message
     assert raw.read(1) == [1, 2, 3]
 
@@ -145,8 +185,7 @@ def test_a_handle_cannot_be_taken_twice_or_read_once_freed(raw):
 
 
 def test_a_fill_stays_within_its_tensor(raw):
-    raw.apply(call("index", 1, key=((None, None, -1),)), 1, 2)
-    for handle, offset in ((1, 17), (1, 2**64 - 8), (2, 0)):
+    for handle, offset in ((1, 17), (1, 2**64 - 8)):
         assert raw.send(code=[FILL, handle, offset, 8], data=bytes(8)).error.kind == "ProtocolError"
     assert raw.read(1) == [1, 2, 3]
 
@@ -156,11 +195,16 @@ def test_a_fill_stays_within_its_tensor(raw):
     [
         ({"code": [FREE, 1, FREE]}, "cut short"),
         ({"code": [FREE, 1, FIRST_CALL, 0]}, "has an opcode that means nothing here"),
-        ({"code": [FREE, 1, FIRST_CALL, 0, 1], "calls": [call("sin", 1)]}, "`code` of length 6"),
+        ({"code": [FREE, 1, FIRST_CALL, 0, 1, 0], "calls": [call("sin", 1)]}, "`code` of length 7"),
         ({"code": [FREE, 1, FILL, 1, 0, 8]}, "`data` of length 8, not 0"),
         ({"code": [FREE, 1], "scalars": b"x"}, "`scalars` of length 0, not 1"),
-        ({"code": [STRETCH, 9, 2, FREE, 1]}, "not followed by 2 ops and frees"),
-        ({"code": [STRETCH, 9, 1, STRETCH, 9, 1, FREE, 1]}, "not followed by 1 ops and frees"),
+        ({"code": [FREE, 1, MARK]}, "cut short"),
+        ({"code": b"\x00\x01\x00\x81"}, "not a valid Words message"),
+        (
+            {"code": [FREE, 1, FIRST_CALL, 0, 1, 16, 0, 2], "calls": [call("sin", 1)]},
+            "not the form",
+        ),
+        ({"code": [FIRST_CALL, 0, 1, 2**64 - 1, 0, 2], "calls": [call("sin", 1)]}, "not the form"),
         ({"calls": [b"\xff"]}, "not a Call message"),
         ({"calls": [call("add", 1, scalars=[(2, "int8")])]}, "positions [2]"),
         ({"calls": [call("concat", 2**31)]}, "the limit is 262144"),

@@ -79,13 +79,6 @@ class Compiled:
 
         return start
 
-    def whole(
-        self, arguments: Sequence[Array], tiling: Tiling
-    ) -> tuple[Callable[..., object], Sequence[object]]:
-        """One call for all of a small program. The caller keeps this and the arguments alive."""
-        bounds = _bounds(tuple([slice(0, length) for length in tiling.lengths]))
-        return self._brief, (*_tables(arguments, tiling), bounds, None)
-
     def _compile(self) -> None:
         # Two sessions can both find it hot. New code would free the old while that is in use.
         with self._compiling:
@@ -97,7 +90,6 @@ class Compiled:
                 return
             self._code, address = self._compiler.load(source)
             self._function = ctypes.CFUNCTYPE(*_SIGNATURE)(address)  # It lets go of the GIL.
-            self._brief = ctypes.PYFUNCTYPE(*_SIGNATURE)(address)
             self.ready = True
 
 

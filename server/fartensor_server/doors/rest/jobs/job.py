@@ -5,11 +5,18 @@ from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from fartensor import Device, Session, Tensor
-from fartensor._hosting import Storage, as_exception, blank, handle_of, new_tensor, spec_of
+from fartensor._hosting import (
+    Storage,
+    as_exception,
+    blank,
+    handle_of,
+    new_tensor,
+    operand_of,
+    spec_of,
+)
 from fartensor_formats.payload import Payload
 from fartensor_protos.errors import HandleError, OutOfMemoryError
 from fartensor_protos.names import Stored
-from fartensor_protos.spec import Spec
 from fartensor_server.doors.rest.jobs.link import DirectLink
 from fartensor_server.memory.failures import Failure
 from fartensor_server.sessions.registry import Sessions
@@ -46,20 +53,21 @@ class Job:
 
     def fetch(self, name: str) -> Tensor:
         """A stored tensor. Unlike `session.store`, this runs none of what has been recorded."""
-        handle = next(self.link.handles)
-        stored = self.executor.stored.fetch(name, handle)
-        return self._tensor(handle, stored.spec, stored.device)
+        storage = Storage(self.link.tape)
+        stored = self.executor.stored.fetch(name, storage.handle)
+        return new_tensor(self.device(stored.device), stored.spec, storage, None)
 
     def take(self, other: "Job", x: Tensor) -> Tensor:
         """A tensor of another job, as one of this. The two share its memory."""
         other.run()
         other.check_user()
-        value = other.checked(other.executor.stored.export(handle_of(x)))
+        value = other.checked(other.executor.stored.export(operand_of(x)))
+        storage = Storage(self.link.tape)
         try:
-            self.executor.stored.adopt(value, handle := next(self.link.handles))
+            self.executor.stored.adopt(value, storage.handle)
         finally:
             value.buffer.release()
-        return self._tensor(handle, value.spec, value.device.name)
+        return new_tensor(self.device(value.device.name), value.spec, storage, None)
 
     def constant(self, payload: Payload, device: Device) -> Tensor:
         """Record the making of a tensor from data that is in memory."""
@@ -85,14 +93,14 @@ class Job:
 
     def read(self, x: Tensor) -> Payload:
         """After `run`: the values, with no copy. They are good until the job is closed."""
-        snapshot = self.checked(self.executor.reads.read(handle_of(x)))
+        snapshot = self.checked(self.executor.reads.read(operand_of(x)))
         return Payload(spec_of(x), self._snapshots.enter_context(closing(snapshot)).chunks())
 
     def keep(self, tensors: Mapping[str, Tensor], temporary: Collection[str] = ()) -> list[Stored]:
         """After `run`: store all of these, or none."""
         self.check_user()
-        handles = {name: handle_of(x) for name, x in tensors.items()}
-        return self.checked(self.executor.stored.keep(handles, temporary))
+        operands = {name: operand_of(x) for name, x in tensors.items()}
+        return self.checked(self.executor.stored.keep(operands, temporary))
 
     def checked(self, outcome: _T | Failure) -> _T:
         if isinstance(outcome, Failure):
@@ -102,9 +110,6 @@ class Job:
     def _fill(self, x: Tensor, payload: Payload, after_each: Callable[[], None]) -> None:
         offset = 0
         for chunk in payload.chunks:
-            self.link.put_given(handle_of(x), offset, chunk)
+            self.link.tape.fill(handle_of(x), offset, chunk)
             offset += len(chunk)
             after_each()
-
-    def _tensor(self, handle: int, spec: Spec, device: str) -> Tensor:
-        return new_tensor(self.device(device), spec, Storage(), None, handle)

@@ -1,13 +1,12 @@
 """The SDK's link to an executor in the same process. The caller's own thread does the work."""
 
-from collections import deque
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 
 from fartensor._hosting import Link, Sink, Ticket
 from fartensor_protos import codec, limits
-from fartensor_protos.commands import Apply, Call, Command, Fill
 from fartensor_protos.errors import Error, LimitError
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server.engine import requests
@@ -18,24 +17,25 @@ from fartensor_server.memory.snapshots import Snapshot
 from fartensor_server.sessions.fairness import Turnstile
 
 _READ_COST, _VALUES_PER_OP = 16, 32
+_UNBOUNDED = sys.maxsize
+_NO_SUBJECT = 1
 
 
 class DirectLink(Link):
     """Holds commands until a request needs them, so that mistakes are found before work starts."""
 
     url = "this server"
-    last_call: Call
 
     def __init__(self, executor: Executor, devices: Sequence[Device], turnstile: Turnstile) -> None:
         super().__init__()
         self.opened = _opened(*devices)
         self._executor, self._turnstile = executor, turnstile
-        self._queue: deque[Command] = deque()
         self._interned = cache(codec.interned)  # The executor's caches know a call by identity.
-        self._subjects = [""]
-        self._site = 0
-        self._function_ops = 0
-        self._most_ops: int | None = None
+        self._subjects = ["", ""]
+        self._request_credit = limits.MAX_REQUEST_FUNCTION_OPS
+        # A stored tensor gets its handle at once, ahead of the frees that are on the tape.
+        self.tape.reuses_handles = False
+        self.tape.site, self.tape.credit = _NO_SUBJECT, _UNBOUNDED
 
     @contextmanager
     def naming(self, subject: str, *, bounded: bool = False) -> Iterator[None]:
@@ -44,9 +44,9 @@ class DirectLink(Link):
         A `bounded` one may record only so many ops. What it uploads and reads is in no account, and
         counts as ops too.
         """
-        self._site = len(self._subjects)
+        tape, allowed = self.tape, 1 + min(limits.MAX_FUNCTION_OPS, self._request_credit)
+        tape.site, tape.credit = len(self._subjects), allowed if bounded else _UNBOUNDED
         self._subjects.append(subject)
-        self._most_ops = self._function_ops + limits.MAX_FUNCTION_OPS if bounded else None
         try:
             yield
         except Error as error:
@@ -54,26 +54,16 @@ class DirectLink(Link):
                 error.subject = subject
             raise
         finally:
-            self._site, self._most_ops = 0, None
-
-    def put(self, command: Apply | Fill, cost: int = 1) -> None:
-        self._spend(cost)
-        if isinstance(command, tuple):
-            self.last_call = self._interned(command[0])
-            command = self.last_call, self._site, command[2], command[3]
-        self._queue.append(command)
-
-    def put_given(self, handle: int, offset: int, data: bytes | memoryview) -> None:
-        """Queue data that came with the request, which has its own limit."""
-        self._queue.append(Fill(handle, offset, data))
-
-    def free(self, handle: int) -> None:
-        self._queue.append(handle)
+            self._request_credit -= allowed - tape.credit if bounded else 0
+            tape.site, tape.credit = _NO_SUBJECT, _UNBOUNDED
 
     def run(self) -> None:
         """Hand over the commands that have been queued."""
-        commands = [self._queue.popleft() for _ in range(len(self._queue))]
-        self._turnstile.run(self._executor.commands.run, commands)
+        self.tape.cut()
+        while taken := self.tape.take():
+            code = taken[0]._replace(calls=list(map(self._interned, taken[0].calls)))
+            with closing(self._executor.commands.decode(code)) as commands:
+                self._turnstile.run(self._executor.commands.run, commands)
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         ticket, reply = Ticket(request, sink, self), pb.Reply()
@@ -83,7 +73,7 @@ class DirectLink(Link):
             reply.error.CopyFrom(self.encoded(outcome))
         elif isinstance(outcome, Snapshot) and sink:
             with closing(outcome):
-                self._allow_read(self._executor.state.handles[request.read.handle].spec.size)
+                self._allow_read(outcome.spec.size)
                 for chunk in outcome.chunks():
                     sink(chunk)
         ticket.finish(reply)
@@ -91,13 +81,14 @@ class DirectLink(Link):
 
     def encoded(self, failure: Failure) -> pb.Error:
         error = requests.encoded(failure)
-        if 0 < failure.site < len(self._subjects):
+        if _NO_SUBJECT < failure.site < len(self._subjects):
             error.op = self._subjects[failure.site]
         error.site = 0
         return error
 
     def end(self, error: Error) -> None:
-        self.error, self._queue = error, deque(maxlen=0)
+        self.error = error
+        self.tape.discard()
 
     def _allow_read(self, size: int) -> None:
         if size > limits.MAX_FUNCTION_VALUES:
@@ -105,18 +96,14 @@ class DirectLink(Link):
                 "it has to read the values of an argument, and over HTTP that may have at most "
                 f"{limits.MAX_FUNCTION_VALUES}, not {size}"
             )
-        self._spend(_READ_COST + size // _VALUES_PER_OP)
+        self.tape.spend(_READ_COST + size // _VALUES_PER_OP)
 
-    def _spend(self, ops: int) -> None:
-        if self._most_ops is None:
-            return
-        self._function_ops += ops
-        if self._function_ops > self._most_ops:
+    def _attend(self) -> None:
+        if self._request_credit >= limits.MAX_FUNCTION_OPS:
             raise LimitError(f"over HTTP, a function may come to {limits.MAX_FUNCTION_OPS} ops")
-        if self._function_ops > limits.MAX_REQUEST_FUNCTION_OPS:
-            raise LimitError(
-                f"the functions of one request may come to {limits.MAX_REQUEST_FUNCTION_OPS} ops"
-            )
+        raise LimitError(
+            f"the functions of one request may come to {limits.MAX_REQUEST_FUNCTION_OPS} ops"
+        )
 
 
 @cache

@@ -126,7 +126,7 @@ class Script:
         updated = [self._replacing(given[0], operands.pop(0))] if op.kind is ops.Kind.UPDATE else []
         target, more = updated[0].tensor if updated else None, list[Tensor]()
         first = apply(op.name, operands, params, device, target, more, arranged=True)
-        for at, dtype in self._job.link.last_call.scalars:
+        for at, dtype in self._job.link.tape.last_call.scalars:
             # Stricter than NumPy, which would take a number that does not fit as infinite.
             json.scalar(operands[at], result_type(*operands) if op.name in COMPARISONS else dtype)
         return list(map(Result, more if updated else [first, *more])) or updated

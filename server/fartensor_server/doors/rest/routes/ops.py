@@ -1,7 +1,7 @@
 """`/v1/ops` and `/v1/run`: the ops and the client's functions, with no code for any one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated
 
@@ -99,12 +99,12 @@ def run_steps(exchange: Caller, query: WithValues) -> Reply:
 
     last_uses: dict[str, str] = {}
 
-    def survey(steps: Sequence[tuple[str, models.Step]]) -> None:
+    def survey(steps: Iterable[tuple[str, models.Step]]) -> None:
         for step_id, x in steps:
             changed.extend(written_names(x.op, x.args, x.kwargs))
             last_uses.update(dict.fromkeys([step_id, *steps_used(x.args, x.kwargs)], step_id))
 
-    def record(steps: Sequence[tuple[str, models.Step]]) -> None:
+    def record(steps: Iterable[tuple[str, models.Step]]) -> None:
         for step_id, x in steps:
             script.add(step_id, x.op, x.args, x.kwargs, f"step {quote(step_id)}")
             script.forget(spent[step_id])

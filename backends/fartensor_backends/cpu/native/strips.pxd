@@ -1,0 +1,62 @@
+from libc.stdint cimport int64_t
+
+from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
+from fartensor_protos.geometry cimport RANK, Geometry
+
+cdef enum:
+    STRIP = 512  # Elements. A few strips of doubles fit in the innermost cache.
+    REGISTER_BYTES = 16 * STRIP + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
+    INSTRUCTIONS = 48
+    ARGUMENTS = 96
+    SCRATCH_BYTES = INSTRUCTIONS * REGISTER_BYTES
+
+
+cdef struct Array:
+    Geometry geometry  # Its offset is not used.
+    char* data
+    char* low  # It lies from here, up to `high`.
+    char* high
+    int64_t size
+    int dtype
+
+
+cdef struct Argument:
+    char* data
+    char* low
+    char* high
+    int64_t strides[RANK]  # Over the program's shape.
+    int64_t itemsize
+    bint written, fresh, temporary
+    int last_use, register
+    double cell[2]  # The value, if it has only one.
+
+
+cdef struct Instruction:
+    InnerLoop loop
+    void* auxiliary
+    int count
+    int arguments[INPUTS + 1]
+
+
+cdef struct Program:
+    Geometry shape
+    int64_t size
+    int ops, instruction_count, argument_count
+    Instruction instructions[INSTRUCTIONS]
+    Argument arguments[ARGUMENTS]
+
+
+cdef inline void clear(Program* program) noexcept nogil:
+    program.ops = program.instruction_count = program.argument_count = 0
+
+
+cdef bint collide(const Array* x, const Array* out) noexcept nogil
+cdef bint admits(const Program* program, const Array** inputs, int count, const Array* out) noexcept nogil
+cdef bint must_precede(const Program* program, const Array* x, bint writing) noexcept nogil
+cdef void add(
+    Program* program, const Recipe* recipe, const Array** inputs, const Array* out, bint fresh
+) noexcept nogil
+cdef bint lets_go_of(Program* program, const Array* whole) noexcept nogil
+cdef void run(Program* program, char* scratch) noexcept nogil
+cdef void run_element(const Recipe* recipe, const Array** inputs, const Array* out) noexcept nogil
+cdef void run_product(const Recipe* recipe, const Array* a, const Array* b, const Array* out) noexcept nogil

@@ -1,0 +1,126 @@
+"""The fields of a tensor, for an install that has no compiled parts.
+
+`compiled_data` has the same, and besides records the commonest ops without any Python.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from fartensor._core.session import Device
+from fartensor._link.tape import Tape
+from fartensor_protos.commands import Operand, Part
+from fartensor_protos.dtypes import DType
+from fartensor_protos.spec import Layout, Shape, Spec
+
+
+class Storage:
+    """A block of elements on the server, which lasts as long as this object does."""
+
+    handle = 0
+    version = 0
+    """How many writes have been queued for it."""
+    nonzero: tuple[object, int] = (None, 0)
+    """The version and view whose nonzero elements were last counted, and their number."""
+    unlike_numpy = False
+    """Whether NumPy might have laid it out in another order."""
+    copy_of = ""
+    """If it was read out of the store or a list, what to call that."""
+
+    def __init__(self, tape: Tape | None) -> None:
+        if tape is not None:
+            self._tape, self.handle = tape, tape.new_handle()
+
+    def __del__(self) -> None:
+        if self.handle:
+            self._tape.free(self.handle)
+
+
+_FREED = Storage(None)
+
+
+class Family:
+    """A tensor and its views. A twin shares their `Storage`, but has a family of its own."""
+
+    __slots__ = ("spec", "watch")
+
+    def __init__(self, spec: Spec, watch: Any = None) -> None:
+        self.spec = spec
+        """That of the whole storage."""
+        self.watch = watch
+        """The observer's own. Unless it is None, the observer is told of each op on a member."""
+
+
+class TensorData:
+    """What is known of a tensor without asking."""
+
+    __slots__ = (
+        "__weakref__", "_device", "_family", "_layout", "_note", "_scalar", "_spec", "_storage",
+    )  # fmt: skip
+
+    _device: Device
+    _spec: Spec
+    _storage: Storage
+    _layout: Layout | None
+    _scalar: bool
+    _family: Family | None  # None until the tensor has a view or is watched.
+    _note: Any
+
+    @classmethod
+    def _new(cls, device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Self:
+        x = object.__new__(cls)
+        x._device, x._spec, x._storage, x._layout = device, spec, storage, layout
+        x._scalar, x._family, x._note = False, None, None
+        return x
+
+    def _become(self, other: Self) -> None:
+        # Python runs signal handlers only at calls and loops, so Ctrl-C cannot split these lines.
+        self._device, self._spec, self._layout = other._device, other._spec, other._layout
+        self._scalar, self._family, self._note = other._scalar, other._family, other._note
+        self._storage = other._storage
+
+    @property
+    def _operand(self) -> Operand:
+        handle = self._storage.handle
+        return handle if self._layout is None else Part(handle, self._spec, self._layout)
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, as a `numpy.dtype`."""
+        return self._spec.dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the elements are."""
+        return self._device
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._spec.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._spec.size
+
+    def free(self) -> None:
+        """Release this tensor now. Its views stay valid, and a second call does nothing."""
+        self._storage, self._family, self._note = _FREED, None, None
+
+
+def record(op: str, operands: Sequence[Any], out: TensorData | None, arranged: bool) -> Any:
+    """The result of an op with no params, if it could be recorded at once; or else None."""
+
+
+def defers_to(name: str, method: object) -> bool:
+    """Whether `TensorData` has a method of this name, which then leaves the rest to `method`."""
+    return False
+
+
+def introduce(tensor: type, prepare: object) -> None:
+    """Learn the class of results, and `prepare.for_any_shape`."""

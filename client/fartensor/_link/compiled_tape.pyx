@@ -1,0 +1,214 @@
+"""`tape.Tape`, which encodes each command as it is recorded.
+
+Only the GIL guards it. So from `begin` to `finish` nothing may run Python code, or allocate an
+object that the collector tracks: either could let in another thread or a finalizer.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcpy
+
+from fartensor_protos.words cimport FILL, FIRST_CALL, FREE, MARK, WORD_BYTES, write_word
+
+from collections import deque
+
+from fartensor._link import sites
+from fartensor_protos import limits
+from fartensor_protos.command_codec import view_words
+from fartensor_protos.commands import Code
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyFrameObject
+    PyFrameObject* PyEval_GetFrame()
+    PyFrameObject* PyFrame_GetBack(PyFrameObject*)
+    PyObject* frame_code "(PyObject*)PyFrame_GetCode"(PyFrameObject*)
+    int PyFrame_GetLasti(PyFrameObject*)
+
+
+cdef Py_ssize_t FULL_WORDS = limits.FULL_BATCH_BYTES
+cdef Py_ssize_t FULL_DATA = limits.CHUNK_BYTES
+cdef Py_ssize_t FULL_CALLS = limits.MAX_BATCH_CALLS
+cdef uint64_t FIRST_FILE = sites.FIRST_FILE
+
+
+cdef enum:
+    PLACES = 4096
+
+
+cdef struct Place:
+    PyObject* code  # Owned, so that no other code can take its address.
+    int instruction
+    uint64_t site
+
+
+cdef Place places[PLACES]
+
+
+cdef uint64_t site_in(PyFrameObject* frame) except? 0:
+    """`sites.site_in`, remembered."""
+    cdef PyObject* code = frame_code(frame)
+    Py_XDECREF(code)  # The frame has it too.
+    cdef int instruction = PyFrame_GetLasti(frame)
+    cdef Place* place = &places[((<uintptr_t>code >> 4) * 31 + (instruction >> 1)) % PLACES]
+    if place.code == code and place.instruction == instruction:
+        return place.site
+    cdef uint64_t site = sites.site_in(<object><PyObject*>frame)
+    cdef PyObject* before = place.code
+    Py_INCREF(<object>code)
+    place.code, place.instruction, place.site = code, instruction, site
+    Py_XDECREF(before)
+    return site
+
+
+cdef int reserve(Bytes* buffer, Py_ssize_t more) except -1:
+    if buffer.limit - buffer.end >= more:
+        return 0
+    cdef Py_ssize_t size = buffer.end - buffer.start, room = 2 * (size + more) + 256
+    cdef unsigned char* start = <unsigned char*>PyMem_Realloc(buffer.start, room)
+    if start == NULL:
+        raise MemoryError
+    buffer.start, buffer.end, buffer.limit = start, start + size, start + room
+    return 0
+
+
+cdef bytes contents(Bytes* buffer):
+    return buffer.start[: buffer.end - buffer.start] if buffer.start else b""
+
+
+@cython.final
+cdef class Tape:
+    def __cinit__(self, attend, wake):
+        self.attend, self.wake = attend, wake
+        self.reuses_handles = True
+        self.opcodes, self.data, self.ended = {}, [], deque()
+
+    def __dealloc__(self):
+        PyMem_Free(self.words.start)
+        PyMem_Free(self.scalars.start)
+
+    @property
+    def empty(self):
+        return self.words.end == self.words.start and not self.ended
+
+    cpdef uint64_t new_handle(self) noexcept:
+        # One that comes again is short on the wire, and the server's loop knows that it is vacant.
+        if self.spares:
+            self.spares -= 1
+            return self.spare[self.spares]
+        self.handles += 1
+        return self.handles
+
+    def put(self, call, tensors, bytes scalars):
+        cdef Py_ssize_t given = call.tensors + call.writes, number
+        cdef list words = [self.site_of_caller(0)]
+        for number, x in enumerate(tensors):
+            if type(x) is not int:
+                words.append(x.handle)
+                words += view_words(x.spec, x.layout)
+            elif number < given:
+                words += x, 0
+            else:
+                words.append(x)
+
+        cdef uint64_t opcode = self.begin(call, 1 + len(words), len(scalars))
+        cdef unsigned char* at = write_word(self.words.end, opcode)
+        for word in words:
+            at = write_word(at, word)
+        self.words.end = at
+        if scalars:
+            memcpy(self.scalars.end, <char*>scalars, len(scalars))
+            self.scalars.end += len(scalars)
+        self.finish()
+
+    def fill(self, uint64_t handle, uint64_t offset, data):
+        cdef Py_ssize_t length = len(data)
+        reserve(&self.words, 4 * WORD_BYTES)
+        self.data.append(data)
+        self.data_bytes += length
+        cdef unsigned char* at = write_word(write_word(self.words.end, FILL), handle)
+        self.words.end = write_word(write_word(at, offset), length)
+        if self.data_bytes >= FULL_DATA or self.words.end - self.words.start >= FULL_WORDS:
+            self.cut()
+
+    def mark(self, uint64_t function):
+        reserve(&self.words, 2 * WORD_BYTES)
+        self.words.end = write_word(write_word(self.words.end, MARK), function)
+        if self.words.end - self.words.start >= FULL_WORDS:
+            self.cut()
+
+    cpdef int free(self, uint64_t handle) except -1:
+        reserve(&self.words, 2 * WORD_BYTES)
+        self.words.end = write_word(write_word(self.words.end, FREE), handle)
+        if self.reuses_handles and self.spares < SPARE_HANDLES:
+            self.spare[self.spares] = handle
+            self.spares += 1
+        if self.words.end - self.words.start >= FULL_WORDS:
+            self.cut()
+        if self.asleep:
+            self.wake()
+        return 0
+
+    cpdef int spend(self, Py_ssize_t ops) except -1:
+        self.credit -= ops
+        if self.credit <= 0 or self.asleep:
+            self.attend()
+        return 0
+
+    cpdef int cut(self, ticket=None) except -1:
+        cdef dict opcodes = {}
+        cdef list data = [], batch = [None] * 5
+        append = self.ended.append
+        if self.words.end == self.words.start and ticket is None:
+            return 0
+        batch[0], batch[3], batch[4] = self.opcodes, self.data, ticket
+        batch[1], batch[2] = contents(&self.words), contents(&self.scalars)
+        append(batch)
+        self.opcodes, self.data, self.data_bytes = opcodes, data, 0
+        self.words.end, self.scalars.end = self.words.start, self.scalars.start
+        return 0
+
+    def take(self):
+        if not self.ended:
+            return None
+        opcodes, words, scalars, data, ticket = self.ended.popleft()
+        return Code(list(opcodes), words, scalars, data), ticket
+
+    def discard(self):
+        self.ended = deque(maxlen=0)
+        self.cut()
+
+    cdef uint64_t site_of_caller(self, uint64_t function) except? 0:
+        """`sites.current_site`, for a caller that has no frame and is known as `function`."""
+        if self.site:
+            return self.site
+        cdef PyFrameObject* frame = PyEval_GetFrame()
+        cdef uint64_t site
+        while frame != NULL:
+            site = site_in(frame)
+            if site >= FIRST_FILE:
+                return site + function
+            function = site or function
+            frame = PyFrame_GetBack(frame)
+            Py_XDECREF(<PyObject*>frame)  # It is running, and so stays.
+        return function
+
+    cdef uint64_t begin(self, call, Py_ssize_t words, Py_ssize_t scalar_bytes) except 0:
+        """Make room for an op, and give its opcode."""
+        reserve(&self.words, words * WORD_BYTES)
+        reserve(&self.scalars, scalar_bytes)
+        self.last_call = call
+        opcode = self.opcodes.get(call)
+        if opcode is None:
+            opcode = self.opcodes[call] = FIRST_CALL + len(self.opcodes)
+        return opcode
+
+    cdef int finish(self) except -1:
+        cdef Py_ssize_t size = self.words.end - self.words.start
+        size += self.scalars.end - self.scalars.start
+        if size >= FULL_WORDS or len(self.opcodes) >= FULL_CALLS:
+            self.cut()
+        return self.spend(1)

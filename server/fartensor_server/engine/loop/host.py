@@ -1,0 +1,98 @@
+"""What the compiled loop needs of a session, and asks for with the GIL."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fartensor_backends._fused import FusingBackend
+from fartensor_backends.interface import Kernel
+from fartensor_protos.commands import Call
+from fartensor_protos.dtypes import DType
+from fartensor_protos.errors import Error
+from fartensor_protos.ops import Bound
+from fartensor_protos.spec import Spec
+from fartensor_server.engine.running import plans
+from fartensor_server.engine.state import State
+from fartensor_server.memory.buffers import Buffer
+from fartensor_server.memory.devices import Device
+from fartensor_server.memory.storage import Storage, View
+
+
+class Host:
+    """No method raises for a bad command. The loop passes that on, to fail in the usual way."""
+
+    def __init__(self, state: State, device: Device) -> None:
+        assert isinstance(device.backend, FusingBackend)
+        self.device_name = device.name
+        self.large = device.backend.fuse_from
+        """Results of this many elements are left to the window, which has threads."""
+        self.fusion, self.halted = state.scheduler.fusion, state.halted
+        self._device, self._arenas = device, state.arenas
+        self._handles, self._runner = state.handles, state.runner
+
+    def is_vacant(self, handle: int, unlisted: int) -> bool:
+        """Whether a result may have this handle, if so many others are added too."""
+        return self._handles.can_add(handle, unlisted)
+
+    def lend(self, handle: int) -> tuple[NDArray[Any], bool] | None:
+        """A storage's array, if it can be used at once, and whether it may be written."""
+        view = self._handles.get(handle)
+        if view is None:
+            return None
+        storage, buffer = view.storage, view.storage.buffer
+        if (
+            not buffer
+            or storage.failure
+            or storage.pins
+            or storage.arena.device is not self._device
+        ):
+            return None
+        return buffer.array, buffer.owners == 1
+
+    def adopt(self, handle: int, array: NDArray[Any]) -> None:
+        """Take over a result, whose bytes have been charged."""
+        arena, spec = self._arenas[self.device_name], Spec(array.shape, array.dtype)
+        storage = Storage(spec, arena, Buffer(arena, array, array.nbytes))
+        self._handles.add(handle, View(storage, spec))
+
+    def charge(self, nbytes: int) -> bool:
+        try:
+            self._arenas[self.device_name].account.charge(nbytes)
+        except MemoryError:
+            return False
+        return True
+
+    def refund(self, nbytes: int) -> None:
+        self._arenas[self.device_name].account.refund(nbytes)
+
+    def count(self, ops: int, kernels: int, fused_programs: int, fused_ops: int) -> None:
+        runner = self._runner
+        runner.ops += ops
+        runner.kernels += kernels
+        runner.fused_programs += fused_programs
+        runner.fused_ops += fused_ops
+
+    def bound(self, call: Call, dtypes: tuple[DType, ...]) -> Bound | None:
+        """The op for tensors of these dtypes, if its rule takes vectors of length 1."""
+        return _bound(call, self._device, dtypes)
+
+    def kernel(self, call: Call, arrays: Sequence[NDArray[Any]]) -> tuple[Kernel, Spec] | None:
+        """For an op with one new result, which is small, and no write."""
+        try:
+            plan = plans.cached_plan(call, self._device, *[Spec(x.shape, x.dtype) for x in arrays])
+        except Error:
+            return None
+        (result,) = plan.outputs
+        if plan.kernel is None or plan.is_copy or not 0 < result.size < self.large:
+            return None
+        return plan.kernel, result
+
+
+@lru_cache(maxsize=4096)
+def _bound(call: Call, device: Device, dtypes: tuple[DType, ...]) -> Bound | None:
+    try:
+        return plans.bound_for(call, device, [Spec((1,), dtype) for dtype in dtypes])
+    except Error:
+        return None

@@ -1,0 +1,422 @@
+"""Runs the commands of a script that it can, without the GIL, and yields the others.
+
+It takes an op only if that is small, on the CPU, and sure to pass every check, with operands that
+have not failed and are not waiting for the window. Otherwise it touches nothing, so every error and
+every rare case has one implementation, which is the executor's.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from fartensor_backends.cpu.native cimport strips
+from fartensor_backends.cpu.native.recipes cimport INPUTS, Recipe, find_copy, find_recipe
+from fartensor_backends.cpu.native.strips cimport ARGUMENTS, SCRATCH_BYTES, Array, Program
+from fartensor_protos.geometry cimport RANK, Geometry, broadcast, is_nested, size_of
+from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, MARK, itemsize_of
+from fartensor_server.engine.loop.script cimport Script, operand_length
+from fartensor_server.engine.loop.slots cimport (
+    BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
+)
+
+from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
+from fartensor_protos.commands import Fill, Mark, handle_in
+from fartensor_server.engine.loop.script import read
+
+cdef enum:
+    OPERANDS = 8
+    WAYS = 4
+    FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
+    SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
+    MOST_MULTIPLICATIONS = 1 << 24  # In a product, which cannot be cancelled.
+
+
+cdef enum Method:
+    PASS_ON
+    ELEMENTWISE
+    PRODUCT
+    KERNEL  # The backend's, which needs the GIL.
+
+
+cdef struct Way:
+    # How a call runs for certain dtypes.
+    uint64_t dtypes
+    Method method
+    Recipe recipe
+
+
+cdef struct Plan:
+    bint is_possible, writes, is_copy
+    int count
+    int scalars[OPERANDS]  # For each operand, its dtype if it is a scalar, or else -1.
+    int learned
+    Way ways[WAYS]
+
+
+cdef struct Op:
+    int number, count
+    const Array* inputs[OPERANDS]
+    const Array* target
+    Slot* result
+    Array views[OPERANDS + 1]
+    double cells[OPERANDS][2]
+    bint has_views
+
+
+cdef struct Block:
+    void* memory
+    int64_t nbytes
+
+
+cdef struct Work:
+    Program group  # Ops that wait for the frees which follow them.
+    Program single
+    Block doomed[ARGUMENTS]  # Freed, but the group has yet to read them.
+    char scratch[SCRATCH_BYTES + 64]
+
+
+def sift(Script script not None, host):
+    """With no `host`, it yields every command. The caller must exhaust it or close it."""
+    cdef Sieve sieve = Sieve(script, host) if host is not None else None
+    cdef bint is_marked = False
+    try:
+        while script.at < script.end:
+            if sieve is not None and not is_marked and sieve.may_take_next():
+                with nogil:
+                    sieve.advance()
+                if script.at == script.end:
+                    break
+            command = script.take()
+            if type(command) is Mark:
+                is_marked = command.function != 0  # The executor gathers what follows.
+            if sieve is not None:
+                sieve.make_way(command)
+            yield command
+    finally:
+        if sieve is not None:
+            sieve.make_way(Mark(0))
+
+
+@cython.final
+cdef class Sieve:
+    cdef Script script
+    cdef Slots slots
+    cdef object host
+    cdef Plan* plans
+    cdef Work* work
+    cdef char* scratch
+    cdef int doomed
+    cdef const unsigned char[::1] halted
+    cdef int64_t large, fused_from
+    cdef Py_ssize_t ops, kernels, fused_programs, fused_ops
+
+    def __cinit__(self, Script script, host):
+        self.script, self.host, self.slots = script, host, Slots(host)
+        self.halted, self.large = host.halted, host.large
+        self.fused_from = FUSED_FROM if host.fusion else self.large
+        self.plans = <Plan*>malloc(len(script.calls) * sizeof(Plan) + 1)
+        self.work = <Work*>malloc(sizeof(Work))
+        if not (self.plans and self.work):
+            raise MemoryError
+        self.scratch = self.work.scratch + -<size_t>self.work.scratch % 64
+        strips.clear(&self.work.group)
+        strips.clear(&self.work.single)
+        for number, call in enumerate(script.calls):
+            begin_plan(&self.plans[<Py_ssize_t>number], call, host.device_name)
+
+    def __dealloc__(self):
+        free(self.plans)
+        free(self.work)
+
+    cdef bint may_take_next(self) noexcept:
+        """Whether it is worth giving up the GIL."""
+        cdef const uint64_t* words = self.script.at
+        if words[0] >= FIRST_CALL:
+            return self.plans[words[0] - FIRST_CALL].is_possible and not self.halted[0]
+        return words[0] == FREE and self.slots.known(words[1]) != NULL
+
+    cdef int make_way(self, command) except -1:
+        """Bring the session up to date, as far as a command of its own can tell."""
+        if self.work.group.ops:
+            with nogil:
+                self.flush()
+        if type(command) is tuple:
+            for operand in command[2] if self.slots.count else ():
+                self.slots.hand_over(handle_in(operand))
+        elif type(command) is Mark:
+            self.slots.hand_over_all()
+        else:
+            self.slots.hand_over(command.handle if type(command) is Fill else command)
+        self.slots.refund()
+        if self.ops:
+            self.host.count(self.ops, self.kernels, self.fused_programs, self.fused_ops)
+            self.ops = self.kernels = self.fused_programs = self.fused_ops = 0
+        return 0
+
+    cdef int advance(self) except -1 nogil:
+        """Up to the first command that it cannot take."""
+        cdef const uint64_t* words = self.script.at
+        while words < self.script.end:
+            if words[0] >= FIRST_CALL:
+                if self.halted[0] or not self.apply(words):
+                    break
+            elif words[0] == FREE and self.release(self.slots.known(words[1])):
+                self.script.at += 2
+            else:
+                break
+            words = self.script.at
+        return 0
+
+    cdef inline bint release(self, Slot* slot) noexcept nogil:
+        if slot == NULL or slot.use != OWNED:
+            return False
+        cdef int64_t nbytes = slot.whole.high - slot.whole.low
+        slot.use = VACANT
+        if slot.block and not strips.lets_go_of(&self.work.group, &slot.whole):
+            self.work.doomed[self.doomed] = Block(slot.block, nbytes)
+            self.doomed += 1
+        else:
+            free(slot.block)
+            self.slots.credit += nbytes
+        return True
+
+    cdef void flush(self) noexcept nogil:
+        cdef int ops = self.work.group.ops
+        if not ops:
+            return
+        strips.run(&self.work.group, self.scratch)
+        self.kernels += 1
+        if ops > 1:
+            self.fused_programs += 1
+            self.fused_ops += ops
+        while self.doomed:
+            self.doomed -= 1
+            free(self.work.doomed[self.doomed].memory)
+            self.slots.credit += self.work.doomed[self.doomed].nbytes
+
+    cdef inline Slot* slot_for(self, uint64_t handle) except NULL nogil:
+        cdef Slot* slot = self.slots.known(handle)
+        return slot if slot else self.slots.learn(handle)
+
+    cdef inline const Array* operand(self, Array* view, const uint64_t* words, bint writing) except? NULL nogil:
+        cdef Slot* slot = self.slot_for(words[0])
+        if not (slot.use == OWNED or slot.use == BORROWED) or (writing and not slot.writable):
+            return NULL
+        if not words[1]:
+            return &slot.whole
+        if not resolve(view, &slot.whole, words):
+            return NULL
+        return view if not writing or is_nested(&view.geometry, itemsize_of(view.dtype)) else NULL
+
+    cdef bint apply(self, const uint64_t* words) except -1 nogil:
+        """Run the op at `words` and move on; or else give False."""
+        cdef Op op
+        op.number = words[0] - FIRST_CALL
+        cdef Plan* plan = &self.plans[op.number]
+        if not plan.is_possible:
+            return False
+        if self.slots.count + OPERANDS + 1 > SLOTS:
+            self.flush()
+            with gil:
+                self.slots.hand_over_all()
+
+        cdef const char* scalars = self.script.scalars
+        cdef uint64_t dtypes = 1
+        op.count, op.target, op.result, op.has_views = plan.count, NULL, NULL, False
+        words += 2
+        for at in range(op.count):
+            if plan.scalars[at] >= 0:
+                op.inputs[at] = scalar(&op.views[at], <char*>op.cells[at], scalars, plan.scalars[at])
+                scalars += itemsize_of(plan.scalars[at])
+                continue
+            op.inputs[at] = self.operand(&op.views[at], words, False)
+            if op.inputs[at] == NULL:
+                return False
+            dtypes = dtypes << 4 | op.inputs[at].dtype
+            op.has_views |= words[1] != 0
+            words += operand_length(words)
+        if plan.writes:
+            op.target = self.operand(&op.views[OPERANDS], words, True)
+            if op.target == NULL:
+                return False
+            dtypes = dtypes << 4 | op.target.dtype
+            words += operand_length(words)
+        else:
+            op.result = self.slot_for(words[0])
+            words += 1
+            if op.result.use != VACANT:
+                return False
+        if plan.is_copy and not op.has_views and op.inputs[0].high - op.inputs[0].low >= SHARED_FROM:
+            return False
+
+        cdef const Way* way = self.way_for(plan, &op, dtypes)
+        cdef bint done = False
+        if way.method == ELEMENTWISE:
+            done = self.elementwise(&way.recipe, &op)
+        elif way.method == PRODUCT and op.inputs[0].geometry.rank <= 2 >= op.inputs[1].geometry.rank:
+            done = self.product(&way.recipe, &op)
+        elif way.method != PASS_ON:
+            self.let_read(&op)
+            done = self.call_kernel(&op)
+        if done:
+            self.ops += 1
+            self.script.at, self.script.scalars = words, scalars
+        return done
+
+    cdef inline const Way* way_for(self, Plan* plan, const Op* op, uint64_t dtypes) except NULL nogil:
+        for number in range(min(plan.learned, WAYS)):
+            if plan.ways[number].dtypes == dtypes:
+                return &plan.ways[number]
+        cdef Way* way = &plan.ways[plan.learned % WAYS]
+        plan.learned += 1
+        way.dtypes, way.method = dtypes, PASS_ON if plan.writes else KERNEL
+        with gil:
+            self.learn_way(way, plan, op)
+        return way
+
+    cdef int learn_way(self, Way* way, const Plan* plan, const Op* op) except -1:
+        dtypes = [DTYPE_LIST[op.inputs[at].dtype] for at in range(op.count) if plan.scalars[at] < 0]
+        if op.target:
+            dtypes.append(DTYPE_LIST[op.target.dtype])
+        bound = self.host.bound(self.script.calls[op.number], tuple(dtypes))
+        if bound is not None and find_recipe(&way.recipe, bound):
+            way.method = PRODUCT if bound.op.name == "matmul" else ELEMENTWISE
+        return 0
+
+    cdef inline void let_read(self, const Op* op) noexcept nogil:
+        """Before an op that does not join the group, and may overtake it."""
+        for at in range(op.count if self.work.group.ops else 0):
+            if strips.must_precede(&self.work.group, op.inputs[at], False):
+                self.flush()
+
+    cdef bint elementwise(self, const Recipe* recipe, Op* op) except -1 nogil:
+        cdef Geometry shape
+        shape.rank = 0
+        if op.target:
+            shape = op.target.geometry
+        for at in range(op.count):
+            if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
+                return False
+        if size_of(&shape) >= self.large:
+            return False
+        if op.result and not self.slots.make(op.result, &shape, recipe.result):
+            return False
+        cdef const Array* out = op.target if op.target else &op.result.whole
+        cdef bint collides = False
+        for at in range(op.count if op.target else 0):
+            collides |= strips.collide(op.inputs[at], out)
+
+        if out.size >= self.fused_from and not collides:
+            if not strips.admits(&self.work.group, op.inputs, op.count, out):
+                self.flush()
+            strips.add(&self.work.group, recipe, op.inputs, out, op.result != NULL)
+            return True
+        self.let_read(op)
+        if op.target and strips.must_precede(&self.work.group, out, True):
+            self.flush()
+        if out.size and collides:
+            return self.write_apart(recipe, op)
+        if out.size == 1:
+            strips.run_element(recipe, op.inputs, out)
+        elif out.size:
+            self.run_alone(recipe, op.inputs, out)
+        self.kernels += 1
+        return True
+
+    cdef bint write_apart(self, const Recipe* recipe, Op* op) except -1 nogil:
+        """As in NumPy, the result is as if every operand were read before any write."""
+        cdef Slot apart
+        cdef Recipe copy
+        cdef const Array* result = &apart.whole
+        if not self.slots.make(&apart, &op.target.geometry, op.target.dtype):
+            return False
+        find_copy(&copy, op.target.dtype)
+        self.run_alone(recipe, op.inputs, result)
+        self.run_alone(&copy, &result, op.target)
+        self.kernels += 1
+        return self.release(&apart)
+
+    cdef inline void run_alone(
+        self, const Recipe* recipe, const Array** inputs, const Array* out
+    ) noexcept nogil:
+        strips.add(&self.work.single, recipe, inputs, out, False)
+        strips.run(&self.work.single, self.scratch)
+
+    cdef bint product(self, const Recipe* recipe, Op* op) except -1 nogil:
+        cdef const Geometry* rows = &op.inputs[0].geometry
+        cdef const Geometry* columns = &op.inputs[1].geometry
+        if not (rows.rank and columns.rank and rows.lengths[rows.rank - 1] == columns.lengths[0]):
+            return False
+        cdef Geometry shape
+        shape.rank, shape.lengths[0] = rows.rank + columns.rank - 2, rows.lengths[0]
+        if columns.rank == 2:
+            shape.lengths[shape.rank - 1] = columns.lengths[1]
+        if size_of(&shape) >= self.large or size_of(&shape) * columns.lengths[0] > MOST_MULTIPLICATIONS:
+            return False
+        # NumPy copies a matrix that does not lie as BLAS needs.
+        cdef int64_t room = <int64_t>size_of(&shape)
+        if shape.rank == 2:
+            room += op.inputs[0].size + op.inputs[1].size
+        room *= itemsize_of(recipe.result)
+        if room > self.slots.credit and not self.slots.charge(room):
+            return False
+        if not self.slots.make(op.result, &shape, recipe.result):
+            return False
+        self.let_read(op)
+        if op.result.whole.size:
+            strips.run_product(recipe, op.inputs[0], op.inputs[1], &op.result.whole)
+        self.kernels += 1
+        return True
+
+    cdef bint call_kernel(self, Op* op) except -1 with gil:
+        arrays = [as_ndarray(op.inputs[at]) for at in range(op.count)]
+        tensors = [arrays[at] for at in range(op.count) if self.plans[op.number].scalars[at] < 0]
+        found = self.host.kernel(self.script.calls[op.number], tensors)
+        if found is None:
+            return False
+        kernel, (lengths, dtype, _) = found
+        cdef Geometry shape
+        shape.rank = len(lengths)
+        if shape.rank > RANK:
+            return False
+        for axis in range(shape.rank):
+            shape.lengths[axis] = lengths[axis]
+        if not self.slots.make(op.result, &shape, DTYPE_NUMBERS[dtype]):
+            return False
+        try:
+            room = kernel.workspace(*arrays) if kernel.workspace else 0
+            if room > self.slots.credit and not self.slots.charge(room):
+                raise MemoryError
+            kernel.run(*arrays, as_ndarray(&op.result.whole))
+        except Exception:
+            self.release(op.result)
+            return False  # The executor will meet it again, and report it.
+        self.kernels += 1
+        return True
+
+
+cdef int begin_plan(Plan* plan, call, str device) except -1:
+    plan.learned, plan.writes = 0, call.writes
+    plan.count = call.tensors + len(call.scalars)
+    plan.is_copy = call.op == "copy" and plan.count == 1 and not plan.writes
+    plan.is_possible = (
+        call.device == device and call.results + plan.writes == 1 and 0 < plan.count <= OPERANDS
+    )
+    if plan.is_possible:
+        for at in range(plan.count):
+            plan.scalars[at] = -1
+        for position, dtype in call.scalars:
+            if not 0 <= position < plan.count:
+                raise ValueError("`decode_call` lets no such position through")
+            plan.scalars[<int>position] = DTYPE_NUMBERS[dtype]
+    return 0
+
+
+cdef inline const Array* scalar(Array* view, char* cell, const char* value, int dtype) noexcept nogil:
+    memcpy(cell, value, itemsize_of(dtype))
+    if dtype == BOOL:
+        cell[0] = cell[0] != 0
+    view.geometry.rank = 0
+    lay_out(view, cell, dtype)
+    return view
