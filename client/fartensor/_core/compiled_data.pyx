@@ -1,3 +1,4 @@
+# distutils: define_macros=CYTHON_USE_TYPE_SPECS=1
 """`data`, with the commonest ops: arithmetic, basic indexing, assignment and matrix products.
 
 Shapes are worked out here. Dtypes are left to the op's rule, which is asked once for each
@@ -5,7 +6,7 @@ combination. Whatever is unusual, and every error, is left to the general record
 """
 
 cimport cython
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
@@ -22,7 +23,7 @@ from fartensor_protos.words cimport (
 
 import numpy as np
 
-from fartensor._core.prepare import SCALAR_SPECS
+from fartensor._core.prepare import SCALAR_SPECS, for_any_shape
 from fartensor._link import sites
 from fartensor_protos import limits, ops
 from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
@@ -51,15 +52,7 @@ cdef dict SCALAR_KINDS = {kind: FIRST_SCALAR + at for at, kind in enumerate(SCAL
 cdef int FLOAT_KIND = SCALAR_KINDS[float], INT_KIND = SCALAR_KINDS[int]
 cdef int NUMPY_FLOAT_KIND = SCALAR_KINDS[np.float64]
 
-cdef tuple NOTHING = ()
-cdef type Tensor
-cdef object prepare_for_any_shape
 cdef dict general = {}
-
-
-def introduce(type tensor, prepare):
-    global Tensor, prepare_for_any_shape
-    Tensor, prepare_for_any_shape = tensor, prepare
 
 
 def defers_to(name, method):
@@ -158,6 +151,7 @@ cdef class Form:
     cdef int result
     cdef tuple packers
     cdef int sent[OPERANDS]  # The dtype of each scalar.
+    cdef uint64_t batch, opcode
 
 
 @cython.final
@@ -171,7 +165,7 @@ cdef class Forms:
     def __cinit__(self, Tape tape):
         self.tape, self.known, self.recent = tape, {}, [Form()] * RECENT_FORMS
 
-    cdef Form find(self, device, Op op, const int* kinds, int count, int target):
+    cdef inline Form find(self, device, Op op, const int* kinds, int count, int target):
         cdef uint64_t key = (op.number << KIND_BITS) + target + 1
         for at in range(OPERANDS):
             key = (key << KIND_BITS) + (kinds[at] + 1 if at < count else 0)
@@ -191,7 +185,7 @@ cdef Form make_form(device, Op op, const int* kinds, int count, int target):
     for at in range(count):
         is_tensor = kinds[at] < FIRST_SCALAR
         operands.append(DTYPES[kinds[at]] if is_tensor else SCALAR_TYPES[kinds[at] - FIRST_SCALAR])
-    found = prepare_for_any_shape(device, op.name, operands, DTYPES[target] if target >= 0 else None)
+    found = for_any_shape(device, op.name, operands, DTYPES[target] if target >= 0 else None)
     if found is not None:
         form.call, (result,), form.packers = found
         form.result = DTYPE_NUMBERS[result.dtype]
@@ -201,7 +195,10 @@ cdef Form make_form(device, Op op, const int* kinds, int count, int target):
 
 
 @cython.auto_pickle(False)
+@cython.freelist(32)
 cdef class TensorData:
+    """The macro at the top makes it a type to which `_methods` can add."""
+
     cdef object __weakref__
     cdef readonly object _device
     cdef readonly Storage _storage
@@ -304,14 +301,7 @@ cdef class TensorData:
         if found == ELEMENT:
             element = read_element(self, &part)
             return general["__getitem__"](self, key) if element is None else element
-        if self._family is None:
-            start_family(self)
-        self.forms.tape.spend(1)
-        cdef TensorData view = allocate()
-        view._device, view.forms, view._storage = self._device, self.forms, self._storage
-        view._family, view.dtype_number, view.geometry = self._family, self.dtype_number, part
-        view.writable = self.writable
-        return view
+        return view_of(self, &part)
 
     def __setitem__(self, key, value):
         cdef Geometry part
@@ -319,6 +309,23 @@ cdef class TensorData:
             general["__setitem__"](self, key, value)
         elif not assign(self, &part, value):
             general["__setitem__"](self, key, value)
+
+    def __len__(self):
+        if 0 < self.geometry.rank <= RANK:
+            return self.geometry.lengths[0]
+        return general["__len__"](self)
+
+    @property
+    def T(self):
+        """A view with the axes reversed."""
+        if self._scalar or not is_ordinary(self):
+            return general["T"].fget(self)
+        cdef Geometry turned
+        cdef int order[RANK]
+        for axis in range(self.geometry.rank):
+            order[axis] = self.geometry.rank - 1 - axis
+        permute(&turned, &self.geometry, order, self.geometry.rank)
+        return view_of(self, &turned)
 
     def __neg__(self):
         cdef PyObject* operand = <PyObject*>self
@@ -418,7 +425,7 @@ def record(str name, operands, out, bint arranged):
     cdef PyObject** items = PySequence_Fast_ITEMS(operands)
     if out is None:
         return elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
-    return write(op, items, count, out, 0) if type(out) is Tensor else None
+    return write(op, items, count, out, 0) if type(out) is TensorData else None
 
 
 cdef object forward(Op op, str name, TensorData x, other):
@@ -450,7 +457,18 @@ cdef object write(Op op, PyObject** operands, int count, TensorData out, uint64_
     return elementwise(op, operands, count, out, &out.geometry, False, function)
 
 
-cdef Indexed select(Geometry* part, TensorData x, key) noexcept:
+cdef TensorData view_of(TensorData x, const Geometry* part):
+    if x._family is None:
+        start_family(x)
+    x.forms.tape.spend(1)
+    cdef TensorData view = allocate()
+    view._device, view.forms, view._storage = x._device, x.forms, x._storage
+    view._family, view.dtype_number, view.geometry = x._family, x.dtype_number, part[0]
+    view.writable = x.writable
+    return view
+
+
+cdef inline Indexed select(Geometry* part, TensorData x, key) noexcept:
     cdef PyObject* item = <PyObject*>key
     if x._scalar or not is_ordinary(x):
         return REFUSED
@@ -461,7 +479,7 @@ cdef Indexed select(Geometry* part, TensorData x, key) noexcept:
 
 cdef bint assign(TensorData x, Geometry* part, value) except -1:
     cdef PyObject* operand = <PyObject*>value
-    if type(value) is Tensor:
+    if type(value) is TensorData:
         # `x[key] += 1` ends by assigning the view that it has just written to itself.
         if (
             (<TensorData>value)._family is x._family is not None
@@ -485,7 +503,7 @@ cdef object read_element(TensorData x, const Geometry* element):
 
 
 cdef object product(a, b, uint64_t function):
-    if not (type(a) is Tensor and type(b) is Tensor):
+    if not (type(a) is TensorData and type(b) is TensorData):
         return None
     cdef TensorData left = <TensorData>a, right = <TensorData>b
     cdef Geometry* rows = &left.geometry
@@ -532,7 +550,7 @@ cdef object elementwise(
     if target:
         shape = target[0]
     for at in range(count):
-        if type(<object>operands[at]) is not Tensor:
+        if type(<object>operands[at]) is not TensorData:
             kinds[at] = kind_of(<object>operands[at])
             if kinds[at] < 0:
                 return None
@@ -671,9 +689,11 @@ cdef TensorData queue(
         if (<TensorData>command.tensors[number])._storage.handle != command.operands[number].handle:
             raise HandleError("the tensor has been freed")
 
-    cdef Py_ssize_t words = 3 + command.count * (3 + 2 * RANK)
-    cdef uint64_t opcode = tape.begin(form.call, words, command.scalar_bytes)
-    cdef unsigned char* at = write_word(write_word(tape.words.end, opcode), site)
+    tape.begin(form.call, 3 + command.count * (3 + 2 * RANK), command.scalar_bytes)
+    if form.batch != tape.batch:
+        form.opcode = tape.opcode_of(form.call)
+        form.batch = tape.batch
+    cdef unsigned char* at = write_word(write_word(tape.words.end, form.opcode), site)
     for number in range(command.count):
         at = write_operand(at, &command.operands[number])
     tape.words.end = write_word(at, result._storage.handle) if shape else at
@@ -712,7 +732,7 @@ cdef inline int kind_of(value) except -2:
 
 
 cdef inline TensorData allocate():
-    return <TensorData>(<PyTypeObject*>TensorData).tp_new(Tensor, <PyObject*>NOTHING, NULL)
+    return TensorData.__new__(TensorData)
 
 
 cdef int start_family(TensorData x) except -1:

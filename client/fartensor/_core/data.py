@@ -120,7 +120,3 @@ def record(op: str, operands: Sequence[Any], out: TensorData | None, arranged: b
 def defers_to(name: str, method: object) -> bool:
     """Whether `TensorData` has a method of this name, which then leaves the rest to `method`."""
     return False
-
-
-def introduce(tensor: type, prepare: object) -> None:
-    """Learn the class of results, and `prepare.for_any_shape`."""

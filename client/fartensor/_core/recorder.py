@@ -144,6 +144,8 @@ def view(op: str, x: Any, params: Params = ()) -> Tensor:
 
 def converted(x: Tensor, order: str, dtype: DType | None = None) -> Tensor:
     """A copy, with the layout that NumPy's `order` asks for, and perhaps another dtype."""
+    if dtype is None and order == "C":
+        return set_scalar(apply("copy", (x,), arranged=True), x._scalar)
     params = () if dtype is None or dtype == x.dtype else (("dtype", name_of(dtype)),)
     op, axes = "astype" if params else "copy", axis_order.for_copy(order, x._spec, x._layout)
     if axis_order.changes_anything(axes, x.shape):

@@ -11,31 +11,24 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from fartensor._core import data, prepare
+from fartensor._core import data
 from fartensor._core.session import Device
 from fartensor_protos import command_codec, commands, compiled
 from fartensor_protos.errors import HandleError
 from fartensor_protos.spec import Layout, Spec, contiguous
 
 if TYPE_CHECKING:
+    from fartensor._core.completed import Tensor as Tensor
     from fartensor._core.data import Family as Family
     from fartensor._core.data import Storage as Storage
     from fartensor._core.data import TensorData as TensorData
 else:
     data = compiled.load("fartensor._core.compiled_data") or data
     Storage, Family, TensorData = data.Storage, data.Family, data.TensorData
+    Tensor = TensorData  # A subclass would be slower to make and to free.
+    Tensor.__name__ = Tensor.__qualname__ = "Tensor"
 
 record_at_once, defers_to = data.record, data.defers_to
-
-if TYPE_CHECKING:
-    from fartensor._core.completed import Tensor as Tensor
-else:
-
-    class Tensor(TensorData):
-        __slots__ = ()
-
-
-data.introduce(Tensor, prepare.for_any_shape)
 
 
 class Flattened:

@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
+from fartensor_protos.words cimport WORD_BYTES
+
 cdef enum:
     SPARE_HANDLES = 64
 
@@ -20,6 +22,9 @@ cdef class Tape:
     cdef readonly object last_call
 
     cdef Bytes words, scalars
+    cdef uint64_t batch
+    cdef Py_ssize_t full_bytes
+    cdef bint is_full
     cdef dict opcodes
     cdef list data
     cdef Py_ssize_t data_bytes
@@ -33,5 +38,26 @@ cdef class Tape:
     cpdef int cut(self, ticket=*) except -1
 
     cdef uint64_t site_of_caller(self, uint64_t function) except? 0
-    cdef uint64_t begin(self, call, Py_ssize_t words, Py_ssize_t scalar_bytes) except 0
-    cdef int finish(self) except -1
+    cdef uint64_t opcode_of(self, call) except 0
+    cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1
+
+    cdef inline int begin(self, call, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1:
+        """Before an op, of at most so many words."""
+        self.last_call = call
+        if self.words.limit - self.words.end < words * WORD_BYTES:
+            return self.make_room(words, scalar_bytes)
+        if self.scalars.limit - self.scalars.end < scalar_bytes:
+            return self.make_room(words, scalar_bytes)
+        return 0
+
+    cdef inline int finish(self) except -1:
+        self.cut_if_full()
+        if self.credit <= 1 or self.asleep:
+            return self.spend(1)
+        self.credit -= 1
+        return 0
+
+    cdef inline int cut_if_full(self) except -1:
+        cdef Py_ssize_t size = self.words.end - self.words.start
+        size += self.scalars.end - self.scalars.start
+        return self.cut() if self.is_full or size >= self.full_bytes else 0

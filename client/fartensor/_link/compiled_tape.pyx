@@ -29,7 +29,6 @@ cdef extern from "Python.h":
     int PyFrame_GetLasti(PyFrameObject*)
 
 
-cdef Py_ssize_t FULL_WORDS = limits.FULL_BATCH_BYTES
 cdef Py_ssize_t FULL_DATA = limits.CHUNK_BYTES
 cdef Py_ssize_t FULL_CALLS = limits.MAX_BATCH_CALLS
 cdef uint64_t FIRST_FILE = sites.FIRST_FILE
@@ -64,7 +63,7 @@ cdef uint64_t site_in(PyFrameObject* frame) except? 0:
     return site
 
 
-cdef int reserve(Bytes* buffer, Py_ssize_t more) except -1:
+cdef inline int reserve(Bytes* buffer, Py_ssize_t more) except -1:
     if buffer.limit - buffer.end >= more:
         return 0
     cdef Py_ssize_t size = buffer.end - buffer.start, room = 2 * (size + more) + 256
@@ -83,7 +82,7 @@ cdef bytes contents(Bytes* buffer):
 cdef class Tape:
     def __cinit__(self, attend, wake):
         self.attend, self.wake = attend, wake
-        self.reuses_handles = True
+        self.reuses_handles, self.batch, self.full_bytes = True, 1, limits.FULL_BATCH_BYTES
         self.opcodes, self.data, self.ended = {}, [], deque()
 
     def __dealloc__(self):
@@ -114,8 +113,8 @@ cdef class Tape:
             else:
                 words.append(x)
 
-        cdef uint64_t opcode = self.begin(call, 1 + len(words), len(scalars))
-        cdef unsigned char* at = write_word(self.words.end, opcode)
+        self.begin(call, 1 + len(words), len(scalars))
+        cdef unsigned char* at = write_word(self.words.end, self.opcode_of(call))
         for word in words:
             at = write_word(at, word)
         self.words.end = at
@@ -131,14 +130,13 @@ cdef class Tape:
         self.data_bytes += length
         cdef unsigned char* at = write_word(write_word(self.words.end, FILL), handle)
         self.words.end = write_word(write_word(at, offset), length)
-        if self.data_bytes >= FULL_DATA or self.words.end - self.words.start >= FULL_WORDS:
-            self.cut()
+        self.is_full |= self.data_bytes >= FULL_DATA
+        self.cut_if_full()
 
     def mark(self, uint64_t function):
         reserve(&self.words, 2 * WORD_BYTES)
         self.words.end = write_word(write_word(self.words.end, MARK), function)
-        if self.words.end - self.words.start >= FULL_WORDS:
-            self.cut()
+        self.cut_if_full()
 
     cpdef int free(self, uint64_t handle) except -1:
         reserve(&self.words, 2 * WORD_BYTES)
@@ -146,8 +144,7 @@ cdef class Tape:
         if self.reuses_handles and self.spares < SPARE_HANDLES:
             self.spare[self.spares] = handle
             self.spares += 1
-        if self.words.end - self.words.start >= FULL_WORDS:
-            self.cut()
+        self.cut_if_full()
         if self.asleep:
             self.wake()
         return 0
@@ -169,6 +166,7 @@ cdef class Tape:
         append(batch)
         self.opcodes, self.data, self.data_bytes = opcodes, data, 0
         self.words.end, self.scalars.end = self.words.start, self.scalars.start
+        self.batch, self.is_full = self.batch + 1, False
         return 0
 
     def take(self):
@@ -196,19 +194,14 @@ cdef class Tape:
             Py_XDECREF(<PyObject*>frame)  # It is running, and so stays.
         return function
 
-    cdef uint64_t begin(self, call, Py_ssize_t words, Py_ssize_t scalar_bytes) except 0:
-        """Make room for an op, and give its opcode."""
-        reserve(&self.words, words * WORD_BYTES)
-        reserve(&self.scalars, scalar_bytes)
-        self.last_call = call
+    cdef uint64_t opcode_of(self, call) except 0:
+        """It holds for as long as `batch` does."""
         opcode = self.opcodes.get(call)
         if opcode is None:
             opcode = self.opcodes[call] = FIRST_CALL + len(self.opcodes)
+            self.is_full = len(self.opcodes) >= FULL_CALLS
         return opcode
 
-    cdef int finish(self) except -1:
-        cdef Py_ssize_t size = self.words.end - self.words.start
-        size += self.scalars.end - self.scalars.start
-        if size >= FULL_WORDS or len(self.opcodes) >= FULL_CALLS:
-            self.cut()
-        return self.spend(1)
+    cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1:
+        reserve(&self.words, words * WORD_BYTES)
+        return reserve(&self.scalars, scalar_bytes)

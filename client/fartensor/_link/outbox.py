@@ -23,6 +23,10 @@ _TICKS_BEFORE_SLEEP = 50
 # while too many of those are unanswered.
 STRIDE = 16384
 STRIDES_IN_FLIGHT = 4
+# After a wait the server is idle, so the first strides are short, and need no acknowledgement.
+_FIRST_STRIDE = 2048
+# A thread that records holds the GIL, and the sender would get it only every 5 ms.
+_HAND_OVER_SECONDS = 0.001
 
 # The server can replay only what it gets in one batch, so a call's ops wait this long for its end.
 _HOLD_SECONDS = 0.05
@@ -35,7 +39,9 @@ class Outbox(Link):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tape.credit = STRIDE
+        self.tape.credit = self._stride = STRIDE
+        self._left = threading.Lock()
+        """The sender releases it, if it is held, as a batch leaves."""
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
         self._strides: deque[Ticket] = deque()
         self._tickets: dict[int, Ticket] = {}
@@ -68,6 +74,12 @@ class Outbox(Link):
         self._wake.put(None)
         self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
         return ticket
+
+    def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
+        reply = super().ask(request, sink)
+        if self.error is None:
+            self.tape.credit = self._stride = _FIRST_STRIDE
+        return reply
 
     def abandoned(self) -> list[int]:
         """The ids of the unanswered requests that nobody waits for any more."""
@@ -154,8 +166,11 @@ class Outbox(Link):
                         break
                     sent = self._backlog.add(*taken)
                 quiet, self._cut_is_due = 0, False
-                yield self._encoded(sent)
-                del sent, taken  # Or it would keep an upload's source alive.
+                wire = self._encoded(sent)
+                with suppress(RuntimeError):
+                    self._left.release()
+                yield wire
+                del sent, taken, wire  # Or it would keep an upload's source alive.
         self._wake.put(None)  # The last wake-up may have been meant for another.
 
     def _encoded(self, sent: Sent) -> bytes:
@@ -171,12 +186,20 @@ class Outbox(Link):
         self._raise_if_ended()
         if self.tape.asleep:
             self._wake_up()
-        if self.tape.credit <= 0:
+        if self.tape.credit > 0:
+            return
+        self._left.acquire(blocking=False)
+        if self._stride < STRIDE:
+            self.tape.credit = self._stride = 2 * self._stride
+            self.tape.cut()
+            self._wake.put(None)
+        else:
             self.tape.credit = STRIDE
             self._strides.append(self.request(pb.Request()))
-            if len(self._strides) > STRIDES_IN_FLIGHT:
-                with suppress(IndexError):  # Another thread has emptied it.
-                    self._strides.popleft().wait()
+        self._left.acquire(timeout=_HAND_OVER_SECONDS)
+        if len(self._strides) > STRIDES_IN_FLIGHT:
+            with suppress(IndexError):  # Another thread has emptied it.
+                self._strides.popleft().wait()
 
     def _wake_up(self) -> None:
         self.tape.asleep = False

@@ -50,10 +50,12 @@ def tensordot(x1: Operand, x2: Operand, /, axes: int | Sequence[Any] = 2) -> Ten
 
 def dot(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one of `b`, if it has that."""
-    a, b = recorder.as_tensors(a, b)
+    if type(a) is not Tensor or type(b) is not Tensor:
+        a, b = recorder.as_tensors(a, b)
     if not (a.ndim and b.ndim):
         return deliver(a * b, out)
-    return deliver(a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
+    product = a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return product if out is None else deliver(product, out)
 
 
 def inner(a: Operand, b: Operand, /) -> Tensor:

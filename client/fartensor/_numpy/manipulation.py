@@ -193,6 +193,8 @@ def sliding_window_view(x: Operand, window_shape: ShapeLike, axis: Axis = None) 
 def flip(x: Operand, /, axis: Axis = None) -> Tensor:
     """A view with these axes reversed; by default, all."""
     x = recorder.as_tensor(x)
+    if axis is None:
+        return x[*[slice(None, None, -1)] * x.ndim, ...]
     axes = dimensions.axes_of(axis, x.ndim)
     return x[*[slice(None, None, -1 if i in axes else 1) for i in range(x.ndim)], ...]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fartensor._core import hooks, recorder, transfer
-from fartensor._core.tensor import Operand, Tensor
+from fartensor._core.tensor import Operand, Tensor, record_at_once
 from fartensor._numpy import indexing
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import BOOL, DType, as_dtype, can_hold, check_can_hold
@@ -33,6 +33,8 @@ def apply_into(
     op: str, operands: Sequence[Any], out: Tensor | None, options: Options, params: Params = ()
 ) -> Tensor:
     """An elementwise op, with the public options."""
+    if not (options or params) and (quick := record_at_once(op, operands, out, False)) is not None:
+        return quick  # type: ignore[no-any-return]
     if not options:
         return recorder.apply(op, operands, params, out=None if out is None else _checked(out))
     return formula_into(op, lambda *xs: recorder.apply(op, xs, params), operands, out, options)
