@@ -23,6 +23,8 @@ SCALAR_SPECS: dict[type, Spec] = {
 
 _REAL_PARAMS = frozenset({"start", "stop", "step", "correction"})
 
+_PLAIN = frozenset({int, bool, str})
+
 _CACHE_ENTRIES = 4096
 _MAX_CACHED_KEY = 24
 
@@ -82,16 +84,16 @@ def prepare_view(
 
 def params_of(**given: object) -> Params:
     """A caller's keyword arguments as plain values. None means the rule's default."""
-    return tuple(
-        [
-            (
-                name,
-                dtypes.name_of(dtypes.as_dtype(value)) if name == "dtype" else plain(value, name),
-            )
-            for name, value in given.items()
-            if value is not None
-        ]
-    )
+    params: list[tuple[str, Any]] = []
+    for name, value in given.items():
+        if value is None:
+            continue
+        if name == "dtype":
+            value = dtypes.name_of(dtypes.as_dtype(value))
+        elif type(value) not in _PLAIN:
+            value = plain(value, name)
+        params.append((name, value))
+    return tuple(params)
 
 
 def plain(value: Any, name: str) -> Value:
@@ -102,6 +104,8 @@ def plain(value: Any, name: str) -> Value:
     if value is None or type(value) in (int, bool, float, str):
         return value  # type: ignore[no-any-return]
     if isinstance(value, tuple | list | range):
+        if _PLAIN.issuperset(map(type, value)):
+            return tuple(value)
         return tuple([plain(item, name) for item in value])
     if hasattr(value, "tolist") and not isinstance(value, type):
         listed = value.tolist()

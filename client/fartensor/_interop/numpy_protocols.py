@@ -6,13 +6,14 @@ This is also how an array on the left of an operator, or of `+=`, finds a tensor
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fartensor._autograd.trees import leaves_of
 from fartensor._core import hooks, recorder
-from fartensor._core.tensor import Tensor
+from fartensor._core.tensor import Tensor, record_at_once
 from fartensor._numpy.datatypes import iscomplexobj
 from fartensor._numpy.on_host import downloaded
 from fartensor._numpy.outputs import deliver, write_back
@@ -28,10 +29,16 @@ _MODULES = {
 _OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A", "dst"})
 # These write into their first argument.
 _WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
+# A NumPy scalar on the left of an operator calls these, often in a loop.
+_OPERATORS = frozenset({np.add, np.subtract, np.multiply, np.divide})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
+    if ufunc in _OPERATORS and method == "__call__" and not options:
+        quick = record_at_once(name, inputs, None, False)
+        if quick is not None:
+            return quick
     function = _ours("fartensor", name)
     if method != "__call__":
         name, function = f"{name}.{method}", getattr(function, method, None)
@@ -90,6 +97,7 @@ def _real_if_possible(result: Any) -> Any:
     return result if result[0].imag.any() else result._make(x.real.copy() for x in result)
 
 
+@lru_cache(maxsize=1024)
 def _ours(module: str | None, name: str) -> Any:
     namespace = sys.modules.get(module or "")
     return getattr(namespace, name) if namespace and name in namespace.__all__ else None

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fartensor._core import recorder, views
-from fartensor._core.tensor import Tensor, is_scalar
+from fartensor._core.prepare import prepare_view
+from fartensor._core.tensor import Tensor, is_scalar, layout_of, spec_of
 from fartensor._numpy import masks, precision
 from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import INT64
@@ -42,6 +43,8 @@ def basic(key: Any) -> tuple[Value, ...] | None:
 
 def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
     """For any key. It waits for the count of a mask that is a tensor."""
+    if type(key) is Tensor and (flat := _merged_under(key, x)) is not None:
+        return Selection(flat, 0, [masks.flatnonzero(key)])
     items = [
         _array(i, x) if _is_array(i) else i for i in (key if isinstance(key, tuple) else [key])
     ]
@@ -91,6 +94,17 @@ def index_array(indices: Any, x: Tensor) -> Any:
     dtype = precision.index_dtype(x)
     # An index that does not fit stays out of range.
     return np.asarray(found.astype(object).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+
+def _merged_under(mask: Tensor, x: Tensor) -> Tensor | None:
+    """A view of `x` with one axis for all those of a mask, which spares unravelling its places."""
+    if not (mask.ndim and _is_mask(mask) and mask.shape == x.shape[: mask.ndim]):
+        return None
+    if mask.ndim == 1:
+        return x
+    params = (("shape", (mask.size, *x.shape[mask.ndim :])),)
+    _, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
+    return views.alias("reshape", x, params) if layout else None
 
 
 def _positions(item: Any, x: Tensor, axis: int) -> list[Any]:

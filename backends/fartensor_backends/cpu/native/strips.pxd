@@ -4,7 +4,7 @@ from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
 from fartensor_protos.geometry cimport RANK, Geometry
 
 cdef enum:
-    STRIP = 512  # Elements. A few strips of doubles fit in the innermost cache.
+    STRIP = 1024  # Elements. A few strips of doubles fit in the innermost cache.
     REGISTER_BYTES = 16 * STRIP + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
     INSTRUCTIONS = 48
     ARGUMENTS = 96
@@ -26,7 +26,7 @@ cdef struct Argument:
     char* high
     int64_t strides[RANK]  # Over the program's shape.
     int64_t itemsize
-    bint written, fresh, temporary
+    bint read, written, fresh, temporary
     int last_use, register
     double cell[2]  # The value, if it has only one.
 

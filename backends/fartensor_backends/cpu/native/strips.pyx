@@ -16,6 +16,11 @@ cdef enum:
     SHORT_ROW = 8  # A loop along fewer elements costs more to start than to run.
 
 
+cdef struct Tile:
+    int64_t row, column, height, width
+    int64_t pitch  # Elements from one row of a temporary to the next.
+
+
 cdef bint collide(const Array* x, const Array* out) noexcept nogil:
     """Whether an input, which broadcasts to `out`, may have one of its elements at another index."""
     if x.size == 1 or not overlap(x, out.low, out.high):
@@ -71,6 +76,7 @@ cdef void add(
             arguments[at] = constant(program, recipe, at, inputs[at])
             continue
         arguments[at] = argument(program, inputs[at])
+        program.arguments[arguments[at]].read = True
         if recipe.before[at]:
             pair[0], pair[1] = arguments[at], temporary(program, recipe.dtypes[at])
             append(program, recipe.before[at], NULL, pair, 2)
@@ -101,12 +107,14 @@ cdef void run(Program* program, char* scratch) noexcept nogil:
     """Run it, and leave it empty. `scratch` has `SCRATCH_BYTES`, aligned."""
     cdef int64_t lengths[RANK]
     cdef int64_t places[RANK]
+    cdef Tile tile
     cdef int rank = merge_axes(program, lengths), axis
     cdef int64_t rows = lengths[rank - 2], columns = lengths[rank - 1], row, column
-    cdef int64_t width = columns, height = rows
+    cdef int64_t width = columns, height = rows, pitch = columns
     if assign_registers(program, scratch) or program.instruction_count > 1:
         width = even_piece(columns, STRIP)
-        height = even_piece(rows, STRIP // width) if width == columns else 1
+        pitch = common_pitch(program, rank, width) if width == columns else width
+        height = even_piece(rows, STRIP // pitch) if width == columns else 1
     for axis in range(rank):
         places[axis] = 0
     while True:
@@ -114,7 +122,8 @@ cdef void run(Program* program, char* scratch) noexcept nogil:
         while row < rows:
             column = 0
             while column < columns:
-                run_tile(program, rank, row, column, min(height, rows - row), min(width, columns - column))
+                tile = Tile(row, column, min(height, rows - row), min(width, columns - column), pitch)
+                run_tile(program, rank, &tile)
                 column += width
             row += height
         axis = rank - 3
@@ -223,7 +232,7 @@ cdef inline Argument* blank(Program* program, int dtype) noexcept nogil:
     program.argument_count += 1
     made.data = made.low = made.high = NULL
     made.itemsize, made.register = itemsize_of(dtype), -1
-    made.written = made.fresh = made.temporary = False
+    made.read = made.written = made.fresh = made.temporary = False
     for axis in range(RANK):
         made.strides[axis] = 0
     return made
@@ -298,6 +307,24 @@ cdef int merge_axes(Program* program, int64_t* lengths) noexcept nogil:
     return rank
 
 
+cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexcept nogil:
+    """If all that is read has short gaps between its rows, as in a stencil, their distance.
+
+    With temporaries laid out alike, one call covers many rows. What it computes from the gaps, which
+    lie within the inputs' storages, is never stored.
+    """
+    cdef int64_t pitch = 0
+    cdef const Argument* x
+    for number in range(program.argument_count):
+        x = &program.arguments[number]
+        if x.temporary or not x.read or x.low == NULL:
+            continue
+        pitch = pitch or x.strides[rank - 2] // x.itemsize
+        if x.strides[rank - 1] != x.itemsize or x.strides[rank - 2] != pitch * x.itemsize or not pitch:
+            return width
+    return pitch if width <= pitch <= min(width + width // 4 + 2, STRIP) else width
+
+
 cdef int assign_registers(Program* program, char* scratch) noexcept nogil:
     """Fit the temporaries into few strips. Gives how many."""
     cdef int spare[INSTRUCTIONS]
@@ -329,9 +356,7 @@ cdef inline void move(Program* program, int axis, int64_t steps) noexcept nogil:
             program.arguments[number].data += steps * program.arguments[number].strides[axis]
 
 
-cdef inline void run_tile(
-    const Program* program, int rank, int64_t row, int64_t column, int64_t height, int64_t width
-) noexcept nogil:
+cdef inline void run_tile(const Program* program, int rank, const Tile* tile) noexcept nogil:
     cdef char* starts[INPUTS + 1]
     cdef char* pointers[INPUTS + 1]
     cdef Py_ssize_t across[INPUTS + 1]
@@ -343,17 +368,18 @@ cdef inline void run_tile(
     cdef int64_t line
     for number in range(program.instruction_count):
         instruction = &program.instructions[number]
-        is_one_run = True
+        x = &program.arguments[instruction.arguments[instruction.count - 1]]
+        is_one_run = x.temporary or tile.pitch == tile.width  # Or it would write to the gaps.
         for at in range(instruction.count):
             x = &program.arguments[instruction.arguments[at]]
             if x.temporary:
-                starts[at], across[at], down[at] = x.data, x.itemsize, x.itemsize * width
+                starts[at], across[at], down[at] = x.data, x.itemsize, x.itemsize * tile.pitch
             else:
                 across[at], down[at] = x.strides[rank - 1], x.strides[rank - 2]
-                starts[at] = x.data + row * down[at] + column * across[at]
-                is_one_run &= down[at] == across[at] * width
-        length = width * height if is_one_run else width
-        for line in range(1 if is_one_run else height):
+                starts[at] = x.data + tile.row * down[at] + tile.column * across[at]
+                is_one_run &= down[at] == across[at] * tile.pitch
+        length = tile.width + (tile.pitch * (tile.height - 1) if is_one_run else 0)
+        for line in range(1 if is_one_run else tile.height):
             for at in range(instruction.count):
                 pointers[at] = starts[at] + line * down[at]
             instruction.loop(pointers, &length, across, instruction.auxiliary)
