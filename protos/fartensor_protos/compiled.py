@@ -2,27 +2,32 @@
 
 import os
 import warnings
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
+
+_VARIABLE = "FARTENSOR_COMPILED"
+_failed = False
 
 
 def load(name: str) -> Any:
-    """The module; or None if it was not built, or if `FARTENSOR_COMPILED` is 0."""
-    if os.environ.get("FARTENSOR_COMPILED") == "0":
+    """The module; or None if `FARTENSOR_COMPILED` is 0, or once any module has failed to load."""
+    global _failed
+    if _failed or os.environ.get(_VARIABLE) == "0":
         return None
-    if find_spec(name) is None:
-        _say_so()
+    try:
+        return import_module(name)
+    # Cython raises the last two if a module was built against another version of one that it uses.
+    except (ImportError, TypeError, ValueError) as error:
+        _failed = True
+        warnings.warn(
+            f"fartensor cannot load its compiled parts ({error}), so small ops are many times "
+            f"slower. Install a C compiler and then fartensor again, or set {_VARIABLE}=0.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
         return None
-    return import_module(name)
 
 
-@cache
-def _say_so() -> None:
-    warnings.warn(
-        "fartensor was installed without its compiled parts, so small ops are many times slower. "
-        "Install a C compiler and then fartensor again, or set FARTENSOR_COMPILED=0.",
-        RuntimeWarning,
-        stacklevel=1,
-    )
+def variables_for_child() -> dict[str, str]:
+    """What keeps a process that this one starts from repeating its warning."""
+    return {_VARIABLE: "0"} if _failed else {}

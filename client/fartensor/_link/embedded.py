@@ -5,6 +5,7 @@ import secrets
 import subprocess
 import sys
 
+from fartensor_protos import compiled
 from fartensor_protos.errors import UnavailableError
 
 _STOP_SECONDS = 10
@@ -23,11 +24,12 @@ class EmbeddedServer:
         self.token = secrets.token_hex(24)
         # -P: a file in the user's folder must not shadow a module that the server imports.
         command = [sys.executable, "-P", "-m", "fartensor_server", "--embedded"]
+        variables = _NO_OTHER_AUTH | compiled.variables_for_child()
         self._process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", "0", "--http-port", "0"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **_NO_OTHER_AUTH, "FARTENSOR_TOKEN": self.token},
+            env={**os.environ, **variables, "FARTENSOR_TOKEN": self.token},
             # Ctrl-C at the terminal, or a notebook's interrupt, goes to the whole process group.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
