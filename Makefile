@@ -10,15 +10,41 @@ install_uv = $(1)/bin/pip install --quiet uv && $(1)/bin/uv pip install --quiet 
 # The tests start hundreds of processes, and without bytecode each would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-standin test-cluster test-torch lint docs bench stress test-gpu bench-gpu test-oldest protos clean
+TESTING := $(VENVS)/test+test-notebook+test-nvrtc+test-web
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4
+# The compiled modules lie beside their sources, and serve every environment of one Python.
+BUILDER := $(VENVS)/build-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+CYTHON := $(shell find backends client formats protos server -name '*.pyx' -o -name '*.pxd')
+HEADERS := $(shell find backends client formats protos server -name '*.h')
+# What reaches the Python that stands in for the compiled modules, by each of its paths.
+FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
+	$(addprefix tests/client/core/test_,failures.py jit.py layout.py tensor.py views.py) \
+	$(addprefix tests/client/link/test_,naming.py outbox.py resume.py) \
+	tests/client/autograd/test_writes.py tests/client/numpy/test_elementwise.py \
+	tests/server/doors/grpc/test_protocol.py tests/server/engine
+
+.PHONY: demo compiled test test-uncompiled test-fallbacks test-standin test-cluster test-torch
+.PHONY: lint docs bench stress test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
+# Every install writes the project's metadata to the same folder.
+.NOTPARALLEL:
 .PRECIOUS: $(VENVS)/%/ready
 
+demo: UNLESS_COMPILED := || echo "Going on without the compiled modules."
 demo: $(VENVS)/demo+jit/ready
 	$(<D)/bin/python examples/digits.py
 
-test: $(VENVS)/test+test-notebook+test-nvrtc+test-web/ready
-	$(<D)/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+compiled: $(BUILDER)/compiled
+
+test: $(TESTING)/ready
+	FARTENSOR_COMPILED=1 $(<D)/bin/python $(PYTEST) $(ARGS)
+
+# As where there is no C compiler: the whole suite, and the part of it that CI has time for.
+test-uncompiled: $(TESTING)/ready
+	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) $(ARGS)
+
+test-fallbacks: $(TESTING)/ready
+	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) $(FALLBACK_TESTS) $(ARGS)
 
 # The conformance suite on the stand-in for a GPU, in every dtype.
 test-standin: $(VENVS)/test/ready
@@ -37,9 +63,10 @@ lint: $(VENVS)/lint/ready
 	$(<D)/bin/ruff format --check
 	$(<D)/bin/mypy
 	$(<D)/bin/lint-imports
+	PATH="$(<D)/bin:$$PATH" cython-lint $(CYTHON)
 
 docs: $(VENVS)/lint/ready
-	$(<D)/bin/python docs/generate_api.py > docs/api.md
+	FARTENSOR_COMPILED=0 $(<D)/bin/python docs/generate_api.py > docs/api.md
 
 bench: $(VENVS)/bench/ready
 	$(<D)/bin/python -m benchmarks $(ARGS)
@@ -55,11 +82,11 @@ bench-gpu: $(VENVS)/test+cuda$(CUDA)/ready
 	$(<D)/bin/python -m benchmarks.gpu
 
 # The tests, with every direct dependency at its lower bound. The oldest wheels need Python 3.11.
-test-oldest:
+test-oldest: compiled
 	$(PYTHON) -m venv --clear $(VENVS)/oldest
-	$(call install_uv,$(VENVS)/oldest) \
+	export FARTENSOR_EXTENSIONS=skip; $(call install_uv,$(VENVS)/oldest) \
 		--compile-bytecode --resolution lowest-direct --editable '.[test,test-notebook,test-nvrtc]'
-	$(VENVS)/oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(VENVS)/oldest/bin/python $(PYTEST) $(ARGS)
 
 # Generated code refuses a protobuf older than its generator, so this is the oldest generator.
 protos:
@@ -69,11 +96,32 @@ protos:
 		protos/fartensor_protos/v1/service.proto
 
 clean:
-	rm -rf $(VENVS) build dist
+	rm -rf $(VENVS) build dist fartensor.egg-info
+	rm -f $(patsubst %.pyx,%.*.so,$(filter %.pyx,$(CYTHON)))
 
-# An environment's name is its extras, joined by plus signs. Only what is imported gets compiled.
+# An environment's name is its extras, joined by plus signs. Only what is imported gets bytecode.
 COMMA := ,
-$(VENVS)/%/ready: pyproject.toml
+define environment
+$(PYTHON) -m venv --clear $(@D)
+export FARTENSOR_EXTENSIONS=skip; \
+	$(call install_$(INSTALLER),$(@D)) --editable '.[$(subst +,$(COMMA),$(notdir $(@D)))]'
+touch $@
+endef
+
+$(VENVS)/%/ready: pyproject.toml setup.py | $(BUILDER)/compiled
+	$(environment)
+
+$(VENVS)/lint/ready: pyproject.toml setup.py
+	$(environment)
+
+BUILD_REQUIRES := import sys, tomllib; \
+	print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")
+$(BUILDER)/requirements.txt: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(call install_$(INSTALLER),$(@D)) --editable '.[$(subst +,$(COMMA),$*)]'
-	touch $@
+	$(PYTHON) -c '$(BUILD_REQUIRES)' < $< > $@
+	$(call install_$(INSTALLER),$(@D)) --requirement $@
+
+# Only the modules that a change affects are built again.
+$(BUILDER)/compiled: $(BUILDER)/requirements.txt setup.py $(CYTHON) $(HEADERS)
+	FARTENSOR_EXTENSIONS=required $(@D)/bin/python setup.py --quiet build_ext --inplace \
+		$(if $(filter setup.py %.txt,$?),--force) && touch $@ $(UNLESS_COMPILED)

@@ -12,6 +12,7 @@ from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.products import large_product
 from benchmarks.rest import rest
+from benchmarks.startup import startup
 from benchmarks.training import training
 from benchmarks.transfer import transfer
 from benchmarks.whole import first_runs, whole_programs
@@ -23,6 +24,7 @@ BENCHMARKS = {
     for f in (
         whole_programs,
         first_runs,
+        startup,
         formulas,
         reductions,
         large_product,

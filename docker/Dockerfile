@@ -32,9 +32,13 @@ FROM build AS dask-dependencies
 RUN python3 requirements.py dask jit > requirements.txt \
     && pip install --requirement requirements.txt
 
+# Only this stage has a C compiler, and only what it installs under /staged leaves it.
 FROM build AS project
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev python3-dev \
+    && rm -rf /var/lib/apt/lists/*
 COPY . .
-RUN pip install --no-deps --no-warn-script-location --root /staged .
+RUN FARTENSOR_EXTENSIONS=required pip install --no-deps --no-warn-script-location --root /staged .
 
 
 FROM base AS runtime

@@ -12,7 +12,7 @@ from tests.support.compiling import COMPILING, CountingServer  # noqa: E402
 from tests.support.forking import ForkedServer  # noqa: E402
 from tests.support.gpus import FUSING_EVERYTHING, GPU_BACKENDS, StandinServer  # noqa: E402
 from tests.support.plugins import toy_environment  # noqa: E402
-from tests.support.servers import EAGER, Server  # noqa: E402
+from tests.support.servers import EAGER, Server, is_inherited  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -24,7 +24,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # No test may reach a server that the person running it has set up for their own work.
-for name in [name for name in os.environ if name.startswith("FARTENSOR_")]:
+for name in [name for name in os.environ if not is_inherited(name)]:
     del os.environ[name]
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads this once, when it is first imported.

@@ -22,6 +22,7 @@ from tests.support.servers import Server, clean_environment
 
 ROOT = Path(__file__).parent.parent
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+STAGES = dict(re.findall(r"^(?=FROM \S+ AS (\S+))(.*?)(?=^FROM |\Z)", DOCKERFILE, re.M | re.S))
 COMPOSE = (ROOT / "docker/compose.yaml").read_text()
 
 
@@ -98,7 +99,8 @@ def test_every_variable_is_one_that_the_server_reads(name):
     app = typer.Typer(add_completion=False)
     app.command()(serve)
     known = {parameter.envvar for parameter in typer.main.get_command(app).params}
-    used = set(re.findall(r"FARTENSOR_\w+", (ROOT / "docker" / name).read_text()))
+    text = (ROOT / "docker" / name).read_text().replace(STAGES["project"], "")
+    used = set(re.findall(r"FARTENSOR_\w+", text))
     assert used
     assert used <= known
 
@@ -108,6 +110,23 @@ def test_the_build_context_holds_every_package():
     packages = project["tool"]["setuptools"]["package-dir"].values()
     admitted = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
     assert {package.partition("/")[0] for package in packages} <= set(admitted)
+
+
+def test_the_project_is_not_built_without_its_compiled_modules():
+    variable = re.search(r"^RUN (\w+)=required pip install ", STAGES["project"], re.M)[1]
+    assert f'os.environ.get("{variable}")' in (ROOT / "setup.py").read_text()
+    assert "!setup.py\n" in (ROOT / ".dockerignore").read_text()
+    assert {"gcc", "libc6-dev", "python3-dev"} <= set(STAGES["project"].split())
+
+
+@pytest.mark.parametrize("stage", ["cpu", "cuda12", "dask"])
+def test_an_image_gets_the_built_project_and_no_compiler(stage):
+    assert "COPY --from=project /staged/" in STAGES[stage]
+    installed = set()
+    while stage in STAGES:
+        installed.update(*map(str.split, re.findall(r"apt-get install (.*) \\", STAGES[stage])))
+        stage = STAGES[stage].split()[1]
+    assert {name for name in installed if not name.startswith("--")} == {"python3", "tini"}
 
 
 def test_the_cuda_image_requires_cupy_with_its_libraries():

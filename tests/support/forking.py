@@ -26,7 +26,8 @@ class _Forked:
     def __init__(self, flags, env, patch, log):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(
-            ["fartensor_server.app.serve", "fartensor_server.app.cli", __name__]
+            [f"fartensor_server.{x}" for x in ("app.serve", "app.cli", "doors.rest.door")]
+            + [__name__]
         )
         reading, writing = context.Pipe(duplex=False)
         logging = multiprocessing.connection.Connection(os.dup(log.fileno()))

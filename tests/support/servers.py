@@ -26,9 +26,14 @@ costs.PER_THREAD, fused._BRIEF_SECONDS = 0.01, 0
 """A patch by which small tensors take the paths of large ones."""
 
 
+def is_inherited(variable):
+    """Of the project's variables, only the one that says which way the whole run is made."""
+    return variable == "FARTENSOR_COMPILED" or not variable.startswith("FARTENSOR_")
+
+
 def clean_environment(**more):
     """This process's environment, with nothing that would lead to another server or a GPU."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("FARTENSOR_")}
+    inherited = {k: v for k, v in os.environ.items() if is_inherited(k)}
     return inherited | {"FARTENSOR_BACKENDS": "cpu"} | more
 
 

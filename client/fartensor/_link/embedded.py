@@ -4,6 +4,7 @@ import os
 import secrets
 import subprocess
 import sys
+from importlib import import_module
 
 from fartensor_protos import compiled
 from fartensor_protos.errors import UnavailableError
@@ -37,6 +38,7 @@ class EmbeddedServer:
         assert self._process.stdout is not None
         try:
             with self._process.stdout as lines:
+                import_module("grpc")  # It is needed next, and loads while the server starts.
                 ready = next((line for line in lines if line.startswith(b"fartensor ready ")), None)
             if ready is None:
                 raise UnavailableError(

@@ -1,17 +1,22 @@
-"""A server's address and credentials, and the one place where gRPC's errors become ours."""
+"""A server's address and credentials, and the one place where gRPC's errors become ours.
+
+gRPC is slow to import, so it is loaded only when a connection is made.
+"""
+
+from __future__ import annotations
 
 import ipaddress
 import os
-import ssl
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
-
-import grpc
 
 from fartensor_formats import text
 from fartensor_protos import errors, rpc
 from fartensor_protos.version import VERSION
+
+if TYPE_CHECKING:
+    import grpc
 
 CaCert: TypeAlias = str | bytes | os.PathLike[str]
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
@@ -95,7 +100,7 @@ class Endpoint:
         self.metadata = metadata
         if token:
             self.metadata += ((rpc.AUTHORIZATION, f"Bearer {rpc.clean_token(token)}"),)
-        self._credentials = None
+        self._trusted: bytes | None = None  # For TLS, None means the public authorities.
         self._options: list[tuple[str, int | str]] = [*_DIRECT] if address.is_local else []
         may_be_clear = allows_clear(insecure) or address.is_local or not token
         if address.pin is not None:
@@ -104,7 +109,7 @@ class Endpoint:
             self._trust_only(address.pin)
         elif address.scheme == "grpcs":
             trusted = ca_cert or os.environ.get("FARTENSOR_CA_CERT")
-            self._credentials = grpc.ssl_channel_credentials(_pem(trusted) if trusted else None)
+            self._trusted = _pem(trusted) if trusted else None
         elif ca_cert:
             raise errors.ArgumentError(
                 f"ca_cert is for TLS, but {address} is not encrypted; use grpcs://"
@@ -120,7 +125,7 @@ class Endpoint:
         from fartensor_protos import pinning  # Slow, and few connections need it.
 
         try:
-            self._credentials = grpc.ssl_channel_credentials(pinning.trusted_root(pin))
+            self._trusted = pinning.trusted_root(pin)
         except ValueError:
             raise errors.ArgumentError(
                 f"the pin {errors.quote(pin)} is damaged; copy it whole from {_ITS_LINE}"
@@ -128,7 +133,9 @@ class Endpoint:
         self._options.append(("grpc.ssl_target_name_override", pinning.SERVER_NAME))
 
     def channel(self) -> grpc.Channel:
-        _, host, port, _ = self.address
+        import grpc
+
+        scheme, host, port, _ = self.address
         options = [
             *rpc.channel_options(rpc.SILENCE_SECONDS),
             *self._options,
@@ -136,12 +143,15 @@ class Endpoint:
             ("grpc.min_reconnect_backoff_ms", 1000 * _CONNECT_SECONDS),  # It times out connecting.
             ("grpc.enable_retries", 0),  # They would keep a copy of what is sent.
         ]
-        if self._credentials:
-            return grpc.secure_channel(rpc.join_address(host, port), self._credentials, options)
+        if scheme == "grpcs":
+            credentials = grpc.ssl_channel_credentials(self._trusted)
+            return grpc.secure_channel(rpc.join_address(host, port), credentials, options)
         return grpc.insecure_channel(rpc.join_address(host, port), options)
 
     def translate(self, error: grpc.RpcError, seconds: float = 0) -> errors.Error:
         """The server's own error; or, if it sent none, an `UnavailableError`."""
+        import grpc
+
         details = error.details() or ""
         for item in error.trailing_metadata() or ():
             if item.key == rpc.ERROR_CLASS:
@@ -170,7 +180,7 @@ class Endpoint:
             details = f"its certificate is not for {self.address.host}; use a name that it lists"
         elif "WRONG_VERSION_NUMBER" in details:
             details = "it does not speak TLS; use grpc://"
-        elif not self._credentials and "Socket closed" in details:
+        elif self.address.scheme == "grpc" and "Socket closed" in details:
             details += f" (if it has TLS, use grpcs://, as in {_ITS_LINE})"
         return errors.UnavailableError(
             f"cannot reach a fartensor server at {self.address.origin}: {details}"
@@ -179,6 +189,8 @@ class Endpoint:
 
 def _pem(trusted: CaCert) -> bytes:
     """The certificates in a file, or those that are given in its place."""
+    import ssl  # Slow, and few connections need it.
+
     try:
         given = text.decode(trusted) if isinstance(trusted, bytes) else os.fspath(trusted)
         pem = given if _PEM in given else text.decode(Path(os.fsdecode(trusted)).read_bytes())

@@ -1,18 +1,22 @@
 """The gRPC connection of one session, which is made anew whenever it is lost."""
 
+from __future__ import annotations
+
 import random
 import threading
 import time
 from contextlib import suppress
 from itertools import count
-
-import grpc
+from typing import TYPE_CHECKING
 
 from fartensor._link.endpoint import Endpoint
 from fartensor._link.outbox import Outbox
 from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
+
+if TYPE_CHECKING:
+    import grpc  # Slow, so it is loaded only when a connection is made.
 
 _OPEN_SECONDS, _LONGEST_OPEN_SECONDS = 6.0, 3600.0
 _BRIEF_SECONDS = 2.0
@@ -91,6 +95,8 @@ class Transport(Outbox):
         message: pb.OpenRequest | pb.CancelRequest | pb.CloseRequest,
         seconds: float,
     ) -> bytes:
+        import grpc
+
         try:
             call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
             call = channel.unary_unary(f"/{rpc.SERVICE}/{method}")
@@ -117,6 +123,8 @@ class Transport(Outbox):
 
     def _carry(self, acknowledged: int) -> None:
         """Returns when the connection is lost. If the server refuses the session, it raises."""
+        import grpc
+
         live = True
 
         def received(wire: bytes) -> bytes:

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pydantic_core
 from numpy.typing import NDArray
 
 from fartensor_formats.text import decode
@@ -51,6 +50,8 @@ def is_json(opening: str) -> bool:
 
 def parse(data: bytes, encoding: str | None = None) -> Any:
     """A document. It may have the bare `NaN` that Python writes, and comments or a fence around."""
+    import pydantic_core  # Slow, and few programs read JSON.
+
     text = _unwrapped(decode(data, encoding))
     _check_counts(text)
     # The parser holds the GIL, and the collector's passes over new lists would triple the time.

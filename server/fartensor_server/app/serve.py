@@ -1,4 +1,6 @@
-"""The life of a server process: start both doors, say so, and stop on a signal."""
+"""The life of a server process: start its doors, say so, and stop on a signal."""
+
+from __future__ import annotations
 
 import gc
 import logging
@@ -7,11 +9,11 @@ import signal
 import sys
 import threading
 import warnings
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fartensor_backends.cpu.host import heap
 from fartensor_backends.interface import Options
@@ -22,12 +24,14 @@ from fartensor_server.app.joining import notices
 from fartensor_server.app.joining.entrance import Access, prepare
 from fartensor_server.app.joining.invitation import invitation
 from fartensor_server.doors.grpc.door import GrpcDoor
-from fartensor_server.doors.rest.door import RestDoor
 from fartensor_server.memory.devices import Devices, open_devices
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.directory import Directory
 from fartensor_server.users.registry import OWNER, Users
+
+if TYPE_CHECKING:
+    from fartensor_server.doors.rest.door import RestDoor
 
 _log = logging.getLogger(__name__)
 
@@ -88,27 +92,33 @@ def run(settings: Settings) -> None:
     if users.several and OWNER in store.owners() - users.all.keys():
         _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
     sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
+    if settings.embedded:  # Only its parent has its token, and that has no use for HTTP.
+        grpc = GrpcDoor(host, settings.port, sessions, tls)
+        url = f"grpc{'s' * bool(tls)}://{join_address(host, grpc.port)}"
+        _serve(sessions, grpc, None, stop, f"fartensor ready {url}")
+        return
+    from fartensor_server.doors.rest.door import RestDoor  # It is as slow as all the rest.
+
     rest = RestDoor(host, settings.http_port, sessions, tls)
     grpc = GrpcDoor(host, settings.port, sessions, tls)
     users.on_leave = rest.lists.forget
-    with ExitStack() as announced:
-        if not settings.embedded:
-            notice = notice._replace(port=grpc.port, http_port=rest.port)
-            # A file or a collector keeps its text, and has more readers than the token should.
-            token = made_token if sys.stderr.isatty() else None
-            logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
-            announced.enter_context(notices.posted(notice))
+    notice = notice._replace(port=grpc.port, http_port=rest.port)
+    # A file or a collector keeps its text, and has more readers than the token should.
+    token = made_token if sys.stderr.isatty() else None
+    logs.tell(settings.log_format, logging.INFO, invitation(notice, token))
+    with notices.posted(notice):
         urls = [f"{'s' * bool(tls)}://{join_address(host, door.port)}" for door in (grpc, rest)]
         _serve(sessions, grpc, rest, stop, "fartensor ready grpc{} http{}".format(*urls))
     _log.info("stopped")
 
 
 def _serve(
-    sessions: Sessions, grpc: GrpcDoor, rest: RestDoor, stop: SimpleQueue[str], ready: str
+    sessions: Sessions, grpc: GrpcDoor, rest: RestDoor | None, stop: SimpleQueue[str], ready: str
 ) -> None:
     devices = sessions.devices
     grpc.start()
-    rest.start()
+    if rest:
+        rest.start()
     stopped = threading.Event()
     threading.Thread(target=_expire_leases, args=(sessions, rest, stopped), daemon=True).start()
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
@@ -127,7 +137,7 @@ def _serve(
     deadline.start()
     sessions.close_all()
     grpc.stop()
-    if not rest.stop(_LAST_ANSWERS_SECONDS):
+    if rest and not rest.stop(_LAST_ANSWERS_SECONDS):
         _abandon("an HTTP transfer")
     for device in devices.present:
         device.backend.close()
@@ -167,8 +177,9 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
             grpc.report_unhealthy()
 
 
-def _expire_leases(sessions: Sessions, rest: RestDoor, stopped: threading.Event) -> None:
+def _expire_leases(sessions: Sessions, rest: RestDoor | None, stopped: threading.Event) -> None:
     while not stopped.wait(min(sessions.lease / 4, 1.0)):
         sessions.expire()
         sessions.store.expire()
-        rest.lists.expire()
+        if rest:
+            rest.lists.expire()

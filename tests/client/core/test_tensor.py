@@ -114,6 +114,7 @@ def test_importing_the_client_loads_no_server():
     loaded = set(subprocess.check_output([sys.executable, "-c", listing], text=True).split())
     assert "fartensor_protos" in loaded
     assert not loaded & {"fartensor_server", "fartensor_backends", "fastapi", "uvicorn", "typer"}
+    assert not loaded & {"grpc", "pydantic_core"}, "they are slow, and can wait for their use"
 
 
 def test_bfloat16_crosses_dlpack_under_its_own_name():

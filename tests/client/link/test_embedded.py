@@ -54,6 +54,15 @@ def test_the_first_use_starts_it_and_says_so_once(tmp_path):
     assert "started a private server" in err
 
 
+def test_it_starts_without_the_slow_libraries_of_the_http_door():
+    with program("print(ft.ones(1).item())", PYTHONPROFILEIMPORTTIME="1") as process:
+        out, err = process.communicate()
+    loaded = {line.split()[-1] for line in err.splitlines() if line.startswith("import time:")}
+    assert out == "1.0\n"
+    assert "fartensor_server.app.serve" in loaded
+    assert not loaded & {"cryptography", "fastapi", "uvicorn"}
+
+
 @pytest.mark.parametrize("ending", ["exit", "kill"])
 def test_it_is_private_and_ends_with_its_parent(ending):
     with program("print(ft.ones(1).item()); input()") as process:
@@ -61,7 +70,7 @@ def test_it_is_private_and_ends_with_its_parent(ending):
         (server,) = psutil.Process(process.pid).children()
         connections = getattr(server, "net_connections", None) or server.connections
         listening = [c for c in connections() if c.status == psutil.CONN_LISTEN]
-        assert [c.laddr.ip.removeprefix("::ffff:") for c in listening] == ["127.0.0.1"] * 2
+        assert [c.laddr.ip.removeprefix("::ffff:") for c in listening] == ["127.0.0.1"]
         assert server.environ()["FARTENSOR_TOKEN"] not in " ".join(server.cmdline())
         if ending == "kill":
             process.kill()
