@@ -123,5 +123,5 @@ $(BUILDER)/requirements.txt: pyproject.toml
 
 # Only the modules that a change affects are built again.
 $(BUILDER)/compiled: $(BUILDER)/requirements.txt setup.py $(CYTHON) $(HEADERS)
-	FARTENSOR_EXTENSIONS=required $(@D)/bin/python setup.py --quiet build_ext --inplace \
-		$(if $(filter setup.py %.txt,$?),--force) && touch $@ $(UNLESS_COMPILED)
+	FARTENSOR_EXTENSIONS=required $(@D)/bin/python -W 'ignore:setup.py install' setup.py --quiet \
+		build_ext --inplace $(if $(filter setup.py %.txt,$?),--force) && touch $@ $(UNLESS_COMPILED)

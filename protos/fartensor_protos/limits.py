@@ -19,6 +19,12 @@ MAX_MESSAGE_BYTES = 8 * MIB
 MAX_BATCH_CALLS = 4096
 FULL_BATCH_BYTES = MIB  # Of code. A client ends a batch with the command that passes this.
 
+# The values that a wait brings besides its own, and that the client remembers.
+MIN_PAGE_BYTES, MAX_PAGE_BYTES = 4 * KIB, 128 * KIB
+MAX_WISHED_PAGES = 4
+MAX_WISHED_SCALARS = 256
+MAX_REMEMBERED_PAGES = 32
+
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB
 MAX_NPY_HEADER_BYTES = 10_000

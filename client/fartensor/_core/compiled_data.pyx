@@ -11,14 +11,18 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
+from fartensor._core.compiled_exact cimport (
+    INEXACT, Formula, compute, exact_op, move, read_integer_as, read_real_as,
+)
 from fartensor._core.compiled_keys cimport ELEMENT, REFUSED, Indexed, index, read_integer
 from fartensor._core.compiled_order cimport find_order, permute
+from fartensor._core.compiled_storage cimport Storage, new_storage
 from fartensor._link.compiled_tape cimport Tape
 from fartensor_protos.geometry cimport (
     RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, size_of,
 )
 from fartensor_protos.words cimport (
-    FLOAT32, FLOAT64, FORMS_PER_RANK, INT32, INT64, itemsize_of, word_for, write_word,
+    BOOL, FLOAT32, FLOAT64, FORMS_PER_RANK, INT32, INT64, UINT64, itemsize_of, word_for, write_word,
 )
 
 import numpy as np
@@ -52,6 +56,8 @@ cdef dict SCALAR_KINDS = {kind: FIRST_SCALAR + at for at, kind in enumerate(SCAL
 cdef int FLOAT_KIND = SCALAR_KINDS[float], INT_KIND = SCALAR_KINDS[int]
 cdef int NUMPY_FLOAT_KIND = SCALAR_KINDS[np.float64]
 
+cdef frozenset NUMPY_INTEGERS = frozenset(x for x in SCALAR_TYPES if issubclass(x, np.integer))
+
 cdef dict general = {}
 
 
@@ -60,41 +66,6 @@ def defers_to(name, method):
         return False
     general[name] = method
     return True
-
-
-@cython.final
-@cython.no_gc
-@cython.freelist(32)
-cdef class Storage:
-    cdef Tape tape
-    cdef readonly uint64_t handle
-    cdef public uint64_t version
-    cdef public bint unlike_numpy
-    cdef object counted, origin
-
-    def __init__(self, Tape tape):
-        if tape is not None:
-            self.tape, self.handle = tape, tape.new_handle()
-
-    def __dealloc__(self):
-        if self.handle:
-            self.tape.free(self.handle)
-
-    @property
-    def nonzero(self):
-        return self.counted or (None, 0)
-
-    @nonzero.setter
-    def nonzero(self, value):
-        self.counted = value
-
-    @property
-    def copy_of(self):
-        return self.origin or ""
-
-    @copy_of.setter
-    def copy_of(self, value):
-        self.origin = value or None
 
 
 cdef Storage FREED = Storage(None)
@@ -135,6 +106,11 @@ cdef Op GREATER = OPS["greater"]
 cdef Op GREATER_EQUAL = OPS["greater_equal"]
 cdef Op EQUAL = OPS["equal"]
 cdef Op NOT_EQUAL = OPS["not_equal"]
+cdef Op AND = OPS["bitwise_and"]
+cdef Op OR = OPS["bitwise_or"]
+cdef Op XOR = OPS["bitwise_xor"]
+cdef Op LEFT_SHIFT = OPS["bitwise_left_shift"]
+cdef Op RIGHT_SHIFT = OPS["bitwise_right_shift"]
 cdef Op NEGATIVE = OPS["negative"]
 cdef Op COPY = OPS["copy"]
 cdef Op ASTYPE = OPS["astype"]
@@ -152,6 +128,8 @@ cdef class Form:
     cdef tuple packers
     cdef int sent[OPERANDS]  # The dtype of each scalar.
     cdef uint64_t batch, opcode
+    cdef Formula formula  # For single values that are known.
+    cdef bint is_scalar[OPERANDS]
 
 
 @cython.final
@@ -186,11 +164,18 @@ cdef Form make_form(device, Op op, const int* kinds, int count, int target):
         is_tensor = kinds[at] < FIRST_SCALAR
         operands.append(DTYPES[kinds[at]] if is_tensor else SCALAR_TYPES[kinds[at] - FIRST_SCALAR])
     found = for_any_shape(device, op.name, operands, DTYPES[target] if target >= 0 else None)
-    if found is not None:
-        form.call, (result,), form.packers = found
-        form.result = DTYPE_NUMBERS[result.dtype]
-        for at, (_, dtype) in enumerate(form.call.scalars):
-            form.sent[at] = DTYPE_NUMBERS[dtype]
+    if found is None:
+        return form
+    (form.call, (result,), form.packers), bound = found
+    form.result = DTYPE_NUMBERS[result.dtype]
+    for at, (_, dtype) in enumerate(form.call.scalars):
+        form.sent[at] = DTYPE_NUMBERS[dtype]
+    if count <= 2 and len(set(bound.loop)) == 1 and bound.result == result.dtype:
+        form.formula.op = exact_op(op.name)
+        form.formula.count, form.formula.loop = count, DTYPE_NUMBERS[bound.loop[0]]
+        for at in range(count):
+            form.formula.dtypes[at] = DTYPE_NUMBERS[bound.inputs[at].dtype]
+            form.is_scalar[at] = kinds[at] >= FIRST_SCALAR
     return form
 
 
@@ -204,12 +189,11 @@ cdef class TensorData:
     cdef readonly Storage _storage
     cdef public Family _family
     cdef public object _note
-    cdef public bint _scalar
 
     cdef Forms forms
     cdef object spec, layout  # Made when they are asked for.
     cdef int dtype_number
-    cdef bint whole, writable
+    cdef bint whole, writable, scalar
     cdef Geometry geometry  # Past `RANK` axes, only its rank counts.
 
     @classmethod
@@ -238,7 +222,7 @@ cdef class TensorData:
         # Letting go of these may run any code, which must not find the tensor half changed.
         before = self._device, self._storage, self._family, self._note
         self._device, self.forms, self._storage = other._device, other.forms, other._storage
-        self._family, self._note, self._scalar = other._family, other._note, other._scalar
+        self._family, self._note, self.scalar = other._family, other._note, other.scalar
         self.spec, self.layout, self.dtype_number = other.spec, other.layout, other.dtype_number
         self.whole, self.writable, self.geometry = other.whole, other.writable, other.geometry
         del before
@@ -253,6 +237,22 @@ cdef class TensorData:
             strides = as_tuple(self.geometry.strides, self.geometry.rank)
             self.layout = tuple.__new__(Layout, (strides, self.geometry.offset))
         return self.layout
+
+    @property
+    def _scalar(self):
+        return self.scalar
+
+    @_scalar.setter
+    def _scalar(self, bint scalar):
+        self.scalar = scalar
+        if scalar and self._storage.handle and not self._storage.known(0):
+            self._storage.wish_as_scalar()
+
+    def _recall(self):
+        cdef const char* value = NULL
+        if self._storage.handle and self.geometry.rank <= RANK:
+            value = self._storage.recall(self.geometry.offset)
+        return value[: itemsize_of(self.dtype_number)] if value else None
 
     @property
     def _operand(self):
@@ -318,7 +318,7 @@ cdef class TensorData:
     @property
     def T(self):
         """A view with the axes reversed."""
-        if self._scalar or not is_ordinary(self):
+        if self.scalar or not is_ordinary(self):
             return general["T"].fget(self)
         cdef Geometry turned
         cdef int order[RANK]
@@ -326,6 +326,22 @@ cdef class TensorData:
             order[axis] = self.geometry.rank - 1 - axis
         permute(&turned, &self.geometry, order, self.geometry.rank)
         return view_of(self, &turned)
+
+    def __bool__(self):
+        cdef double real = 0
+        return real != 0 if recall_real(self, &real) else general["__bool__"](self)
+
+    def __float__(self):
+        cdef double real = 0
+        return real if recall_real(self, &real) else general["__float__"](self)
+
+    def __index__(self):
+        integer = recall_integer(self)
+        return general["__index__"](self) if integer is None else integer
+
+    def __int__(self):
+        integer = recall_integer(self)
+        return general["__int__"](self) if integer is None else integer
 
     def __neg__(self):
         cdef PyObject* operand = <PyObject*>self
@@ -393,6 +409,51 @@ cdef class TensorData:
     def __imod__(self, other):
         return in_place(REMAINDER, "__imod__", self, other)
 
+    def __and__(self, other):
+        return forward(AND, "__and__", self, other)
+
+    def __rand__(self, other):
+        return reflected(AND, "__rand__", self, other)
+
+    def __iand__(self, other):
+        return in_place(AND, "__iand__", self, other)
+
+    def __or__(self, other):
+        return forward(OR, "__or__", self, other)
+
+    def __ror__(self, other):
+        return reflected(OR, "__ror__", self, other)
+
+    def __ior__(self, other):
+        return in_place(OR, "__ior__", self, other)
+
+    def __xor__(self, other):
+        return forward(XOR, "__xor__", self, other)
+
+    def __rxor__(self, other):
+        return reflected(XOR, "__rxor__", self, other)
+
+    def __ixor__(self, other):
+        return in_place(XOR, "__ixor__", self, other)
+
+    def __lshift__(self, other):
+        return forward(LEFT_SHIFT, "__lshift__", self, other)
+
+    def __rlshift__(self, other):
+        return reflected(LEFT_SHIFT, "__rlshift__", self, other)
+
+    def __ilshift__(self, other):
+        return in_place(LEFT_SHIFT, "__ilshift__", self, other)
+
+    def __rshift__(self, other):
+        return forward(RIGHT_SHIFT, "__rshift__", self, other)
+
+    def __rrshift__(self, other):
+        return reflected(RIGHT_SHIFT, "__rrshift__", self, other)
+
+    def __irshift__(self, other):
+        return in_place(RIGHT_SHIFT, "__irshift__", self, other)
+
     def __lt__(self, other):
         return forward(LESS, "__lt__", self, other)
 
@@ -412,7 +473,7 @@ cdef class TensorData:
         return forward(NOT_EQUAL, "__ne__", self, other)
 
 
-METHODS = frozenset(vars(TensorData)) - {"__doc__", "__hash__", "__module__", "__new__", "__reduce__"}
+METHODS = vars(TensorData).keys() - {"__doc__", "__hash__", "__module__", "__new__", "__reduce__"}
 
 
 def record(str name, operands, out, bint arranged):
@@ -443,7 +504,7 @@ cdef object reflected(Op op, str name, TensorData x, other):
 
 
 cdef object in_place(Op op, str name, TensorData x, other):
-    if x._scalar:
+    if x.scalar:
         return forward(op, name, x, other)
     cdef PyObject* operands[2]
     operands[0], operands[1] = <PyObject*>x, <PyObject*>other
@@ -468,13 +529,53 @@ cdef TensorData view_of(TensorData x, const Geometry* part):
     return view
 
 
-cdef inline Indexed select(Geometry* part, TensorData x, key) noexcept:
-    cdef PyObject* item = <PyObject*>key
-    if x._scalar or not is_ordinary(x):
+cdef inline Indexed select(Geometry* part, TensorData x, key) except? REFUSED:
+    if x.scalar or not is_ordinary(x):
         return REFUSED
+    cdef Indexed found = index_by(part, x, key)
+    if found == REFUSED:
+        key = tuple([plain(item, x) for item in key]) if type(key) is tuple else plain(key, x)
+        return index_by(part, x, key) if is_ordinary(x) else REFUSED
+    return found
+
+
+cdef inline Indexed index_by(Geometry* part, TensorData x, key) noexcept:
+    cdef PyObject* item = <PyObject*>key
     if type(key) is tuple:
         return index(part, &x.geometry, PySequence_Fast_ITEMS(key), len(<tuple>key))
     return index(part, &x.geometry, &item, 1)
+
+
+cdef object plain(item, TensorData indexed):
+    """Part of a key, with Python's integers for NumPy's and for scalars that are known."""
+    if type(item) is slice:
+        return slice(*[plain(part, indexed) for part in (item.start, item.stop, item.step)])
+    if type(item) is TensorData:
+        if (<TensorData>item).scalar and (<TensorData>item).forms is indexed.forms:
+            integer = recall_integer(<TensorData>item)
+            return item if integer is None else integer
+    return item.__index__() if type(item) in NUMPY_INTEGERS else item
+
+
+cdef inline const char* recall(TensorData x) noexcept:
+    if x.geometry.rank or not is_ordinary(x):
+        return NULL
+    return x._storage.recall(x.geometry.offset)
+
+
+cdef inline bint recall_real(TensorData x, double* real) noexcept:
+    cdef const char* value = recall(x)
+    return value != NULL and read_real_as(real, value, x.dtype_number, FLOAT64)
+
+
+cdef object recall_integer(TensorData x):
+    cdef const char* value = recall(x) if x.dtype_number != BOOL else NULL
+    cdef uint64_t integer = 0
+    if value == NULL or not read_integer_as(&integer, value, x.dtype_number, x.dtype_number):
+        return None
+    if x.dtype_number == UINT64:
+        return integer
+    return <int64_t>integer
 
 
 cdef bint assign(TensorData x, Geometry* part, value) except -1:
@@ -596,7 +697,6 @@ cdef object elementwise(
             permute(&moved[at], command.operands[at].geometry, order, shape.rank)
             command.operands[at].geometry, command.operands[at].whole = &moved[at], False
     if target:
-        out._storage.version += 1
         queue(out, form, &command, NULL, function)
         return out
     if not turned:
@@ -675,9 +775,8 @@ cdef TensorData queue(
     if shape:
         result = allocate()
         result._device, result.forms = beside._device, beside.forms
-        result._storage = Storage.__new__(Storage)
-        result._storage.tape, result._storage.handle = tape, tape.new_handle()
-        result.dtype_number, result._scalar = form.result, shape.rank == 0
+        result._storage = new_storage(tape)
+        result.dtype_number, result.scalar = form.result, shape.rank == 0
         result.whole = result.writable = True
         result.geometry.rank = shape.rank
         for axis in range(shape.rank):
@@ -700,8 +799,45 @@ cdef TensorData queue(
     if command.scalar_bytes:
         memcpy(tape.scalars.end, command.scalars, command.scalar_bytes)
         tape.scalars.end += command.scalar_bytes
+    if not shape:
+        note_write(form, command)
+    elif not shape.rank:
+        if evaluate(result._storage.cell, form, command):
+            result._storage.epoch = tape.epoch
+        else:
+            result._storage.wish_as_scalar()
     tape.finish()
     return result
+
+
+cdef inline void note_write(Form form, const Command* command) noexcept:
+    cdef Storage storage = (<TensorData>command.tensors[command.count - 1])._storage
+    cdef const Geometry* target = command.operands[command.count - 1].geometry
+    cdef char* place = NULL if target.rank else storage.known(target.offset)
+    cdef char cell[SCALAR_BYTES]
+    storage.version += 1
+    if place and evaluate(cell, form, command):
+        move(place, cell, form.result)
+    elif place or target.rank:
+        storage.epoch = 0
+
+
+cdef inline bint evaluate(char* out, Form form, const Command* command) noexcept:
+    """What the server will make of single values, if they are known and the op is exact."""
+    cdef const char* values[2]
+    cdef const char* scalar = &command.scalars[0]
+    cdef int number = 0
+    cdef bint is_known = form.formula.op != INEXACT
+    for at in range(form.formula.count if is_known else 0):
+        if form.is_scalar[at]:
+            values[at] = scalar
+            scalar += itemsize_of(form.formula.dtypes[at])
+            continue
+        offset = command.operands[number].geometry.offset
+        values[at] = (<TensorData>command.tensors[number])._storage.recall(offset)
+        is_known &= values[at] != NULL
+        number += 1
+    return is_known and compute(out, &form.formula, values)
 
 
 cdef inline unsigned char* write_operand(unsigned char* at, const Operand* x) noexcept:

@@ -7,33 +7,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from fartensor._core.session import Device
-from fartensor._link.tape import Tape
+from fartensor._core.storage import Storage
 from fartensor_protos.commands import Operand, Part
 from fartensor_protos.dtypes import DType
 from fartensor_protos.spec import Layout, Shape, Spec
-
-
-class Storage:
-    """A block of elements on the server, which lasts as long as this object does."""
-
-    handle = 0
-    version = 0
-    """How many writes have been queued for it."""
-    nonzero: tuple[object, int] = (None, 0)
-    """The version and view whose nonzero elements were last counted, and their number."""
-    unlike_numpy = False
-    """Whether NumPy might have laid it out in another order."""
-    copy_of = ""
-    """If it was read out of the store or a list, what to call that."""
-
-    def __init__(self, tape: Tape | None) -> None:
-        if tape is not None:
-            self._tape, self.handle = tape, tape.new_handle()
-
-    def __del__(self) -> None:
-        if self.handle:
-            self._tape.free(self.handle)
-
 
 _FREED = Storage(None)
 
@@ -77,6 +54,9 @@ class TensorData:
         self._device, self._spec, self._layout = other._device, other._spec, other._layout
         self._scalar, self._family, self._note = other._scalar, other._family, other._note
         self._storage = other._storage
+
+    def _recall(self) -> bytes | None:
+        """Its first element, if that is remembered. If not, it is among the next `Wishes`."""
 
     @property
     def _operand(self) -> Operand:

@@ -39,8 +39,30 @@ class Prepared(NamedTuple):
 
 def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
     """For `key = (op, params, writes, *operand keys)`, with the target's spec last if it writes."""
-    name, params, writes, *operands = key
-    target = operands.pop() if writes else None
+    prepared, _ = _bind(device, *key)
+    _remember(device, key, prepared)
+    return prepared
+
+
+def for_any_shape(
+    device: Device, name: str, operands: Sequence[Any], target: dtypes.DType | None
+) -> tuple[Prepared, ops.Bound] | None:
+    """For an op whose call does not depend on shapes. An operand is a dtype, or a scalar's type."""
+    keys = [x if isinstance(x, type) else Spec((1,), x) for x in operands]
+    params: Params = ()
+    if target is not None:
+        keys.append(Spec((1,), target))
+        params = (("dtype", dtypes.name_of(target)),) if name == "astype" else ()
+    try:
+        return _bind(device, name, params, target is not None, *keys)
+    except Error:
+        return None
+
+
+def _bind(
+    device: Device, name: str, params: Params, writes: bool, *keys: Any
+) -> tuple[Prepared, ops.Bound]:
+    operands, target = (keys[:-1], keys[-1]) if writes else (keys, None)
     specs = tuple([x if isinstance(x, Spec) else _scalar_spec(x, device) for x in operands])
     if device.session.promotion == "compact":
         params = compact_params(name, specs, params, device.dtypes)
@@ -49,24 +71,7 @@ def prepare(device: Device, key: tuple[Any, ...]) -> Prepared:
     sent = [at for at, x in enumerate(operands) if not isinstance(x, Spec)]
     call = _checked(bound.call(device.name, params, sent, writes))
     packers = tuple([scalars.packer(dtype) for _, dtype in call.scalars])
-    prepared = Prepared(call, bound.outputs, packers)
-    _remember(device, key, prepared)
-    return prepared
-
-
-def for_any_shape(
-    device: Device, name: str, operands: Sequence[Any], target: dtypes.DType | None
-) -> Prepared | None:
-    """For an op whose call does not depend on shapes. An operand is a dtype, or a scalar's type."""
-    keys = [x if isinstance(x, type) else Spec((1,), x) for x in operands]
-    params: Params = ()
-    if target is not None:
-        keys.append(Spec((1,), target))
-        params = (("dtype", dtypes.name_of(target)),) if name == "astype" else ()
-    try:
-        return prepare(device, (name, params, target is not None, *keys))
-    except Error:
-        return None
+    return Prepared(call, bound.outputs, packers), bound
 
 
 def prepare_view(

@@ -120,13 +120,15 @@ def apply(
             check_writable(out._spec, out._layout)
         if watched:
             operands = hooks.observer.before_write(op, operands, params, out)
-        out._storage.version += 1
     if more is not None:
         for spec in outputs[1:]:
             result = new_tensor(device, spec, new_storage(device), None)
             more.append(set_scalar(result, not spec.shape))
             tensors.append(result._operand)
-    device._link.tape.put(call, tensors, scalars)
+    if target is None:
+        device._link.tape.put(call, tensors, scalars)
+    else:
+        storages[-1].write(call, tensors, scalars)
     if watched:
         hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
     return out

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from fartensor._core import data
+from fartensor._core import data, storage
 from fartensor._core.session import Device
 from fartensor_protos import command_codec, commands, compiled
 from fartensor_protos.errors import HandleError
@@ -20,15 +20,16 @@ from fartensor_protos.spec import Layout, Spec, contiguous
 if TYPE_CHECKING:
     from fartensor._core.completed import Tensor as Tensor
     from fartensor._core.data import Family as Family
-    from fartensor._core.data import Storage as Storage
     from fartensor._core.data import TensorData as TensorData
+    from fartensor._core.storage import Storage as Storage
 else:
     data = compiled.load("fartensor._core.compiled_data") or data
-    Storage, Family, TensorData = data.Storage, data.Family, data.TensorData
+    storage = compiled.load("fartensor._core.compiled_storage") or storage
+    Storage, Family, TensorData = storage.Storage, data.Family, data.TensorData
     Tensor = TensorData  # A subclass would be slower to make and to free.
     Tensor.__name__ = Tensor.__qualname__ = "Tensor"
 
-record_at_once, defers_to = data.record, data.defers_to
+record_at_once, defers_to, Wishes = data.record, data.defers_to, storage.Wishes
 
 
 class Flattened:

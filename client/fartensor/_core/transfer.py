@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fartensor._core import hooks
-from fartensor._core.tensor import Tensor, live, view_words
+from fartensor._core.tensor import Tensor, Wishes, live, view_words
 from fartensor._link import progress, traffic
 from fartensor._link.untold import raise_failure
 from fartensor_protos.chunks import put_bytes
@@ -28,9 +28,22 @@ def to_host(tensor: Tensor, out: NDArray[Any] | None = None) -> NDArray[Any]:
         if not out.flags.c_contiguous:
             np.copyto(out, to_host(tensor))
             return out
+    elif tensor.size == 1:
+        return _element(tensor)
     download = _Download(tensor, out, peek=False)
     with _metered([download], tensor.nbytes):
         tensor._device._link.ask(download.request, download.receive)
+    return download.result()
+
+
+def _element(x: Tensor) -> NDArray[Any]:
+    """A program that waits for one element is likely to want others, so the wait brings some."""
+    if known := live(x)._recall():
+        return np.ndarray(x.shape, x.dtype, known).copy()
+    link, download = x._device._link, _Download(x, None, peek=False)
+    wishes = Wishes(link.tape)
+    download.request.read.wishes.extend(wishes.words)
+    wishes.grant(link.ask(download.request, download.receive).granted)
     return download.result()
 
 

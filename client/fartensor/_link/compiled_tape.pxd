@@ -13,6 +13,24 @@ cdef struct Bytes:
     unsigned char* limit
 
 
+cdef struct Ring:
+    # A place in a circular list, which keeps nothing alive.
+    Ring* next
+    Ring* previous
+    void* owner  # NULL while it is in none.
+
+
+cdef inline void enter(Ring* head, Ring* place, void* owner) noexcept:
+    place.next, place.previous, place.owner = head.next, head, owner
+    head.next.previous = place
+    head.next = place
+
+
+cdef inline void leave(Ring* place) noexcept:
+    if place.owner:
+        place.previous.next, place.next.previous, place.owner = place.next, place.previous, NULL
+
+
 @cython.final
 cdef class Tape:
     cdef public Py_ssize_t credit
@@ -32,11 +50,17 @@ cdef class Tape:
     cdef int spares
     cdef object ended, attend, wake
 
+    # These are for the storages, which remember values.
+    cdef uint64_t epoch
+    cdef Ring wanted_scalars, wanted_pages
+    cdef object pages
+
     cpdef uint64_t new_handle(self) noexcept
     cpdef int free(self, uint64_t handle) except -1
     cpdef int spend(self, Py_ssize_t ops) except -1
     cpdef int cut(self, ticket=*) except -1
 
+    cdef int add(self, call, tensors, bytes scalars) except -1
     cdef uint64_t site_of_caller(self, uint64_t function) except? 0
     cdef uint64_t opcode_of(self, call) except 0
     cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1

@@ -84,6 +84,9 @@ cdef class Tape:
         self.attend, self.wake = attend, wake
         self.reuses_handles, self.batch, self.full_bytes = True, 1, limits.FULL_BATCH_BYTES
         self.opcodes, self.data, self.ended = {}, [], deque()
+        self.epoch, self.pages = 1, deque()
+        self.wanted_scalars.next = self.wanted_scalars.previous = &self.wanted_scalars
+        self.wanted_pages.next = self.wanted_pages.previous = &self.wanted_pages
 
     def __dealloc__(self):
         PyMem_Free(self.words.start)
@@ -102,6 +105,10 @@ cdef class Tape:
         return self.handles
 
     def put(self, call, tensors, bytes scalars):
+        self.add(call, tensors, scalars)
+        self.finish()
+
+    cdef int add(self, call, tensors, bytes scalars) except -1:
         cdef Py_ssize_t given = call.tensors + call.writes, number
         cdef list words = [self.site_of_caller(0)]
         for number, x in enumerate(tensors):
@@ -121,7 +128,7 @@ cdef class Tape:
         if scalars:
             memcpy(self.scalars.end, <char*>scalars, len(scalars))
             self.scalars.end += len(scalars)
-        self.finish()
+        return 0
 
     def fill(self, uint64_t handle, uint64_t offset, data):
         cdef Py_ssize_t length = len(data)
@@ -174,6 +181,9 @@ cdef class Tape:
             return None
         opcodes, words, scalars, data, ticket = self.ended.popleft()
         return Code(list(opcodes), words, scalars, data), ticket
+
+    def forget(self):
+        self.epoch += 1
 
     def discard(self):
         self.ended = deque(maxlen=0)

@@ -87,6 +87,8 @@ class Outbox(Link):
 
     def deliver(self, reply: pb.Reply, data: memoryview) -> None:
         """Hand a reply to its ticket."""
+        if reply.HasField("error") or reply.untold:
+            self.tape.forget()
         if not reply.more:
             self._backlog.confirm(reply.request)
         ticket = self._tickets.get(reply.request)
@@ -112,6 +114,7 @@ class Outbox(Link):
     def end(self, error: Error) -> None:
         self.error = self.error or error
         self.tape.discard()
+        self.tape.forget()
         self.tape.credit, self._backlog = 0, Backlog()
         if self._wake.empty():
             self._wake.put(None)

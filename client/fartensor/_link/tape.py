@@ -105,6 +105,9 @@ class Tape:
             nbytes += len(item.data) if isinstance(item, Fill) else 0
         return (command_codec.encode(commands), None) if commands else None
 
+    def forget(self) -> None:
+        """Ops may have been lost, so no value that is remembered holds. This tape has none."""
+
     def discard(self) -> None:
         """Drop all that has been recorded, and all that will be."""
         self._items = deque(maxlen=0)

@@ -53,6 +53,7 @@ class Transport(Outbox):
         finally:
             with suppress(errors.Error):
                 self.request(pb.Request(end_cancel=number))
+            self.tape.forget()
 
     def can_resume(self) -> bool:
         """Whether the server has the session, as far as one try can tell."""

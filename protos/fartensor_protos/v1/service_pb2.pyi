@@ -194,16 +194,18 @@ class Request(_message.Message):
         shared: bool
         def __init__(self, after: _Optional[str] = ..., prefix: _Optional[str] = ..., limit: _Optional[int] = ..., shared: bool = ...) -> None: ...
     class Read(_message.Message):
-        __slots__ = ("handle", "peek", "offset", "view")
+        __slots__ = ("handle", "peek", "offset", "view", "wishes")
         HANDLE_FIELD_NUMBER: _ClassVar[int]
         PEEK_FIELD_NUMBER: _ClassVar[int]
         OFFSET_FIELD_NUMBER: _ClassVar[int]
         VIEW_FIELD_NUMBER: _ClassVar[int]
+        WISHES_FIELD_NUMBER: _ClassVar[int]
         handle: int
         peek: bool
         offset: int
         view: _containers.RepeatedScalarFieldContainer[int]
-        def __init__(self, handle: _Optional[int] = ..., peek: bool = ..., offset: _Optional[int] = ..., view: _Optional[_Iterable[int]] = ...) -> None: ...
+        wishes: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, handle: _Optional[int] = ..., peek: bool = ..., offset: _Optional[int] = ..., view: _Optional[_Iterable[int]] = ..., wishes: _Optional[_Iterable[int]] = ...) -> None: ...
     class Empty(_message.Message):
         __slots__ = ()
         def __init__(self) -> None: ...
@@ -250,7 +252,7 @@ class Request(_message.Message):
     def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., untold: _Optional[_Union[Request.Empty, _Mapping]] = ..., begin_writes: _Optional[_Union[Request.Writes, _Mapping]] = ..., end_writes: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings", "untold")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings", "untold", "granted")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
@@ -263,6 +265,7 @@ class Reply(_message.Message):
     READERS_FIELD_NUMBER: _ClassVar[int]
     TIMINGS_FIELD_NUMBER: _ClassVar[int]
     UNTOLD_FIELD_NUMBER: _ClassVar[int]
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
@@ -275,7 +278,8 @@ class Reply(_message.Message):
     readers: _containers.RepeatedScalarFieldContainer[str]
     timings: _containers.RepeatedCompositeFieldContainer[Timing]
     untold: _containers.RepeatedCompositeFieldContainer[Error]
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ..., untold: _Optional[_Iterable[_Union[Error, _Mapping]]] = ...) -> None: ...
+    granted: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ..., untold: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., granted: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Timing(_message.Message):
     __slots__ = ("ops", "sites", "calls", "seconds")

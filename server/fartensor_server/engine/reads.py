@@ -1,10 +1,19 @@
 """Reads a session's values, and reports its failures."""
 
+from collections.abc import Iterator, Sequence
+
+from fartensor_backends._fused import FusingBackend
 from fartensor_protos.commands import Operand, handle_in
+from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import CancelledError
+from fartensor_protos.limits import MAX_PAGE_BYTES, MAX_WISHED_PAGES, MAX_WISHED_SCALARS
+from fartensor_protos.spec import Spec, layout_of
 from fartensor_server.engine.state import State
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
+from fartensor_server.memory.storage import Storage, View
+
+_LARGEST_ELEMENT = 16
 
 
 class Reads:
@@ -40,6 +49,16 @@ class Reads:
         arena.stream.activate()
         return list(arena.backend.copy_out(view.array()))
 
+    def grant(self, wishes: Sequence[int]) -> Iterator[bytes]:
+        """Pieces of storages, where they are at hand. It starts no work and reports no failure."""
+        room = MAX_WISHED_PAGES * MAX_PAGE_BYTES + MAX_WISHED_SCALARS * _LARGEST_ELEMENT
+        words = iter(wishes[: 3 * (MAX_WISHED_PAGES + MAX_WISHED_SCALARS)])
+        for handle, start, length in zip(words, words, words, strict=False):
+            view = self._handles.get(handle)
+            piece = _piece(view.storage, start, length) if view and length <= room else b""
+            room -= len(piece)
+            yield piece
+
     def read(self, operand: Operand, *, peek: bool = False) -> Snapshot | Failure:
         return self.check(handle_in(operand), peek=peek) or Snapshot(self._handles.view(operand))
 
@@ -59,3 +78,17 @@ class Reads:
         for failure in failures:
             self._failures.report_all(failure)
         return failures
+
+
+def _piece(storage: Storage, start: int, length: int) -> bytes:
+    arena, nbytes = storage.arena, storage.spec.nbytes
+    length = min(length, nbytes - start)
+    if length <= 0 or storage.failure or storage.pins or not storage.buffer:
+        return b""
+    if not isinstance(arena.backend, FusingBackend):  # On a cluster, each piece would be a task.
+        return b""
+    view = View(storage, storage.spec)
+    if length < nbytes:
+        view = View(storage, Spec((length,), DTYPES["uint8"]), layout_of((length,), (1,), start))
+    arena.stream.activate()
+    return b"".join(arena.backend.copy_out(view.array()))

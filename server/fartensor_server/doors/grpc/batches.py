@@ -67,6 +67,7 @@ def _answer(
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
         whole = kind == "read" and not (read := request.read).offset
         if whole and (values := executor.reads.read_small(requests.operand_in(read), _SMALL_BYTES)):
+            reply.granted.extend(executor.reads.grant(read.wishes))
             return codec.frame(reply, values)
         outcome = _carry_out(sessions, session, executor, request, reply)
     except Exception as error:
