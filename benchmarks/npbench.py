@@ -51,7 +51,7 @@ class Program:
         finish()
         seconds = time.perf_counter() - start
         results = returned if isinstance(returned, tuple) else [returned]
-        return seconds, [np.asarray(x) for x in (*results, *arrays.values()) if x is not None]
+        return seconds, [downloaded(x) for x in (*results, *arrays.values()) if x is not None]
 
     def agrees(self, found, expected):
         """By the suite's own tolerances: element by element, or else in the norm."""
@@ -62,6 +62,10 @@ class Program:
             return True
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         return error < self.info.get("norm_error", 1e-5)
+
+
+def downloaded(x):
+    return x.numpy() if isinstance(x, ft.Tensor) else np.asarray(x)
 
 
 @contextmanager

@@ -25,6 +25,10 @@ MAX_WISHED_PAGES = 4
 MAX_WISHED_SCALARS = 256
 MAX_REMEMBERED_PAGES = 32
 
+# Selections by a mask whose lengths the client has not asked for.
+MAX_UNSETTLED_ELEMENTS = 1 << 17
+MAX_UNSETTLED_SELECTIONS = 32
+
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB
 MAX_NPY_HEADER_BYTES = 10_000

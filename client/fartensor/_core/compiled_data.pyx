@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 from fartensor._core.compiled_exact cimport (
     INEXACT, Formula, compute, exact_op, move, read_integer_as, read_real_as,
 )
-from fartensor._core.compiled_keys cimport ELEMENT, REFUSED, Indexed, index, read_integer
+from fartensor._core.compiled_keys cimport REFUSED, VIEW, Indexed, index, read_integer
 from fartensor._core.compiled_order cimport find_order, permute
 from fartensor._core.compiled_storage cimport Storage, new_storage
 from fartensor._link.compiled_tape cimport Tape
@@ -22,7 +22,8 @@ from fartensor_protos.geometry cimport (
     RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, size_of,
 )
 from fartensor_protos.words cimport (
-    BOOL, FLOAT32, FLOAT64, FORMS_PER_RANK, INT32, INT64, UINT64, itemsize_of, word_for, write_word,
+    BOOL, FLOAT32, FLOAT64, FORMS_PER_RANK, INT32, INT64, UINT64, WORD_BYTES,
+    itemsize_of, word_for, write_word,
 )
 
 import numpy as np
@@ -84,15 +85,17 @@ cdef class Family:
 cdef class Op:
     cdef str name
     cdef uint64_t number
+    cdef bint compares
     cdef uint64_t function  # Its part of a site, where it is called as an operator.
 
 
 cdef dict OPS = {}
 cdef Op op
 for number, name in enumerate(ops.OPS, 1):
-    if ops.OPS[name].kind is ops.Kind.ELEMENTWISE or name == "matmul":
+    if ops.OPS[name].kind is ops.Kind.ELEMENTWISE or name in ("matmul", "take"):
         op = OPS[name] = Op()
         op.name, op.number, op.function = name, number, sites.number_of(name)
+        op.compares = name in ops.elementwise.COMPARISONS
 
 cdef Op ADD = OPS["add"]
 cdef Op SUBTRACT = OPS["subtract"]
@@ -115,6 +118,7 @@ cdef Op NEGATIVE = OPS["negative"]
 cdef Op COPY = OPS["copy"]
 cdef Op ASTYPE = OPS["astype"]
 cdef Op MATMUL = OPS["matmul"]
+cdef Op TAKE = OPS["take"]
 cdef uint64_t INDEXING = sites.number_of("index"), ASSIGNING = sites.number_of("assign")
 
 
@@ -184,9 +188,12 @@ cdef Form make_form(device, Op op, const int* kinds, int count, int target):
 cdef class TensorData:
     """The macro at the top makes it a type to which `_methods` can add."""
 
+    _can_put_off = True
+
     cdef object __weakref__
     cdef readonly object _device
-    cdef readonly Storage _storage
+    cdef readonly object _selection  # Until it is settled, the tensor looks as if freed.
+    cdef Storage storage
     cdef public Family _family
     cdef public object _note
 
@@ -201,7 +208,7 @@ cdef class TensorData:
         cdef TensorData x = allocate()
         if device._forms is None:
             device._forms = Forms(device._link.tape)
-        x._device, x.forms, x._storage = device, device._forms, storage
+        x._device, x.forms, x.storage = device, device._forms, storage
         x.spec, x.layout, x.whole = spec, layout, layout is None
         cdef tuple shape = spec[0]
         x.dtype_number, x.geometry.rank = DTYPE_NUMBERS[spec[1]], len(shape)
@@ -218,14 +225,28 @@ cdef class TensorData:
         x.writable = x.whole or is_nested(&x.geometry, itemsize_of(x.dtype_number))
         return x
 
+    @staticmethod
+    def _unsettled(TensorData like not None, selection):
+        cdef TensorData x = allocate()
+        x._device, x.forms, x.dtype_number = like._device, like.forms, like.dtype_number
+        x._selection, x.storage, x.geometry.rank = selection, FREED, 1
+        return x
+
     def _become(self, TensorData other not None):
+        settle(other)
         # Letting go of these may run any code, which must not find the tensor half changed.
-        before = self._device, self._storage, self._family, self._note
-        self._device, self.forms, self._storage = other._device, other.forms, other._storage
+        before = self._device, self.storage, self._family, self._note, self._selection
+        self._selection = None
+        self._device, self.forms, self.storage = other._device, other.forms, other.storage
         self._family, self._note, self.scalar = other._family, other._note, other.scalar
         self.spec, self.layout, self.dtype_number = other.spec, other.layout, other.dtype_number
         self.whole, self.writable, self.geometry = other.whole, other.writable, other.geometry
         del before
+
+    @property
+    def _storage(self):
+        settle(self)
+        return self.storage
 
     @property
     def _spec(self):
@@ -233,6 +254,7 @@ cdef class TensorData:
 
     @property
     def _layout(self):
+        settle(self)
         if self.layout is None and not self.whole:
             strides = as_tuple(self.geometry.strides, self.geometry.rank)
             self.layout = tuple.__new__(Layout, (strides, self.geometry.offset))
@@ -245,20 +267,21 @@ cdef class TensorData:
     @_scalar.setter
     def _scalar(self, bint scalar):
         self.scalar = scalar
-        if scalar and self._storage.handle and not self._storage.known(0):
-            self._storage.wish_as_scalar()
+        if scalar and self.storage.handle and not self.storage.known(0):
+            self.storage.wish_as_scalar()
 
     def _recall(self):
         cdef const char* value = NULL
-        if self._storage.handle and self.geometry.rank <= RANK:
-            value = self._storage.recall(self.geometry.offset)
+        if self.storage.handle and self.geometry.rank <= RANK:
+            value = self.storage.recall(self.geometry.offset)
         return value[: itemsize_of(self.dtype_number)] if value else None
 
     @property
     def _operand(self):
+        settle(self)
         if self.whole:
-            return self._storage.handle
-        return tuple.__new__(Part, (self._storage.handle, spec_of(self), self._layout))
+            return self.storage.handle
+        return tuple.__new__(Part, (self.storage.handle, spec_of(self), self._layout))
 
     @property
     def shape(self):
@@ -291,26 +314,25 @@ cdef class TensorData:
 
     def free(self):
         """Release this tensor now. Its views stay valid, and a second call does nothing."""
-        self._storage, self._family, self._note = FREED, None, None
+        self.storage, self._family, self._note, self._selection = FREED, None, None, None
 
     def __getitem__(self, key):
         cdef Geometry part
         cdef Indexed found = select(&part, self, key)
-        if found == REFUSED:
-            return general["__getitem__"](self, key)
-        if found == ELEMENT:
-            element = read_element(self, &part)
-            return general["__getitem__"](self, key) if element is None else element
-        return view_of(self, &part)
+        if found == VIEW:
+            return view_of(self, &part)
+        result = take(self, key) if found == REFUSED else read_element(self, &part)
+        return general["__getitem__"](self, key) if result is None else result
 
     def __setitem__(self, key, value):
         cdef Geometry part
-        if not (self.writable and self._storage.origin is None and select(&part, self, key)):
+        if not (self.writable and self.storage.origin is None and select(&part, self, key)):
             general["__setitem__"](self, key, value)
         elif not assign(self, &part, value):
             general["__setitem__"](self, key, value)
 
     def __len__(self):
+        settle(self)
         if 0 < self.geometry.rank <= RANK:
             return self.geometry.lengths[0]
         return general["__len__"](self)
@@ -478,15 +500,24 @@ METHODS = vars(TensorData).keys() - {"__doc__", "__hash__", "__module__", "__new
 
 def record(str name, operands, out, bint arranged):
     cdef Op op = OPS.get(name)
-    if op is None or op is ASTYPE or type(operands) is not tuple or len(<tuple>operands) > OPERANDS:
+    if op is None or op is ASTYPE or op is TAKE:
+        return None
+    if type(operands) is not tuple or len(<tuple>operands) > OPERANDS:
         return None
     cdef int count = len(<tuple>operands)
     if op is MATMUL:
         return product(operands[0], operands[1], 0) if count == 2 and out is None else None
     cdef PyObject** items = PySequence_Fast_ITEMS(operands)
     if out is None:
-        return elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
-    return write(op, items, count, out, 0) if type(out) is TensorData else None
+        result = elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
+    elif type(out) is TensorData:
+        result = write(op, items, count, out, 0)
+    else:
+        return None
+    for x in <tuple>operands if result is None else ():
+        if type(x) is TensorData and (<TensorData>x)._selection is not None:
+            return (<TensorData>x)._selection.apply(name, operands, out)
+    return result
 
 
 cdef object forward(Op op, str name, TensorData x, other):
@@ -523,7 +554,7 @@ cdef TensorData view_of(TensorData x, const Geometry* part):
         start_family(x)
     x.forms.tape.spend(1)
     cdef TensorData view = allocate()
-    view._device, view.forms, view._storage = x._device, x.forms, x._storage
+    view._device, view.forms, view.storage = x._device, x.forms, x.storage
     view._family, view.dtype_number, view.geometry = x._family, x.dtype_number, part[0]
     view.writable = x.writable
     return view
@@ -560,7 +591,7 @@ cdef object plain(item, TensorData indexed):
 cdef inline const char* recall(TensorData x) noexcept:
     if x.geometry.rank or not is_ordinary(x):
         return NULL
-    return x._storage.recall(x.geometry.offset)
+    return x.storage.recall(x.geometry.offset)
 
 
 cdef inline bint recall_real(TensorData x, double* real) noexcept:
@@ -603,6 +634,24 @@ cdef object read_element(TensorData x, const Geometry* element):
     return queue(x, form, &command, element, INDEXING)
 
 
+cdef object take(TensorData x, key):
+    """Elements, or the rows of a whole storage, by a vector of integers."""
+    if type(key) is not TensorData:
+        return None
+    cdef TensorData indices = <TensorData>key
+    cdef Geometry shape = x.geometry
+    if not (is_ordinary(x) and is_ordinary(indices) and x.forms is indices.forms):
+        return None
+    if not (indices.geometry.rank == 1 and BOOL < indices.dtype_number <= UINT64):
+        return None
+    if not (shape.rank and shape.lengths[0] and (shape.rank == 1 or x.whole)):
+        return None
+    shape.lengths[0] = indices.geometry.lengths[0]
+    if x.storage.unlike_numpy or size_of(&shape) > MOST_ELEMENTS:
+        return None
+    return of_two(TAKE, x, indices, &shape, INDEXING)
+
+
 cdef object product(a, b, uint64_t function):
     if not (type(a) is TensorData and type(b) is TensorData):
         return None
@@ -620,16 +669,20 @@ cdef object product(a, b, uint64_t function):
         shape.lengths[shape.rank - 1] = columns.lengths[1]
     if rows.lengths[rows.rank - 1] != columns.lengths[0] or size_of(&shape) > MOST_ELEMENTS:
         return None
+    return of_two(MATMUL, left, right, &shape, function)
+
+
+cdef object of_two(Op op, TensorData left, TensorData right, Geometry* shape, uint64_t function):
     cdef int kinds[2]
     kinds[0], kinds[1] = left.dtype_number, right.dtype_number
-    cdef Form form = left.forms.find(left._device, MATMUL, kinds, 2, -1)
+    cdef Form form = left.forms.find(left._device, op, kinds, 2, -1)
     if form.call is None:
         return None
     cdef Command command
     command.count = command.scalar_bytes = 0
-    add_operand(&command, left, rows)
-    add_operand(&command, right, columns)
-    return queue(left, form, &command, &shape, function)
+    add_operand(&command, left, &left.geometry)
+    add_operand(&command, right, &right.geometry)
+    return queue(left, form, &command, shape, function)
 
 
 cdef object elementwise(
@@ -663,7 +716,7 @@ cdef object elementwise(
             return None
         if not broadcast(&shape, &x.geometry, target != NULL):
             return None
-        if x._storage.unlike_numpy and not (target or row_major):
+        if x.storage.unlike_numpy and not (target or row_major):
             return None
         kinds[at], given[tensors] = x.dtype_number, &x.geometry
         tensors += 1
@@ -699,13 +752,16 @@ cdef object elementwise(
     if target:
         queue(out, form, &command, NULL, function)
         return out
-    if not turned:
-        return queue(first, form, &command, &shape, function)
-
     cdef Geometry stored
-    make_row_major(&shape, 0)
-    permute(&stored, &shape, order, shape.rank)
-    x = queue(first, form, &command, &stored, function)
+    if turned:
+        make_row_major(&shape, 0)
+        permute(&stored, &shape, order, shape.rank)
+    comparison = described(form, &command) if op.compares and shape.rank else None
+    x = queue(first, form, &command, &stored if turned else &shape, function)
+    if comparison is not None:
+        x.storage.comparison = comparison
+    if not turned:
+        return x
     start_family(x)
     for at in range(shape.rank):
         shape.strides[order[at]] = x.geometry.strides[at]
@@ -729,7 +785,7 @@ cdef struct Command:
 
 cdef inline void add_operand(Command* command, TensorData x, const Geometry* part) noexcept:
     cdef Operand* operand = &command.operands[command.count]
-    operand.handle, operand.dtype = x._storage.handle, x.dtype_number
+    operand.handle, operand.dtype = x.storage.handle, x.dtype_number
     operand.whole, operand.geometry = x.whole and part == &x.geometry, part
     command.tensors[command.count] = <PyObject*>x
     command.count += 1
@@ -775,7 +831,7 @@ cdef TensorData queue(
     if shape:
         result = allocate()
         result._device, result.forms = beside._device, beside.forms
-        result._storage = new_storage(tape)
+        result.storage = new_storage(tape)
         result.dtype_number, result.scalar = form.result, shape.rank == 0
         result.whole = result.writable = True
         result.geometry.rank = shape.rank
@@ -785,7 +841,7 @@ cdef TensorData queue(
 
     # Another thread may have freed an operand meanwhile, and its handle may be another's by now.
     for number in range(command.count):
-        if (<TensorData>command.tensors[number])._storage.handle != command.operands[number].handle:
+        if (<TensorData>command.tensors[number]).storage.handle != command.operands[number].handle:
             raise HandleError("the tensor has been freed")
 
     tape.begin(form.call, 3 + command.count * (3 + 2 * RANK), command.scalar_bytes)
@@ -795,23 +851,23 @@ cdef TensorData queue(
     cdef unsigned char* at = write_word(write_word(tape.words.end, form.opcode), site)
     for number in range(command.count):
         at = write_operand(at, &command.operands[number])
-    tape.words.end = write_word(at, result._storage.handle) if shape else at
+    tape.words.end = write_word(at, result.storage.handle) if shape else at
     if command.scalar_bytes:
         memcpy(tape.scalars.end, command.scalars, command.scalar_bytes)
         tape.scalars.end += command.scalar_bytes
     if not shape:
         note_write(form, command)
     elif not shape.rank:
-        if evaluate(result._storage.cell, form, command):
-            result._storage.epoch = tape.epoch
+        if evaluate(result.storage.cell, form, command):
+            result.storage.epoch = tape.epoch
         else:
-            result._storage.wish_as_scalar()
+            result.storage.wish_as_scalar()
     tape.finish()
     return result
 
 
 cdef inline void note_write(Form form, const Command* command) noexcept:
-    cdef Storage storage = (<TensorData>command.tensors[command.count - 1])._storage
+    cdef Storage storage = (<TensorData>command.tensors[command.count - 1]).storage
     cdef const Geometry* target = command.operands[command.count - 1].geometry
     cdef char* place = NULL if target.rank else storage.known(target.offset)
     cdef char cell[SCALAR_BYTES]
@@ -834,10 +890,22 @@ cdef inline bint evaluate(char* out, Form form, const Command* command) noexcept
             scalar += itemsize_of(form.formula.dtypes[at])
             continue
         offset = command.operands[number].geometry.offset
-        values[at] = (<TensorData>command.tensors[number])._storage.recall(offset)
+        values[at] = (<TensorData>command.tensors[number]).storage.recall(offset)
         is_known &= values[at] != NULL
         number += 1
     return is_known and compute(out, &form.formula, values)
+
+
+cdef bytes described(Form form, const Command* command):
+    """Commands of two operands for which this is equal have equal results."""
+    cdef unsigned char words[(1 + 2 * (5 + 2 * RANK)) * WORD_BYTES + 2 * SCALAR_BYTES]
+    cdef unsigned char* at = write_word(words, form.key)
+    for number in range(command.count):
+        storage = (<TensorData>command.tensors[number]).storage
+        at = write_word(write_word(at, storage.serial), storage.version)
+        at = write_operand(at, &command.operands[number])
+    memcpy(at, command.scalars, command.scalar_bytes)
+    return words[: at - words + command.scalar_bytes]
 
 
 cdef inline unsigned char* write_operand(unsigned char* at, const Operand* x) noexcept:
@@ -855,7 +923,7 @@ cdef inline unsigned char* write_operand(unsigned char* at, const Operand* x) no
 cdef inline bint is_ordinary(TensorData x) noexcept:
     """Whether it is live, has few axes, and is not watched."""
     return (
-        x._storage.handle != 0
+        x.storage.handle != 0
         and x.geometry.rank <= RANK
         and (x._family is None or x._family.watch is None)
     )
@@ -879,7 +947,19 @@ cdef int start_family(TensorData x) except -1:
     return 0
 
 
+cdef int settle(TensorData x) except -1:
+    selection = x._selection
+    if selection is None:
+        return 0
+    cdef TensorData found = selection.settled()
+    if x._selection is selection:  # Another thread may have come between.
+        x.storage, x.geometry, x.spec = found.storage, found.geometry, found.spec
+        x.whole, x.writable, x._selection = True, True, None
+    return 0
+
+
 cdef object spec_of(TensorData x):
+    settle(x)
     if x.spec is None:
         shape = as_tuple(x.geometry.lengths, x.geometry.rank)
         x.spec = tuple.__new__(Spec, (shape, DTYPES[x.dtype_number], False))

@@ -10,7 +10,10 @@ cdef class Storage:
     cdef Tape tape
     cdef readonly uint64_t handle, version
     cdef public bint unlike_numpy
-    cdef object counted, origin
+    cdef public object nonzero
+    cdef object origin
+    cdef uint64_t serial  # Unlike a handle, no other storage ever has it.
+    cdef object comparison  # If that made it, what it compared.
 
     cdef uint64_t epoch  # What is known holds while this is the tape's.
     cdef char cell[16]  # All of it, if it has no page.

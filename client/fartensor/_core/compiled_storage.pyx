@@ -15,6 +15,7 @@ from fartensor_protos import limits
 
 cdef int64_t SHORTEST_PAGE = limits.MIN_PAGE_BYTES, LONGEST_PAGE = limits.MAX_PAGE_BYTES
 cdef int PAGES = limits.MAX_WISHED_PAGES, SCALARS = limits.MAX_WISHED_SCALARS
+cdef uint64_t serials = 0
 
 cdef enum:
     GROWTH = 4
@@ -28,6 +29,7 @@ cdef class Storage:
     def __init__(self, Tape tape):
         if tape is not None:
             self.tape, self.handle = tape, tape.new_handle()
+        self.serial = next_serial()
 
     def __dealloc__(self):
         leave(&self.wish)
@@ -41,12 +43,10 @@ cdef class Storage:
         self.tape.finish()
 
     @property
-    def nonzero(self):
-        return self.counted or (None, 0)
-
-    @nonzero.setter
-    def nonzero(self, value):
-        self.counted = value
+    def contents(self):
+        if self.comparison is None or self.version:
+            return self.serial, self.version
+        return self.comparison
 
     @property
     def copy_of(self):
@@ -57,9 +57,15 @@ cdef class Storage:
         self.origin = value or None
 
 
+cdef inline uint64_t next_serial() noexcept:
+    global serials
+    serials += 1
+    return serials
+
+
 cdef Storage new_storage(Tape tape):
     cdef Storage made = Storage.__new__(Storage)
-    made.tape, made.handle = tape, tape.new_handle()
+    made.tape, made.handle, made.serial = tape, tape.new_handle(), next_serial()
     return made
 
 

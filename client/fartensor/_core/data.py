@@ -3,8 +3,8 @@
 `compiled_data` has the same, and besides records the commonest ops without any Python.
 """
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
 
 from fartensor._core.session import Device
 from fartensor._core.storage import Storage
@@ -41,6 +41,11 @@ class TensorData:
     _scalar: bool
     _family: Family | None  # None until the tensor has a view or is watched.
     _note: Any
+
+    # Only with the compiled parts can a tensor be an unsettled `selections.Selection`.
+    _can_put_off: ClassVar[bool] = False
+    _selection: ClassVar[Any] = None
+    _unsettled: ClassVar[Callable[[Any, object], Any]]
 
     @classmethod
     def _new(cls, device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Self:

@@ -12,12 +12,15 @@ class Storage:
     handle = 0
     version = 0
     """How many writes have been queued for it."""
-    nonzero: tuple[object, int] = (None, 0)
-    """The version and view whose nonzero elements were last counted, and their number."""
+    nonzero: object = None
+    """What `selections` knows of the number of its nonzero elements."""
     unlike_numpy = False
     """Whether NumPy might have laid it out in another order."""
     copy_of = ""
     """If it was read out of the store or a list, what to call that."""
+
+    contents: object
+    """With the compiled parts: storages for which this is equal hold the same."""
 
     def __init__(self, tape: Tape | None) -> None:
         if tape is not None:

@@ -9,7 +9,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 from fartensor_protos.words cimport FILL, FIRST_CALL, FREE, MARK, WORD_BYTES, write_word
 
@@ -35,7 +35,8 @@ cdef uint64_t FIRST_FILE = sites.FIRST_FILE
 
 
 cdef enum:
-    PLACES = 4096
+    SET_BITS = 11
+    WAYS = 4
 
 
 cdef struct Place:
@@ -44,7 +45,7 @@ cdef struct Place:
     uint64_t site
 
 
-cdef Place places[PLACES]
+cdef Place places[1 << SET_BITS][WAYS]
 
 
 cdef uint64_t site_in(PyFrameObject* frame) except? 0:
@@ -52,11 +53,14 @@ cdef uint64_t site_in(PyFrameObject* frame) except? 0:
     cdef PyObject* code = frame_code(frame)
     Py_XDECREF(code)  # The frame has it too.
     cdef int instruction = PyFrame_GetLasti(frame)
-    cdef Place* place = &places[((<uintptr_t>code >> 4) * 31 + (instruction >> 1)) % PLACES]
-    if place.code == code and place.instruction == instruction:
-        return place.site
+    cdef uint64_t mixed = (<uintptr_t>code + instruction * 0x100003ULL) * 0x9E3779B97F4A7C15ULL
+    cdef Place* place = places[mixed >> 64 - SET_BITS]
+    for way in range(WAYS):
+        if place[way].code == code and place[way].instruction == instruction:
+            return place[way].site
     cdef uint64_t site = sites.site_in(<object><PyObject*>frame)
-    cdef PyObject* before = place.code
+    cdef PyObject* before = place[WAYS - 1].code
+    memmove(place + 1, place, (WAYS - 1) * sizeof(Place))
     Py_INCREF(<object>code)
     place.code, place.instruction, place.site = code, instruction, site
     Py_XDECREF(before)

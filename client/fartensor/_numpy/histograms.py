@@ -10,11 +10,13 @@ import numpy as np
 
 from fartensor._core import dimensions, hooks, recorder, transfer
 from fartensor._core.tensor import Operand, Tensor
-from fartensor._numpy import creation, cumulative, datatypes, masks, precision, searching, selection
+from fartensor._numpy import creation, cumulative, datatypes, elementwise, masks, precision, searching, selection
 from fartensor_protos.dtypes import FLOAT64, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges"]
+
+_GUESSED_FROM = 1 << 12
 
 
 def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
@@ -116,10 +118,8 @@ def _histogram(
     edges = [histogram_bin_edges(*given) for given in zip(tensors, bins, ranges, strict=True)]
     # Each axis has a further bin at either end, for what lies outside.
     shape = [len(ends) + 1 for ends in edges]
-    slots = [
-        searching.searchsorted(ends, x, "right") - (x == ends[-1])
-        for x, ends in zip(tensors, edges, strict=True)
-    ]
+    with hooks.observer.paused():
+        slots = [_slots(*given) for given in zip(tensors, edges, bins, strict=True)]
     counts = _tally(masks.ravelled(slots, shape), weights, prod(shape))
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].copy()
     if density:
@@ -127,6 +127,18 @@ def _histogram(
         for axis, ends in enumerate(edges, 1):
             counts = counts / cumulative.diff(ends)[:, *[None] * (len(shape) - axis)]
     return counts, edges
+
+
+def _slots(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
+    """For each element, its bin counted from 1; or 0, or one past the last, if it lies outside."""
+    if datatypes.ndim(bins) or x.size < _GUESSED_FROM or FLOAT64 not in x.device.dtypes:
+        return searching.searchsorted(edges, x, "right") - (x == edges[-1])
+    # The bins are equal, so arithmetic comes within one of the right bin, and its edges decide.
+    count, ends = len(edges) - 1, edges.astype(FLOAT64, copy=False)
+    place = (x - ends[0]) / (ends[-1] - ends[0]) * count
+    guess = elementwise.fmin(elementwise.fmax(place, 0), count - 1).astype(precision.index_dtype(x))
+    lower, upper = edges[guess], edges[1:][guess]
+    return guess + (x >= lower) + ((x >= upper) & (x != edges[-1]))
 
 
 def _tally(slots: Tensor, weights: Operand | None, length: int) -> Tensor:

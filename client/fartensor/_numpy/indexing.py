@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor._core import recorder, uploads, views
+from fartensor._core import recorder, selections, uploads, views
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.recorder import to
 from fartensor._core.tensor import Tensor, layout_of, live, spec_of
@@ -20,6 +20,8 @@ from fartensor_protos.ops.views import ELLIPSIS
 
 
 def get(x: Tensor, key: Any) -> Tensor:
+    if type(key) is Tensor and (selected := selections.put_off(x, key)) is not None:
+        return selected
     entries = keys.basic(key)
     if entries is None:
         view, axis, indices = keys.select(x, key, writing=False)
@@ -35,7 +37,7 @@ def get(x: Tensor, key: Any) -> Tensor:
 def put(x: Tensor, key: Any, value: Any) -> None:
     if layout := layout_of(x):  # One row of a broadcast repeats nothing, but is all the others.
         check_writable(spec_of(x), layout)
-    entries = keys.basic(key)
+    entries = None if type(key) is Tensor else keys.basic(key)
     if entries is None:
         scatter(x, key, value)
         return
@@ -68,19 +70,21 @@ def scatter(x: Tensor, key: Any, value: Any, combine: str | None = None) -> None
 
 
 def _put_where(x: Tensor, key: Any, value: Any) -> bool:
-    """Do `x[mask] = value` elementwise, with no wait, if each selected part gets the same."""
+    """Do `x[mask] = value` elementwise, with no wait, where that gives the same."""
     if type(key) is not Tensor or key.dtype != bool or key.shape != x.shape[: key.ndim]:
         return False
     rest = x.shape[key.ndim :]
     if type(value) is Tensor:
-        if not broadcasts_to(value.shape, rest):
+        if not rest and (spread := selections.spread_under(value, key)) is not None:
+            value = spread
+        elif not broadcasts_to(value.shape, rest):
             return False
-        value = value.astype(x.dtype, copy=False)
+        value = value if value.dtype == x.dtype else value.astype(x.dtype)
     elif not isinstance(value, np.generic):
         value = scalars.unpack(scalars.packer(x.dtype)(value), x.dtype)[()]
     elif value.dtype != x.dtype:
         return _put_where(x, key, recorder.from_host(value, None, x.device))
-    recorder.apply("where", (key[(..., *[None] * len(rest))], value, x), out=x)
+    recorder.apply("where", (key[(..., *[None] * len(rest))] if rest else key, value, x), out=x)
     return True
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import overload
 
-from fartensor._core import recorder
-from fartensor._core.tensor import Operand, Tensor, layout_of, spec_of, storage_of
+from fartensor._core import recorder, selections
+from fartensor._core.tensor import Operand, Tensor
 from fartensor_protos.errors import ArgumentError, ShapeError
 
 __all__ = ["flatnonzero", "nonzero", "where"]
@@ -14,14 +14,7 @@ __all__ = ["flatnonzero", "nonzero", "where"]
 
 def flatnonzero(x: Operand, /) -> Tensor:
     """The positions of the nonzero elements in the flattened tensor. It waits for their number."""
-    x = recorder.as_tensor(x)
-    # `x[mask] += 1` asks twice about one mask.
-    asked, storage = (storage_of(x).version, spec_of(x), layout_of(x)), storage_of(x)
-    known, count = storage.nonzero
-    if known != asked:
-        count = int(recorder.apply("count_nonzero", (x,)))
-        storage.nonzero = asked, count
-    return recorder.apply("flatnonzero", (x,), (("count", count),))
+    return selections.positions_in(recorder.as_tensor(x))
 
 
 def nonzero(x: Operand, /) -> tuple[Tensor, ...]:

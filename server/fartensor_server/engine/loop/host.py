@@ -1,7 +1,6 @@
 """What the compiled loop needs of a session, and asks for with the GIL."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,6 +28,8 @@ class Host:
         self.large = device.backend.fuse_from
         """Results of this many elements are left to the window, which has threads."""
         self.fusion, self.halted = state.scheduler.fusion, state.halted
+        self.plans: dict[Call, bytes] = {}
+        """The loop's own, which it keeps from batch to batch."""
         self._device, self._arenas = device, state.arenas
         self._handles, self._runner = state.handles, state.runner
 
@@ -76,7 +77,10 @@ class Host:
 
     def bound(self, call: Call, dtypes: tuple[DType, ...]) -> Bound | None:
         """The op for tensors of these dtypes, if its rule takes vectors of length 1."""
-        return _bound(call, self._device, dtypes)
+        try:
+            return plans.bound_for(call, self._device, [Spec((1,), dtype) for dtype in dtypes])
+        except Error:
+            return None
 
     def kernel(self, call: Call, arrays: Sequence[NDArray[Any]]) -> tuple[Kernel, Spec] | None:
         """For an op with one new result, which is small, and no write."""
@@ -88,11 +92,3 @@ class Host:
         if plan.kernel is None or plan.is_copy or not 0 < result.size < self.large:
             return None
         return plan.kernel, result
-
-
-@lru_cache(maxsize=4096)
-def _bound(call: Call, device: Device, dtypes: tuple[DType, ...]) -> Bound | None:
-    try:
-        return plans.bound_for(call, device, [Spec((1,), dtype) for dtype in dtypes])
-    except Error:
-        return None

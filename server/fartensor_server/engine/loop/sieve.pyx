@@ -11,6 +11,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from fartensor_backends.cpu.native cimport strips
+from fartensor_backends.cpu.native.gathering cimport can_gather, gather
 from fartensor_backends.cpu.native.recipes cimport INPUTS, Recipe, find_copy, find_recipe
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, SCRATCH_BYTES, Array, Program
 from fartensor_protos.geometry cimport RANK, Geometry, broadcast, is_nested, size_of
@@ -27,6 +28,7 @@ from fartensor_server.engine.loop.script import read
 cdef enum:
     OPERANDS = 8
     WAYS = 4
+    KEPT_PLANS = 1024
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
     MOST_MULTIPLICATIONS = 1 << 24  # In a product, which cannot be cancelled.
@@ -36,6 +38,7 @@ cdef enum Method:
     PASS_ON
     ELEMENTWISE
     PRODUCT
+    TAKE
     KERNEL  # The backend's, which needs the GIL.
 
 
@@ -123,7 +126,10 @@ cdef class Sieve:
         strips.clear(&self.work.group)
         strips.clear(&self.work.single)
         for number, call in enumerate(script.calls):
-            begin_plan(&self.plans[<Py_ssize_t>number], call, host.device_name)
+            if (kept := host.plans.get(call)) is None:
+                begin_plan(&self.plans[<Py_ssize_t>number], call, host.device_name)
+            else:
+                memcpy(&self.plans[<Py_ssize_t>number], <char*><bytes>kept, sizeof(Plan))
 
     def __dealloc__(self):
         free(self.plans)
@@ -256,6 +262,8 @@ cdef class Sieve:
             done = self.elementwise(&way.recipe, &op)
         elif way.method == PRODUCT and op.inputs[0].geometry.rank <= 2 >= op.inputs[1].geometry.rank:
             done = self.product(&way.recipe, &op)
+        elif way.method == TAKE and can_gather(op.inputs[0], op.inputs[1]):
+            done = self.take(&op)
         elif way.method != PASS_ON:
             self.let_read(&op)
             done = self.call_kernel(&op)
@@ -279,9 +287,15 @@ cdef class Sieve:
         dtypes = [DTYPE_LIST[op.inputs[at].dtype] for at in range(op.count) if plan.scalars[at] < 0]
         if op.target:
             dtypes.append(DTYPE_LIST[op.target.dtype])
-        bound = self.host.bound(self.script.calls[op.number], tuple(dtypes))
+        call = self.script.calls[op.number]
+        bound = self.host.bound(call, tuple(dtypes))
         if bound is not None and find_recipe(&way.recipe, bound):
-            way.method = PRODUCT if bound.op.name == "matmul" else ELEMENTWISE
+            way.method = PRODUCT if call.op == "matmul" else ELEMENTWISE
+        elif bound is not None and call.op == "take" and call.params in ((), (("axis", 0),)):
+            way.method = TAKE if op.count == 2 else way.method
+        if len(self.host.plans) >= KEPT_PLANS:
+            self.host.plans.clear()
+        self.host.plans[call] = (<const char*>plan)[: sizeof(Plan)]
         return 0
 
     cdef inline void let_read(self, const Op* op) noexcept nogil:
@@ -366,6 +380,18 @@ cdef class Sieve:
         self.let_read(op)
         if op.result.whole.size:
             strips.run_product(recipe, op.inputs[0], op.inputs[1], &op.result.whole)
+        self.kernels += 1
+        return True
+
+    cdef bint take(self, Op* op) except -1 nogil:
+        cdef Geometry shape = op.inputs[0].geometry
+        shape.lengths[0] = op.inputs[1].size
+        if size_of(&shape) >= self.large or not self.slots.make(op.result, &shape, op.inputs[0].dtype):
+            return False
+        self.let_read(op)
+        if not gather(op.inputs[0], op.inputs[1], op.result.whole.data):
+            self.release(op.result)
+            return False
         self.kernels += 1
         return True
 
