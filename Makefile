@@ -14,7 +14,7 @@ TESTING := $(VENVS)/test+test-notebook+test-nvrtc+test-web
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 # The compiled modules lie beside their sources, and serve every environment of one Python.
 BUILDER := $(VENVS)/build-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
-CYTHON := $(shell find backends client formats protos server -name '*.pyx' -o -name '*.pxd')
+CYTHON := $(shell find backends client formats protos server -name '*.pyx' -o -name '*.px[di]')
 HEADERS := $(shell find backends client formats protos server -name '*.h')
 # What reaches the Python that stands in for the compiled modules, by each of its paths.
 FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \

@@ -7,11 +7,12 @@ from importlib.metadata import version
 from benchmarks.cluster import cluster
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas, reductions
-from benchmarks.latency import jit, long_chain, ping, relay, small_chain
+from benchmarks.latency import jit, ping, relay, small_chain
 from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.products import large_product
 from benchmarks.rest import rest
+from benchmarks.small_ops import small_ops
 from benchmarks.startup import startup
 from benchmarks.training import training
 from benchmarks.transfer import transfer
@@ -29,7 +30,7 @@ BENCHMARKS = {
         reductions,
         large_product,
         ping,
-        long_chain,
+        small_ops,
         jit,
         million_ops,
         transfer,

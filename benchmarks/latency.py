@@ -49,22 +49,6 @@ def ping():
     )
 
 
-def long_chain():
-    ops = 50_000
-    with Server() as server, server.connect():
-        x, array = ft.ones(SIZE), np.ones(SIZE)
-        checked(chain(x, 1000).numpy(), 1000)
-        ours, numpy = medians(lambda: chain(x, ops).numpy(), lambda: chain(array, ops), rounds=9)
-    yield Row(
-        "A chain of 50,000 small ops, then read: each op",
-        f"{ours / ops * 1e6:.1f} µs",
-        f"NumPy {numpy / ops * 1e6:.2f} µs",
-        f"{ours / numpy:.1f}x the time",
-        "25x at most",
-        ours <= 25 * numpy,
-    )
-
-
 def oscillators(xp, x):
     """Fifty ops, of which some are views, a reduction and transcendental."""
     for _ in range(5):

@@ -1,6 +1,6 @@
 """The fields of a tensor, for an install that has no compiled parts.
 
-`compiled_data` has the same, and besides records the commonest ops without any Python.
+`compiled.data` has the same, and besides records the commonest ops without any Python.
 """
 
 from collections.abc import Callable, Sequence

@@ -90,6 +90,7 @@ def put_off(x: Tensor, mask: Tensor) -> Tensor | None:
         and 0 < x.size <= MAX_UNSETTLED_ELEMENTS
         and len(_unsettled) < MAX_UNSETTLED_SELECTIONS
         and watch_of(x) is None
+        and not x._device._link.tape.site  # The HTTP door bounds and names each call's ops.
         and x._device is mask._device
         and x._device.ops >= _OPS
         and _count_of(mask).value is None

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from fartensor._core.data import TensorData as TensorData
     from fartensor._core.storage import Storage as Storage
 else:
-    data = compiled.load("fartensor._core.compiled_data") or data
-    storage = compiled.load("fartensor._core.compiled_storage") or storage
+    data = compiled.load("fartensor._core.compiled.data") or data
+    storage = compiled.load("fartensor._core.compiled.storage") or storage
     Storage, Family, TensorData = storage.Storage, data.Family, data.TensorData
     Tensor = TensorData  # A subclass would be slower to make and to free.
     Tensor.__name__ = Tensor.__qualname__ = "Tensor"

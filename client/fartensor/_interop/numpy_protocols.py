@@ -13,7 +13,7 @@ import numpy as np
 
 from fartensor._autograd.trees import leaves_of
 from fartensor._core import hooks, recorder
-from fartensor._core.tensor import Tensor, record_at_once
+from fartensor._core.tensor import Tensor
 from fartensor._numpy.datatypes import iscomplexobj
 from fartensor._numpy.on_host import downloaded
 from fartensor._numpy.outputs import deliver, write_back
@@ -29,16 +29,10 @@ _MODULES = {
 _OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A", "dst"})
 # These write into their first argument.
 _WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
-# A NumPy scalar on the left of an operator calls these, often in a loop.
-_OPERATORS = frozenset({np.add, np.subtract, np.multiply, np.divide})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
-    if ufunc in _OPERATORS and method == "__call__" and not options:
-        quick = record_at_once(name, inputs, None, False)
-        if quick is not None:
-            return quick
     function = _ours("fartensor", name)
     if method != "__call__":
         name, function = f"{name}.{method}", getattr(function, method, None)

@@ -54,6 +54,9 @@ cdef class Tape:
     cdef uint64_t epoch
     cdef Ring wanted_scalars, wanted_pages
     cdef object pages
+    # And these for the elements that have been indexed, but not yet copied.
+    cdef list elements
+    cdef int (*copy_elements)(Tape) except -1  # It is set until there are none.
 
     cpdef uint64_t new_handle(self) noexcept
     cpdef int free(self, uint64_t handle) except -1
@@ -64,6 +67,11 @@ cdef class Tape:
     cdef uint64_t site_of_caller(self, uint64_t function) except? 0
     cdef uint64_t opcode_of(self, call) except 0
     cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1
+
+    cdef inline int catch_up(self) except -1:
+        while self.copy_elements:
+            self.copy_elements(self)
+        return 0
 
     cdef inline int begin(self, call, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1:
         """Before an op, of at most so many words."""

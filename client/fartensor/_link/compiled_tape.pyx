@@ -124,6 +124,7 @@ cdef class Tape:
             else:
                 words.append(x)
 
+        self.catch_up()
         self.begin(call, 1 + len(words), len(scalars))
         cdef unsigned char* at = write_word(self.words.end, self.opcode_of(call))
         for word in words:
@@ -170,6 +171,8 @@ cdef class Tape:
         cdef dict opcodes = {}
         cdef list data = [], batch = [None] * 5
         append = self.ended.append
+        if ticket is not None:
+            self.catch_up()
         if self.words.end == self.words.start and ticket is None:
             return 0
         batch[0], batch[3], batch[4] = self.opcodes, self.data, ticket
@@ -190,6 +193,7 @@ cdef class Tape:
         self.epoch += 1
 
     def discard(self):
+        self.catch_up()
         self.ended = deque(maxlen=0)
         self.cut()
 

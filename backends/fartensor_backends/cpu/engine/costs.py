@@ -1,5 +1,6 @@
 """Rough costs of work on one core, in nanoseconds. They decide only how it is run."""
 
+from fartensor_backends.cpu.kernels.elementwise import SLOW
 from fartensor_protos.ops import Bound
 
 # Waking a thread, and passing the GIL to and fro, must be a small part of what it is given.
@@ -9,15 +10,6 @@ PER_CALL = 80_000
 _MAX_THREADS = 1024
 
 PER_BYTE = 0.08
-_SLOW = frozenset(
-    name
-    for names in (
-        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc",
-        "exp exp2 expm1 log log1p log2 log10 logaddexp pow cbrt hypot",
-        "floor_divide fmod remainder trunc_divide gcd",
-    )
-    for name in names.split()
-)
 _SLOW_FACTOR = 6
 # How many times as long NumPy takes as compiled code over slices, which it copies through buffers.
 BUFFERED = 3
@@ -26,7 +18,7 @@ BUFFERED = 3
 def per_element(bound: Bound) -> float:
     """Of an elementwise op or a reduction."""
     nbytes = max(dtype.itemsize for dtype in (*bound.loop, bound.result))
-    return nbytes * PER_BYTE * (_SLOW_FACTOR if bound.op.name in _SLOW else 1)
+    return nbytes * PER_BYTE * (_SLOW_FACTOR if bound.op.name in SLOW else 1)
 
 
 def threads_for(cost: float) -> int:

@@ -19,6 +19,17 @@ Run: TypeAlias = Callable[..., object]
 
 _CONVERSIONS = frozenset({"astype", "copy", "full"})
 _IDENTITIES_ON_INTEGERS = frozenset({"ceil", "floor", "trunc"})
+SLOW = frozenset(
+    name
+    for names in (
+        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc",
+        "exp exp2 expm1 log log1p log2 log10 logaddexp pow cbrt hypot",
+        "floor_divide fmod remainder trunc_divide gcd",
+    )
+    for name in names.split()
+)
+"""The ops that take several times as long as it does to read their operands."""
+
 # The vector loops of these, as of NumPy 2.4, write to the wrong places in a strided output.
 NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "signbit"})
 _PIECE = 1 << 17

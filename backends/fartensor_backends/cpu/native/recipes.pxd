@@ -12,6 +12,7 @@ cdef struct Recipe:
     InnerLoop loop
     void* auxiliary
     int inputs
+    bint is_slow
     InnerLoop before[INPUTS]  # What converts each input, if anything.
     int dtypes[INPUTS]  # As `loop` takes them.
     int result

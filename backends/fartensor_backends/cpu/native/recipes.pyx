@@ -38,6 +38,7 @@ cdef bint find_recipe(Recipe* recipe, bound) except -1:
         return False
     memset(recipe, 0, sizeof(Recipe))
     recipe.inputs, recipe.result = len(bound.inputs), DTYPE_NUMBERS[bound.result]
+    recipe.is_slow = name in elementwise.SLOW
     for at, (given, taken) in enumerate(zip(bound.inputs, bound.loop)):
         recipe.dtypes[at] = DTYPE_NUMBERS[taken]
         if given.dtype != taken:

@@ -30,6 +30,7 @@ cdef enum:
     WAYS = 4
     KEPT_PLANS = 1024
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
+    CHEAP_FACTOR = 4  # How much larger a cheap op has to be before the window's threads pay.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
     MOST_MULTIPLICATIONS = 1 << 24  # In a product, which cannot be cancelled.
 
@@ -117,7 +118,7 @@ cdef class Sieve:
     def __cinit__(self, Script script, host):
         self.script, self.host, self.slots = script, host, Slots(host)
         self.halted, self.large = host.halted, host.large
-        self.fused_from = FUSED_FROM if host.fusion else self.large
+        self.fused_from = FUSED_FROM if host.fusion else CHEAP_FACTOR * self.large
         self.plans = <Plan*>malloc(len(script.calls) * sizeof(Plan) + 1)
         self.work = <Work*>malloc(sizeof(Work))
         if not (self.plans and self.work):
@@ -312,7 +313,7 @@ cdef class Sieve:
         for at in range(op.count):
             if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
                 return False
-        if size_of(&shape) >= self.large:
+        if size_of(&shape) >= self.large * (1 if recipe.is_slow else CHEAP_FACTOR):
             return False
         if op.result and not self.slots.make(op.result, &shape, recipe.result):
             return False

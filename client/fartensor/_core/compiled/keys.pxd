@@ -1,4 +1,4 @@
-"""Basic indexing, for `compiled_data`. It refuses what is unusual or wrong. It is all inline."""
+"""Basic indexing, for `compiled.data`. It refuses what is unusual or wrong. It is all inline."""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject

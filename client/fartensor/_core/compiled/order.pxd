@@ -1,4 +1,4 @@
-"""`axis_order`, for `compiled_data`. It is all inline."""
+"""`axis_order`, for `compiled.data`. It is all inline."""
 
 from libc.stdint cimport int64_t
 from libc.stdlib cimport llabs

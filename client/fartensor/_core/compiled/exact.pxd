@@ -1,4 +1,4 @@
-"""Arithmetic on single values, for `compiled_data`. It is all inline.
+"""Arithmetic on single values, for `compiled.data`. It is all inline.
 
 It takes only what has the same bits on every device, and refuses the rest: NaNs, the sign of a tie
 between zeros, shifts past the width, floats into integers, half precision and complex numbers.

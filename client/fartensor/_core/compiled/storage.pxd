@@ -12,6 +12,7 @@ cdef class Storage:
     cdef public bint unlike_numpy
     cdef public object nonzero
     cdef object origin
+    cdef double nbytes
     cdef uint64_t serial  # Unlike a handle, no other storage ever has it.
     cdef object comparison  # If that made it, what it compared.
 

@@ -1,0 +1,1 @@
+"""The recorder's commonest paths in Cython. Without them, every op takes `recorder.apply`."""
