@@ -24,7 +24,7 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	tests/server/doors/grpc/test_protocol.py tests/server/engine
 
 .PHONY: demo compiled test test-uncompiled test-fallbacks test-standin test-cluster test-torch
-.PHONY: lint docs bench stress test-gpu bench-gpu test-oldest protos clean
+.PHONY: lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 # Every install writes the project's metadata to the same folder.
 .NOTPARALLEL:
@@ -73,6 +73,10 @@ bench: $(VENVS)/bench/ready
 
 stress: $(VENVS)/test/ready
 	$(<D)/bin/python -m benchmarks.stress $(ARGS)
+
+# An hour of fuzzing, or as long as ARGS="--seconds N" says. It needs clang.
+fuzz: $(VENVS)/fuzz/ready
+	$(<D)/bin/python -m fuzz $(ARGS)
 
 # These two need a GPU, and fail without one. For CUDA 13, add CUDA=13.
 test-gpu: $(VENVS)/test+cuda$(CUDA)/ready

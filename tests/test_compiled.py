@@ -36,7 +36,7 @@ def test_this_run_has_every_compiled_module_unless_it_asked_for_none():
     assert result.stderr == ""
     assert MODULES
     assert MODULES & set(result.stdout.split()) == WANTED
-    assert ("fartensor._core.compiled_data" in sys.modules) == bool(WANTED)
+    assert ("fartensor._core.compiled.data" in sys.modules) == bool(WANTED)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_this_run_has_every_compiled_module_unless_it_asked_for_none():
     [
         pytest.param(MODULES, id="all"),
         {"fartensor._link.compiled_tape"},
-        {"fartensor._core.compiled_data"},
+        {"fartensor._core.compiled.data"},
         {"fartensor_backends.cpu.kernels.error_functions"},
         {"fartensor_backends.cpu.native.strips"},
     ],

@@ -1,6 +1,9 @@
 """Sample data, and comparison with NumPy."""
 
+import os
 import warnings
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +14,24 @@ from fartensor_protos.dtypes import DTYPES
 
 ALL_DTYPES = list(DTYPES.values())
 NUMPY_DTYPES = [dtype for dtype in ALL_DTYPES if dtype != ft.bfloat16]
-LARGE = CpuBackend.fuse_from + 4099
-"""Enough elements to be fused, in several blocks."""
+LARGE = 4 * CpuBackend.fuse_from + 4099
+"""Enough elements for even a cheap op to be fused in the window, in several blocks."""
 
 # The older releases that fartensor runs on differ from the one whose rules it follows.
 OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+
+needs_compiled = pytest.mark.skipif(
+    os.environ.get("FARTENSOR_COMPILED") == "0", reason="it is about the compiled modules"
+)
+
+
+@contextmanager
+def waits():
+    """Afterwards, `trips` is how often the current session has waited within the block."""
+    session = ft.zeros(0).device.session
+    counted, before = SimpleNamespace(), session.stats().round_trips
+    yield counted
+    counted.trips = session.stats().round_trips - before
 
 
 def sample(shape, dtype, seed=0):

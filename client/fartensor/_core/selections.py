@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet
 
 from fartensor._core import recorder, views
@@ -50,6 +50,9 @@ class Selection:
         self.spread, self.mask = spread, mask
         _unsettled.add(self)
 
+    def tensor(self) -> Tensor:
+        return cast(Tensor, Tensor._unsettled(self.spread, self))
+
     def settled(self) -> Tensor:
         flat = views.alias("reshape", self.spread, (("shape", -1),))
         return recorder.apply("take", (flat, self.mask.positions()), (("axis", 0),))
@@ -67,7 +70,7 @@ class Selection:
             result = recorder.apply(op, spread, out=target)
         except Error:
             return None  # Its message would have the wrong shapes.
-        return Tensor._unsettled(result, Selection(result, self.mask)) if out is None else out
+        return Selection(result, self.mask).tensor() if out is None else out
 
     def _spread(self, x: Any) -> Any:
         if type(x) is not Tensor:
@@ -98,8 +101,7 @@ def put_off(x: Tensor, mask: Tensor) -> Tensor | None:
         return None
     identity = _identity(mask)
     alike = (other.mask for other in list(_unsettled) if other.mask.identity == identity)
-    spread = recorder.converted(x, "C")
-    return Tensor._unsettled(spread, Selection(spread, next(alike, None) or _Mask(mask)))
+    return Selection(recorder.converted(x, "C"), next(alike, None) or _Mask(mask)).tensor()
 
 
 def spread_under(value: Tensor, mask: Tensor) -> Tensor | None:

@@ -23,6 +23,7 @@ from fartensor_server.memory.storage import UNKNOWN, Storage, View
 
 Decoded: TypeAlias = Generator[Command | Stretch, None, None]
 
+_script = compiled.load("fartensor_server.engine.loop.script")
 _sieve = compiled.load("fartensor_server.engine.loop.sieve")
 
 
@@ -41,7 +42,7 @@ class Commands:
 
         Ops that the compiled loop takes are run as this is iterated, and do not come out of it.
         """
-        script = _sieve and _sieve.read(code)
+        script = _sieve and _script.read(code)
         return self._sifted(script) if script else gathered(command_codec.decode(code))
 
     def run(self, commands: Iterable[Command | Stretch]) -> None:

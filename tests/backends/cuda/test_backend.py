@@ -178,8 +178,8 @@ def test_the_cache_is_bounded_and_drops_no_kernel_that_is_queued(standin):
 
 def test_a_dead_context_fails_the_probes_and_the_cpu_goes_on(standin):
     with standin() as server, server.connect() as session:
-        x = ft.asarray([1.0])
-        assert x.item() == 1
+        x = ft.asarray([1.0, 2.0])
+        assert x.tolist() == [1, 2]
         (server.control / "fault").touch()
         eventually(lambda: server.get("/healthz")[0] == 503)
         assert "cuda:0 has failed" in server.get("/readyz")[1]["detail"]

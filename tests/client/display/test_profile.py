@@ -62,7 +62,7 @@ def test_a_call_that_waits_many_times_is_one_row(session, tmp_path):
 
 def test_a_wait_within_a_library_is_put_down_to_the_users_line(session):
     with ft.profile() as p:
-        statistics.fmean(ft.ones(3))
+        statistics.fmean(ft.ones(()) for _ in range(3))
     assert [(wait.line, wait.calls) for wait in p.waits] == [(here(-1), 3)]
 
 

@@ -16,27 +16,36 @@ from fartensor_server.sessions.fairness import Pace, Turnstile
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.users.registry import OWNER, Users
+from tests.support.servers import eventually
 
 
 def test_one_thread_works_at_a_time_and_they_take_turns():
     turnstile, inside, order = Turnstile(lapse=1000), threading.Lock(), []
 
     def work(items):
-        assert inside.acquire(blocking=False)
-        while not order and len(turnstile._line) < 3:
-            pass
-        order.append(items[0])
-        inside.release()
+        taken = list(items)
+        if len(taken) == fairness._SLICE:  # The first few need no turn.
+            assert inside.acquire(blocking=False)
+            if not order:
+                eventually(lambda: len(turnstile._line) == 3)
+            order.append(taken[0])
+            inside.release()
 
+    count = fairness._FEW + 4 * fairness._SLICE
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda name: turnstile.run(work, [name] * 4 * fairness._SLICE), "abc"))
+        list(pool.map(lambda name: turnstile.run(work, [name] * count), "abc"))
     assert (sorted(order), sorted(order[:3])) == (sorted("abc" * 4), list("abc"))
 
 
 def test_a_long_kernel_does_not_keep_the_turn():
     turnstile, together = Turnstile(), threading.Barrier(3, timeout=60)
+
+    def work(items):
+        if 99 in list(items):
+            together.wait()
+
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: turnstile.run(lambda items: together.wait(), range(100)), "abc"))
+        list(pool.map(lambda _: turnstile.run(work, range(100)), "abc"))
     assert not turnstile._line
 
 

@@ -51,7 +51,9 @@ cdef inline void clear(Program* program) noexcept nogil:
 
 
 cdef bint collide(const Array* x, const Array* out) noexcept nogil
-cdef bint admits(const Program* program, const Array** inputs, int count, const Array* out) noexcept nogil
+cdef bint admits(
+    const Program* program, const Array** inputs, int count, const Array* out
+) noexcept nogil
 cdef bint must_precede(const Program* program, const Array* x, bint writing) noexcept nogil
 cdef void add(
     Program* program, const Recipe* recipe, const Array** inputs, const Array* out, bint fresh
@@ -59,4 +61,6 @@ cdef void add(
 cdef bint lets_go_of(Program* program, const Array* whole) noexcept nogil
 cdef void run(Program* program, char* scratch) noexcept nogil
 cdef void run_element(const Recipe* recipe, const Array** inputs, const Array* out) noexcept nogil
-cdef void run_product(const Recipe* recipe, const Array* a, const Array* b, const Array* out) noexcept nogil
+cdef void run_product(
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out
+) noexcept nogil

@@ -1,6 +1,6 @@
 """Runs elementwise ops of one shape together, a strip of elements at a time.
 
-A result that is freed before the program runs only ever exists as a strip, which stays in the cache.
+A result that is freed before the program runs exists only as a strip, which stays in the cache.
 That gives the values of running the ops in turn, provided that no element which is written is also
 reached at another index.
 """
@@ -22,13 +22,15 @@ cdef struct Tile:
 
 
 cdef bint collide(const Array* x, const Array* out) noexcept nogil:
-    """Whether an input, which broadcasts to `out`, may have one of its elements at another index."""
+    """Whether an input, which broadcasts to `out`, may have an element of it at another index."""
     if x.size == 1 or not overlap(x, out.low, out.high):
         return False
     return not shows(x, &out.geometry, out.data, out.geometry.strides, itemsize_of(out.dtype))
 
 
-cdef bint admits(const Program* program, const Array** inputs, int count, const Array* out) noexcept nogil:
+cdef bint admits(
+    const Program* program, const Array** inputs, int count, const Array* out
+) noexcept nogil:
     """Whether an op may join. None of its inputs may `collide` with its own output."""
     if not program.ops:
         return True
@@ -44,10 +46,10 @@ cdef bint admits(const Program* program, const Array** inputs, int count, const 
     cdef const Argument* known
     for number in range(program.argument_count):
         known = &program.arguments[number]
-        if overlap(out, known.low, known.high) and not is_same(program, known, out):
+        if clashes(program, known, out):
             return False
         for at in range(count if known.written else 0):
-            if overlap(inputs[at], known.low, known.high) and not is_same(program, known, inputs[at]):
+            if clashes(program, known, inputs[at]):
                 return False
     return True
 
@@ -92,7 +94,7 @@ cdef void add(
 
 
 cdef bint lets_go_of(Program* program, const Array* whole) noexcept nogil:
-    """Note that a storage has been freed. Gives whether its memory can go before the program runs."""
+    """Note that a storage has been freed. Gives whether it can go before the program runs."""
     cdef Argument* known
     for number in range(program.argument_count):
         known = &program.arguments[number]
@@ -122,7 +124,8 @@ cdef void run(Program* program, char* scratch) noexcept nogil:
         while row < rows:
             column = 0
             while column < columns:
-                tile = Tile(row, column, min(height, rows - row), min(width, columns - column), pitch)
+                tile.row, tile.height, tile.pitch = row, min(height, rows - row), pitch
+                tile.column, tile.width = column, min(width, columns - column)
                 run_tile(program, rank, &tile)
                 column += width
             row += height
@@ -147,13 +150,16 @@ cdef void run_element(const Recipe* recipe, const Array** inputs, const Array* o
     for at in range(recipe.inputs):
         pointers[at], steps[at] = <char*>cells[at], 0
         load(pointers[at], recipe.before[at], inputs[at])
-    pointers[recipe.inputs], steps[recipe.inputs] = <char*>cells[INPUTS] if recipe.after else out.data, 0
+    pointers[recipe.inputs] = <char*>cells[INPUTS] if recipe.after else out.data
+    steps[recipe.inputs] = 0
     recipe.loop(pointers, &one, steps, recipe.auxiliary)
     if recipe.after:
         convert(recipe.after, <char*>cells[INPUTS], out.data)
 
 
-cdef void run_product(const Recipe* recipe, const Array* a, const Array* b, const Array* out) noexcept nogil:
+cdef void run_product(
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out
+) noexcept nogil:
     """Of vectors or matrices, with NumPy's loop for the signature (n?,k),(k,m?)->(n?,m?)."""
     cdef bint has_rows = a.geometry.rank == 2, has_columns = b.geometry.rank == 2
     cdef char* pointers[3]
@@ -199,8 +205,16 @@ cdef inline bint shows(
     return True
 
 
-cdef inline bint is_same(const Program* program, const Argument* known, const Array* x) noexcept nogil:
+cdef inline bint is_same(
+    const Program* program, const Argument* known, const Array* x
+) noexcept nogil:
     return known.low != NULL and shows(x, &program.shape, known.data, known.strides, known.itemsize)
+
+
+cdef inline bint clashes(
+    const Program* program, const Argument* known, const Array* x
+) noexcept nogil:
+    return overlap(x, known.low, known.high) and not is_same(program, known, x)
 
 
 cdef int argument(Program* program, const Array* x) noexcept nogil:
@@ -310,8 +324,8 @@ cdef int merge_axes(Program* program, int64_t* lengths) noexcept nogil:
 cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexcept nogil:
     """If all that is read has short gaps between its rows, as in a stencil, their distance.
 
-    With temporaries laid out alike, one call covers many rows. What it computes from the gaps, which
-    lie within the inputs' storages, is never stored.
+    With temporaries laid out alike, one call covers many rows. What it computes from the gaps,
+    which lie within the inputs' storages, is never stored.
     """
     cdef int64_t pitch = 0
     cdef const Argument* x
@@ -320,7 +334,9 @@ cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexc
         if x.temporary or not x.read or x.low == NULL:
             continue
         pitch = pitch or x.strides[rank - 2] // x.itemsize
-        if x.strides[rank - 1] != x.itemsize or x.strides[rank - 2] != pitch * x.itemsize or not pitch:
+        if not pitch or x.strides[rank - 2] != pitch * x.itemsize:
+            return width
+        if x.strides[rank - 1] != x.itemsize:
             return width
     return pitch if width <= pitch <= min(width + width // 4 + 2, STRIP) else width
 

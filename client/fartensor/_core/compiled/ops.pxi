@@ -130,7 +130,9 @@ cdef object elementwise(
     # The server's results are row-major. For NumPy's layout, the op runs on transposed operands.
     cdef int order[RANK]
     cdef bint turned = shape.rank > 1 and not row_major and (
-        find_order(order, &shape, &target, 1) if target else find_order(order, &shape, given, tensors)
+        find_order(order, &shape, &target, 1)
+        if target
+        else find_order(order, &shape, given, tensors)
     )
     cdef Command command
     command.count = command.scalar_bytes = 0

@@ -18,6 +18,9 @@ from fartensor_server.memory.buffers import Buffer
 from fartensor_server.memory.devices import Device
 from fartensor_server.memory.storage import Storage, View
 
+# How much larger a cheap elementwise op has to be, before threads make up for the window's Python.
+_CHEAP_FACTOR = 4
+
 
 class Host:
     """No method raises for a bad command. The loop passes that on, to fail in the usual way."""
@@ -27,6 +30,7 @@ class Host:
         self.device_name = device.name
         self.large = device.backend.fuse_from
         """Results of this many elements are left to the window, which has threads."""
+        self.large_if_cheap = _CHEAP_FACTOR * self.large
         self.fusion, self.halted = state.scheduler.fusion, state.halted
         self.plans: dict[Call, bytes] = {}
         """The loop's own, which it keeps from batch to batch."""

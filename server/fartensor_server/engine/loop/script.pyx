@@ -25,7 +25,7 @@ def read(code):
     for number, call in enumerate(script.calls):
         script.outlines[number].given = call.tensors + call.writes
         script.outlines[number].results = call.results
-        script.outlines[number].scalar_bytes = command_codec.scalar_bytes(call) if call.scalars else 0
+        script.outlines[number].scalar_bytes = command_codec.scalar_bytes(call)
     script.end = unpack(packed, len(packed), script.words)
     if script.end and script.is_well_formed(len(script.scalar_bytes), len(script.data)):
         return script
@@ -52,7 +52,7 @@ cdef uint64_t* unpack(const unsigned char* packed, Py_ssize_t length, uint64_t* 
 
 @cython.final
 cdef class Script:
-    """Once `read` has given it, its words can be followed with no further checks on their number."""
+    """Once `read` has given it, its words can be followed with no checks on their number."""
 
     def __dealloc__(self):
         PyMem_Free(self.outlines)
@@ -93,8 +93,9 @@ cdef class Script:
         cdef const uint64_t* words = self.at
         if words[0] == FILL:
             self.at += 4
+            start = self.data_at
             self.data_at += words[3]
-            return Fill(words[1], words[2], self.data[self.data_at - <Py_ssize_t>words[3] : self.data_at])
+            return Fill(words[1], words[2], self.data[start : self.data_at])
         self.at += 2
         if words[0] < FIRST_CALL:
             return words[1] if words[0] == FREE else Mark(words[1])

@@ -12,10 +12,10 @@ from libc.string cimport memcpy
 
 from fartensor_backends.cpu.native cimport strips
 from fartensor_backends.cpu.native.gathering cimport can_gather, gather
-from fartensor_backends.cpu.native.recipes cimport INPUTS, Recipe, find_copy, find_recipe
+from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy, find_recipe
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, SCRATCH_BYTES, Array, Program
 from fartensor_protos.geometry cimport RANK, Geometry, broadcast, is_nested, size_of
-from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, MARK, itemsize_of
+from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, itemsize_of
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
     BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
@@ -23,14 +23,12 @@ from fartensor_server.engine.loop.slots cimport (
 
 from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
 from fartensor_protos.commands import Fill, Mark, handle_in
-from fartensor_server.engine.loop.script import read
 
 cdef enum:
     OPERANDS = 8
     WAYS = 4
     KEPT_PLANS = 1024
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
-    CHEAP_FACTOR = 4  # How much larger a cheap op has to be before the window's threads pay.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
     MOST_MULTIPLICATIONS = 1 << 24  # In a product, which cannot be cancelled.
 
@@ -112,13 +110,13 @@ cdef class Sieve:
     cdef char* scratch
     cdef int doomed
     cdef const unsigned char[::1] halted
-    cdef int64_t large, fused_from
+    cdef int64_t large, large_if_cheap, fused_from
     cdef Py_ssize_t ops, kernels, fused_programs, fused_ops
 
     def __cinit__(self, Script script, host):
         self.script, self.host, self.slots = script, host, Slots(host)
-        self.halted, self.large = host.halted, host.large
-        self.fused_from = FUSED_FROM if host.fusion else CHEAP_FACTOR * self.large
+        self.halted, self.large, self.large_if_cheap = host.halted, host.large, host.large_if_cheap
+        self.fused_from = FUSED_FROM if host.fusion else self.large_if_cheap
         self.plans = <Plan*>malloc(len(script.calls) * sizeof(Plan) + 1)
         self.work = <Work*>malloc(sizeof(Work))
         if not (self.plans and self.work):
@@ -206,7 +204,9 @@ cdef class Sieve:
         cdef Slot* slot = self.slots.known(handle)
         return slot if slot else self.slots.learn(handle)
 
-    cdef inline const Array* operand(self, Array* view, const uint64_t* words, bint writing) except? NULL nogil:
+    cdef inline const Array* operand(
+        self, Array* view, const uint64_t* words, bint writing
+    ) except? NULL nogil:
         cdef Slot* slot = self.slot_for(words[0])
         if not (slot.use == OWNED or slot.use == BORROWED) or (writing and not slot.writable):
             return NULL
@@ -234,7 +234,7 @@ cdef class Sieve:
         words += 2
         for at in range(op.count):
             if plan.scalars[at] >= 0:
-                op.inputs[at] = scalar(&op.views[at], <char*>op.cells[at], scalars, plan.scalars[at])
+                op.inputs[at] = scalar(&op.views[at], op.cells[at], scalars, plan.scalars[at])
                 scalars += itemsize_of(plan.scalars[at])
                 continue
             op.inputs[at] = self.operand(&op.views[at], words, False)
@@ -254,14 +254,15 @@ cdef class Sieve:
             words += 1
             if op.result.use != VACANT:
                 return False
-        if plan.is_copy and not op.has_views and op.inputs[0].high - op.inputs[0].low >= SHARED_FROM:
-            return False
+        if plan.is_copy and not op.has_views:
+            if op.inputs[0].high - op.inputs[0].low >= SHARED_FROM:
+                return False
 
         cdef const Way* way = self.way_for(plan, &op, dtypes)
         cdef bint done = False
         if way.method == ELEMENTWISE:
             done = self.elementwise(&way.recipe, &op)
-        elif way.method == PRODUCT and op.inputs[0].geometry.rank <= 2 >= op.inputs[1].geometry.rank:
+        elif way.method == PRODUCT and are_matrices_or_vectors(op.inputs[0], op.inputs[1]):
             done = self.product(&way.recipe, &op)
         elif way.method == TAKE and can_gather(op.inputs[0], op.inputs[1]):
             done = self.take(&op)
@@ -273,7 +274,9 @@ cdef class Sieve:
             self.script.at, self.script.scalars = words, scalars
         return done
 
-    cdef inline const Way* way_for(self, Plan* plan, const Op* op, uint64_t dtypes) except NULL nogil:
+    cdef inline const Way* way_for(
+        self, Plan* plan, const Op* op, uint64_t dtypes
+    ) except NULL nogil:
         for number in range(min(plan.learned, WAYS)):
             if plan.ways[number].dtypes == dtypes:
                 return &plan.ways[number]
@@ -313,7 +316,7 @@ cdef class Sieve:
         for at in range(op.count):
             if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
                 return False
-        if size_of(&shape) >= self.large * (1 if recipe.is_slow else CHEAP_FACTOR):
+        if size_of(&shape) >= (self.large if recipe.is_slow else self.large_if_cheap):
             return False
         if op.result and not self.slots.make(op.result, &shape, recipe.result):
             return False
@@ -361,16 +364,17 @@ cdef class Sieve:
     cdef bint product(self, const Recipe* recipe, Op* op) except -1 nogil:
         cdef const Geometry* rows = &op.inputs[0].geometry
         cdef const Geometry* columns = &op.inputs[1].geometry
-        if not (rows.rank and columns.rank and rows.lengths[rows.rank - 1] == columns.lengths[0]):
+        if rows.lengths[rows.rank - 1] != columns.lengths[0]:
             return False
         cdef Geometry shape
         shape.rank, shape.lengths[0] = rows.rank + columns.rank - 2, rows.lengths[0]
         if columns.rank == 2:
             shape.lengths[shape.rank - 1] = columns.lengths[1]
-        if size_of(&shape) >= self.large or size_of(&shape) * columns.lengths[0] > MOST_MULTIPLICATIONS:
+        cdef double size = size_of(&shape)
+        if size >= self.large or size * columns.lengths[0] > MOST_MULTIPLICATIONS:
             return False
         # NumPy copies a matrix that does not lie as BLAS needs.
-        cdef int64_t room = <int64_t>size_of(&shape)
+        cdef int64_t room = <int64_t>size
         if shape.rank == 2:
             room += op.inputs[0].size + op.inputs[1].size
         room *= itemsize_of(recipe.result)
@@ -387,7 +391,9 @@ cdef class Sieve:
     cdef bint take(self, Op* op) except -1 nogil:
         cdef Geometry shape = op.inputs[0].geometry
         shape.lengths[0] = op.inputs[1].size
-        if size_of(&shape) >= self.large or not self.slots.make(op.result, &shape, op.inputs[0].dtype):
+        if size_of(&shape) >= self.large:
+            return False
+        if not self.slots.make(op.result, &shape, op.inputs[0].dtype):
             return False
         self.let_read(op)
         if not gather(op.inputs[0], op.inputs[1], op.result.whole.data):
@@ -440,10 +446,16 @@ cdef int begin_plan(Plan* plan, call, str device) except -1:
     return 0
 
 
-cdef inline const Array* scalar(Array* view, char* cell, const char* value, int dtype) noexcept nogil:
+cdef inline bint are_matrices_or_vectors(const Array* a, const Array* b) noexcept nogil:
+    return 0 < a.geometry.rank <= 2 and 0 < b.geometry.rank <= 2
+
+
+cdef inline const Array* scalar(
+    Array* view, void* cell, const char* value, int dtype
+) noexcept nogil:
     memcpy(cell, value, itemsize_of(dtype))
     if dtype == BOOL:
-        cell[0] = cell[0] != 0
+        (<char*>cell)[0] = value[0] != 0
     view.geometry.rank = 0
-    lay_out(view, cell, dtype)
+    lay_out(view, <char*>cell, dtype)
     return view

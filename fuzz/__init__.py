@@ -1,0 +1,1 @@
+"""A coverage-guided fuzzer for the server's compiled decoder and loop. See `__main__`."""

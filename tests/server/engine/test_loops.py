@@ -1,0 +1,45 @@
+"""Random programs of the kinds that compiled code takes, with it and without, on either side."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import loops, oddities
+from tests.support.oracle import needs_compiled
+from tests.support.servers import Server, clean_environment
+
+
+def uncompiled(module, *arguments):
+    command = [sys.executable, "-m", module.__name__, *map(str, arguments)]
+    environment = clean_environment(FARTENSOR_COMPILED="0")
+    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+
+
+# From 1,024 elements on, the server's loop fuses.
+@pytest.mark.parametrize(("side", "count"), [(7, 120), (34, 80), (70, 20)])
+def test_they_agree_with_numpy(session, side, count):
+    assert sum(loops.check(seed, side) for seed in range(count)) > 3 * count
+
+
+@needs_compiled
+def test_they_agree_with_numpy_if_only_the_client_is_compiled():
+    with Server(env={"FARTENSOR_COMPILED": "0"}) as server, server.connect():
+        assert sum(loops.check(seed, 34) for seed in range(200, 230)) > 90
+
+
+@needs_compiled
+def test_they_agree_with_numpy_if_only_the_server_is_compiled(server):
+    compared, *compiled = uncompiled(loops, server.url, 34, 300, 330).split()
+    assert int(compared) > 90
+    assert not compiled
+
+
+@needs_compiled
+def test_odd_keys_and_operands_come_to_the_same_with_either_recorder(server):
+    with server.connect():
+        found = oddities.outcomes(2500)
+    expected = json.loads(uncompiled(oddities, server.url, 2500))
+    assert 500 < sum(outcome.startswith("raised") for _, outcome in expected) < 2000
+    assert [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]] == []
