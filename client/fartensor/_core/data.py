@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from fartensor._core.session import Device
 from fartensor._core.storage import Storage
-from fartensor_protos.commands import Operand, Part
+from fartensor_protos.commands import Operand, Params, Part
 from fartensor_protos.dtypes import DType
 from fartensor_protos.spec import Layout, Shape, Spec
 
@@ -100,6 +100,10 @@ class TensorData:
 
 def record(op: str, operands: Sequence[Any], out: TensorData | None, arranged: bool) -> Any:
     """The result of an op with no params, if it could be recorded at once; or else None."""
+
+
+def record_again(op: str, operands: Sequence[Any], params: Params, arranged: bool) -> Any:
+    """The same for any op on tensors, if it has been prepared for their shapes and dtypes."""
 
 
 def defers_to(name: str, method: object) -> bool:

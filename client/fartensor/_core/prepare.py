@@ -25,7 +25,7 @@ _REAL_PARAMS = frozenset({"start", "stop", "step", "correction"})
 
 _PLAIN = frozenset({int, bool, str})
 
-_CACHE_ENTRIES = 4096
+CACHE_ENTRIES = 4096
 _MAX_CACHED_KEY = 24
 
 
@@ -153,7 +153,7 @@ def _checked(call: Call) -> Call:
 
 def _remember(device: Device, key: tuple[Any, ...], prepared: object) -> None:
     cache = device._prepared
-    if len(cache) >= _CACHE_ENTRIES:
+    if len(cache) >= CACHE_ENTRIES:
         cache.clear()
     if len(key) > _MAX_CACHED_KEY:  # Only the last: lists that grow in step are joined in a row.
         cache.pop(cache.get(None), None)

@@ -18,6 +18,7 @@ from fartensor._core.tensor import (
     live,
     new_storage,
     new_tensor,
+    record_again,
     record_at_once,
     set_scalar,
 )
@@ -50,8 +51,10 @@ def apply(
     write does so into `out`, if that is given. Any further results are appended to `more`. If its
     operands are already `arranged`, the result is row-major whatever their layout.
     """
-    if not params and device is None and more is None:
-        quick: Tensor | None = record_at_once(op, operands, out, arranged)
+    if device is None and more is None:
+        quick: Tensor | None = None if params else record_at_once(op, operands, out, arranged)
+        if quick is None and out is None:
+            quick = record_again(op, operands, params, arranged)
         if quick is not None:
             return quick
 

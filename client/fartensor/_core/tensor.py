@@ -29,7 +29,8 @@ else:
     Tensor = TensorData  # A subclass would be slower to make and to free.
     Tensor.__name__ = Tensor.__qualname__ = "Tensor"
 
-record_at_once, defers_to, Wishes = data.record, data.defers_to, storage.Wishes
+record_at_once, record_again = data.record, data.record_again
+defers_to, Wishes = data.defers_to, storage.Wishes
 
 
 class Flattened:

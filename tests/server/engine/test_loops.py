@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import fartensor as ft
 from tests.support import loops, oddities
 from tests.support.oracle import needs_compiled
 from tests.support.servers import Server, clean_environment
@@ -43,3 +44,11 @@ def test_odd_keys_and_operands_come_to_the_same_with_either_recorder(server):
     expected = json.loads(uncompiled(oddities, server.url, 2500))
     assert 500 < sum(outcome.startswith("raised") for _, outcome in expected) < 2000
     assert [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]] == []
+
+
+def test_a_broadcast_element_that_is_freed_is_still_what_a_fused_op_reads(session):
+    x, results = ft.zeros(2000), []
+    for _ in range(20):
+        results.append(x + ft.broadcast_to(x[0] + 1, 2000))
+        x[0] + 2  # It gets the handle of the element that has just been freed.
+    assert ft.stack(results).tolist() == [[1] * 2000] * 20

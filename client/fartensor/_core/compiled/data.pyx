@@ -16,7 +16,7 @@ from fartensor._core.compiled.exact cimport (
     INEXACT, Formula, compute, exact_op, move, read_integer_as, read_real_as,
 )
 from fartensor._core.compiled.keys cimport REFUSED, VIEW, Indexed, index, read_integer
-from fartensor._core.compiled.order cimport find_order, permute
+from fartensor._core.compiled.order cimport find_order, is_permuted, permute
 from fartensor._core.compiled.storage cimport Storage, new_storage
 from fartensor._link.compiled_tape cimport Tape
 from fartensor_protos.geometry cimport (
@@ -29,7 +29,7 @@ from fartensor_protos.words cimport (
 
 import numpy as np
 
-from fartensor._core.prepare import SCALAR_SPECS, for_any_shape
+from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape
 from fartensor._link import sites
 from fartensor_protos import limits, ops
 from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS

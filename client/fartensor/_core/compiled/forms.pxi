@@ -55,6 +55,7 @@ cdef class Form:
     cdef uint64_t batch, opcode
     cdef Formula formula  # For single values that are known.
     cdef bint is_scalar[OPERANDS]
+    cdef Geometry shape  # Of the result, if it is for operands of certain shapes only.
 
 
 @cython.final
@@ -63,11 +64,11 @@ cdef class Forms:
     """Those of one device."""
 
     cdef Tape tape
-    cdef dict known
+    cdef dict known, shaped
     cdef PyObject* recent[1 << RECENT_BITS]  # `known` holds them.
 
     def __cinit__(self, Tape tape):
-        self.tape, self.known = tape, {}
+        self.tape, self.known, self.shaped = tape, {}, {}
 
     cdef inline Form find(self, device, Op op, const int* kinds, int count, int target):
         cdef uint64_t key = (op.number << KIND_BITS) + target + 1
@@ -85,6 +86,24 @@ cdef class Forms:
             form.key = key
             form = self.known.setdefault(key, form)
         self.recent[place_of(key)] = <PyObject*>form
+        return form
+
+    cdef Form find_shaped(self, device, tuple key):
+        """For any op that the general recorder has prepared, and that has one result."""
+        cdef Form form = self.shaped.get(key)
+        if form is not None or (prepared := device._prepared.get(key)) is None:
+            return form
+        call, outputs, _ = prepared
+        if len(outputs) != 1 or len(outputs[0].shape) > RANK:
+            return None
+        form = Form()
+        form.call, form.result = call, DTYPE_NUMBERS[outputs[0].dtype]
+        for length in outputs[0].shape:
+            form.shape.lengths[form.shape.rank] = length
+            form.shape.rank += 1
+        if len(self.shaped) >= CACHE_ENTRIES:
+            self.shaped.clear()
+        self.shaped[key] = form
         return form
 
 

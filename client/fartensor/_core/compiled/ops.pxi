@@ -22,6 +22,31 @@ def record(str name, operands, out, bint arranged):
     return result
 
 
+def record_again(str name, operands, params, bint arranged):
+    cdef TensorData x, first = None
+    cdef list key = [name, params, False]
+    if type(operands) is not tuple or not 0 < len(<tuple>operands) <= OPERANDS:
+        return None
+    for operand in <tuple>operands:
+        if type(operand) is not TensorData:
+            return None
+        x = <TensorData>operand
+        first = x if first is None else first
+        key.append(spec_of(x))
+        if not (is_ordinary(x) and x.forms is first.forms):
+            return None
+        if not arranged and (x.storage.unlike_numpy or is_permuted(&x.geometry)):
+            return None
+    cdef Form form = first.forms.find_shaped(first._device, tuple(key))
+    if form is None:
+        return None
+    cdef Command command
+    command.count = command.scalar_bytes = 0
+    for x in <tuple>operands:
+        add_operand(&command, x, &x.geometry)
+    return queue(first, form, &command, &form.shape, 0)
+
+
 cdef object forward(Op op, str name, TensorData x, other):
     cdef PyObject* operands[2]
     operands[0], operands[1] = <PyObject*>x, <PyObject*>other

@@ -51,3 +51,13 @@ cdef inline void permute(Geometry* out, const Geometry* x, const int* order, int
         axis = order[at] - (rank - x.rank)
         out.lengths[at] = x.lengths[axis] if axis >= 0 else 1
         out.strides[at] = x.strides[axis] if axis >= 0 else 0
+
+
+cdef inline bint is_permuted(const Geometry* x) noexcept:
+    """`axis_order.is_permuted`."""
+    cdef int64_t outer = 0
+    for axis in range(x.rank):
+        if outer and outer < llabs(x.strides[axis]):
+            return True
+        outer = llabs(x.strides[axis]) or outer
+    return False

@@ -177,6 +177,8 @@ cdef class Sieve:
         if slot == NULL or slot.use != OWNED:
             return False
         cdef int64_t nbytes = slot.whole.high - slot.whole.low
+        if slot.block == NULL and strips.must_precede(&self.work.group, &slot.whole, True):
+            self.flush()  # It reads a broadcast of the cell, which the slot's next use overwrites.
         slot.use = VACANT
         if slot.block and not strips.lets_go_of(&self.work.group, &slot.whole):
             self.work.doomed[self.doomed] = Block(slot.block, nbytes)
