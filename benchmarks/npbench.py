@@ -1,6 +1,6 @@
 """Times NPBench's NumPy programs with only their import changed, and checks each answer.
 
-python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [--preset S] [PROGRAM ...]
+python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [--preset S,M] [PROGRAM ...]
 """
 
 import argparse
@@ -18,6 +18,7 @@ import fartensor as ft
 from benchmarks.measure import ms
 from tests.support.servers import Server
 
+WRONG = "**WRONG**"
 ROUNDS = 3
 ENOUGH_SECONDS = 2.0
 """A run that takes this long is not repeated."""
@@ -99,37 +100,41 @@ def measure(program, server, limit):
                 return theirs[-1], limit, "stopped"
             ours.append(seconds)
             right &= len(found) == len(expected) and all(map(program.agrees, found, expected))
-    return median(theirs[1:] or theirs), median(ours[1:] or ours), "yes" if right else "**WRONG**"
+    return median(theirs[1:] or theirs), median(ours[1:] or ours), "" if right else WRONG
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path)
     parser.add_argument("programs", nargs="*")
-    parser.add_argument("--preset", default="S")
+    parser.add_argument("--preset", default="S", help="one or more, with commas between")
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
     options = parser.parse_intermixed_args()
     known = {x.stem: x for x in sorted((options.path / "bench_info").glob("*.json"))}
     if not known or (set(options.programs) - known.keys()):
         parser.error(f"the programs in {options.path / 'bench_info'} are: {', '.join(known)}")
 
-    print("| Program | NumPy | fartensor | Speed | Right |\n|---|---|---|---|---|")
-    speeds, remarks = [], []
+    outcomes = {preset: [] for preset in options.preset.split(",")}
+    print("| Program |", *[f"{preset}: NumPy | {preset}: speed |" for preset in outcomes])
+    print("|---" * (1 + 2 * len(outcomes)) + "|")
     with Server() as server:
         for name in options.programs or known:
-            program = Program(options.path, known[name], options.preset)
-            theirs, ours, remark = measure(program, server, options.limit)
-            speeds.append(theirs / ours)
-            remarks.append(remark)
-            print(
-                f"| {name} | {ms(theirs)} | {ms(ours)} | {speeds[-1]:.3g}x | {remark} |", flush=True
-            )
-    print(
-        f"\nGeometric mean {geometric_mean(speeds):.3g}x. {sum(x > 1 for x in speeds)} are faster "
-        f"than NumPy, and {sum(x < 0.1 for x in speeds)} under 0.1x. {remarks.count('yes')} are "
-        f"right, and {remarks.count('stopped')} were stopped, which counts as {options.limit:g} s."
-    )
-    return int("**WRONG**" in remarks)
+            cells = []
+            for preset, found in outcomes.items():
+                program = Program(options.path, known[name], preset)
+                theirs, ours, remark = measure(program, server, options.limit)
+                found.append((theirs / ours, remark))
+                cells += ms(theirs), f"{theirs / ours:.3g}x {remark}".strip()
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+    for preset, found in outcomes.items():
+        speeds, remarks = zip(*found, strict=True)
+        print(
+            f"\nPreset {preset}: geometric mean {geometric_mean(speeds):.3g}x. "
+            f"{sum(x > 1 for x in speeds)} are faster than NumPy, and "
+            f"{sum(x < 0.3 for x in speeds)} under 0.3x. {remarks.count('')} are right, and "
+            f"{remarks.count('stopped')} were stopped, which counts as {options.limit:g} s."
+        )
+    return int(any(remark == WRONG for found in outcomes.values() for _, remark in found))
 
 
 if __name__ == "__main__":
