@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
-from weakref import WeakSet
+from typing import Any, NamedTuple, cast
+from weakref import ref
 
 from fartensor._core import recorder, views
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.tensor import Tensor, live, watch_of
+from fartensor_protos import limits
 from fartensor_protos.errors import Error
-from fartensor_protos.limits import MAX_UNSETTLED_ELEMENTS, MAX_UNSETTLED_SELECTIONS
 
 _OPS = frozenset({"copy", "count_nonzero", "flatnonzero", "take", "where"})
 
@@ -29,18 +29,12 @@ class _Count:
     value: int | None = None
 
 
-class _Mask:
-    """A mask as it was, for all the selections by it."""
+class _Mask(NamedTuple):
+    """A mask as it was."""
 
-    def __init__(self, mask: Tensor) -> None:
-        self.identity, self._count = _identity(mask), _count_of(mask)
-        self._values = recorder.converted(mask, "C")
-        self._positions: Tensor | None = None
-
-    def positions(self) -> Tensor:
-        if self._positions is None:
-            self._positions = _positions(self._values, self._count)
-        return self._positions
+    values: Tensor
+    identity: object
+    counted: _Count
 
 
 class Selection:
@@ -48,20 +42,24 @@ class Selection:
 
     def __init__(self, spread: Tensor, mask: _Mask) -> None:
         self.spread, self.mask = spread, mask
-        _unsettled.add(self)
+        self.nbytes = spread._spec.nbytes
+        spread._device._selections.append(ref(self))  # A callback could swallow Ctrl-C.
 
     def tensor(self) -> Tensor:
         return cast(Tensor, Tensor._unsettled(self.spread, self))
 
     def settled(self) -> Tensor:
         flat = views.alias("reshape", self.spread, (("shape", -1),))
-        return recorder.apply("take", (flat, self.mask.positions()), (("axis", 0),))
+        positions = _positions(self.mask.values, self.mask.counted)
+        return recorder.apply("take", (flat, positions), (("axis", 0),))
 
     def apply(self, op: str, operands: Sequence[Any], out: Tensor | None) -> Tensor | None:
         """An elementwise op; or None, if it needs settled operands."""
         spread = [self._spread(x) for x in operands]
         target = None if out is None or not out.ndim else self._spread(out)
         if any(x is None for x in spread) or (target is None) != (out is None):
+            return None
+        if out is None and not _has_room(self.spread):
             return None
         # An exponent that is not selected must not make it fail.
         if op == "pow" and not any(map(_is_inexact, spread)):
@@ -80,9 +78,6 @@ class Selection:
         return other.spread if other.mask.identity == self.mask.identity else None
 
 
-_unsettled = WeakSet[Selection]()
-
-
 def put_off(x: Tensor, mask: Tensor) -> Tensor | None:
     """`x[mask]`, if the elements that are not selected cost less than a wait."""
     if not (
@@ -90,18 +85,27 @@ def put_off(x: Tensor, mask: Tensor) -> Tensor | None:
         and mask.dtype == bool
         and 0 < mask.ndim == x.ndim
         and mask.shape == x.shape
-        and 0 < x.size <= MAX_UNSETTLED_ELEMENTS
-        and len(_unsettled) < MAX_UNSETTLED_SELECTIONS
+        and 0 < x.size <= limits.MAX_UNSETTLED_ELEMENTS
         and watch_of(x) is None
         and not x._device._link.tape.site  # The HTTP door bounds and names each call's ops.
         and x._device is mask._device
         and x._device.ops >= _OPS
         and _count_of(mask).value is None
+        and _has_room(x)
     ):
         return None
-    identity = _identity(mask)
-    alike = (other.mask for other in list(_unsettled) if other.mask.identity == identity)
-    return Selection(recorder.converted(x, "C"), next(alike, None) or _Mask(mask)).tensor()
+    kept = _Mask(recorder.converted(mask, "C"), _identity(mask), _count_of(mask))
+    return Selection(recorder.converted(x, "C"), kept).tensor()
+
+
+def _has_room(like: Tensor) -> bool:
+    """For one more selection of about this size."""
+    device = like._device
+    others = [other for weak in device._selections if (other := weak())]
+    device._selections = list(map(ref, others))
+    room = min(limits.MAX_UNSETTLED_BYTES, limits.MAX_UNSETTLED_SHARE * device.memory_limit)
+    nbytes = like._spec.nbytes + sum([other.nbytes for other in others])
+    return len(others) < limits.MAX_UNSETTLED_SELECTIONS and nbytes <= room
 
 
 def spread_under(value: Tensor, mask: Tensor) -> Tensor | None:

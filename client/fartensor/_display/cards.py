@@ -12,7 +12,7 @@ from fartensor._core.tensor import Tensor
 from fartensor._display import charts
 from fartensor._display.markup import card, code, counted, element, listed, muted, number, table
 from fartensor._display.summary import Summary, summarise
-from fartensor._display.text import corners_of, excuse
+from fartensor._display.text import corners_of, excuse, shape_of
 from fartensor._link import traffic
 from fartensor._lists.tensor_list import TensorList, is_open, slots_of
 from fartensor_protos.dtypes import dtype_named, kind
@@ -34,7 +34,8 @@ def of_tensor(x: Tensor) -> str:
 
 
 def _of_tensor(x: Tensor) -> str:
-    facts = [x.shape, x.dtype, x.device, format_size(x.nbytes)]
+    facts = [shape := shape_of(x), x.dtype, x.device]
+    facts += [format_size(x.nbytes)] if isinstance(shape, tuple) else []
     facts += ["requires grad"] if x.requires_grad else []
     try:
         values = code(

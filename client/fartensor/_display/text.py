@@ -59,11 +59,18 @@ def as_repr(x: Tensor) -> str:
         values = str(corners.values) if is_scalar(x) else corners.text(", ", _PREFIX, ",")
     except Error as error:
         values = excuse(error)
-    facts = f"shape={x.shape}, dtype={x.dtype}, device={x.device}"
+    facts = f"shape={shape_of(x)}, dtype={x.dtype}, device={x.device}"
     facts += ", requires_grad=True)" if x.requires_grad else ")"
     start = f"{_PREFIX}{values},"
     fits = len(start.rpartition("\n")[2]) + 1 + len(facts) <= np.get_printoptions()["linewidth"]
     return start + (" " if fits else "\n" + " " * len(_PREFIX)) + facts
+
+
+def shape_of(x: Tensor) -> Shape | str:
+    try:
+        return x.shape
+    except Error:
+        return "(?,)"  # It is a selection by a mask that cannot be counted.
 
 
 def excuse(error: Error) -> str:

@@ -140,7 +140,8 @@ def _histogram(
 
 def _slots(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
     """For each element, its bin counted from 1; or 0, or one past the last, if it lies outside."""
-    if datatypes.ndim(bins) or x.size < _GUESSED_FROM or FLOAT64 not in x.device.dtypes:
+    can_guess = FLOAT64 in x.device.dtypes and x.dtype.kind != "c" and not datatypes.ndim(bins)
+    if not can_guess or x.size < _GUESSED_FROM:
         return searching.searchsorted(edges, x, "right") - (x == edges[-1])
     # The bins are equal, so arithmetic comes within one of the right bin, and its edges decide.
     count, ends = len(edges) - 1, edges.astype(FLOAT64, copy=False)

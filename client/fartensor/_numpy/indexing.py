@@ -26,7 +26,8 @@ def get(x: Tensor, key: Any) -> Tensor:
     if entries is None:
         view, axis, indices = keys.select(x, key, writing=False)
         if not indices:
-            return view if view.ndim else view[()]
+            asks_for_view = isinstance(key, tuple) and any(item is ... for item in key)
+            return view if view.ndim or asks_for_view else view[()]
         taken = recorder.apply("take", (view, *indices), (("axis", axis),))
         return doubt(taken) if axis else taken  # NumPy puts the indexed axes outermost.
     view = recorder.view("index", x, (("key", entries),))

@@ -57,7 +57,7 @@ def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
     if all(type(item) is Tensor and is_scalar(item) and not _is_mask(item) for item in arrays):
         # Computed integers give a view, as NumPy's scalars do, and that needs their values. An
         # element to be read, or anything to be written, can do without.
-        is_element = used == x.ndim and not any(type(item) is slice for item in items)
+        is_element = used == x.ndim and not any(map(_keeps_a_view, items))
         if ("put" if writing else "take") not in x.device.ops or not (writing or is_element):
             items = [item.item() if type(item) is Tensor else item for item in items]
 
@@ -79,7 +79,7 @@ def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
     view = (views.alias if writing else recorder.view)("index", x, (("key", tuple(entries)),))
     axes, indices = [at for at, _ in indexed], [index for _, index in indexed]
     # The indices' shape takes their place if they, and any integers, stand together in the key.
-    places = [at for at, i in enumerate(items) if not (i is None or i is ... or type(i) is slice)]
+    places = [at for at, i in enumerate(items) if not _keeps_a_view(i)]
     if not indices or places[-1] - places[0] < len(places):
         return Selection(view, axes[0] if axes else 0, indices)
     others = [at for at in range(view.ndim) if at not in axes]
@@ -123,6 +123,10 @@ def _positions(item: Any, x: Tensor, axis: int) -> list[Any]:
 
 def _is_array(item: Any) -> bool:
     return isinstance(item, _ARRAYS) or (hasattr(item, "__array__") and np.ndim(item) > 0)
+
+
+def _keeps_a_view(item: Any) -> bool:
+    return item is None or item is ... or type(item) is slice
 
 
 def _is_mask(item: Any) -> bool:

@@ -202,3 +202,20 @@ def test_an_element_outlives_its_tensor_without_keeping_it(session):
     del x, others
     assert session.stats().live_bytes == 8
     assert kept == 5
+
+
+def test_a_page_does_not_hide_a_failed_write_beside_it():
+    x = ft.arange(100_000.0)
+    assert x[0] == 0
+    x[90_000] = x[ft.asarray([10**7])].sum()
+    with pytest.raises(IndexError):
+        float(x[5])
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("rest", [(1, ...), (1, None), (slice(None),)])
+def test_a_computed_index_gives_a_view_whether_it_is_known_or_not(known, rest):
+    x, expected, row = ft.ones((3, 2)), np.ones((3, 2)), ft.arange(3).max()
+    assert not known or row == 2
+    x[row, *rest][...] = expected[2, *rest][...] = 0
+    assert_same(x, expected)

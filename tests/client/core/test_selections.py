@@ -1,5 +1,7 @@
 """`x[mask]` waits for its length only when that is needed, and is NumPy's either way."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -107,6 +109,7 @@ def test_selections_that_are_kept_hold_only_so_many_whole_copies(session):
     assert ft.concat(kept).tolist() == list(range(0, 400, 2))
 
 
+@needs_compiled
 def test_one_that_is_freed_or_has_failed_raises():
     x = ft.arange(4.0)
     freed, failed = x[x > 1], x[x[ft.arange(1, 5)] > 1] + 1
@@ -116,3 +119,41 @@ def test_one_that_is_freed_or_has_failed_raises():
     for _ in range(2):
         with pytest.raises(IndexError):
             len(failed)
+
+
+@needs_compiled
+def test_one_that_cannot_be_counted_is_shown_with_its_error():
+    x = ft.arange(4.0)
+    failed = x[x[ft.arange(1, 5)] > 1]
+    assert "OutOfRangeError" in repr(failed)
+    assert "shape=(?,)" in repr(failed)
+    assert "OutOfRangeError" in failed._repr_html_()
+
+
+def test_a_failure_that_has_been_raised_does_not_spoil_the_next(session):
+    x, kept = ft.arange(6.0), []
+    x[ft.asarray([99])] = 1
+    with pytest.raises(IndexError):
+        kept.append(x[x > 2]) or kept[0].numpy()
+    assert x[x > 2].tolist() == [3, 4, 5]
+
+
+def test_they_leave_a_small_device_its_memory(small_session):
+    x = ft.arange(131072.0)
+    ballast = ft.zeros(50 << 20, ft.uint8)
+    kept = [x[x == i] * 2 for i in range(30)]
+    assert [float(s[0]) for s in kept] == list(range(0, 60, 2))
+    assert not ballast.any()
+
+
+def test_threads_may_select_at_once(session):
+    x = ft.arange(50.0)
+
+    def select(offset):
+        kept = []
+        for i in range(1500):
+            kept = [*kept[-4:], x[x > i % 40] + offset]
+        return kept[-1].tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(select, range(4))) == [list(range(20 + n, 50 + n)) for n in range(4)]

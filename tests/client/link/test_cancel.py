@@ -90,6 +90,17 @@ def test_computation_is_dropped_and_everything_else_is_intact(session, gate):
     session.sync()
 
 
+def test_a_write_that_was_dropped_is_not_remembered(session, gate):
+    x = ft.arange(6.0)
+    assert x[0] == 0
+    ft.cbrt(x)
+    x[0] = x[1] + 5
+    gate.cancel_within(session)
+    with pytest.raises(ft.CancelledError):
+        float(x[0])
+    assert float(x[0]) == 0
+
+
 def test_sync_tells_of_a_cancel_once(session, gate):
     x = ft.ones(2)
     results = [ft.cbrt(x) for _ in range(5)]

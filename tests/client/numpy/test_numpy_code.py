@@ -6,7 +6,7 @@ import pytest
 import fartensor as ft
 from tests.support.agreement import check_all, tensors_in
 from tests.support.expressions import EXPRESSIONS, evaluate
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, sample
 
 
 @pytest.mark.parametrize("topic", EXPRESSIONS)
@@ -92,3 +92,15 @@ def test_what_waits_and_what_does_not(session):
     lines = "m[b].T | np.unique(k, True, True, True) | np.repeat(v, i) | np.histogram(m)"
     lines += " | np.bincount(i) | np.allclose(v, w) | m[i[0]] | np.linalg.lstsq(m.T, v[:5])"
     assert {line: n for line in lines.split(" | ") if (n := trips(line)) != 1} == {}
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float32", "float64"])
+@pytest.mark.parametrize(("bins", "ends"), [(1, None), (7, None), (100, None), (30, (0.1, 4))])
+def test_many_values_fall_into_numpys_equal_bins(session, dtype, bins, ends):
+    data = sample(5000, dtype)
+    edges = np.histogram_bin_edges(data, bins, ends)
+    near = [edges, np.nextafter(edges, 0)]
+    odd = [[np.nan, np.inf, -np.inf]] if ends and data.dtype.kind == "f" else []
+    data = np.concatenate([data, *near, *odd]).astype(dtype)
+    expected, _ = np.histogram(data, np.histogram_bin_edges(data, bins, ends))
+    assert_same(ft.histogram(ft.asarray(data), bins, ends)[0], expected)

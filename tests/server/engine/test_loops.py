@@ -1,14 +1,16 @@
 """Random programs of the kinds that compiled code takes, with it and without, on either side."""
 
+import itertools
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import fartensor as ft
 from tests.support import loops, oddities
-from tests.support.oracle import needs_compiled
+from tests.support.oracle import assert_same, needs_compiled, sample
 from tests.support.servers import Server, clean_environment
 
 
@@ -52,3 +54,20 @@ def test_a_broadcast_element_that_is_freed_is_still_what_a_fused_op_reads(sessio
         results.append(x + ft.broadcast_to(x[0] + 1, 2000))
         x[0] + 2  # It gets the handle of the element that has just been freed.
     assert ft.stack(results).tolist() == [[1] * 2000] * 20
+
+
+def test_gradients_of_sums_that_share_no_tensor_add_up(session):
+    data = np.linspace(1, 2, 2000)
+    w = ft.asarray(data).requires_grad_()
+    ((w * w).sum() * 3 + ft.sin(w).sum() * 5).backward()
+    assert_same(w.grad, 6 * data + 5 * np.cos(data), 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
+def test_numpys_loops_are_given_only_strides_that_they_get_right(session, dtype):
+    for width, name in itertools.product((2, 4, 8, 16), ["negative", "abs", "square", "isnan"]):
+        data = sample((40, width), dtype)
+        x, expected = ft.asarray(data), getattr(np, name)(data[:, :2].copy())
+        assert_same(getattr(ft, name)(x[:, :2]), expected)
+        out = ft.zeros((40, 3), expected.dtype)
+        assert_same(getattr(ft, name)(x[:, 0], out=out[:, 0]), expected[:, 0])

@@ -30,8 +30,8 @@ SLOW = frozenset(
 )
 """The ops that take several times as long as it does to read their operands."""
 
-# The vector loops of these, as of NumPy 2.4, write to the wrong places in a strided output.
-NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "signbit"})
+# The vector loops of these, as of NumPy 2.4, mistake their strides if the output is strided.
+NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "negative", "signbit"})
 _PIECE = 1 << 17
 
 _ERROR_FUNCTIONS = compiled.load("fartensor_backends.cpu.kernels.error_functions")

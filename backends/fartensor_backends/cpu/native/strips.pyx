@@ -195,7 +195,8 @@ cdef inline int64_t stride_along(const Array* x, const Geometry* shape, int axis
 
 
 cdef inline bint shows(
-    const Array* x, const Geometry* shape, const char* data, const int64_t* strides, int64_t itemsize
+    const Array* x, const Geometry* shape, const char* data, const int64_t* strides,
+    int64_t itemsize,
 ) noexcept nogil:
     if x.data != data or itemsize_of(x.dtype) != itemsize:
         return False

@@ -119,13 +119,15 @@ cdef inline int append(
 cdef inline void note_write(Form form, const Command* command) noexcept:
     cdef Storage storage = (<TensorData>command.tensors[command.count - 1]).storage
     cdef const Geometry* target = command.operands[command.count - 1].geometry
-    cdef char* place = NULL if target.rank else storage.known(target.offset)
     cdef char cell[SCALAR_BYTES]
     storage.version += 1
-    if place and evaluate(cell, form, command):
-        move(place, cell, form.result)
-    elif place or target.rank:
+    if storage.epoch != storage.tape.epoch:
+        return
+    # A value that is not known may have failed, and then marks all of the storage.
+    if target.rank or not evaluate(cell, form, command):
         storage.epoch = 0
+    elif storage.known(target.offset):
+        move(storage.known(target.offset), cell, form.result)
 
 
 cdef inline bint evaluate(char* out, Form form, const Command* command) noexcept:

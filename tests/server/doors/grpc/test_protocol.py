@@ -10,6 +10,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fartensor as ft
+from fartensor_protos import limits
 from fartensor_protos.ops import OPS
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL
@@ -175,6 +176,18 @@ def test_a_view_that_repeats_elements_cannot_be_written(raw, strides):
     error = raw.apply(call("negative", 1, results=0, writes=True), repeating, repeating).error
     assert "read-only" in error.message
     assert raw.read(1) == [1, 2, 3]
+
+
+def test_wishes_are_granted_only_from_within_the_sessions_storages(raw):
+    def granted(*wishes):
+        return list(raw.send({"read": {"handle": 1, "wishes": wishes}}).granted)
+
+    data, huge = np.arange(1.0, 4).tobytes(), 2**64 - 1
+    assert granted(1, 0, 4096, 1, 8, 4096, 1, 3, 2, 1, 0) == [data, data[8:], data[3:5]]
+    assert granted(1, 24, 8, 1, huge, 8, 1, 0, huge, 1, 0, 0, 2, 0, 8) == [b""] * 5
+    raw.apply(call("zeros", shape=1 << 20), 2)
+    pieces = granted(*[2, 0, limits.MAX_PAGE_BYTES] * 10_000)
+    assert sum(map(len, pieces)) == limits.MAX_WISHED_PAGES * limits.MAX_PAGE_BYTES
 
 
 def test_a_handle_cannot_be_taken_twice_or_read_once_freed(raw):
