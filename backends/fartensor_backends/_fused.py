@@ -64,8 +64,8 @@ class FusingBackend(Backend[Array]):
     """The number of elements from which fusion is worth its planning."""
     reuses_buffers = False
     """Whether a result should take over the buffer of an operand that dies with its program."""
-    is_native = False
-    """Whether its arrays are NumPy's, in this process, so the compiled loop can run its ops."""
+    crew: object = None
+    """If the compiled loop can run its ops, since its arrays are NumPy's: that loop's threads."""
     records = False
     """Whether it has `record`. Its arrays then have a `shape` and a `dtype`."""
 

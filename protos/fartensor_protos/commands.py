@@ -29,6 +29,12 @@ class Call:
     results: int = 1
 
 
+def is_counted(call: Call) -> bool:
+    """Whether it is `flatnonzero` with its count as a second operand, for the server to read."""
+    form = call.op, call.tensors, call.scalars, call.params, call.writes, call.results
+    return form == ("flatnonzero", 2, (), (), False, 1)
+
+
 class Part(NamedTuple):
     """Some elements of a storage. The server checks that they lie within it."""
 

@@ -25,12 +25,6 @@ MAX_WISHED_PAGES = 4
 MAX_WISHED_SCALARS = 256
 MAX_REMEMBERED_PAGES = 32
 
-# Selections by a mask whose lengths the client has not asked for.
-MAX_UNSETTLED_ELEMENTS = 1 << 17
-MAX_UNSETTLED_SELECTIONS = 32
-MAX_UNSETTLED_BYTES = 8 * MIB
-MAX_UNSETTLED_SHARE = 1 / 32  # Of the device's memory.
-
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB
 MAX_NPY_HEADER_BYTES = 10_000

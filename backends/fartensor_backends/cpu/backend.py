@@ -18,6 +18,7 @@ from fartensor_backends.cpu.host.pages import Pages
 from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels import elementwise
 from fartensor_backends.interface import Kernel, Stream
+from fartensor_protos import compiled
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.ops import OPS, Bound, Kind, bind_named
@@ -28,6 +29,7 @@ _SPARE_SHARE = 8
 # To copy this much is quicker than to make a view of its bytes.
 _COPIED_OUT_BYTES = 16 << 10
 
+_crew = compiled.load("fartensor_backends.cpu.native.crew")
 _is_set_up = ContextVar("is_set_up", default=False)
 
 
@@ -51,7 +53,7 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(OPS)
     fuse_from = 1 << 17  # Below this the temporaries fit in the cache anyway.
-    reuses_buffers = is_native = True
+    reuses_buffers = True
 
     def __init__(self, threads: int | None = None, jit: bool = False) -> None:
         threads = threads or capacity.cores()
@@ -61,7 +63,9 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         if compiler:
             self.description += f", {compiler.description}"
         self._blas = Blas(threads)
-        self._engine = Engine(Workers(threads, self.open_stream().activate), compiler)
+        workers = Workers(threads, self.open_stream().activate)
+        self._engine = Engine(workers, compiler)
+        self.crew = _crew and _crew.Crew(threads, workers.offer)
         self._pages = Pages()
         self._received = 0
 

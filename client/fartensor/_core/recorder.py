@@ -66,6 +66,8 @@ def apply(
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
+            if x._selection and (later := x._selection.apply(op, operands, params, out)) is not None:
+                return later  # type: ignore[no-any-return]
             if device is None:
                 device = x._device
             elif x._device is not device and op != TRANSFER:

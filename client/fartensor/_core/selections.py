@@ -1,143 +1,167 @@
-"""`x[mask]`, put off until its length is needed, because that takes a wait.
+"""Tensors whose first length depends on a mask, which is not waited for until it is needed.
 
-Until then, a selection is a copy of all of `x`, on which elementwise ops go on. So
-`y[mask] = f(x[mask])` becomes `where(mask, f(x), y)`. Any other use of the tensor settles it.
+The server has the count, and a command names a whole storage by its handle alone. So an op that
+needs no view of such a tensor can be recorded on a stand-in of any length, and the server runs it
+on the real one. Any other use *settles* the tensor: it waits, and from then on is an ordinary one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
-from weakref import ref
+from functools import cache
+from typing import Any, cast
 
-from fartensor._core import recorder, views
+from fartensor._core import recorder
+from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS
-from fartensor._core.tensor import Tensor, live, watch_of
-from fartensor_protos import limits
+from fartensor._core.tensor import Tensor, live, new_storage, new_tensor, watch_of
+from fartensor_protos.commands import Call, Params
 from fartensor_protos.errors import Error
+from fartensor_protos.ops import OPS, Kind
+from fartensor_protos.ops.arguments import axes_of
+from fartensor_protos.spec import Spec
 
-_OPS = frozenset({"copy", "count_nonzero", "flatnonzero", "take", "where"})
+_STAND_IN_LENGTH = 2  # Unlike 1, it does not broadcast.
+
+_TOTALS = frozenset({"all", "any", "count_nonzero", "mean", "prod", "std", "sum", "var"})
+# These refuse an empty axis, and a program may count on hearing that at the call.
+_EXTREMES = frozenset({"argmax", "argmin", "max", "min"})
 
 
-@dataclass
 class _Count:
-    """A storage keeps the last, since `x[mask] = x[mask][::-1]` asks twice about one mask."""
+    """Of a mask's nonzero elements. The mask's storage keeps the last."""
 
-    of: object
-    """A version and a view."""
-    value: int | None = None
+    def __init__(self, mask: Tensor, version: object) -> None:
+        self.version = version
+        self.identity = mask._storage.contents, mask._spec, mask._layout
+        """Counts for which this is equal are equal."""
+        self._epoch = mask._device._link.tape.epoch
+        self.tensor = recorder.apply("count_nonzero", (mask,))
+        self.known: int | None = None
 
+    def may_be_lost(self) -> bool:
+        """To a failure or a cancel, since which the mask itself may have become usable."""
+        return self.known is None and self._epoch != self.tensor._device._link.tape.epoch
 
-class _Mask(NamedTuple):
-    """A mask as it was."""
-
-    values: Tensor
-    identity: object
-    counted: _Count
+    def value(self) -> int:
+        if self.known is None:
+            self.known = int(self.tensor)
+        return self.known
 
 
 class Selection:
-    """What an unsettled tensor stands for. The compiled recorder calls its methods."""
+    """What an unsettled tensor stands for."""
 
-    def __init__(self, spread: Tensor, mask: _Mask) -> None:
-        self.spread, self.mask = spread, mask
-        self.nbytes = spread._spec.nbytes
-        spread._device._selections.append(ref(self))  # A callback could swallow Ctrl-C.
-
-    def tensor(self) -> Tensor:
-        return cast(Tensor, Tensor._unsettled(self.spread, self))
+    def __init__(self, stand_in: Tensor, count: _Count) -> None:
+        self.stand_in, self.count = stand_in, count
 
     def settled(self) -> Tensor:
-        flat = views.alias("reshape", self.spread, (("shape", -1),))
-        positions = _positions(self.mask.values, self.mask.counted)
-        return recorder.apply("take", (flat, positions), (("axis", 0),))
+        x = self.stand_in
+        spec = Spec((self.count.value(), *x.shape[1:]), x.dtype)
+        return new_tensor(x._device, spec, x._storage, None)
 
-    def apply(self, op: str, operands: Sequence[Any], out: Tensor | None) -> Tensor | None:
-        """An elementwise op; or None, if it needs settled operands."""
-        spread = [self._spread(x) for x in operands]
-        target = None if out is None or not out.ndim else self._spread(out)
-        if any(x is None for x in spread) or (target is None) != (out is None):
-            return None
-        if out is None and not _has_room(self.spread):
-            return None
-        # An exponent that is not selected must not make it fail.
-        if op == "pow" and not any(map(_is_inexact, spread)):
-            return None
+    def apply(
+        self, op: str, operands: Sequence[Any], params: Params, out: Tensor | None
+    ) -> Tensor | None:
+        """An op of which this is an operand, or the target; or None, if that needs its length."""
+        given = list(operands) if out is None else [*operands, out]
+        open_at = []
+        for at, x in enumerate(given):
+            if type(x) is not Tensor:
+                if type(x) not in SCALAR_SPECS:
+                    return None
+            elif other := x._selection:
+                if other.count.identity != self.count.identity:
+                    return None
+                given[at] = other.stand_in
+                open_at.append(at)
+            elif watch_of(x) is not None:
+                return None
         try:
-            result = recorder.apply(op, spread, out=target)
+            stays_open = _stays_open(op, given, open_at, params, writes=out is not None)
+            if stays_open is None:
+                return None
+            target = None if out is None else given.pop()
+            result = recorder.apply(op, tuple(given), params, out=target, arranged=True)
         except Error:
             return None  # Its message would have the wrong shapes.
-        return Selection(result, self.mask).tensor() if out is None else out
-
-    def _spread(self, x: Any) -> Any:
-        if type(x) is not Tensor:
-            return x if type(x) in SCALAR_SPECS else None
-        if (other := x._selection) is None:
-            return None if x.ndim or watch_of(x) is not None else x
-        return other.spread if other.mask.identity == self.mask.identity else None
+        if out is not None:
+            return out
+        return _unsettled(result, self.count) if stays_open else result
 
 
-def put_off(x: Tensor, mask: Tensor) -> Tensor | None:
-    """`x[mask]`, if the elements that are not selected cost less than a wait."""
-    if not (
-        Tensor._can_put_off
-        and mask.dtype == bool
-        and 0 < mask.ndim == x.ndim
-        and mask.shape == x.shape
-        and 0 < x.size <= limits.MAX_UNSETTLED_ELEMENTS
-        and watch_of(x) is None
-        and not x._device._link.tape.site  # The HTTP door bounds and names each call's ops.
-        and x._device is mask._device
-        and x._device.ops >= _OPS
-        and _count_of(mask).value is None
-        and _has_room(x)
-    ):
+def _stays_open(
+    op: str, given: list[Any], open_at: list[int], params: Params, *, writes: bool
+) -> bool | None:
+    """Whether the result has the unknown length; or None, if the op may depend on what that is."""
+    rank = given[open_at[0]].ndim
+    if op in _TOTALS or op in _EXTREMES:
+        if 0 not in axes_of(dict(params).get("axis"), rank):
+            return True
+        return False if op in _TOTALS else None
+    if op in ("take", "put"):
+        # `take` has the indexed tensor first. `put` has the values there, and its target last.
+        indexed, indices = len(given) - 1 if writes else 0, range(1, len(given) - writes)
+        if dict(params).get("axis") or indexed in open_at or open_at == [0]:
+            return None
+        rank = 1 + given[indexed].ndim - len(indices)
+        lines_up = _line_up(given, indices, open_at, 1)
+        lines_up = lines_up and _line_up(given, range(writes), open_at, rank)
+    else:
+        is_elementwise = OPS[op].kind is Kind.ELEMENTWISE and op != "full"
+        lines_up = is_elementwise and _line_up(given, range(len(given)), open_at, rank)
+        lines_up = lines_up and (not writes or len(given) - 1 in open_at)
+    if not lines_up:
         return None
-    kept = _Mask(recorder.converted(mask, "C"), _identity(mask), _count_of(mask))
-    return Selection(recorder.converted(x, "C"), kept).tensor()
+    return True if writes or rank == 1 or all(map(_leaves_row_major, given)) else None
 
 
-def _has_room(like: Tensor) -> bool:
-    """For one more selection of about this size."""
-    device = like._device
-    others = [other for weak in device._selections if (other := weak())]
-    device._selections = list(map(ref, others))
-    room = min(limits.MAX_UNSETTLED_BYTES, limits.MAX_UNSETTLED_SHARE * device.memory_limit)
-    nbytes = like._spec.nbytes + sum([other.nbytes for other in others])
-    return len(others) < limits.MAX_UNSETTLED_SELECTIONS and nbytes <= room
+def _line_up(given: list[Any], places: range, open_at: list[int], rank: int) -> bool:
+    """Whether they broadcast to a shape of this rank whatever its first length is."""
+    for at in places:
+        x = given[at]
+        if at in open_at:
+            if x.ndim != rank:
+                return False
+        elif type(x) is Tensor and x.ndim >= rank and (x.ndim > rank or x.shape[0] != 1):
+            return False
+    return True
 
 
-def spread_under(value: Tensor, mask: Tensor) -> Tensor | None:
-    """If `value` was selected by the same as `mask`, a tensor that has it in those places."""
-    selection: Selection | None = value._selection
-    return selection.spread if selection and selection.mask.identity == _identity(mask) else None
+def _leaves_row_major(x: Any) -> bool:
+    """Whether NumPy too would lay out a result of it in that order."""
+    if type(x) is not Tensor:
+        return True
+    return not (x._storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)))
+
+
+def _unsettled(stand_in: Tensor, count: _Count) -> Tensor:
+    return cast(Tensor, Tensor._unsettled(stand_in, Selection(stand_in, count)))
 
 
 def positions_in(x: Tensor) -> Tensor:
-    """Those of the nonzero elements, in the flattened tensor. It waits for their number."""
-    return _positions(x, _count_of(x))
+    """Those of the nonzero elements, in the flattened tensor."""
+    device, storage = x._device, live(x)._storage
+    count, tape = _count_of(x), device._link.tape
+    # The HTTP door, which sets the site, has to bound each result, and loses nothing by a wait.
+    if not Tensor._can_put_off or tape.site or "flatnonzero" not in device.ops:
+        return recorder.apply("flatnonzero", (x,), (("count", count.value()),))
+    spec = Spec((_STAND_IN_LENGTH,), count.tensor.dtype)
+    stand_in = new_tensor(device, spec, new_storage(device), None)
+    operands = [x._operand, count.tensor._operand, stand_in._operand]
+    tape.put(_counted_call(device.name), operands, b"")
+    del storage  # Until here, no other thread could free it.
+    return _unsettled(stand_in, count)
 
 
-def _positions(x: Tensor, count: _Count) -> Tensor:
-    if count.value is None:
-        count.value = int(recorder.apply("count_nonzero", (x,)))
-    return recorder.apply("flatnonzero", (x,), (("count", count.value),))
+@cache
+def _counted_call(device: str) -> Call:
+    return Call("flatnonzero", device, 2)
 
 
 def _count_of(x: Tensor) -> _Count:
-    storage = live(x)._storage
-    asked, count = (storage.version, x._spec, x._layout), storage.nonzero
-    if not isinstance(count, _Count) or count.of != asked:
-        count = storage.nonzero = _Count(asked)
-    return count
-
-
-def _identity(mask: Tensor) -> object:
-    """Masks for which this is equal have the same values."""
-    return mask._storage.contents, mask._spec, mask._layout
-
-
-def _is_inexact(x: Any) -> bool:
-    dtype = x.dtype if type(x) is Tensor else SCALAR_SPECS[type(x)].dtype
-    return bool(dtype.kind not in "biu")
+    storage = x._storage
+    version, last = (storage.version, x._spec, x._layout), storage.nonzero
+    if not isinstance(last, _Count) or last.version != version or last.may_be_lost():
+        last = storage.nonzero = _Count(x, version)
+    return last

@@ -203,7 +203,6 @@ class Device:
         self._replays = described.replays
         self._prepared: dict[Any, Any] = {}
         self._forms: object = None  # The compiled recorder's own.
-        self._selections: list[Any] = []  # Weak references to those that are not settled.
 
     @property
     def memory_used(self) -> int:

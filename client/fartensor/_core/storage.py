@@ -19,7 +19,7 @@ class Storage:
     copy_of = ""
     """If it was read out of the store or a list, what to call that."""
 
-    contents: object
+    contents: object = None
     """With the compiled parts: storages for which this is equal hold the same."""
 
     def __init__(self, tape: Tape | None) -> None:

@@ -51,7 +51,7 @@ cdef class Tape:
     cdef object ended, attend, wake
 
     # These are for the storages, which remember values.
-    cdef uint64_t epoch
+    cdef readonly uint64_t epoch
     cdef Ring wanted_scalars, wanted_pages
     cdef object pages
     # And these for the elements that have been indexed, but not yet copied.

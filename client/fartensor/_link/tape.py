@@ -36,6 +36,8 @@ class Tape:
         """If it is set, ops have this site, and not that of their caller."""
         self.handles = 0
         """The highest that has been given out."""
+        self.epoch = 0
+        """It changes whenever ops may have been lost."""
         self.reuses_handles = True
         """Whether one may be given out again as soon as its free is on the tape."""
         self._attend, self._wake = attend, wake
@@ -106,7 +108,8 @@ class Tape:
         return (command_codec.encode(commands), None) if commands else None
 
     def forget(self) -> None:
-        """Ops may have been lost, so no value that is remembered holds. This tape has none."""
+        """Ops may have been lost, so no value that is remembered holds."""
+        self.epoch += 1
 
     def discard(self) -> None:
         """Drop all that has been recorded, and all that will be."""

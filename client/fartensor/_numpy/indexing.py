@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor._core import recorder, selections, uploads, views
+from fartensor._core import recorder, uploads, views
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.recorder import to
 from fartensor._core.tensor import Tensor, layout_of, live, spec_of
@@ -20,9 +20,7 @@ from fartensor_protos.ops.views import ELLIPSIS
 
 
 def get(x: Tensor, key: Any) -> Tensor:
-    if type(key) is Tensor and (selected := selections.put_off(x, key)) is not None:
-        return selected
-    entries = keys.basic(key)
+    entries = None if type(key) is Tensor else keys.basic(key)
     if entries is None:
         view, axis, indices = keys.select(x, key, writing=False)
         if not indices:
@@ -76,9 +74,7 @@ def _put_where(x: Tensor, key: Any, value: Any) -> bool:
         return False
     rest = x.shape[key.ndim :]
     if type(value) is Tensor:
-        if not rest and (spread := selections.spread_under(value, key)) is not None:
-            value = spread
-        elif not broadcasts_to(value.shape, rest):
+        if value.ndim > len(rest) or not broadcasts_to(value.shape, rest):
             return False
         value = value if value.dtype == x.dtype else value.astype(x.dtype)
     elif not isinstance(value, np.generic):

@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from fartensor_backends._fused import FusingBackend
 from fartensor_protos import command_codec, compiled, ops
-from fartensor_protos.commands import Call, Code, Command, Fill, Operand, handle_in
-from fartensor_protos.errors import DeviceError, Error, ProtocolError
+from fartensor_protos.scalars import unpack
+from fartensor_protos.commands import Call, Code, Command, Fill, Operand, handle_in, is_counted
+from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
 from fartensor_server.engine.loop.host import Host
 from fartensor_server.engine.replay.replays import Replays
 from fartensor_server.engine.replay.routines import Stretch, gathered
@@ -34,7 +35,7 @@ class Commands:
         self._arenas, self._failures = state.arenas, state.failures
         self._host: Host | None = None
         for device in state.arenas.devices.values():
-            if isinstance(device.backend, FusingBackend) and device.backend.is_native:
+            if isinstance(device.backend, FusingBackend) and device.backend.crew:
                 self._host = Host(state, device)
 
     def decode(self, code: Code) -> Decoded:
@@ -85,8 +86,11 @@ class Commands:
                     raise DeviceError(f"runs on {call.device}, but an operand is on {elsewhere}")
                 views.append(view)
                 specs.append(view.spec)
-            planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.last_plan
-            plan = planner(call, arena.device, *specs)
+            if call.op == "flatnonzero" and is_counted(call):
+                plan = plans.counted_plan(arena.device, specs[0], self._integer_in(views.pop()))
+            else:
+                planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.last_plan
+                plan = planner(call, arena.device, *specs)
             outputs = []
             if call.writes:
                 view = views.pop()
@@ -104,6 +108,17 @@ class Commands:
             self._refuse(call, site, list(map(handle_in, tensors)), error)
         else:
             self._scheduler.submit(step)
+
+    def _integer_in(self, view: View) -> int:
+        storage, (shape, dtype, _) = view.storage, view.spec
+        if storage.pins:
+            self._scheduler.flush()
+        if storage.failure or not storage.buffer:
+            raise ArgumentError("the count has failed")  # `_refuse` passes on that failure instead.
+        if shape or dtype.kind not in "iu":
+            raise ArgumentError(f"the count must be one integer, not {dtype} of shape {shape}")
+        data = b"".join(storage.arena.backend.copy_out(view.array()))
+        return int(unpack(data, dtype))
 
     def _fill(self, fill: Fill) -> None:
         try:

@@ -70,6 +70,10 @@ class Workers:
             raise error
         return None
 
+    def offer(self, work: Callable[[], None]) -> None:
+        """Have a worker call `work` once it is free, and do not wait."""
+        self._offers.put(_Offer(lambda home: work()))
+
     def close(self) -> None:
         for _ in range(self.threads - 1):
             self._offers.put(None)

@@ -1,14 +1,14 @@
 from libc.stdint cimport int64_t
 
+from fartensor_backends.cpu.native.crew cimport Crew
 from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
 from fartensor_protos.geometry cimport RANK, Geometry
 
 cdef enum:
     STRIP = 1024  # Elements. A few strips of doubles fit in the innermost cache.
     REGISTER_BYTES = 16 * STRIP + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
-    INSTRUCTIONS = 48
+    INSTRUCTIONS = 48  # A register for each fits in `crew.SCRATCH_BYTES`.
     ARGUMENTS = 96
-    SCRATCH_BYTES = INSTRUCTIONS * REGISTER_BYTES
 
 
 cdef struct Array:
@@ -41,6 +41,7 @@ cdef struct Instruction:
 cdef struct Program:
     Geometry shape
     int64_t size
+    double cost  # Roughly, the nanoseconds for each element.
     int ops, instruction_count, argument_count
     Instruction instructions[INSTRUCTIONS]
     Argument arguments[ARGUMENTS]
@@ -48,6 +49,10 @@ cdef struct Program:
 
 cdef inline void clear(Program* program) noexcept nogil:
     program.ops = program.instruction_count = program.argument_count = 0
+
+
+cdef inline bint overlap(const Array* x, const char* low, const char* high) noexcept nogil:
+    return <size_t>x.low < <size_t>high and <size_t>low < <size_t>x.high
 
 
 cdef bint collide(const Array* x, const Array* out) noexcept nogil
@@ -59,8 +64,5 @@ cdef void add(
     Program* program, const Recipe* recipe, const Array** inputs, const Array* out, bint fresh
 ) noexcept nogil
 cdef bint lets_go_of(Program* program, const Array* whole) noexcept nogil
-cdef void run(Program* program, char* scratch) noexcept nogil
+cdef void run(Program* program, Crew crew, char* scratch) noexcept nogil
 cdef void run_element(const Recipe* recipe, const Array** inputs, const Array* out) noexcept nogil
-cdef void run_product(
-    const Recipe* recipe, const Array* a, const Array* b, const Array* out
-) noexcept nogil

@@ -8,6 +8,7 @@ reached at another index.
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
 from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
 from fartensor_protos.geometry cimport RANK, Geometry
 from fartensor_protos.words cimport itemsize_of
@@ -15,10 +16,18 @@ from fartensor_protos.words cimport itemsize_of
 cdef enum:
     SHORT_ROW = 8  # A loop along fewer elements costs more to start than to run.
 
+cdef double PER_BYTE = 0.03, SLOW_PER_BYTE = 0.5  # Nanoseconds, for one op.
 
-cdef struct Tile:
-    int64_t row, column, height, width
+assert INSTRUCTIONS * REGISTER_BYTES <= SCRATCH_BYTES
+
+
+cdef struct Tiling:
+    const Program* program
+    int rank
+    int64_t lengths[RANK]
+    int64_t extents[RANK]  # Of a tile. All but the last two are 1.
     int64_t pitch  # Elements from one row of a temporary to the next.
+    int64_t tiles
 
 
 cdef bint collide(const Array* x, const Array* out) noexcept nogil:
@@ -71,8 +80,9 @@ cdef void add(
     cdef int arguments[INPUTS + 1]
     cdef int pair[2]
     if not program.ops:
-        program.shape, program.size = out.geometry, out.size
+        program.shape, program.size, program.cost = out.geometry, out.size, 0
     program.ops += 1
+    program.cost += itemsize_of(recipe.dtypes[0]) * (SLOW_PER_BYTE if recipe.is_slow else PER_BYTE)
     for at in range(recipe.inputs):
         if inputs[at].size == 1:
             arguments[at] = constant(program, recipe, at, inputs[at])
@@ -105,39 +115,26 @@ cdef bint lets_go_of(Program* program, const Array* whole) noexcept nogil:
     return True
 
 
-cdef void run(Program* program, char* scratch) noexcept nogil:
-    """Run it, and leave it empty. `scratch` has `SCRATCH_BYTES`, aligned."""
-    cdef int64_t lengths[RANK]
-    cdef int64_t places[RANK]
-    cdef Tile tile
-    cdef int rank = merge_axes(program, lengths), axis
-    cdef int64_t rows = lengths[rank - 2], columns = lengths[rank - 1], row, column
+cdef void run(Program* program, Crew crew, char* scratch) noexcept nogil:
+    """Run it, and leave it empty. The tiles do not depend on the threads, so nor do the values."""
+    cdef Tiling tiling
+    cdef double cost = program.cost * program.size
+    cdef int parts = crew.parts_for(cost), rank = merge_axes(program, tiling.lengths)
+    cdef int64_t rows = tiling.lengths[rank - 2], columns = tiling.lengths[rank - 1]
     cdef int64_t width = columns, height = rows, pitch = columns
-    if assign_registers(program, scratch) or program.instruction_count > 1:
+    if assign_registers(program) or program.instruction_count > 1 or parts > 1:
         width = even_piece(columns, STRIP)
         pitch = common_pitch(program, rank, width) if width == columns else width
         height = even_piece(rows, STRIP // pitch) if width == columns else 1
+    tiling.program, tiling.rank, tiling.pitch, tiling.tiles = program, rank, pitch, 1
     for axis in range(rank):
-        places[axis] = 0
-    while True:
-        row = 0
-        while row < rows:
-            column = 0
-            while column < columns:
-                tile.row, tile.height, tile.pitch = row, min(height, rows - row), pitch
-                tile.column, tile.width = column, min(width, columns - column)
-                run_tile(program, rank, &tile)
-                column += width
-            row += height
-        axis = rank - 3
-        while axis >= 0 and places[axis] == lengths[axis] - 1:
-            move(program, axis, -places[axis])
-            places[axis] = 0
-            axis -= 1
-        if axis < 0:
-            break
-        places[axis] += 1
-        move(program, axis, 1)
+        tiling.extents[axis] = width if axis == rank - 1 else height if axis == rank - 2 else 1
+        if tiling.extents[axis] < tiling.lengths[axis]:
+            tiling.tiles *= tiles_along(&tiling, axis)
+    if parts == 1:
+        run_part(&tiling, 0, 1, scratch)
+    else:
+        crew.share(run_part, &tiling, min(parts, tiling.tiles), cost, scratch)
     clear(program)
 
 
@@ -155,38 +152,6 @@ cdef void run_element(const Recipe* recipe, const Array** inputs, const Array* o
     recipe.loop(pointers, &one, steps, recipe.auxiliary)
     if recipe.after:
         convert(recipe.after, <char*>cells[INPUTS], out.data)
-
-
-cdef void run_product(
-    const Recipe* recipe, const Array* a, const Array* b, const Array* out
-) noexcept nogil:
-    """Of vectors or matrices, with NumPy's loop for the signature (n?,k),(k,m?)->(n?,m?)."""
-    cdef bint has_rows = a.geometry.rank == 2, has_columns = b.geometry.rank == 2
-    cdef char* pointers[3]
-    cdef Py_ssize_t lengths[4]
-    cdef Py_ssize_t steps[9]
-    pointers[0], pointers[1], pointers[2] = a.data, b.data, out.data
-    lengths[0], lengths[2] = 1, b.geometry.lengths[0]
-    lengths[1] = a.geometry.lengths[0] if has_rows else 1
-    lengths[3] = b.geometry.lengths[1] if has_columns else 1
-    steps[0] = steps[1] = steps[2] = 0
-    steps[3], steps[4] = a.geometry.strides[0] if has_rows else 0, a.geometry.strides[has_rows]
-    steps[5], steps[6] = b.geometry.strides[0], b.geometry.strides[1] if has_columns else 0
-    steps[7] = out.geometry.strides[0] if has_rows else 0
-    steps[8] = out.geometry.strides[has_rows] if has_columns else 0
-    # BLAS wants even an axis of length 1 to have a sensible stride.
-    cdef int64_t itemsize = itemsize_of(out.dtype)
-    for at in range(3):
-        if (b if at == 1 else a if at == 0 else out).geometry.rank == 2:
-            if lengths[2 if at == 0 else 3] == 1:
-                steps[4 + 2 * at] = itemsize
-            if lengths[2 if at == 1 else 1] == 1:
-                steps[3 + 2 * at] = itemsize * lengths[2 if at == 0 else 3]
-    recipe.loop(pointers, lengths, steps, recipe.auxiliary)
-
-
-cdef inline bint overlap(const Array* x, const char* low, const char* high) noexcept nogil:
-    return <size_t>x.low < <size_t>high and <size_t>low < <size_t>x.high
 
 
 cdef inline int64_t stride_along(const Array* x, const Geometry* shape, int axis) noexcept nogil:
@@ -342,7 +307,7 @@ cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexc
     return pitch if width <= pitch <= min(width + width // 4 + 2, STRIP) else width
 
 
-cdef int assign_registers(Program* program, char* scratch) noexcept nogil:
+cdef int assign_registers(Program* program) noexcept nogil:
     """Fit the temporaries into few strips. Gives how many."""
     cdef int spare[INSTRUCTIONS]
     cdef int spares = 0, registers = 0
@@ -358,7 +323,6 @@ cdef int assign_registers(Program* program, char* scratch) noexcept nogil:
                 out.register = spare[spares]
             else:
                 out.register, registers = registers, registers + 1
-            out.data = scratch + out.register * REGISTER_BYTES
         for at in range(instruction.count):
             x = &program.arguments[instruction.arguments[at]]
             if x.temporary and x.last_use == number:
@@ -367,13 +331,38 @@ cdef int assign_registers(Program* program, char* scratch) noexcept nogil:
     return registers
 
 
-cdef inline void move(Program* program, int axis, int64_t steps) noexcept nogil:
-    for number in range(program.argument_count):
-        if not program.arguments[number].temporary:
-            program.arguments[number].data += steps * program.arguments[number].strides[axis]
+cdef inline int64_t tiles_along(const Tiling* tiling, int axis) noexcept nogil:
+    return (tiling.lengths[axis] + tiling.extents[axis] - 1) // tiling.extents[axis]
 
 
-cdef inline void run_tile(const Program* program, int rank, const Tile* tile) noexcept nogil:
+cdef void run_part(void* job, int part, int parts, char* scratch) noexcept nogil:
+    cdef const Tiling* tiling = <Tiling*>job
+    cdef int64_t places[RANK]
+    cdef int64_t first = tiling.tiles * part // parts if part else 0, rest = first
+    cdef int64_t end = tiling.tiles * (part + 1) // parts if parts > 1 else tiling.tiles
+    cdef int axis
+    for axis in reversed(range(tiling.rank)):
+        places[axis] = 0
+        if rest:
+            places[axis] = rest % tiles_along(tiling, axis) * tiling.extents[axis]
+            rest //= tiles_along(tiling, axis)
+    for _ in range(first, end):
+        run_tile(tiling, places, scratch)
+        for axis in reversed(range(tiling.rank)):
+            places[axis] += tiling.extents[axis]
+            if places[axis] < tiling.lengths[axis]:
+                break
+            places[axis] = 0
+
+
+cdef inline void run_tile(
+    const Tiling* tiling, const int64_t* places, char* scratch
+) noexcept nogil:
+    cdef const Program* program = tiling.program
+    cdef int rank = tiling.rank
+    cdef int64_t height = min(tiling.extents[rank - 2], tiling.lengths[rank - 2] - places[rank - 2])
+    cdef int64_t width = min(tiling.extents[rank - 1], tiling.lengths[rank - 1] - places[rank - 1])
+    cdef int64_t pitch = tiling.pitch, line
     cdef char* starts[INPUTS + 1]
     cdef char* pointers[INPUTS + 1]
     cdef Py_ssize_t across[INPUTS + 1]
@@ -382,21 +371,22 @@ cdef inline void run_tile(const Program* program, int rank, const Tile* tile) no
     cdef const Instruction* instruction
     cdef const Argument* x
     cdef bint is_one_run
-    cdef int64_t line
     for number in range(program.instruction_count):
         instruction = &program.instructions[number]
         x = &program.arguments[instruction.arguments[instruction.count - 1]]
-        is_one_run = x.temporary or tile.pitch == tile.width  # Or it would write to the gaps.
+        is_one_run = x.temporary or pitch == width  # Or it would write to the gaps.
         for at in range(instruction.count):
             x = &program.arguments[instruction.arguments[at]]
             if x.temporary:
-                starts[at], across[at], down[at] = x.data, x.itemsize, x.itemsize * tile.pitch
-            else:
-                across[at], down[at] = x.strides[rank - 1], x.strides[rank - 2]
-                starts[at] = x.data + tile.row * down[at] + tile.column * across[at]
-                is_one_run &= down[at] == across[at] * tile.pitch
-        length = tile.width + (tile.pitch * (tile.height - 1) if is_one_run else 0)
-        for line in range(1 if is_one_run else tile.height):
+                starts[at] = scratch + x.register * REGISTER_BYTES
+                across[at], down[at] = x.itemsize, x.itemsize * pitch
+                continue
+            starts[at], across[at], down[at] = x.data, x.strides[rank - 1], x.strides[rank - 2]
+            for axis in range(rank):
+                starts[at] += places[axis] * x.strides[axis]
+            is_one_run &= down[at] == across[at] * pitch
+        length = width + (pitch * (height - 1) if is_one_run else 0)
+        for line in range(1 if is_one_run else height):
             for at in range(instruction.count):
                 pointers[at] = starts[at] + line * down[at]
             instruction.loop(pointers, &length, across, instruction.auxiliary)

@@ -134,7 +134,7 @@ cdef class TensorData:
     def _unsettled(TensorData like not None, selection):
         cdef TensorData x = allocate()
         x._device, x.forms, x.dtype_number = like._device, like.forms, like.dtype_number
-        x._selection, x.storage, x.geometry.rank = selection, FREED, 1
+        x._selection, x.storage, x.geometry.rank = selection, FREED, like.geometry.rank
         return x
 
     def _become(self, TensorData other not None):
@@ -471,7 +471,7 @@ cdef int start_family(TensorData x) except -1:
 
 
 cdef int settle(TensorData x) except -1:
-    """Give it a storage and a shape of its own, if that has been put off."""
+    """Give it a storage of its own, or its length, if that has been put off."""
     if x.indexed_at:
         return copy_element(x)
     selection = x._selection

@@ -11,15 +11,8 @@ def record(str name, operands, out, bint arranged):
         return product(operands[0], operands[1], 0) if count == 2 and out is None else None
     cdef PyObject** items = PySequence_Fast_ITEMS(operands)
     if out is None:
-        result = elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
-    elif type(out) is TensorData:
-        result = write(op, items, count, out, 0)
-    else:
-        return None
-    for x in <tuple>operands if result is None else ():
-        if type(x) is TensorData and (<TensorData>x)._selection is not None:
-            return (<TensorData>x)._selection.apply(name, operands, out)
-    return result
+        return elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
+    return write(op, items, count, out, 0) if type(out) is TensorData else None
 
 
 def record_again(str name, operands, params, bint arranged):
@@ -27,8 +20,12 @@ def record_again(str name, operands, params, bint arranged):
     cdef list key = [name, params, False]
     if type(operands) is not tuple or not 0 < len(<tuple>operands) <= OPERANDS:
         return None
+    if name == "take" and len(<tuple>operands) == 2 and params == (("axis", 0),):
+        taken = take(operands[0], operands[1]) if type(operands[0]) is TensorData else None
+        if taken is not None:
+            return taken
     for operand in <tuple>operands:
-        if type(operand) is not TensorData:
+        if type(operand) is not TensorData or (<TensorData>operand)._selection is not None:
             return None
         x = <TensorData>operand
         first = x if first is None else first

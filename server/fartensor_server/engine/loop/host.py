@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from fartensor_backends._fused import FusingBackend
 from fartensor_backends.interface import Kernel
 from fartensor_protos.commands import Call
-from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import Error
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
@@ -27,7 +26,7 @@ class Host:
 
     def __init__(self, state: State, device: Device) -> None:
         assert isinstance(device.backend, FusingBackend)
-        self.device_name = device.name
+        self.device_name, self.crew = device.name, device.backend.crew
         self.large = device.backend.fuse_from
         """Results of this many elements are left to the window, which has threads."""
         self.large_if_cheap = _CHEAP_FACTOR * self.large
@@ -79,10 +78,9 @@ class Host:
         runner.fused_programs += fused_programs
         runner.fused_ops += fused_ops
 
-    def bound(self, call: Call, dtypes: tuple[DType, ...]) -> Bound | None:
-        """The op for tensors of these dtypes, if its rule takes vectors of length 1."""
+    def bound(self, call: Call, specs: Sequence[Spec]) -> Bound | None:
         try:
-            return plans.bound_for(call, self._device, [Spec((1,), dtype) for dtype in dtypes])
+            return plans.bound_for(call, self._device, specs)
         except Error:
             return None
 

@@ -10,10 +10,11 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from fartensor_backends.cpu.native cimport strips
-from fartensor_backends.cpu.native.gathering cimport can_gather, gather
+from fartensor_backends.cpu.native cimport products, selection, strips
+from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
 from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy, find_recipe
-from fartensor_backends.cpu.native.strips cimport ARGUMENTS, SCRATCH_BYTES, Array, Program
+from fartensor_backends.cpu.native.selection cimport Selection, Selector
+from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
 from fartensor_protos.geometry cimport RANK, Geometry, broadcast, is_nested, size_of
 from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, itemsize_of
 from fartensor_server.engine.loop.script cimport Script, operand_length
@@ -22,7 +23,8 @@ from fartensor_server.engine.loop.slots cimport (
 )
 
 from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
-from fartensor_protos.commands import Fill, Mark, handle_in
+from fartensor_protos.commands import Fill, Mark, handle_in, is_counted
+from fartensor_protos.spec import Spec
 
 cdef enum:
     OPERANDS = 8
@@ -30,15 +32,14 @@ cdef enum:
     KEPT_PLANS = 1024
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
-    MOST_MULTIPLICATIONS = 1 << 24  # In a product, which cannot be cancelled.
+    MOST_MULTIPLICATIONS = 1 << 27  # From here on, BLAS has threads of its own.
 
 
 cdef enum Method:
-    PASS_ON
     ELEMENTWISE
     PRODUCT
-    TAKE
-    KERNEL  # The backend's, which needs the GIL.
+    SELECTION
+    KERNEL  # The backend's, which needs the GIL. A write is passed on instead.
 
 
 cdef struct Way:
@@ -46,6 +47,7 @@ cdef struct Way:
     uint64_t dtypes
     Method method
     Recipe recipe
+    Selector selector
 
 
 cdef struct Plan:
@@ -105,6 +107,7 @@ cdef class Sieve:
     cdef Script script
     cdef Slots slots
     cdef object host
+    cdef Crew crew
     cdef Plan* plans
     cdef Work* work
     cdef char* scratch
@@ -115,6 +118,7 @@ cdef class Sieve:
 
     def __cinit__(self, Script script, host):
         self.script, self.host, self.slots = script, host, Slots(host)
+        self.crew = <Crew?>host.crew
         self.halted, self.large, self.large_if_cheap = host.halted, host.large, host.large_if_cheap
         self.fused_from = FUSED_FROM if host.fusion else self.large_if_cheap
         self.plans = <Plan*>malloc(len(script.calls) * sizeof(Plan) + 1)
@@ -192,7 +196,7 @@ cdef class Sieve:
         cdef int ops = self.work.group.ops
         if not ops:
             return
-        strips.run(&self.work.group, self.scratch)
+        strips.run(&self.work.group, self.crew, self.scratch)
         self.kernels += 1
         if ops > 1:
             self.fused_programs += 1
@@ -266,9 +270,9 @@ cdef class Sieve:
             done = self.elementwise(&way.recipe, &op)
         elif way.method == PRODUCT and are_matrices_or_vectors(op.inputs[0], op.inputs[1]):
             done = self.product(&way.recipe, &op)
-        elif way.method == TAKE and can_gather(op.inputs[0], op.inputs[1]):
-            done = self.take(&op)
-        elif way.method != PASS_ON:
+        elif way.method == SELECTION and self.select(way.selector, &op):
+            done = True
+        elif not plan.writes:
             self.let_read(&op)
             done = self.call_kernel(&op)
         if done:
@@ -284,21 +288,26 @@ cdef class Sieve:
                 return &plan.ways[number]
         cdef Way* way = &plan.ways[plan.learned % WAYS]
         plan.learned += 1
-        way.dtypes, way.method = dtypes, PASS_ON if plan.writes else KERNEL
+        way.dtypes, way.method = dtypes, KERNEL
         with gil:
             self.learn_way(way, plan, op)
         return way
 
     cdef int learn_way(self, Way* way, const Plan* plan, const Op* op) except -1:
-        dtypes = [DTYPE_LIST[op.inputs[at].dtype] for at in range(op.count) if plan.scalars[at] < 0]
-        if op.target:
-            dtypes.append(DTYPE_LIST[op.target.dtype])
         call = self.script.calls[op.number]
-        bound = self.host.bound(call, tuple(dtypes))
-        if bound is not None and find_recipe(&way.recipe, bound):
+        selector = selector_for(call)
+        specs = [
+            least_spec(op.inputs[at], selector is not None)
+            for at in range(op.count)
+            if plan.scalars[at] < 0
+        ]
+        if op.target:
+            specs.append(least_spec(op.target, selector is not None))
+        bound = self.host.bound(call, specs)
+        if selector == selection.FIND or (selector is not None and bound is not None):
+            way.method, way.selector = SELECTION, selector
+        elif bound is not None and find_recipe(&way.recipe, bound):
             way.method = PRODUCT if call.op == "matmul" else ELEMENTWISE
-        elif bound is not None and call.op == "take" and call.params in ((), (("axis", 0),)):
-            way.method = TAKE if op.count == 2 else way.method
         if len(self.host.plans) >= KEPT_PLANS:
             self.host.plans.clear()
         self.host.plans[call] = (<const char*>plan)[: sizeof(Plan)]
@@ -361,7 +370,7 @@ cdef class Sieve:
         self, const Recipe* recipe, const Array** inputs, const Array* out
     ) noexcept nogil:
         strips.add(&self.work.single, recipe, inputs, out, False)
-        strips.run(&self.work.single, self.scratch)
+        strips.run(&self.work.single, self.crew, self.scratch)
 
     cdef bint product(self, const Recipe* recipe, Op* op) except -1 nogil:
         cdef const Geometry* rows = &op.inputs[0].geometry
@@ -373,7 +382,7 @@ cdef class Sieve:
         if columns.rank == 2:
             shape.lengths[shape.rank - 1] = columns.lengths[1]
         cdef double size = size_of(&shape)
-        if size >= self.large or size * columns.lengths[0] > MOST_MULTIPLICATIONS:
+        if size >= self.large or size * columns.lengths[0] >= MOST_MULTIPLICATIONS:
             return False
         # NumPy copies a matrix that does not lie as BLAS needs.
         cdef int64_t room = <int64_t>size
@@ -386,19 +395,24 @@ cdef class Sieve:
             return False
         self.let_read(op)
         if op.result.whole.size:
-            strips.run_product(recipe, op.inputs[0], op.inputs[1], &op.result.whole)
+            products.multiply(recipe, op.inputs[0], op.inputs[1], &op.result.whole, self.crew)
         self.kernels += 1
         return True
 
-    cdef bint take(self, Op* op) except -1 nogil:
-        cdef Geometry shape = op.inputs[0].geometry
-        shape.lengths[0] = op.inputs[1].size
-        if size_of(&shape) >= self.large:
-            return False
-        if not self.slots.make(op.result, &shape, op.inputs[0].dtype):
-            return False
+    cdef bint select(self, Selector selector, Op* op) except -1 nogil:
+        cdef Selection job
+        job.selector, job.inputs, job.count, job.target = selector, op.inputs, op.count, op.target
         self.let_read(op)
-        if not gather(op.inputs[0], op.inputs[1], op.result.whole.data):
+        if not selection.measure(&job) or job.steps >= self.large_if_cheap:
+            return False
+        if op.target:
+            if strips.must_precede(&self.work.group, op.target, True):
+                self.flush()
+            if not selection.select(&job, op.target):
+                return False
+        elif not self.slots.make(op.result, &job.shape, job.dtype):
+            return False
+        elif not selection.select(&job, &op.result.whole):
             self.release(op.result)
             return False
         self.kernels += 1
@@ -446,6 +460,23 @@ cdef int begin_plan(Plan* plan, call, str device) except -1:
                 raise ValueError("`decode_call` lets no such position through")
             plan.scalars[<int>position] = DTYPE_NUMBERS[dtype]
     return 0
+
+
+cdef object selector_for(call):
+    if is_counted(call):
+        return selection.FIND
+    if call.op == "count_nonzero" and not call.params:
+        return selection.COUNT
+    if call.op == "take" and call.params in ((), (("axis", 0),)):
+        return selection.TAKE
+    if call.op == "put" and call.params == (("axis", 0), ("combine", None)):
+        return selection.PUT
+    return None
+
+
+cdef object least_spec(const Array* x, bint keeps_rank):
+    """With which to ask a rule about dtypes and params alone."""
+    return Spec((1,) * (x.geometry.rank if keeps_rank else 1), DTYPE_LIST[x.dtype])
 
 
 cdef inline bint are_matrices_or_vectors(const Array* a, const Array* b) noexcept nogil:

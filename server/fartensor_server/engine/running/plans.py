@@ -105,6 +105,11 @@ def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     return Plan(op.name, bound.outputs, kernel, *as_fused, is_copy, updates)
 
 
+def counted_plan(device: Device, mask: Spec, count: int) -> Plan:
+    """That of `flatnonzero`. Counts seldom come again, so it is not kept."""
+    return plan_for(Call("flatnonzero", device.name, 1, params=(("count", count),)), device, mask)
+
+
 cached_plan = lru_cache(maxsize=4096)(plan_for)
 last_plan = lru_cache(maxsize=1)(plan_for)
 """For many operands. Lists that grow in step are often joined in a row."""

@@ -1,0 +1,110 @@
+"""Products of vectors and matrices, with NumPy's loop for the signature (n?,k),(k,m?)->(n?,m?)."""
+
+from libc.stdint cimport int64_t
+
+from fartensor_backends.cpu.native.crew cimport MOST_PARTS, Crew
+from fartensor_backends.cpu.native.recipes cimport Recipe
+from fartensor_backends.cpu.native.strips cimport Array
+from fartensor_protos.words cimport FLOAT32, FLOAT64, itemsize_of
+
+cdef enum:
+    # The places of n, k and m among the loop's lengths.
+    ROWS = 1
+    INNER = 2
+    COLUMNS = 3
+    GRAIN = 16  # A part has a multiple of this, which BLAS's kernels have no remainder of.
+
+cdef double PER_BYTE_READ = 0.025, PER_BYTE_MULTIPLIED = 0.006  # Nanoseconds.
+
+
+cdef union Real:
+    double wide
+    float narrow
+
+
+cdef struct Product:
+    const Recipe* recipe
+    char* pointers[3]
+    Py_ssize_t lengths[4]
+    Py_ssize_t steps[9]  # After the outer loop's three, two for each of `a`, `b` and the result.
+    int cut
+    Real sums[MOST_PARTS]  # Of the parts of one long sum.
+
+
+cdef void multiply(
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
+) noexcept nogil:
+    cdef Product job
+    describe(&job, recipe, a, b, out)
+    cdef int64_t itemsize = itemsize_of(out.dtype)
+    cdef double cost = itemsize * (
+        (a.size + b.size) * PER_BYTE_READ + out.size * job.lengths[INNER] * PER_BYTE_MULTIPLIED
+    )
+    job.cut = ROWS if job.lengths[ROWS] >= job.lengths[COLUMNS] else COLUMNS
+    if out.size == 1 and (out.dtype == FLOAT32 or out.dtype == FLOAT64):
+        job.cut = INNER
+    # BLAS packs the operand that is not cut once for each part, so there are few.
+    cdef int parts = min(crew.parts_for(cost / 2), crew.threads, job.lengths[job.cut] // GRAIN)
+    # For a matrix with its own transpose, NumPy does half the work, and the result is symmetric.
+    if parts < 2 or (a.data == b.data and min(job.lengths[ROWS], job.lengths[COLUMNS]) > 1):
+        recipe.loop(job.pointers, job.lengths, job.steps, recipe.auxiliary)
+        return
+    crew.share(multiply_part, &job, parts, cost, NULL)
+    if job.cut == INNER:
+        add_up(&job, parts, out)
+
+
+cdef inline void describe(
+    Product* job, const Recipe* recipe, const Array* a, const Array* b, const Array* out
+) noexcept nogil:
+    cdef bint has_rows = a.geometry.rank == 2, has_columns = b.geometry.rank == 2
+    cdef Py_ssize_t* lengths = job.lengths
+    cdef Py_ssize_t* steps = job.steps
+    job.recipe, job.pointers[0], job.pointers[1], job.pointers[2] = recipe, a.data, b.data, out.data
+    lengths[0], lengths[INNER] = 1, b.geometry.lengths[0]
+    lengths[ROWS] = a.geometry.lengths[0] if has_rows else 1
+    lengths[COLUMNS] = b.geometry.lengths[1] if has_columns else 1
+    steps[0] = steps[1] = steps[2] = 0
+    steps[3], steps[4] = a.geometry.strides[0] if has_rows else 0, a.geometry.strides[has_rows]
+    steps[5], steps[6] = b.geometry.strides[0], b.geometry.strides[1] if has_columns else 0
+    steps[7] = out.geometry.strides[0] if has_rows else 0
+    steps[8] = out.geometry.strides[has_rows] if has_columns else 0
+    # BLAS wants even an axis of length 1 to have a sensible stride.
+    cdef int64_t itemsize = itemsize_of(out.dtype)
+    for at in range(3):
+        if (b if at == 1 else a if at == 0 else out).geometry.rank == 2:
+            if lengths[INNER if at == 0 else COLUMNS] == 1:
+                steps[4 + 2 * at] = itemsize
+            if lengths[INNER if at == 1 else ROWS] == 1:
+                steps[3 + 2 * at] = itemsize * lengths[INNER if at == 0 else COLUMNS]
+
+
+cdef void multiply_part(void* shared, int part, int parts, char* scratch) noexcept nogil:
+    cdef Product* job = <Product*>shared
+    cdef char* pointers[3]
+    cdef Py_ssize_t lengths[4]
+    cdef int64_t length = job.lengths[job.cut], start = length // GRAIN * part // parts * GRAIN
+    cdef int64_t end = length if part + 1 == parts else length // GRAIN * (part + 1) // parts * GRAIN
+    pointers, lengths = job.pointers, job.lengths
+    lengths[job.cut] = end - start
+    if job.cut == ROWS:
+        pointers[0] += start * job.steps[3]
+        pointers[2] += start * job.steps[7]
+    elif job.cut == COLUMNS:
+        pointers[1] += start * job.steps[6]
+        pointers[2] += start * job.steps[8]
+    else:
+        pointers[0] += start * job.steps[4]
+        pointers[1] += start * job.steps[5]
+        pointers[2] = <char*>&job.sums[part]
+    job.recipe.loop(pointers, lengths, job.steps, job.recipe.auxiliary)
+
+
+cdef void add_up(const Product* job, int parts, const Array* out) noexcept nogil:
+    cdef double total = 0
+    for part in range(parts):
+        total += job.sums[part].wide if out.dtype == FLOAT64 else job.sums[part].narrow
+    if out.dtype == FLOAT64:
+        (<double*>out.data)[0] = total
+    else:
+        (<float*>out.data)[0] = <float>total
