@@ -155,7 +155,9 @@ def _derivative(f: Tensor, spacing: Operand, axis: int, edge_order: int) -> Tens
     if step.shape not in ((), (f.shape[axis],)):
         raise ShapeError(f"coordinates of shape {step.shape} do not suit axis {axis} of {f.shape}")
     step = _spread(diff(step), axis, f.ndim) if step.ndim else step
-    slopes = diff(f, axis=axis) / step
+    # At an even spacing, only the slopes at the ends are needed.
+    ends = [f[dimensions.along(axis, end)] for end in (slice(2), slice(-2, None))]
+    slopes = diff(f if step.ndim else joining.concat(ends, axis), axis=axis) / step
     across = f[dimensions.along(axis, slice(2, None))] - f[dimensions.along(axis, slice(-2))]
     if step.ndim:
         # The nearer neighbour weighs more.

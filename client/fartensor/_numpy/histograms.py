@@ -14,7 +14,6 @@ from fartensor._numpy import (
     creation,
     cumulative,
     datatypes,
-    elementwise,
     masks,
     precision,
     searching,
@@ -24,8 +23,6 @@ from fartensor_protos.dtypes import FLOAT64, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges"]
-
-_GUESSED_FROM = 1 << 12
 
 
 def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
@@ -39,7 +36,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
     least, most = map(int, transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
     if min(least, minlength) < 0:
         raise ArgumentError(f"cannot count to {min(least, minlength)}, which is negative")
-    return _tally(x.astype(precision.index_dtype(x)), weights, max(most + 1, minlength))
+    return _tally(x.astype(precision.index_dtype(x), copy=False), weights, max(most + 1, minlength))
 
 
 def histogram(
@@ -128,7 +125,7 @@ def _histogram(
     # Each axis has a further bin at either end, for what lies outside.
     shape = [len(ends) + 1 for ends in edges]
     with hooks.observer.paused():
-        slots = [_slots(*given) for given in zip(tensors, edges, bins, strict=True)]
+        slots = [_slots(*given) for given in zip(tensors, edges, strict=True)]
     counts = _tally(masks.ravelled(slots, shape), weights, prod(shape))
     counts = counts.reshape(shape)[(slice(1, -1),) * len(shape)].copy()
     if density:
@@ -138,17 +135,11 @@ def _histogram(
     return counts, edges
 
 
-def _slots(x: Tensor, edges: Tensor, bins: Any) -> Tensor:
+def _slots(x: Tensor, edges: Tensor) -> Tensor:
     """For each element, its bin counted from 1; or 0, or one past the last, if it lies outside."""
-    can_guess = FLOAT64 in x.device.dtypes and x.dtype.kind != "c" and not datatypes.ndim(bins)
-    if not can_guess or x.size < _GUESSED_FROM:
-        return searching.searchsorted(edges, x, "right") - (x == edges[-1])
-    # The bins are equal, so arithmetic comes within one of the right bin, and its edges decide.
-    count, ends = len(edges) - 1, edges.astype(FLOAT64, copy=False)
-    place = (x - ends[0]) / (ends[-1] - ends[0]) * count
-    guess = elementwise.fmin(elementwise.fmax(place, 0), count - 1).astype(precision.index_dtype(x))
-    lower, upper = edges[guess], edges[1:][guess]
-    return guess + (x >= lower) + ((x >= upper) & (x != edges[-1]))
+    slots = searching.searchsorted(edges, x, "right")
+    slots -= x == edges[-1]
+    return slots
 
 
 def _tally(slots: Tensor, weights: Operand | None, length: int) -> Tensor:

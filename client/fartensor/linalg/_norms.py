@@ -10,6 +10,7 @@ from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import creation, manipulation, masks, precision
 from fartensor._numpy.formulas import squared_sizes
 from fartensor.linalg._factorisations import inv, slogdet, svdvals
+from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
 from fartensor_protos.spec import collapsed
 
@@ -25,7 +26,9 @@ def vector_norm(
     x = precision.as_floating(x)
     wide = precision.in_single(x)
     learned = hooks.observer.follows(ord)  # A shortcut would leave it out of the result.
-    if ord == 2 and not learned:
+    if ord == 2 and not learned and _is_one_product(x, axis):
+        norms = _powers(x[None] @ x if keepdims else x @ x, 0.5)
+    elif ord == 2 and not learned:
         norms = _powers(squared_sizes(wide).sum(axis, keepdims=keepdims), 0.5)
     elif ord == inf:
         norms = abs(wide).max(axis, keepdims=keepdims, initial=None if x.size else 0)
@@ -37,6 +40,12 @@ def vector_norm(
     else:
         norms = _powers(_powers(abs(wide), ord).sum(axis, keepdims=keepdims), 1 / ord)
     return norms.astype(x.real.dtype, copy=False)
+
+
+def _is_one_product(x: Tensor, axis: Axis) -> bool:
+    """As it is in NumPy. In single precision, a product would drift further than a sum does."""
+    is_vector = x.ndim == 1 and dimensions.axes_of(axis, 1) == (0,)
+    return is_vector and x.dtype == FLOAT64 and "matmul" in x.device.ops
 
 
 def _powers(x: Tensor, exponent: float) -> Tensor:

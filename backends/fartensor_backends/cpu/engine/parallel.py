@@ -4,8 +4,10 @@ Most are cut along an axis on which their parts do not depend on each other. A p
 ordinary kernel, so the result has the same bits.
 """
 
-from collections.abc import Iterator, Sequence
+import platform
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import log2, prod
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from fartensor_backends.cpu import kernels
 from fartensor_backends.cpu.engine import costs
 from fartensor_backends.cpu.engine.folding import can_fold
 from fartensor_backends.cpu.engine.fused import Engine
+from fartensor_backends.cpu.host.workers import Workers
+from fartensor_backends.cpu.kernels import sorting
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
@@ -30,6 +34,12 @@ _PER_MATRIX = 100
 _WITHOUT_BLAS = 20
 # NumPy keeps the GIL through a product of up to 500 elements, so its parts must be larger.
 _HOLDS_THE_GIL = 2048
+_PER_SORTED_ELEMENT = 5
+_PER_SEARCH_STEP = 1
+
+_SORTERS = {"sort": sorting.sorter, "argsort": sorting.argsorter}
+# Elsewhere NumPy partitions with no vector instructions, which takes about as long as its sort.
+_HALVING_PAYS = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class _Cut(NamedTuple):
@@ -51,6 +61,11 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
             return _fold(bound, engine)
         if bound.inputs[0].dtype == bound.result in (FLOAT32, FLOAT64):
             return _spread(bound, engine)
+    if name in _SORTERS and _HALVING_PAYS:
+        (spec,), axis = bound.inputs, bound.params["axis"]
+        threads = min(costs.threads_for(spec.size * _PER_SORTED_ELEMENT), engine.workers.threads)
+        if spec.size == spec.shape[axis] and threads > 1:
+            return _SORTERS[name](bound, partial(_sort_in_parts, engine.workers, threads))
     cut = _cut(bound)
     threads = min(costs.threads_for(cut.cost), engine.workers.threads) if cut else 1
     return _in_parts(bound, cut, threads, engine) if cut and threads > 1 else None
@@ -93,6 +108,23 @@ def _spread(bound: Bound, engine: Engine) -> Kernel:
     return Kernel(run, workspace)
 
 
+def _sort_in_parts(workers: Workers, threads: int, values: Array, axis: int) -> None:
+    """For one lane. It is halved about its median, until each thread has a part to sort."""
+
+    def on_each(action: Callable[[Array], object]) -> None:
+        def work(numbers: Iterator[int]) -> None:
+            for number in numbers:
+                action(parts[number])
+
+        workers.share(work, len(parts), threads)
+
+    parts = [values.reshape(-1)]
+    while len(parts) < threads and len(parts[0]) > 1:
+        on_each(lambda part: part.partition(len(part) // 2))
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    on_each(np.ndarray.sort)
+
+
 def _cut(bound: Bound) -> _Cut | None:
     name, first, out = bound.op.name, bound.inputs[0], bound.outputs[0]
     if name == "matmul":
@@ -119,6 +151,8 @@ def _cut(bound: Bound) -> _Cut | None:
         )
         few = len(bound.inputs) <= 16
         return _Cut((axis,) * (len(bound.inputs) + 1), cost / 2) if few and axis == 0 else None
+    if name == "searchsorted" and len(out.shape) and first.dtype == bound.loop[0]:
+        return _Cut((None, 0, 0), out.size * log2(first.size + 2) * _PER_SEARCH_STEP, 2)
     if name == "take" and len(bound.inputs) == 2 and bound.params["axis"] == 0:
         return (
             _Cut((None, 0, 0), 4 * out.nbytes * costs.PER_BYTE) if bound.inputs[1].shape else None

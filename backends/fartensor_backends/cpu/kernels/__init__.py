@@ -7,6 +7,7 @@ from fartensor_backends.cpu.kernels import (  # noqa: F401
     reductions,
     selection,
     sequences,
+    sorting,
 )
 from fartensor_backends.cpu.kernels.table import prepare
 

@@ -7,10 +7,14 @@ import numpy as np
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
+from fartensor_protos import compiled
 from fartensor_protos.dtypes import BOOL, INT64, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.conditions import check_condition
 from fartensor_protos.ops.selection import check_count, check_indices, selected_shape
+
+_BISECTION = compiled.load("fartensor_backends.cpu.kernels.bisection")
+_MANY_KEYS = 64
 
 
 def _checked(shape: tuple[int, ...], indices: tuple[Array, ...], axis: int) -> tuple[Any, ...]:
@@ -83,10 +87,19 @@ def _require(bound: Bound) -> Kernel:
 @serves("searchsorted")
 def _searchsorted(bound: Bound) -> Kernel:
     dtype, side = accumulator(bound.loop[0]), bound.params["side"]
-    return allocating(
-        bound,
-        lambda x1, x2: np.searchsorted(cast(x1, dtype), cast(x2, dtype), side),
-        lambda *operands: sum(
-            converted(x, dtype) or x.nbytes * (not x.flags.c_contiguous) for x in operands
-        ),
-    )
+
+    def copies(*operands: Array) -> int:
+        return sum(converted(x, dtype) or x.nbytes * (not x.flags.c_contiguous) for x in operands)
+
+    table, keys = bound.inputs
+    is_plain = dtype.kind in "iuf" and dtype.itemsize >= 4
+    if not (_BISECTION and is_plain and table.size and keys.size >= _MANY_KEYS):
+        return allocating(
+            bound, lambda x1, x2: np.searchsorted(cast(x1, dtype), cast(x2, dtype), side), copies
+        )
+
+    def run(x1: Array, x2: Array, out: Array) -> None:
+        vectors = [np.ascontiguousarray(x, dtype).reshape(-1) for x in (x1, x2)]
+        _BISECTION.search(*vectors, out.reshape(-1), side == "right")
+
+    return Kernel(run, copies)

@@ -1,4 +1,4 @@
-"""The kernels that work along one axis: sorts, scans, convolution and FFTs."""
+"""The kernels that work along one axis: scans, convolution and FFTs."""
 
 from functools import partial
 
@@ -10,39 +10,6 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import COMPLEX64, FLOAT32, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
-
-
-@serves("sort")
-def _sort(bound: Bound) -> Kernel:
-    (spec,), axis, dtype = bound.inputs, bound.params["axis"], accumulator(bound.result)
-
-    def run(x: Array, out: Array) -> None:
-        values = out if dtype == out.dtype else np.empty(out.shape, dtype)
-        values[...] = x
-        # A stable sort is several times slower, and only zeros of both signs can tell.
-        telling = dtype.kind == "c" or (dtype.kind == "f" and _has_negative_zero(values))
-        values.sort(axis, stable=telling or (dtype.itemsize == 1))  # For bytes, it is a radix sort.
-        if values is not out:
-            out[...] = values
-
-    lane = 2 * spec.shape[axis] * dtype.itemsize
-    return Kernel(run, lambda x: lane + converted(x, dtype))
-
-
-def _has_negative_zero(x: Array) -> bool:
-    bits = x.view(f"i{x.itemsize}")
-    return bool(bits.min() == np.iinfo(bits.dtype).min)
-
-
-@serves("argsort", "partition", "argpartition")
-def _order(bound: Bound) -> Kernel:
-    (spec,), dtype, function = bound.inputs, accumulator(bound.loop[0]), getattr(np, bound.op.name)
-    lane = spec.shape[bound.params["axis"]] * (dtype.itemsize + 16)
-    return allocating(
-        bound,
-        lambda x: function(cast(x, dtype), **bound.params),
-        lambda x: lane + converted(x, dtype),
-    )
 
 
 @serves("convolve")

@@ -30,7 +30,22 @@ typedef struct { uint64_t low, high; } bits128;
         }                                                                                      \
     }
 
-#define BY_SIZE(bytes, Bits)                                                                   \
+/* The usual layouts of `where`, with masks in place of branches, so that they are vectorised. */
+#define BLEND(Word, WORDS, yes_is_dense, no_is_dense)                                          \
+    if (y == (yes_is_dense) * w && o == (no_is_dense) * w) {                                   \
+        const int words = WORDS;                                                               \
+        for (npy_intp i = 0; i < count; i++) {                                                 \
+            const Word mask = -(Word)(truth[i] != 0);                                          \
+            for (int k = 0; k < words; k++) {                                                  \
+                const Word a = ((const Word *)yes)[yes_is_dense * i * words + k];              \
+                const Word b = ((const Word *)no)[no_is_dense * i * words + k];                \
+                ((Word *)out)[i * words + k] = (a & mask) | (b & ~mask);                       \
+            }                                                                                  \
+        }                                                                                      \
+        return;                                                                                \
+    }
+
+#define BY_SIZE(bytes, Bits, Word)                                                             \
     MAP(move_##bytes, Bits, Bits, x)                                                           \
     static void copy_##bytes(char **at, const npy_intp *n, const npy_intp *steps, void *unused) { \
         if (steps[0] == bytes && steps[1] == bytes) memmove(at[1], at[0], (size_t)*n * bytes); \
@@ -40,17 +55,22 @@ typedef struct { uint64_t low, high; } bits128;
         const char *truth = at[0], *yes = at[1], *no = at[2];                                  \
         char *out = at[3];                                                                     \
         const npy_intp count = *n, t = steps[0], y = steps[1], o = steps[2], w = steps[3];     \
+        if (t == 1 && w == bytes) {                                                            \
+            BLEND(Word, (bytes + 7) / 8, 1, 1)                                                 \
+            BLEND(Word, (bytes + 7) / 8, 0, 1)                                                 \
+            BLEND(Word, (bytes + 7) / 8, 1, 0)                                                 \
+        }                                                                                      \
         for (npy_intp i = 0; i < count; i++) {                                                 \
             const char *choices[2] = {no + i * o, yes + i * y}; /* With no branch to mispredict. */ \
             *(Bits *)(out + i * w) = *(const Bits *)choices[truth[i * t] != 0];                \
         }                                                                                      \
     }
 
-BY_SIZE(1, uint8_t)
-BY_SIZE(2, uint16_t)
-BY_SIZE(4, uint32_t)
-BY_SIZE(8, uint64_t)
-BY_SIZE(16, bits128)
+BY_SIZE(1, uint8_t, uint8_t)
+BY_SIZE(2, uint16_t, uint16_t)
+BY_SIZE(4, uint32_t, uint32_t)
+BY_SIZE(8, uint64_t, uint64_t)
+BY_SIZE(16, bits128, uint64_t)
 
 #define FOR_SIZE(loop, n) (n == 1 ? loop##_1 : n == 2 ? loop##_2 : n == 4 ? loop##_4 : n == 8 ? loop##_8 : loop##_16)
 

@@ -32,17 +32,18 @@ cdef bint add_scalar(Command* command, Form form, int number, PyObject* value, i
     cdef bytes packed
     cdef float single
     cdef int64_t wide = integer
-    cdef int32_t narrow = <int32_t>integer
+    cdef double parts[2]
     command.scalar_bytes += itemsize_of(dtype)
     if dtype == FLOAT64 and (is_float or is_integer):
         memcpy(place, &real, 8)
     elif dtype == FLOAT32 and (is_float or is_integer):
         single = <float>real
         memcpy(place, &single, 4)
-    elif dtype == INT64 and is_integer:
-        memcpy(place, &wide, 8)
-    elif dtype == INT32 and is_integer and INT32_MIN <= integer <= INT32_MAX:
-        memcpy(place, &narrow, 4)
+    elif dtype == COMPLEX128 and (is_float or is_integer):
+        parts[0], parts[1] = real, 0
+        memcpy(place, parts, 16)
+    elif is_integer and fits(wide, dtype):
+        memcpy(place, &wide, 8)  # Little-endian, as the wire is. There is room for the rest.
     else:
         try:
             packed = form.packers[number](<object>value)
@@ -50,6 +51,13 @@ cdef bint add_scalar(Command* command, Form form, int number, PyObject* value, i
             return False
         memcpy(place, <char*>packed, len(packed))
     return True
+
+
+cdef inline bint fits(int64_t integer, int dtype) noexcept:
+    cdef int bits = 8 * itemsize_of(dtype)
+    if BOOL < dtype <= INT64:
+        return -1 <= integer >> bits - 1 <= 0
+    return INT64 < dtype <= UINT64 and integer >= 0 and (bits == 64 or integer >> bits == 0)
 
 
 cdef TensorData queue(

@@ -9,7 +9,7 @@ The parts are included, and not imported, so that the C compiler can inline them
 cimport cython
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from fartensor._core.compiled.exact cimport (
@@ -23,7 +23,7 @@ from fartensor_protos.geometry cimport (
     RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, size_of,
 )
 from fartensor_protos.words cimport (
-    BOOL, FLOAT32, FLOAT64, FORMS_PER_RANK, INT32, INT64, UINT64, WORD_BYTES,
+    BOOL, COMPLEX128, FLOAT32, FLOAT64, FORMS_PER_RANK, INT64, UINT64, WORD_BYTES,
     itemsize_of, word_for, write_word,
 )
 

@@ -8,7 +8,7 @@ every rare case has one implementation, which is the executor's.
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fartensor_backends.cpu.native cimport products, selection, strips
 from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
@@ -39,6 +39,7 @@ cdef enum Method:
     ELEMENTWISE
     PRODUCT
     SELECTION
+    ZEROS
     KERNEL  # The backend's, which needs the GIL. A write is passed on instead.
 
 
@@ -48,6 +49,7 @@ cdef struct Way:
     Method method
     Recipe recipe
     Selector selector
+    Geometry shape  # For `zeros`, whose dtype is the recipe's result.
 
 
 cdef struct Plan:
@@ -272,7 +274,9 @@ cdef class Sieve:
             done = self.product(&way.recipe, &op)
         elif way.method == SELECTION and self.select(way.selector, &op):
             done = True
-        elif not plan.writes:
+        elif way.method == ZEROS:
+            done = self.zeros(way, &op)
+        elif op.count and not plan.writes:
             self.let_read(&op)
             done = self.call_kernel(&op)
         if done:
@@ -306,6 +310,10 @@ cdef class Sieve:
         bound = self.host.bound(call, specs)
         if selector == selection.FIND or (selector is not None and bound is not None):
             way.method, way.selector = SELECTION, selector
+        elif bound is not None and call.op == "zeros":
+            lengths, dtype, _ = bound.outputs[0]
+            if read_shape(&way.shape, lengths) and size_of(&way.shape) < self.large:
+                way.method, way.recipe.result = ZEROS, DTYPE_NUMBERS[dtype]
         elif bound is not None and find_recipe(&way.recipe, bound):
             way.method = PRODUCT if call.op == "matmul" else ELEMENTWISE
         if len(self.host.plans) >= KEPT_PLANS:
@@ -418,6 +426,12 @@ cdef class Sieve:
         self.kernels += 1
         return True
 
+    cdef bint zeros(self, const Way* way, Op* op) except -1 nogil:
+        if not self.slots.make(op.result, &way.shape, way.recipe.result):
+            return False
+        memset(op.result.whole.data, 0, op.result.whole.high - op.result.whole.low)
+        return True
+
     cdef bint call_kernel(self, Op* op) except -1 with gil:
         arrays = [as_ndarray(op.inputs[at]) for at in range(op.count)]
         tensors = [arrays[at] for at in range(op.count) if self.plans[op.number].scalars[at] < 0]
@@ -426,12 +440,8 @@ cdef class Sieve:
             return False
         kernel, (lengths, dtype, _) = found
         cdef Geometry shape
-        shape.rank = len(lengths)
-        if shape.rank > RANK:
-            return False
-        for axis in range(shape.rank):
-            shape.lengths[axis] = lengths[axis]
-        if not self.slots.make(op.result, &shape, DTYPE_NUMBERS[dtype]):
+        cdef int dtype_number = DTYPE_NUMBERS[dtype]
+        if not (read_shape(&shape, lengths) and self.slots.make(op.result, &shape, dtype_number)):
             return False
         try:
             room = kernel.workspace(*arrays) if kernel.workspace else 0
@@ -449,9 +459,8 @@ cdef int begin_plan(Plan* plan, call, str device) except -1:
     plan.learned, plan.writes = 0, call.writes
     plan.count = call.tensors + len(call.scalars)
     plan.is_copy = call.op == "copy" and plan.count == 1 and not plan.writes
-    plan.is_possible = (
-        call.device == device and call.results + plan.writes == 1 and 0 < plan.count <= OPERANDS
-    )
+    plan.is_possible = call.device == device and call.results + plan.writes == 1
+    plan.is_possible &= plan.count <= OPERANDS and (plan.count > 0 or call.op == "zeros")
     if plan.is_possible:
         for at in range(plan.count):
             plan.scalars[at] = -1
@@ -477,6 +486,15 @@ cdef object selector_for(call):
 cdef object least_spec(const Array* x, bint keeps_rank):
     """With which to ask a rule about dtypes and params alone."""
     return Spec((1,) * (x.geometry.rank if keeps_rank else 1), DTYPE_LIST[x.dtype])
+
+
+cdef bint read_shape(Geometry* shape, lengths) except -1:
+    shape.rank = len(lengths)
+    if shape.rank > RANK:
+        return False
+    for axis in range(shape.rank):
+        shape.lengths[axis] = lengths[axis]
+    return True
 
 
 cdef inline bint are_matrices_or_vectors(const Array* a, const Array* b) noexcept nogil:
