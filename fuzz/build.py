@@ -24,13 +24,13 @@ _GUARDS = ROOT / "fuzz/guards.c"
 _CYTHON = [sys.executable, "-m", "cython", "-3", "--line-directives", "--no-c-in-traceback"]
 _CYTHON += ["-X", "boundscheck=False,cdivision=True,infer_types=True,wraparound=False"]
 _CYTHON += [f"-I{root}" for root in _ROOTS]
-_CLANG = ["clang", "-shared", "-fPIC", "-O1", "-gline-tables-only", "-gdwarf-4", "-w", "-DNDEBUG"]
+_CLANG = ["clang", "-c", "-fPIC", "-O1", "-gline-tables-only", "-gdwarf-4", "-w", "-DNDEBUG"]
 _CLANG += ["-fno-omit-frame-pointer", "-fno-strict-aliasing"]
 _CLANG += ["-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION"]
 _CLANG += [f"-I{x}" for x in (sysconfig.get_path("include"), np.get_include(), _NATIVE)]
 _SANITIZERS = ["-fsanitize=address,undefined,fuzzer-no-link", "-fno-sanitize-recover=all"]
-# CPython calls functions through pointers of other types. atheris brings the runtime.
-_SANITIZERS += ["-fno-sanitize=function", "-fno-sanitize-link-runtime"]
+# CPython calls functions through pointers of other types.
+_SANITIZERS += ["-fno-sanitize=function"]
 
 
 class Edit(NamedTuple):
@@ -70,6 +70,7 @@ BUGS = {
     ),
     "freed-too-soon": Edit("sieve.pyx", "if slot.block and not strips.", "if False and strips."),
     "words-past-end": Edit("script.pyx", "if at + 2 > end:", "if at + 1 > end:"),
+    "count-trusted": Edit("selection.pyx", "word and found + WORD <= room", "word"),
     "overlap-ignored": Edit("sieve.pyx", "collides |= ", "collides &= "),
 }
 """To show that the fuzzer can fail."""
@@ -114,5 +115,7 @@ def _compile(path: Path, text: str, name: str, folder: Path) -> None:
     if path.suffix == ".pyx":
         subprocess.run([*_CYTHON, "--module-name", name, copy.name], cwd=folder, check=True)
         flags = [*_SANITIZERS, f"-I{_GUARDS.parent}"]
-    output = folder / f"{name}.so"
-    subprocess.run([*_CLANG, *flags, copy.with_suffix(".c"), "-o", output], check=True)
+    compiled = copy.with_suffix(".o")
+    subprocess.run([*_CLANG, *flags, copy.with_suffix(".c"), "-o", compiled], check=True)
+    # Linked apart, or clang would want its own runtime, which is another package. atheris has one.
+    subprocess.run(["clang", "-shared", compiled, "-o", folder / f"{name}.so"], check=True)

@@ -21,10 +21,13 @@ class Setting(NamedTuple):
     fusion: bool = True
     large: int | None = None
     """In place of the size from which ops go to the window, to mix that with the loop."""
+    threads: int = 1
+    """With several, the loop shares even the smallest work."""
 
 
 SETTINGS = [Setting(8 << 20)] * 4 + [Setting(8 << 20, fusion=False), Setting(8 << 20, large=1500)]
 SETTINGS += Setting(100_000), Setting(30_000, large=1500)
+SETTINGS += [Setting(8 << 20, threads=3)] * 2
 
 
 class Case(NamedTuple):

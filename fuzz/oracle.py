@@ -29,7 +29,9 @@ TALLY = Counter[str]()
 
 @cache
 def _server(setting: Setting, role: str) -> tuple[Device, Store]:
-    backend = CpuBackend(1)
+    backend = CpuBackend(setting.threads)
+    if setting.threads > 1:
+        backend.crew.least_cost = 20
     backend.fuse_from = setting.large or backend.fuse_from
     device = Device(backend, setting.memory)
     return device, Store(Devices([device]), Users(), lease=1)
@@ -93,7 +95,7 @@ class Reference(Side):
         outputs += tensors[call.tensors : call.tensors + call.writes]
         self.executor.commands.run([command])
 
-        can_fail = call.op in ("pow", "take", "put", "require") or "." in call.op
+        can_fail = call.op in ("pow", "take", "put", "require", "flatnonzero") or "." in call.op
         self.may_diverge |= can_fail and given.level > Level.SAME_BITS
         has_run = self.state.runner.kernels > kernels
         for x in outputs:

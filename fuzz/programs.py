@@ -49,7 +49,8 @@ class Program:
         self._spacing = choices.among([1, 1, 256, (1 << 54) + 1])  # 256 puts all in one bucket.
 
         moves = [self._compute] * 12 + [self._write] * 10 + [self._free] * 8 + [self._upload] * 2
-        moves += [self._product, self._kernel, self._chain] * 3 + [self._rarity] * 2
+        moves += [self._product, self._kernel, self._selection, self._chain] * 3
+        moves += [self._rarity] * 2
         while choices.left and self._commands < MOST_COMMANDS:
             (choices.among(moves) if self._live else self._upload)()
 
@@ -106,7 +107,7 @@ class Program:
         choices = self._choices
         x, spec = self._view(self._storage())
         axis = choices.below(len(spec.shape) + 1) - 1
-        match choices.below(7):
+        match choices.below(6):
             case 0 | 1:
                 along = choices.among([axis, None])
                 self._apply(choices.among(REDUCTIONS), [x], axis=along, keepdims=choices.one_in(2))
@@ -122,18 +123,57 @@ class Program:
                     self._apply("put", [spec.dtype, index], x)
                 else:
                     self._apply("take", [x, index], axis=axis)
-            case 5:  # Indices that are mostly in range.
-                count, dtype = choices.among([1, 3, 40, 1100]), choices.among(DTYPE_LIST[3:9])
-                reach = min(spec.shape[0] if spec.shape else 1, 1000) + choices.one_in(8)
-                indices = np.random.default_rng(choices.below(256)).integers(
-                    -reach * (kind(dtype) == "i"), reach or 1, count
-                )
-                handle = self._apply("zeros", [], shape=(count,), dtype=dtype.name)
-                self._add(Fill(handle, 0, indices.astype(dtype).tobytes()))
-                if handle in self._live:
-                    self._apply("take", [x, self._view(handle)[0]], axis=0)
-            case 6:
+            case 5:
                 self._apply(choices.among(MATRIX_FUNCTIONS), [x])
+
+    def _selection(self) -> None:
+        choices = self._choices
+        x, spec = self._view(self._storage())
+        if choices.one_in(3):
+            self._mask(x)
+            return
+        count = choices.among([1, 3, 40, 1100, 0])
+        lengths = (spec.shape or (1,))[: choices.among([1, 1, 2, 3])]
+        indices = [self._indices(count, length) for length in lengths]
+        if choices.one_in(2):
+            self._apply("take", [x, *indices], axis=0)
+            return
+        shape = (count, *spec.shape[len(indices) :])
+        if choices.one_in(3) or prod(shape) > 1 << 16:
+            values = self._partner(Spec(shape, spec.dtype), x) if choices.one_in(2) else spec.dtype
+        else:
+            values = self._holding(self._values(prod(shape), spec.dtype), shape, spec.dtype)
+        self._apply("put", [values, *indices], x, axis=0, combine=None)
+
+    def _mask(self, x: Operand) -> None:
+        """Its positions, by a count that may be wrong, or may not be one integer."""
+        choices = self._choices
+        if choices.one_in(2):
+            x = self._apply("less", [x, FLOAT64])
+        elif choices.one_in(2):
+            size, rng = choices.among([5, 8, 243, 1100]), np.random.default_rng(choices.below(256))
+            x = self._holding((rng.random(size) < rng.random() ** 3).tobytes(), (size,), BOOL)
+        count = self._apply("count_nonzero", [x])
+        if choices.one_in(3):
+            count = self._apply(choices.among(["add", "subtract"]), [count, INT64])
+        operands = [x, self._view(self._storage())[0] if choices.one_in(8) else count]
+        call = codec.interned(Call("flatnonzero", "cpu", 2))
+        self._add((call, self._commands, [*operands, self._new_handle()], b""))
+
+    def _indices(self, count: int, length: int) -> Operand:
+        """They are mostly in range."""
+        choices = self._choices
+        dtype, reach = choices.among(DTYPE_LIST[3:9]), min(length, 1000) + choices.one_in(12)
+        indices = np.random.default_rng(choices.below(256)).integers(
+            -reach * (kind(dtype) == "i"), reach or 1, count
+        )
+        return self._holding(indices.astype(dtype).tobytes(), (count,), dtype)
+
+    def _holding(self, data: bytes, shape: Shape, dtype: DType) -> Operand:
+        handle = self._apply("zeros", [], shape=shape, dtype=dtype.name)
+        self._add(Fill(handle, 0, data))
+        is_viewed = handle in self._live and self._choices.one_in(3)
+        return self._view(handle)[0] if is_viewed else handle
 
     def _free(self, handle: int | None = None) -> None:
         handle = self._storage() if handle is None else handle

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fartensor._core import axis_order, connections, hooks, uploads, views
+from fartensor._core import axis_order, connections, foresight, hooks, uploads, views
 from fartensor._core.arranging import arrange
 from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS, prepare
@@ -66,8 +66,10 @@ def apply(
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
-            if x._selection and (later := x._selection.apply(op, operands, params, out)) is not None:
-                return later  # type: ignore[no-any-return]
+            if selection := x._selection:
+                unsettled: Tensor | None = selection.apply(op, operands, params, out)
+                if unsettled is not None:
+                    return unsettled
             if device is None:
                 device = x._device
             elif x._device is not device and op != TRANSFER:
@@ -86,7 +88,10 @@ def apply(
             values.append(x)
         else:
             adopted = _adopt(operands, device, out)
-            return apply(op, adopted, params, device, out, more, arranged)
+            result = apply(op, adopted, params, device, out, more, arranged)
+            if out is None and not result.ndim and _has_no_options(params):
+                foresight.note(op, operands, result)
+            return result
     if device is None:
         device = connections.resolve_device(None)
 
@@ -134,9 +139,15 @@ def apply(
         device._link.tape.put(call, tensors, scalars)
     else:
         storages[-1].write(call, tensors, scalars)
+    if values and len(tensors) == 1 and not (params or target is not None):
+        foresight.note(op, values, out)
     if watched:
         hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
     return out
+
+
+def _has_no_options(params: Params) -> bool:
+    return params in ((), (("keepdims", False),))
 
 
 def view(op: str, x: Any, params: Params = ()) -> Tensor:

@@ -14,8 +14,9 @@ from typing import Any, cast
 from fartensor._core import recorder
 from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS
-from fartensor._core.tensor import Tensor, live, new_storage, new_tensor, watch_of
+from fartensor._core.tensor import Tensor, live, new_storage, new_tensor, record_at_once, watch_of
 from fartensor_protos.commands import Call, Params
+from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import Error
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.ops.arguments import axes_of
@@ -23,6 +24,7 @@ from fartensor_protos.spec import Spec
 
 _STAND_IN_LENGTH = 2  # Unlike 1, it does not broadcast.
 
+_ELEMENTWISE = frozenset(x for x, op in OPS.items() if op.kind is Kind.ELEMENTWISE) - {"full"}
 _TOTALS = frozenset({"all", "any", "count_nonzero", "mean", "prod", "std", "sum", "var"})
 # These refuse an empty axis, and a program may count on hearing that at the call.
 _EXTREMES = frozenset({"argmax", "argmin", "max", "min"})
@@ -64,6 +66,9 @@ class Selection:
         self, op: str, operands: Sequence[Any], params: Params, out: Tensor | None
     ) -> Tensor | None:
         """An op of which this is an operand, or the target; or None, if that needs its length."""
+        if len(operands) == 1 and out is None and not params and op in _ELEMENTWISE:
+            quick = record_at_once(op, (self.stand_in,), None, True)
+            return None if quick is None else _unsettled(quick, self.count)
         given = list(operands) if out is None else [*operands, out]
         open_at = []
         for at, x in enumerate(given):
@@ -108,8 +113,7 @@ def _stays_open(
         lines_up = _line_up(given, indices, open_at, 1)
         lines_up = lines_up and _line_up(given, range(writes), open_at, rank)
     else:
-        is_elementwise = OPS[op].kind is Kind.ELEMENTWISE and op != "full"
-        lines_up = is_elementwise and _line_up(given, range(len(given)), open_at, rank)
+        lines_up = op in _ELEMENTWISE and _line_up(given, range(len(given)), open_at, rank)
         lines_up = lines_up and (not writes or len(given) - 1 in open_at)
     if not lines_up:
         return None
@@ -146,17 +150,17 @@ def positions_in(x: Tensor) -> Tensor:
     # The HTTP door, which sets the site, has to bound each result, and loses nothing by a wait.
     if not Tensor._can_put_off or tape.site or "flatnonzero" not in device.ops:
         return recorder.apply("flatnonzero", (x,), (("count", count.value()),))
-    spec = Spec((_STAND_IN_LENGTH,), count.tensor.dtype)
+    call, spec = _counted(device.name, count.tensor.dtype)
     stand_in = new_tensor(device, spec, new_storage(device), None)
     operands = [x._operand, count.tensor._operand, stand_in._operand]
-    tape.put(_counted_call(device.name), operands, b"")
+    tape.put(call, operands, b"")
     del storage  # Until here, no other thread could free it.
     return _unsettled(stand_in, count)
 
 
 @cache
-def _counted_call(device: str) -> Call:
-    return Call("flatnonzero", device, 2)
+def _counted(device: str, dtype: DType) -> tuple[Call, Spec]:
+    return Call("flatnonzero", device, 2), Spec((_STAND_IN_LENGTH,), dtype)
 
 
 def _count_of(x: Tensor) -> _Count:

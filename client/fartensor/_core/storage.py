@@ -35,6 +35,9 @@ class Storage:
         self.version += 1
         self._tape.put(call, tensors, scalars)
 
+    def remember(self, value: bytes) -> None:
+        """It is a new single element, which has these bytes. Only compiled code remembers."""
+
 
 class Wishes:
     """What a wait should bring besides its own value. Without the compiled parts, nothing."""

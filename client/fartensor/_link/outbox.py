@@ -9,6 +9,7 @@ from itertools import count
 from queue import Empty, SimpleQueue
 
 from fartensor._link.backlog import Backlog, Sent
+from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor_protos import codec
@@ -47,6 +48,7 @@ class Outbox(Link):
         self._tickets: dict[int, Ticket] = {}
         self._request_ids = count(1)
         self._backlog = Backlog()
+        self._chatter = Chatter(self._ping)
         self._stream = 0
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
         self._repeating_since = 0.0
@@ -76,7 +78,9 @@ class Outbox(Link):
         return ticket
 
     def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
+        began = time.perf_counter()
         reply = super().ask(request, sink)
+        self._chatter.note(began, time.perf_counter())
         if self.error is None:
             self.tape.credit = self._stride = _FIRST_STRIDE
         return reply
@@ -175,6 +179,10 @@ class Outbox(Link):
                 yield wire
                 del sent, taken, wire  # Or it would keep an upload's source alive.
         self._wake.put(None)  # The last wake-up may have been meant for another.
+
+    def _ping(self) -> None:
+        with suppress(Error):
+            self.request(pb.Request()).wait()
 
     def _encoded(self, sent: Sent) -> bytes:
         request = sent.ticket.request_to_send() if sent.ticket else None

@@ -103,8 +103,10 @@ def _merged_under(mask: Tensor, x: Tensor) -> Tensor | None:
     if mask.ndim == 1:
         return x
     params = (("shape", (mask.size, *x.shape[mask.ndim :])),)
-    _, layout = prepare_view(x.device, "reshape", params, spec_of(x), layout_of(x))
-    return views.alias("reshape", x, params) if layout else None
+    layout = layout_of(x)
+    if layout and not prepare_view(x.device, "reshape", params, spec_of(x), layout)[1]:
+        return None
+    return views.alias("reshape", x, params)
 
 
 def _positions(item: Any, x: Tensor, axis: int) -> list[Any]:

@@ -61,15 +61,21 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
     x = recorder.as_tensor(x)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    shifts, axes = (dimensions.integers("shift", shift), dimensions.integers("axis", axis))
-    (count,) = broadcast_shapes(len(shifts), len(axes))
+    if type(shift) is type(axis) is int and -x.ndim <= axis < x.ndim:  # Simulations' inner loops.
+        moves = [(shift, axis % x.ndim)]
+    else:
+        shifts, axes = dimensions.integers("shift", shift), dimensions.integers("axis", axis)
+        (count,) = broadcast_shapes(len(shifts), len(axes))
+        moves = [
+            (shifts[at % len(shifts)], dimensions.axis_of(axes[at % len(axes)], x.ndim))
+            for at in range(count)
+        ]
     rolled = x
-    for at in range(count):
-        along = dimensions.axis_of(axes[at % len(axes)], x.ndim)
-        cut = -shifts[at % len(shifts)] % max(x.shape[along], 1)
-        parts = [rolled[dimensions.along(along, part)] for part in (slice(cut, None), slice(cut))]
-        rolled = joining.concat(parts, along)
-    return views.doubt_unless_plain(rolled if count else x.copy(), x)
+    for steps, along in moves:
+        cut, before = -steps % max(x.shape[along], 1), (slice(None),) * along
+        parts = rolled[*before, cut:], rolled[*before, :cut]
+        rolled = recorder.apply("concat", parts, (("axis", along),))
+    return views.doubt_unless_plain(rolled if moves else x.copy(), x)
 
 
 def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:

@@ -38,6 +38,7 @@ def _get_state(rng: Any) -> Any:
 
 def _set_state(rng: Any, state: dict[str, Any]) -> None:
     if rng is _engines.legacy:
+        state["state"]["key"] = state["state"]["key"].tolist()  # It indexes each of 624 words.
         rng.set_state(state)
     else:
         rng.bit_generator.state = state

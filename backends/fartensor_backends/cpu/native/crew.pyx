@@ -18,8 +18,8 @@ cdef extern from "atomics.h" nogil:
 
 
 cdef enum:
-    LEAST_NANOSECONDS = 6_000
-    WORTH_WAKING = 16  # Times as much.
+    LEAST_NANOSECONDS = 9_000
+    WORTH_WAKING = 12  # Times as much.
     PATIENCE = 400  # Looks for work, which take some tenths of a millisecond in all.
     # `unclaimed` is a range of parts: its start times this, plus its end.
     START = MOST_PARTS + 1

@@ -284,9 +284,22 @@ cdef class TensorData:
         return general["__int__"](self) if integer is None else integer
 
     def __neg__(self):
-        cdef PyObject* operand = <PyObject*>self
-        result = elementwise(NEGATIVE, &operand, 1, None, NULL, False, NEGATIVE.function)
-        return general["__neg__"](self) if result is None else result
+        return unary(NEGATIVE, "__neg__", self)
+
+    def __abs__(self):
+        return unary(ABS, "__abs__", self)
+
+    def __invert__(self):
+        return unary(INVERT, "__invert__", self)
+
+    def __pow__(self, other, modulus):
+        if modulus is not None:
+            return NotImplemented
+        result = power(self, other)
+        return general["__pow__"](self, other) if result is None else result
+
+    def __rpow__(self, other, modulus):
+        return reflected(POW, "__rpow__", self, other) if modulus is None else NotImplemented
 
     def __matmul__(self, other):
         result = product(self, other, MATMUL.function)

@@ -44,6 +44,25 @@ def record_again(str name, operands, params, bint arranged):
     return queue(first, form, &command, &form.shape, 0)
 
 
+cdef object unary(Op op, str name, TensorData x):
+    cdef PyObject* operand = <PyObject*>x
+    result = elementwise(op, &operand, 1, None, NULL, False, op.function)
+    return general[name](x) if result is None else result
+
+
+cdef object power(TensorData x, exponent):
+    """With the commonest of the shortcuts that the general way has."""
+    cdef PyObject* operands[2]
+    operands[0], operands[1] = <PyObject*>x, <PyObject*>exponent
+    if type(exponent) is int and exponent == 2:
+        return elementwise(SQUARE, operands, 1, None, NULL, False, POW.function)
+    if x.dtype_number < FLOAT32 or (type(exponent) is int and exponent == -1):
+        return None
+    if type(exponent) is float and exponent == 0.5:
+        return elementwise(SQRT, operands, 1, None, NULL, False, POW.function)
+    return elementwise(POW, operands, 2, None, NULL, False, POW.function)
+
+
 cdef object forward(Op op, str name, TensorData x, other):
     cdef PyObject* operands[2]
     operands[0], operands[1] = <PyObject*>x, <PyObject*>other

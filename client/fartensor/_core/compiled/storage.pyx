@@ -42,6 +42,11 @@ cdef class Storage:
         self.epoch = 0
         self.tape.finish()
 
+    def remember(self, bytes value):
+        memcpy(self.cell, <char*>value, min(len(value), <Py_ssize_t>sizeof(self.cell)))
+        self.epoch = self.tape.epoch
+        leave(&self.wish)
+
     @property
     def contents(self):
         if self.comparison is None or self.version:
