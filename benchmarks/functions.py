@@ -143,7 +143,9 @@ def main():
     print("| Call |", *[f"{size:,}: NumPy | speed |" for size in sizes])
     print("|---" * (1 + 2 * len(sizes)) + "|")
     for call, found in sorted(times.items(), key=lambda row: row[1][-1][0] / row[1][-1][1]):
-        print(f"| `{call}` |", *[f"{ms(theirs)} | {theirs / ours:.2f}x |" for theirs, ours in found])
+        print(
+            f"| `{call}` |", *[f"{ms(theirs)} | {theirs / ours:.2f}x |" for theirs, ours in found]
+        )
     for size, found in zip(sizes, zip(*times.values(), strict=True), strict=True):
         speeds = [theirs / ours for theirs, ours in found]
         print(

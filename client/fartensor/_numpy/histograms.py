@@ -10,15 +10,7 @@ import numpy as np
 
 from fartensor._core import dimensions, hooks, recorder, transfer
 from fartensor._core.tensor import Operand, Tensor
-from fartensor._numpy import (
-    creation,
-    cumulative,
-    datatypes,
-    masks,
-    precision,
-    searching,
-    selection,
-)
+from fartensor._numpy import creation, cumulative, datatypes, masks, precision, searching, selection
 from fartensor_protos.dtypes import FLOAT64, narrowed, promote
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, quote
 

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from fartensor_backends._fused import FusingBackend
 from fartensor_protos import command_codec, compiled, ops
-from fartensor_protos.scalars import unpack
 from fartensor_protos.commands import Call, Code, Command, Fill, Operand, handle_in, is_counted
 from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolError
+from fartensor_protos.scalars import unpack
 from fartensor_server.engine.loop.host import Host
 from fartensor_server.engine.replay.replays import Replays
 from fartensor_server.engine.replay.routines import Stretch, gathered

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("session")
         (lambda t: [float(v) for v in sorted(t)], 100, 2),
         (lambda t: [float(v) for v in t], 100, 1),
         (lambda t: [float(v) for v in [t[i:].max() for i in range(40)]], 100, 1),
+        (lambda t: np.array([t[i:].min() for i in range(40)]).tolist(), 100, 1),
         (lambda t: sum(1 for v in t if v > 0), 10_000, 5),
         (lambda t: sum(1 for i in range(len(t)) if t[-1 - i] > 0), 100_000, 12),
         (lambda t: [bool(s > 3) for s in itertools.accumulate(t)], 400, 2),
@@ -219,3 +220,40 @@ def test_a_computed_index_gives_a_view_whether_it_is_known_or_not(known, rest):
     assert not known or row == 2
     x[row, *rest][...] = expected[2, *rest][...] = 0
     assert_same(x, expected)
+
+
+@needs_compiled
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp: xp.ceil(7 / 2),
+        lambda xp: xp.floor(-0.5),
+        lambda xp: xp.sqrt(10),
+        lambda xp: xp.abs(-(2**63)),
+        lambda xp: xp.maximum(3, np.float64(2.5)),
+        lambda xp: xp.prod((3, 2**62, 5)),
+        lambda xp: xp.sum([1, np.int64(2)]) * 2 + xp.max([4, -9]),
+    ],
+)
+def test_an_exact_function_of_numbers_needs_no_wait(call):
+    with waits() as counted:
+        here = (result := call(ft)).numpy()
+    assert counted.trips == 0
+    assert here.tobytes() == ft.fetch(result)[0].tobytes() == call(np).tobytes()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp: xp.exp(0.5),
+        lambda xp: xp.sqrt(-1.0),
+        lambda xp: xp.maximum(0.0, -0.0),
+        lambda xp: xp.sum([0.1, 0.2]),
+        lambda xp: xp.sum([200, 100], dtype="uint8"),
+        lambda xp: xp.sum([1, 2], keepdims=True),
+    ],
+)
+def test_any_other_is_left_to_the_server(call):
+    with waits() as counted, np.errstate(invalid="ignore"):
+        assert_same(call(ft), call(np))
+    assert counted.trips == 1

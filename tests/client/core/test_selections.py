@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
-from fartensor_protos import limits
-from tests.support.oracle import assert_same, needs_compiled, sample, waits
+from tests.support.oracle import LARGE, assert_same, needs_compiled, sample, waits
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -23,6 +22,20 @@ WITHOUT_A_WAIT = [
     "s = x[m]; x += 1; y[m] = s",
     "s = x[m]; t = s.copy(); s *= 3; y[m] = t - s",
     "none = x > 99; y[none] = x[none]",
+    "one = x == x.max(); y[one] = x[one] + 1",
+    "out = x[m].mean()",
+    "out = (n[m] == n.T.copy().T[m]).sum()",
+    "out = x[x > 99].sum()",
+    "out = x[rows].mean(axis=0)",
+    "out = xp.stack([x[n[:, 0] % 3 == j].sum(0, keepdims=True) for j in range(3)])",
+    "out = (x[rows] - x[rows].mean(0)).var(-2)",
+    "x[rows] = y[rows] * y[0] + y[:1]",
+    "x[rows, 1] = y[rows].max(1)",
+    "x[rows] = x[rows].sum(1, keepdims=True)",
+    "x[xp.nonzero(m)] *= 2",
+    "at = xp.flatnonzero(rows); y[at, at % 5] = x[at, 0]",
+    "n[n[m] % 6, n[m] % 5] = 7",
+    "n[n >= 0] = 2 ** n[n >= 0]",
 ]
 OTHERS = [
     "s = x[m]; m[0] = ~m[0]; out = s",
@@ -54,29 +67,51 @@ OTHERS = [
     "out = x[xp.flatnonzero(m[0])[0]]",
     "z = xp.ones((6, 5, 2)); z[m] = x[m]",
     "y[m] = x[m]; out = x[m].max()",
+    "out = x[x > 99].max()",
+    "out = x[rows].sum(2)",
+    "out = x[rows] + x[rows, 0]",
+    "out = x[rows] + y",
+    "out = x[rows] * y[None, :1]",
+    "out = x[rows].argmin(0)",
+    "out = x.T[m[0]] + 1",
+    "x[rows] = y[rows, 0]",
+    "x[rows] = y[:2]",
+    "x[:, m[0]] = y[m[0], 0]",
+    "x[[0, 1]] = y[rows]",
+    "out = x[xp.flatnonzero(rows), xp.arange(2)]",
+    "out = x[xp.flatnonzero(rows), n[:1, :1] % 5]",
+    "out = x[xp.flatnonzero(rows) + 6]",
+    "out = x[:0][xp.flatnonzero(x > 99)]",
 ]
+
+
+@pytest.fixture(params=["session", pytest.param("gpu_session", marks=pytest.mark.gpu)])
+def anywhere(request):
+    return request.getfixturevalue(request.param).devices()[0]
 
 
 def run(xp, line):
     data = {"x": sample((6, 5), "float64"), "y": sample((6, 5), "float64", 1)}
     data |= {"n": sample((6, 5), "int32", 2), "m": sample((6, 5), "bool", 3)}
     names = {name: xp.asarray(array) for name, array in data.items()}
-    scope = names | {"xp": xp, "np": np, "out": names["x"]}
+    scope = names | {"xp": xp, "np": np, "out": names["x"], "rows": names["y"][:, 1] > -2}
     exec(line, scope)
     return [scope[name] for name in (*names, "out")]
 
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("line", WITHOUT_A_WAIT + OTHERS)
-def test_it_is_as_in_numpy(line):
+def test_it_is_as_in_numpy(line, anywhere):
     try:
         expected = run(np, line)
-    except (TypeError, ValueError) as error:
-        with pytest.raises(TypeError if isinstance(error, TypeError) else ValueError):
-            run(ft, line)
+    except (TypeError, ValueError, IndexError) as error:
+        with pytest.raises(
+            next(x for x in (TypeError, ValueError, IndexError) if isinstance(error, x))
+        ):
+            ft.fetch(*run(ft, line))
     else:
         for ours, theirs in zip(run(ft, line), expected, strict=True):
-            assert_same(ours, theirs)
+            assert_same(ours, theirs, 0 if anywhere == "cpu" else 1e-14)
 
 
 @needs_compiled
@@ -102,11 +137,39 @@ def test_gradients_pass_through_a_selection():
     assert (w.grad.item(), selected.grad.tolist()) == (6, [4, 6])
 
 
-def test_selections_that_are_kept_hold_only_so_many_whole_copies(session):
+def test_selections_that_are_kept_hold_only_their_own_elements(session):
     x = ft.arange(1000.0)
     kept = [(x + i)[x == i] for i in range(200)]
-    assert session.stats().live_bytes < (limits.MAX_UNSETTLED_SELECTIONS + 4) * 9000
+    assert session.stats().live_bytes <= x.nbytes + 200 * (8 + 8)
     assert ft.concat(kept).tolist() == list(range(0, 400, 2))
+
+
+@needs_compiled
+def test_a_large_one_needs_no_wait_either():
+    data = sample(8 * LARGE, "int32")
+    x = ft.asarray(data)
+    with waits() as counted:
+        x[x * 2 > 3] -= 1
+        total = x[x % 3 == 0].sum()
+    data[data * 2 > 3] -= 1
+    assert (counted.trips, total.item()) == (0, data[data % 3 == 0].sum())
+
+
+def test_a_count_that_was_lost_is_made_again(session):
+    x, mask = ft.arange(6.0), ft.arange(6) > 2
+    mask[ft.asarray([99])] = True
+    with pytest.raises(IndexError):
+        x[mask].sum().item()
+    assert x[mask].sum().item() == 12
+
+
+def test_one_within_jit_follows_its_mask(anywhere):
+    step = ft.jit(lambda x: x + x[x > 3].sum() % 3)
+    x, expected = ft.arange(6.0) / 2, np.arange(6.0) / 2 + 1
+    x += 1
+    for _ in range(6):
+        x, expected = step(x), expected + expected[expected > 3].sum() % 3
+    assert_same(x, expected)
 
 
 @needs_compiled

@@ -6,7 +6,7 @@ import einops
 import numpy as np
 import pytest
 import sklearn
-from scipy import fft, signal, special, stats
+from scipy import fft, optimize, signal, special, stats
 from sklearn import metrics
 from sklearn.datasets import load_diabetes, load_digits, load_wine
 from sklearn.decomposition import PCA
@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import fartensor as ft
-from tests.support.oracle import assert_same, sample
+from tests.support.oracle import assert_same, sample, waits
 
 NEW_SKLEARN = np.lib.NumpyVersion(version("scikit-learn")) >= "1.8.0"
 NEW_SCIPY = np.lib.NumpyVersion(version("scipy")) >= "1.17.0"
@@ -170,3 +170,12 @@ def test_einops(session):
         return results
 
     compare(session, program, sample((3, 6, 8), "float64"))
+
+
+@pytest.mark.parametrize("method", ["BFGS", "L-BFGS-B"])
+def test_scipy_minimises_with_one_wait_for_each_evaluation(session, method):
+    both = ft.value_and_grad(lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum())
+    with waits() as counted:
+        found = optimize.minimize(lambda x: ft.fetch(*both(x)), [0.0] * 5, jac=True, method=method)
+    np.testing.assert_allclose(found.x, 1, atol=1e-3)
+    assert counted.trips == found.nfev

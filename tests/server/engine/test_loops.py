@@ -4,6 +4,8 @@ import itertools
 import json
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -71,3 +73,57 @@ def test_numpys_loops_are_given_only_strides_that_they_get_right(session, dtype)
         assert_same(getattr(ft, name)(x[:, :2]), expected)
         out = ft.zeros((40, 3), expected.dtype)
         assert_same(getattr(ft, name)(x[:, 0], out=out[:, 0]), expected[:, 0])
+
+
+@pytest.fixture(scope="module")
+def sharing_server():
+    """Its loop shares even the smallest work among its threads."""
+    patch = """
+from fartensor_backends.cpu import backend
+class Crew:
+    def __new__(cls, threads, offer, real=backend._crew.Crew):
+        crew = real(threads, offer)
+        crew.least_cost = 5
+        return crew
+backend._crew = type("module", (), {"Crew": Crew})
+"""
+    with Server("--threads", "4", patch=patch) as server:
+        yield server
+
+
+@needs_compiled
+def test_they_agree_with_numpy_while_sessions_compete_for_the_threads(sharing_server):
+    def check(first):
+        with sharing_server.connect():
+            return sum(loops.check(seed, 70) for seed in range(first, first + 12))
+
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(3) as pool:
+        assert sum(pool.map(check, [400, 420, 440])) > 100
+
+
+@needs_compiled
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int32", "complex128"])
+def test_a_product_in_parts_is_whole(sharing_server, dtype):
+    data = sample((131, 131), "int8").astype(dtype)  # Small integers, so that any order is exact.
+    views = [lambda x: x, lambda x: x.T, lambda x: x[:70, ::-1], lambda x: x[5], lambda x: x[:, 3]]
+    with sharing_server.connect():
+        a, b = ft.asarray(data), ft.asarray(data + 1)
+        for left, right, same in itertools.product(views, views, [False, True]):
+            found = left(a) @ right(a if same else b).T
+            assert_same(found, left(data) @ right(data if same else data + 1).T)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("indexed", [1, 2, 3])
+def test_vectors_of_indices_take_and_put_as_in_numpy(session, dtype, indexed):
+    data, rng = sample((9, 8, 7), dtype), np.random.default_rng(indexed)
+    key = [rng.integers(-n, n, 600).astype(t) for n, t in zip(data.shape, "lil", strict=True)]
+    key, x = key[:indexed], ft.asarray(data)
+    remote = [ft.asarray(indices) for indices in key]
+    assert_same(x[*remote], data[*key])
+    x[*remote] = data[*key] = sample(data[*key].shape, dtype, 1)
+    remote[-1][-1] = 9
+    x[*remote] = 1
+    with pytest.raises(IndexError):
+        session.sync()
+    assert_same(x, data)

@@ -4,7 +4,7 @@ Each declares the workspace that NumPy takes for it.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,9 @@ from fartensor_protos.dtypes import DType, accumulator
 from fartensor_protos.ops import Bound
 
 Array: TypeAlias = NDArray[Any]
-_Factory: TypeAlias = Callable[[Bound], Kernel]
+_Factory = TypeVar("_Factory", bound=Callable[[Bound], Kernel])
 
-_FACTORIES: dict[str, _Factory] = {}
+_FACTORIES: dict[str, Callable[[Bound], Kernel]] = {}
 
 
 def prepare(bound: Bound) -> Kernel:

@@ -45,13 +45,25 @@ cdef void multiply(
         job.cut = INNER
     # BLAS packs the operand that is not cut once for each part, so there are few.
     cdef int parts = min(crew.parts_for(cost / 2), crew.threads, job.lengths[job.cut] // GRAIN)
-    # For a matrix with its own transpose, NumPy does half the work, and the result is symmetric.
-    if parts < 2 or (a.data == b.data and min(job.lengths[ROWS], job.lengths[COLUMNS]) > 1):
+    if parts < 2 or (min(job.lengths[ROWS], job.lengths[COLUMNS]) > 1 and is_better_whole(a, b)):
         recipe.loop(job.pointers, job.lengths, job.steps, recipe.auxiliary)
         return
     crew.share(multiply_part, &job, parts, cost, NULL)
     if job.cut == INNER:
         add_up(&job, parts, out)
+
+
+cdef inline bint is_better_whole(const Array* a, const Array* b) noexcept nogil:
+    """Each part would copy a matrix that BLAS cannot read. And `a @ a.T` is half the work."""
+    return a.data == b.data or not (suits_blas(a) and suits_blas(b))
+
+
+cdef inline bint suits_blas(const Array* x) noexcept nogil:
+    cdef int64_t itemsize = itemsize_of(x.dtype)
+    for axis in range(2):
+        if x.geometry.strides[axis] == itemsize:
+            return x.geometry.strides[1 - axis] >= itemsize * x.geometry.lengths[axis]
+    return False
 
 
 cdef inline void describe(
@@ -83,10 +95,10 @@ cdef void multiply_part(void* shared, int part, int parts, char* scratch) noexce
     cdef Product* job = <Product*>shared
     cdef char* pointers[3]
     cdef Py_ssize_t lengths[4]
-    cdef int64_t length = job.lengths[job.cut], start = length // GRAIN * part // parts * GRAIN
-    cdef int64_t end = length if part + 1 == parts else length // GRAIN * (part + 1) // parts * GRAIN
+    cdef int64_t grains = job.lengths[job.cut] // GRAIN, start = grains * part // parts * GRAIN
+    cdef int64_t end = grains * (part + 1) // parts * GRAIN
     pointers, lengths = job.pointers, job.lengths
-    lengths[job.cut] = end - start
+    lengths[job.cut] = (end if part + 1 < parts else lengths[job.cut]) - start
     if job.cut == ROWS:
         pointers[0] += start * job.steps[3]
         pointers[2] += start * job.steps[7]

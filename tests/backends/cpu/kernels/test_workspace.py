@@ -18,6 +18,7 @@ CASES += [("arange", 0, {"start": 0, "stop": 1e6}), ("eye", 0, {"n_rows": 1000})
 CASES += [
     (name, 1, {"axis": axis}) for name in ("sort", "argsort", "cumulative_sum") for axis in (0, 1)
 ]
+CASES += [("partition", 1, {"kth": 5, "axis": 0})]
 CASES += [("fft.fft", 1, {"axis": 0}), ("fft.irfft", 1, {"n": 997})]
 CASES += [(f"linalg.{name}", 1, {}) for name in ("svd", "qr", "det")]
 CASES += [("linspace", 2, {"num": 2}), ("linalg.solve", 2, {}), ("linalg.inv", 1, {})]
