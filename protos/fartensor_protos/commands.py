@@ -31,8 +31,9 @@ class Call:
 
 def is_counted(call: Call) -> bool:
     """Whether it is `flatnonzero` with its count as a second operand, for the server to read."""
-    form = call.op, call.tensors, call.scalars, call.params, call.writes, call.results
-    return form == ("flatnonzero", 2, (), (), False, 1)
+    if call.op != "flatnonzero" or call.scalars or call.params or call.writes:
+        return False
+    return (call.tensors, call.results) == (2, 1)
 
 
 class Part(NamedTuple):

@@ -27,10 +27,12 @@ def note(op: str, operands: Sequence[Any], result: Tensor) -> None:
         is_exact = is_short and _INTEGERS.issuperset(map(type, first))
     else:
         is_exact = op in _ELEMENTWISE and _NUMBERS.issuperset(map(type, operands))
-    if not is_exact:
+    terms = first if op in _REDUCTIONS else operands
+    if not (is_exact and all(-(2**63) <= x < 2**63 for x in terms)):  # Else NumPy takes objects.
         return
     with np.errstate(all="ignore"):
         value = np.asarray(getattr(np, op)(*operands))
     # Devices differ in the bits of a NaN, and in which of two zeros is the larger.
-    if value.dtype == result.dtype and isfinite(value) and (len(operands) == 1 or any(operands)):
+    is_doubtful = len(operands) > 1 and value.dtype.kind == "f" and not any(operands)
+    if value.dtype == result.dtype and isfinite(value) and not is_doubtful:
         result._storage.remember(value.tobytes())

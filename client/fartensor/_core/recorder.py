@@ -165,13 +165,14 @@ def converted(x: Tensor, order: str, dtype: DType | None = None) -> Tensor:
     if dtype is None and order == "C":
         return set_scalar(apply("copy", (x,), arranged=True), x._scalar)
     params = () if dtype is None or dtype == x.dtype else (("dtype", name_of(dtype)),)
-    op, axes = "astype" if params else "copy", axis_order.for_copy(order, x._spec, x._layout)
-    if axis_order.changes_anything(axes, x.shape):
+    like = x._selection.stand_in if x._selection else x
+    op, axes = "astype" if params else "copy", axis_order.for_copy(order, like._spec, like._layout)
+    if axis_order.changes_anything(axes, like.shape):
         result = views.restored(apply(op, (views.permuted(x, axes),), params, arranged=True), axes)
     else:
         result = apply(op, (x,), params, arranged=True)
     result._scalar = x._scalar
-    return views.doubt(result) if order in "AK" and x._storage.unlike_numpy else result
+    return views.doubt(result) if order in "AK" and like._storage.unlike_numpy else result
 
 
 def as_tensor(x: Any, beside: Any = None) -> Tensor:

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
 
-from fartensor._core import recorder
+from fartensor._core import recorder, views
 from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.tensor import Tensor, live, new_storage, new_tensor, record_at_once, watch_of
 from fartensor_protos.commands import Call, Params
 from fartensor_protos.dtypes import DType
-from fartensor_protos.errors import Error
+from fartensor_protos.errors import OutOfRangeError, ShapeError
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.ops.arguments import axes_of
 from fartensor_protos.spec import Spec
@@ -67,8 +67,9 @@ class Selection:
     ) -> Tensor | None:
         """An op of which this is an operand, or the target; or None, if that needs its length."""
         if len(operands) == 1 and out is None and not params and op in _ELEMENTWISE:
-            quick = record_at_once(op, (self.stand_in,), None, True)
-            return None if quick is None else _unsettled(quick, self.count)
+            quick = record_at_once(op, (self.stand_in,), None, False)
+            if quick is not None:
+                return _unsettled(quick, self.count)
         given = list(operands) if out is None else [*operands, out]
         open_at = []
         for at, x in enumerate(given):
@@ -88,10 +89,12 @@ class Selection:
                 return None
             target = None if out is None else given.pop()
             result = recorder.apply(op, tuple(given), params, out=target, arranged=True)
-        except Error:
-            return None  # Its message would have the wrong shapes.
+        except (ShapeError, OutOfRangeError):
+            return None  # Nothing was recorded, and the message would have the wrong shapes.
         if out is not None:
             return out
+        if result.ndim > 1 and op not in ("copy", "astype") and any(map(_leaves_in_doubt, given)):
+            views.doubt(result)
         return _unsettled(result, self.count) if stays_open else result
 
 
@@ -114,10 +117,9 @@ def _stays_open(
         lines_up = lines_up and _line_up(given, range(writes), open_at, rank)
     else:
         lines_up = op in _ELEMENTWISE and _line_up(given, range(len(given)), open_at, rank)
-        lines_up = lines_up and (not writes or len(given) - 1 in open_at)
-    if not lines_up:
-        return None
-    return True if writes or rank == 1 or all(map(_leaves_row_major, given)) else None
+        # NumPy's layout for the result of a transposed operand would take views.
+        lines_up &= len(given) - 1 in open_at if writes else not any(map(_is_transposed, given))
+    return True if lines_up else None
 
 
 def _line_up(given: list[Any], places: range, open_at: list[int], rank: int) -> bool:
@@ -132,11 +134,13 @@ def _line_up(given: list[Any], places: range, open_at: list[int], rank: int) -> 
     return True
 
 
-def _leaves_row_major(x: Any) -> bool:
-    """Whether NumPy too would lay out a result of it in that order."""
-    if type(x) is not Tensor:
-        return True
-    return not (x._storage.unlike_numpy or (x._layout and is_permuted(x._layout.strides)))
+def _is_transposed(x: Any) -> bool:
+    return type(x) is Tensor and x._layout is not None and is_permuted(x._layout.strides)
+
+
+def _leaves_in_doubt(x: Any) -> bool:
+    """Whether NumPy might lay out a result of it in another order."""
+    return type(x) is Tensor and (x._storage.unlike_numpy or _is_transposed(x))
 
 
 def _unsettled(stand_in: Tensor, count: _Count) -> Tensor:

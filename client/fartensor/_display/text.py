@@ -70,7 +70,8 @@ def shape_of(x: Tensor) -> Shape | str:
     try:
         return x.shape
     except Error:
-        return "(?,)"  # It is a selection by a mask that cannot be counted.
+        # It is a selection by a mask that cannot be counted.
+        return "(?,)" if x.ndim == 1 else "(?, ...)"
 
 
 def excuse(error: Error) -> str:

@@ -28,7 +28,9 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
     least, most = map(int, transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
     if min(least, minlength) < 0:
         raise ArgumentError(f"cannot count to {min(least, minlength)}, which is negative")
-    return _tally(x.astype(precision.index_dtype(x), copy=False), weights, max(most + 1, minlength))
+    # A backward pass would need them as they are now.
+    slots = x.astype(precision.index_dtype(x), copy=hooks.observer.follows(weights))
+    return _tally(slots, weights, max(most + 1, minlength))
 
 
 def histogram(

@@ -42,7 +42,7 @@ def basic(key: Any) -> tuple[Value, ...] | None:
 
 
 def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
-    """For any key. It waits for the count of a mask that is a tensor."""
+    """For any key."""
     if type(key) is Tensor and (flat := _merged_under(key, x)) is not None:
         return Selection(flat, 0, [masks.flatnonzero(key)])
     items = [

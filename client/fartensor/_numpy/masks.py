@@ -13,12 +13,12 @@ __all__ = ["flatnonzero", "nonzero", "where"]
 
 
 def flatnonzero(x: Operand, /) -> Tensor:
-    """The positions of the nonzero elements in the flattened tensor. It waits for their number."""
+    """The positions of the nonzero elements in the flattened tensor."""
     return selections.positions_in(recorder.as_tensor(x))
 
 
 def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
-    """The indices of the nonzero elements, as a tensor for each axis. It waits for their number."""
+    """The indices of the nonzero elements, as a tensor for each axis."""
     x = recorder.as_tensor(x)
     if not x.ndim:
         raise ShapeError("a 0-d tensor has no indices")

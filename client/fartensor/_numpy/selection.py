@@ -104,7 +104,7 @@ def check_combinable(x: Tensor, values: Operand) -> None:
 
 
 def compress(condition: Operand, x: Operand, axis: int | None = None) -> Tensor:
-    """The slices along an axis for which `condition` is true. It waits for their number."""
+    """The slices along an axis for which `condition` is true."""
     condition, x = recorder.as_tensors(condition, x)
     if condition.ndim != 1:
         raise ShapeError(f"a condition of shape {condition.shape} is not a vector")

@@ -86,7 +86,7 @@ class Commands:
                     raise DeviceError(f"runs on {call.device}, but an operand is on {elsewhere}")
                 views.append(view)
                 specs.append(view.spec)
-            if call.op == "flatnonzero" and is_counted(call):
+            if is_counted(call):
                 plan = plans.counted_plan(arena.device, specs[0], self._integer_in(views.pop()))
             else:
                 planner = plans.cached_plan if at <= plans.MAX_CACHED_OPERANDS else plans.last_plan

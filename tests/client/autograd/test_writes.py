@@ -221,3 +221,11 @@ def test_any_writes_through_any_views(session, program, starts_constant):
         return base, views
 
     check_gradient(function, sample(SHAPE, float), np.array(0.7))
+
+
+def test_bincount_keeps_its_own_copy_of_what_it_counted():
+    weights, counted = ft.ones(3).requires_grad_(), ft.asarray([0, 1, 1])
+    totals = ft.bincount(counted, weights)
+    counted[...] = 0
+    (totals * ft.asarray([2, 5])).sum().backward()
+    assert weights.grad.tolist() == [2, 5, 5]

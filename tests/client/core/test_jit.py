@@ -266,3 +266,15 @@ def test_on_a_gpu_its_kernels_are_graphs(standin):
             found = function(ft.asarray(x := x + 1))
             assert_same(found, function.__wrapped__(x), 1e-9)
         assert len((server.control / "graphs").read_text().split()) == 2 * (CALLS - 3)
+
+
+def test_what_comes_before_a_mask_is_replayed(session):
+    def masked(x):
+        y = chain(x)
+        y[y > 0] *= 2
+        return y
+
+    function, x = ft.jit(masked), ft.ones(16)
+    counts = [kernels_of(session, lambda: function(x)) for _ in range(CALLS)]
+    assert counts[-1] < counts[0]
+    assert function(x).tolist() == masked(x).tolist()

@@ -229,6 +229,7 @@ def test_a_computed_index_gives_a_view_whether_it_is_known_or_not(known, rest):
         lambda xp: xp.ceil(7 / 2),
         lambda xp: xp.floor(-0.5),
         lambda xp: xp.sqrt(10),
+        lambda xp: xp.maximum(0, 0),
         lambda xp: xp.abs(-(2**63)),
         lambda xp: xp.maximum(3, np.float64(2.5)),
         lambda xp: xp.prod((3, 2**62, 5)),
@@ -257,3 +258,7 @@ def test_any_other_is_left_to_the_server(call):
     with waits() as counted, np.errstate(invalid="ignore"):
         assert_same(call(ft), call(np))
     assert counted.trips == 1
+
+
+def test_an_integer_that_numpy_cannot_hold_is_left_to_the_server():
+    assert ft.sqrt(2**70).item() == 2**35

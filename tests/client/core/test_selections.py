@@ -7,6 +7,8 @@ import pytest
 
 import fartensor as ft
 from tests.support.oracle import LARGE, assert_same, needs_compiled, sample, waits
+from tests.support.relay import Relay
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -33,6 +35,8 @@ WITHOUT_A_WAIT = [
     "x[rows, 1] = y[rows].max(1)",
     "x[rows] = x[rows].sum(1, keepdims=True)",
     "x[xp.nonzero(m)] *= 2",
+    "out = abs(x.copy('F')[rows]).mean(0)",
+    "n[m] = x[m].astype('int8')",
     "at = xp.flatnonzero(rows); y[at, at % 5] = x[at, 0]",
     "n[n[m] % 6, n[m] % 5] = 7",
     "n[n >= 0] = 2 ** n[n >= 0]",
@@ -73,6 +77,8 @@ OTHERS = [
     "out = x[rows] + y",
     "out = x[rows] * y[None, :1]",
     "out = x[rows].argmin(0)",
+    "out = x[rows].astype('float32', order='F').ravel('K')",
+    "out = x[rows].astype('float32').ravel('K')",
     "out = x.T[m[0]] + 1",
     "x[rows] = y[rows, 0]",
     "x[rows] = y[:2]",
@@ -161,6 +167,28 @@ def test_a_count_that_was_lost_is_made_again(session):
     with pytest.raises(IndexError):
         x[mask].sum().item()
     assert x[mask].sum().item() == 12
+
+
+def test_one_of_transposed_rows_still_has_a_layout_that_is_in_doubt():
+    x = ft.ones((3, 4)).T
+    with pytest.raises(ft.UnsupportedError, match="say 'C' or 'F'"):
+        (-x[x[:, 0] > 0] + 1).ravel("K")
+
+
+@needs_compiled
+def test_an_op_that_meets_a_lost_connection_says_so_and_runs_once(server):
+    with Relay(server) as relay, server.connect(url=relay.url, reconnect=0.2) as session:
+        x, mask = ft.zeros(4), ft.arange(4) > 0
+        assert len(x[mask]) == 3
+        selected, tries = x[mask], 0
+        relay.refusing = True
+        relay.cut()
+        with pytest.raises(ft.UnavailableError):  # noqa: PT012
+            while tries := tries + 1:
+                selected += 1
+        relay.refusing = False
+        eventually(session._link.can_resume)
+        assert selected.tolist() == [tries] * 3
 
 
 def test_one_within_jit_follows_its_mask(anywhere):

@@ -21,6 +21,7 @@ cdef enum:
     LEAST_NANOSECONDS = 9_000
     WORTH_WAKING = 12  # Times as much.
     PATIENCE = 400  # Looks for work, which take some tenths of a millisecond in all.
+    SHIFT = 512  # Parts. Then a helper goes, so that other sessions' large work gets the workers.
     # `unclaimed` is a range of parts: its start times this, plus its end.
     START = MOST_PARTS + 1
 
@@ -75,11 +76,11 @@ cdef class Crew:
 
     def help(self):
         cdef char* memory = <char*>malloc(SCRATCH_BYTES + 64)
-        cdef int idle = 0
+        cdef int idle = 0, done = 0
         with nogil:
-            while memory and idle < PATIENCE:
+            while memory and idle < PATIENCE and done < SHIFT:
                 if self.run_part(False, memory + -<size_t>memory % 64):
-                    idle = 0
+                    idle, done = 0, done + 1
                 else:
                     idle += 1
                     yield_core()

@@ -4,8 +4,18 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import TypeGuard
 
-from fartensor_protos.commands import Apply, Command, Free, Mark, Operand, Part, handle_in
+from fartensor_protos.commands import (
+    Apply,
+    Command,
+    Free,
+    Mark,
+    Operand,
+    Part,
+    handle_in,
+    is_counted,
+)
 from fartensor_protos.errors import HandleError
 from fartensor_protos.spec import is_row_major
 
@@ -19,10 +29,10 @@ class Stretch:
 
 
 def gathered(commands: Iterable[Command]) -> Generator[Command | Stretch, None, None]:
-    """The commands, with stretches in place of marks."""
+    """The commands, with stretches in place of marks. What reads a count is in none."""
     function, held = 0, list[Apply | Free]()
     for command in commands:
-        if function and isinstance(command, tuple | int):
+        if function and (isinstance(command, int) or _can_be_recorded(command)):
             held.append(command)
             continue
         if held:
@@ -34,6 +44,10 @@ def gathered(commands: Iterable[Command]) -> Generator[Command | Stretch, None, 
             yield command
     if held:
         yield Stretch(function, held)
+
+
+def _can_be_recorded(command: Command) -> TypeGuard[Apply]:
+    return isinstance(command, tuple) and not is_counted(command[0])
 
 
 class Routine:
