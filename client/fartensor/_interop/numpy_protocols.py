@@ -54,9 +54,12 @@ def call_function(
     if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
         return NotImplemented
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if kwargs.keys() & _OPERAND_NAMES:
-        bound = inspect.signature(function).bind(*args, **kwargs)
-        args, kwargs = bound.args, bound.kwargs
+    if named := kwargs.keys() & _OPERAND_NAMES:
+        try:
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            args, kwargs = bound.args, bound.kwargs
+        except ValueError:  # Before NumPy 2.4, its compiled functions have no signatures.
+            args = (*args, *map(kwargs.pop, named))
     title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
     if name in _WRITERS and isinstance(args[0], np.ndarray):
         hooks.observer.check_exportable((args, kwargs))

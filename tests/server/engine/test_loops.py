@@ -12,8 +12,10 @@ import pytest
 
 import fartensor as ft
 from tests.support import loops, oddities
-from tests.support.oracle import assert_same, needs_compiled, sample
+from tests.support.oracle import OLD_NUMPY, assert_same, needs_compiled, sample
 from tests.support.servers import Server, clean_environment
+
+needs_recent_numpy = pytest.mark.skipif(OLD_NUMPY, reason="NumPy 2.0 crashes in these by itself")
 
 
 def uncompiled(module, *arguments):
@@ -24,17 +26,20 @@ def uncompiled(module, *arguments):
 
 # From 1,024 elements on, the server's loop fuses.
 @pytest.mark.parametrize(("side", "count"), [(7, 120), (34, 80), (70, 20)])
+@needs_recent_numpy
 def test_they_agree_with_numpy(session, side, count):
     assert sum(loops.check(seed, side) for seed in range(count)) > 3 * count
 
 
 @needs_compiled
+@needs_recent_numpy
 def test_they_agree_with_numpy_if_only_the_client_is_compiled():
     with Server(env={"FARTENSOR_COMPILED": "0"}) as server, server.connect():
         assert sum(loops.check(seed, 34) for seed in range(200, 230)) > 90
 
 
 @needs_compiled
+@needs_recent_numpy
 def test_they_agree_with_numpy_if_only_the_server_is_compiled(server):
     compared, *compiled = uncompiled(loops, server.url, 34, 300, 330).split()
     assert int(compared) > 90
@@ -92,6 +97,7 @@ backend._crew = type("module", (), {"Crew": Crew})
 
 
 @needs_compiled
+@needs_recent_numpy
 def test_they_agree_with_numpy_while_sessions_compete_for_the_threads(sharing_server):
     def check(first):
         with sharing_server.connect():

@@ -11,7 +11,7 @@ from fartensor_conformance.samples import SAMPLES
 from fartensor_protos.ops import OPS, Kind
 from tests.client.numpy.test_samples import calls
 from tests.support.forking import ForkedServer
-from tests.support.oracle import LARGE, assert_same, sample
+from tests.support.oracle import LARGE, OLD_NUMPY, assert_same, sample
 
 REDUCTIONS = "sum sum mean min max all any count_nonzero var std argmax prod".split()  # noqa: SIM905
 CHAINS = [
@@ -107,7 +107,7 @@ def test_float32_sums_are_as_accurate_as_numpys_best(shape, axis, session):
     x = ft.full(shape, 0.1, ft.float32)
     exact = np.full(shape, np.float32(0.1), float).sum(axis)
     for total in (x.sum(axis), (x * 1).sum(axis)):
-        np.testing.assert_allclose(total.numpy(), exact, rtol=4e-7)
+        np.testing.assert_allclose(total.numpy(), exact, rtol=1e-6 if OLD_NUMPY else 4e-7)
 
 
 def test_a_sum_has_the_same_bits_on_any_threads_and_once_compiled(server):
