@@ -7,7 +7,7 @@ import time
 import fartensor as ft
 from benchmarks.measure import Row, mib, ms, resident
 from fartensor_protos.limits import MAX_CACHED_KERNELS, MIB
-from tests.support.compiling import COMPILING
+from tests.support.compiling import COMPILING, CountingServer
 from tests.support.servers import Server
 
 
@@ -43,8 +43,8 @@ def _names(count):
 def _compiled(count):
     """The memory that remains of that many random chains, each compiled before its one run."""
     rng, ops = random.Random(0), (ft.add, ft.subtract, ft.multiply, ft.maximum)
-    with Server(patch=COMPILING) as server, server.connect() as session:
-        x = ft.ones(1 << 18)
+    with CountingServer(patch=COMPILING) as server, server.connect() as session:
+        x = ft.ones(1 << 19, ft.float32)
         session.sync()
         before = resident(server.process.pid)
         for _ in range(count):
@@ -52,6 +52,7 @@ def _compiled(count):
             for op in rng.choices(ops, k=14):
                 y = op(y, x)
             session.sync()
+        assert server.compiled_uses() > count / 2
         return resident(server.process.pid) - before
 
 
