@@ -20,6 +20,7 @@ MAX_BATCH_CALLS = 4096
 FULL_BATCH_BYTES = MIB  # Of code. A client ends a batch with the command that passes this.
 
 # The values that a wait brings besides its own, and that the client remembers.
+MAX_SMALL_READ_BYTES = 16 * KIB  # A larger read brings none.
 MIN_PAGE_BYTES, MAX_PAGE_BYTES = 4 * KIB, 128 * KIB
 MAX_WISHED_PAGES = 4
 MAX_WISHED_SCALARS = 256

@@ -15,7 +15,7 @@ from fartensor._link import progress, traffic
 from fartensor._link.untold import raise_failure
 from fartensor_protos.chunks import put_bytes
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
-from fartensor_protos.limits import CHUNK_BYTES
+from fartensor_protos.limits import CHUNK_BYTES, MAX_SMALL_READ_BYTES
 from fartensor_protos.v1 import service_pb2 as pb
 
 _UNMETERED = nullcontext()
@@ -28,22 +28,17 @@ def to_host(tensor: Tensor, out: NDArray[Any] | None = None) -> NDArray[Any]:
         if not out.flags.c_contiguous:
             np.copyto(out, to_host(tensor))
             return out
-    elif tensor.size == 1:
-        return _element(tensor)
-    download = _Download(tensor, out, peek=False)
-    with _metered([download], tensor.nbytes):
-        tensor._device._link.ask(download.request, download.receive)
-    return download.result()
-
-
-def _element(x: Tensor) -> NDArray[Any]:
-    """A program that waits for one element is likely to want others, so the wait brings some."""
-    if known := live(x)._recall():
-        return np.ndarray(x.shape, x.dtype, known).copy()
-    link, download = x._device._link, _Download(x, None, peek=False)
-    wishes = Wishes(link.tape)
-    download.request.read.wishes.extend(wishes.words)
-    wishes.grant(link.ask(download.request, download.receive).granted)
+    elif tensor.size == 1 and (known := live(tensor)._recall()):
+        return np.ndarray(tensor.shape, tensor.dtype, known).copy()
+    link, download = tensor._device._link, _Download(tensor, out, peek=False)
+    if 0 < tensor.nbytes <= MAX_SMALL_READ_BYTES:
+        # A program that waits for a few elements is likely to want others, so the wait brings some.
+        wishes = Wishes(link.tape)
+        download.request.read.wishes.extend(wishes.words)
+        wishes.grant(link.ask(download.request, download.receive).granted)
+    else:
+        with _metered([download], tensor.nbytes):
+            link.ask(download.request, download.receive)
     return download.result()
 
 

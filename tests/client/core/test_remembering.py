@@ -187,6 +187,15 @@ def test_nothing_is_remembered_once_the_session_is_closed(session):
 
 
 @needs_compiled
+def test_a_read_of_a_small_tensor_brings_the_scalars_that_are_pending():
+    x = ft.arange(5.0)
+    total, peak = x.sum(), x.max()
+    with waits() as counted:
+        assert (x.tolist(), float(total), float(peak)) == ([0, 1, 2, 3, 4], 10, 4)
+    assert counted.trips == 1
+
+
+@needs_compiled
 def test_only_so_many_pages_are_kept():
     tensors = [ft.arange(100) for _ in range(limits.MAX_REMEMBERED_PAGES + 1)]
     assert [int(x[1]) for x in tensors] == [1] * len(tensors)

@@ -18,7 +18,7 @@ from fartensor_server.sessions.session import Session
 from fartensor_server.sessions.status import status
 
 # Values up to this size are kept as bytes, so that the next write need not copy their tensor.
-_SMALL_BYTES = 16 * limits.KIB
+_SMALL_BYTES = limits.MAX_SMALL_READ_BYTES
 
 _NO_REQUEST = pb.Request()
 _NO_WRITE = nullcontext()
