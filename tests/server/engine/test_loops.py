@@ -133,3 +133,10 @@ def test_vectors_of_indices_take_and_put_as_in_numpy(session, dtype, indexed):
     with pytest.raises(IndexError):
         session.sync()
     assert_same(x, data)
+
+
+def test_one_wide_element_wraps_around_in_a_narrow_target(session):
+    x, expected = ft.zeros((3, 2), ft.int16), np.zeros((3, 2), "int16")
+    ft.negative(ft.asarray(2**40 + 5), out=x[:, 0])
+    np.negative(np.asarray(2**40 + 5), out=expected[:, 0])
+    assert_same(x, expected)

@@ -137,7 +137,8 @@ def _in_pieces(function: Callable[..., Any], loop: tuple[DType, ...]) -> Run:
         *operands, out = arrays
         if out.size <= _PIECE:
             pairs = zip(operands, loop, strict=True)
-            out[...] = function(*[cast(x, to) for x, to in pairs])
+            # A scalar would be checked against the range of `out`, where an array wraps around.
+            out[...] = np.asarray(function(*[cast(x, to) for x, to in pairs]))
             return
         operands = [np.broadcast_to(x, out.shape) if x.ndim else x for x in operands]
         for block in blocks(out.shape, _PIECE):
