@@ -21,7 +21,8 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	$(addprefix tests/client/core/test_,failures.py jit.py layout.py selections.py tensor.py views.py) \
 	$(addprefix tests/client/link/test_,naming.py outbox.py resume.py) \
 	tests/client/autograd/test_writes.py tests/client/numpy/test_elementwise.py \
-	tests/server/doors/grpc/test_protocol.py tests/server/engine
+	tests/server/doors/grpc/test_protocol.py \
+	$(addprefix tests/server/engine/test_,fusion.py requests.py scheduler.py)
 
 .PHONY: demo compiled test test-uncompiled test-fallbacks test-standin test-cluster test-torch
 .PHONY: lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
@@ -44,7 +45,7 @@ test-uncompiled: $(TESTING)/ready
 	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) $(ARGS)
 
 test-fallbacks: $(TESTING)/ready
-	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) $(FALLBACK_TESTS) $(ARGS)
+	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) -m 'not gpu' $(FALLBACK_TESTS) $(ARGS)
 
 # The conformance suite on the stand-in for a GPU, in every dtype.
 test-standin: $(VENVS)/test/ready

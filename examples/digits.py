@@ -56,7 +56,7 @@ def main():
     print(f"k-means:   inertia {inertia:,.0f}; {purity:.1%} are their cluster's commonest digit")
     print(
         f"fartensor: {seconds * 1e3:.0f} ms, {stats.ops} ops, {stats.kernels} kernels, "
-        f"{stats.round_trips} round trips"
+        f"round trips: {stats.round_trips}"
     )
     print(f"NumPy:     {numpy_seconds * 1e3:.0f} ms")
     same_figures = np.allclose([inertia, kept], [numpy_inertia, numpy_kept], rtol=1e-9)

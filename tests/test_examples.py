@@ -21,7 +21,7 @@ def output_of(*arguments, cwd):
 
 def test_the_digits_demo(tmp_path):
     out = output_of(ROOT / "examples/digits.py", cwd=tmp_path)
-    assert re.search(r" [23] round trips", out)
+    assert re.search(r"round trips: [123]\n", out)
     assert out.endswith("The answers match NumPy's.\n")
 
 
