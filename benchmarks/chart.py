@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 ROW = re.compile(r"^\| (\w+) \| [^|]+ \| ([\d.]+)x \| [^|]+ \| ([\d.]+)x \|$", re.MULTILINE)
 
 LEFT, PER_DOUBLING, PER_ROW, TOP = 190, 64, 16, 58
-LOWEST, HIGHEST = -5, 3  # Powers of two.
+LOWEST, HIGHEST = -4, 3  # Powers of two.
 MEDIUM, SMALL, INK = "#2f7fc4", "#d98b2b", "#333"
 
 
@@ -22,7 +22,8 @@ def _text(x, y, words, anchor="middle", fill=INK):
 
 
 def chart(page):
-    rows = [(name, float(small), float(medium)) for name, small, medium in ROW.findall(page)]
+    section = page.partition("\n## NPBench\n")[2].partition("\n## ")[0]
+    rows = [(name, float(small), float(medium)) for name, small, medium in ROW.findall(section)]
     rows.sort(key=lambda row: -row[2])
     width, bottom = _x(2**HIGHEST) + 30, TOP + PER_ROW * len(rows)
     parts = [
