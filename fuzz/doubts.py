@@ -61,6 +61,8 @@ def of_result(name: str, inputs: list[np.ndarray], given: Doubt, result: np.ndar
     """`given` is the doubt about the inputs."""
     if given.level > Level.SAME_VALUES or (given.level and name not in _BLIND):
         return UNKNOWN
+    if name in ops.elementwise.COMPARISONS and any(map(_has_odd_bools, inputs)):
+        return UNKNOWN
     dtypes = [x.dtype for x in (*inputs, result) if kind(x.dtype) in "fc"]
     is_complex = any(dtype.kind == "c" for dtype in dtypes)
     rounds = name in _SUMS | _TRANSCENDENTAL or (is_complex and name in _INEXACT_IF_COMPLEX)
@@ -91,6 +93,11 @@ def of_result(name: str, inputs: list[np.ndarray], given: Doubt, result: np.ndar
     if not most < float(coarsest.max) / 4:
         return UNKNOWN
     return Doubt(Level.CLOSE, 0, 16 * float(coarsest.eps) * most + terms * float(coarsest.tiny))
+
+
+def _has_odd_bools(x: np.ndarray) -> bool:
+    """Bytes other than 0 and 1, which some of NumPy's loops compare as they are."""
+    return x.dtype == bool and bool((x.view(np.uint8) > 1).any())
 
 
 def _fits(x: np.ndarray, dtype: DType) -> bool:
