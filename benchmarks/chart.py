@@ -6,7 +6,8 @@ from math import log2
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROW = re.compile(r"^\| (\w+) \| [^|]+ \| ([\d.]+)x \| [^|]+ \| ([\d.]+)x \|$", re.MULTILINE)
+# A preset's cells are NumPy's time, our speed, and those of two rivals.
+ROW = re.compile(r"^\| (\w+) " + r"\| [^|]+ \| ([\d.]+)x (?:\|[^|]*){2}" * 2 + r"\|$", re.MULTILINE)
 
 LEFT, PER_DOUBLING, PER_ROW, TOP = 190, 64, 16, 58
 LOWEST, HIGHEST = -4, 3  # Powers of two.

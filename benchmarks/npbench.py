@@ -1,14 +1,18 @@
 """Times NPBench's NumPy programs with only their import changed, and checks each answer.
 
-python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [--preset S,M] [PROGRAM ...]
+python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [--preset S,M] [--rivals] [PROGRAM ...]
 """
 
 import argparse
 import json
+import multiprocessing
 import runpy
 import signal
+import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -19,6 +23,7 @@ from benchmarks.measure import ms
 from tests.support.servers import Server
 
 WRONG = "**WRONG**"
+RIVALS = {"JAX": "jax", "Numba": "numba_n"}
 ROUNDS = 3
 ENOUGH_SECONDS = 2.0
 """A run that takes this long is not repeated."""
@@ -32,7 +37,7 @@ class Program:
     def __init__(self, root, description, preset):
         self.info = info = json.loads(description.read_text())["benchmark"]
         folder = root / "npbench" / "benchmarks" / info["relative_path"]
-        self._source = folder / f"{info['module_name']}_numpy.py"
+        self._stem = folder / info["module_name"]
         self._values = dict(info["parameters"][preset])
         if setup := info.get("init"):
             make = runpy.run_path(str(folder / f"{info['module_name']}.py"))[setup["func_name"]]
@@ -42,14 +47,21 @@ class Program:
 
     def run(self, xp, finish):
         """The seconds until the work is done, and all that the program returned or changed."""
-        source = self._source.read_text().replace("import numpy as", f"import {xp.__name__} as")
-        exec(compile(source, str(self._source), "exec"), names := {})
+        path = self.source("numpy")
+        source = path.read_text().replace("import numpy as", f"import {xp.__name__} as")
+        exec(compile(source, str(path), "exec"), names := {})
+        return self.call(names[self.info["func_name"]], xp.array, lambda _: finish())
+
+    def source(self, version):
+        return Path(f"{self._stem}_{version}.py")
+
+    def call(self, function, copy, finish):
         given = {name: self._values[name] for name in self.info["input_args"]}
-        arrays = {name: xp.array(x) for name, x in given.items() if isinstance(x, np.ndarray)}
-        finish()
+        arrays = {name: copy(x) for name, x in given.items() if isinstance(x, np.ndarray)}
+        finish(arrays)
         start = time.perf_counter()
-        returned = names[self.info["func_name"]](*(given | arrays).values())
-        finish()
+        returned = function(*(given | arrays).values())
+        finish(returned)
         seconds = time.perf_counter() - start
         results = returned if isinstance(returned, tuple) else [returned]
         return seconds, [downloaded(x) for x in (*results, *arrays.values()) if x is not None]
@@ -103,21 +115,73 @@ def measure(program, server, limit):
     return median(theirs[1:] or theirs), median(ours[1:] or ours), "" if right else WRONG
 
 
+def measure_rival(version, root, description, preset):
+    """The seconds of the suite's own version for JAX or Numba, once it has been compiled."""
+    program = Program(root, description, preset)
+    function, copy, finish = _rival(version, program.source(version), program.info["func_name"])
+    times = []
+    while len(times) <= ROUNDS and max(times[1:], default=0) < ENOUGH_SECONDS:
+        times.append(program.call(function, copy, finish)[0])
+    return median(times[1:])
+
+
+@cache
+def _rival(version, path, name):
+    if version == "jax":
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+    spec = spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := sys.modules.setdefault(path.stem, module_from_spec(spec)))
+    if version == "jax":
+        return getattr(module, name), jax.numpy.array, jax.block_until_ready
+    return getattr(module, name), np.array, id
+
+
+def _process():
+    return multiprocessing.get_context("spawn").Pool(1)
+
+
+class Rivals:
+    """They run in a process apart, which can be stopped while it compiles."""
+
+    def __init__(self):
+        self._pool = _process()
+
+    def seconds(self, limit, *arguments):
+        """None if there is no such version, or if it fails or passes the limit."""
+        try:
+            return self._pool.apply_async(measure_rival, arguments).get(limit)
+        except Exception as error:
+            print(f"{arguments[2].stem}, {arguments[0]}: {error!r:.200}", file=sys.stderr)
+            if isinstance(error, multiprocessing.TimeoutError):
+                self.close()
+                self._pool = _process()
+            return None
+
+    def close(self):
+        self._pool.terminate()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path)
     parser.add_argument("programs", nargs="*")
     parser.add_argument("--preset", default="S", help="one or more, with commas between")
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
+    parser.add_argument("--rivals", action="store_true", help="time JAX and Numba too")
+    parser.add_argument("--rival-limit", type=float, default=20, help="seconds, with compiling")
     options = parser.parse_intermixed_args()
     known = {x.stem: x for x in sorted((options.path / "bench_info").glob("*.json"))}
     if not known or (set(options.programs) - known.keys()):
         parser.error(f"the programs in {options.path / 'bench_info'} are: {', '.join(known)}")
 
     outcomes = {preset: [] for preset in options.preset.split(",")}
-    print("| Program |", *[f"{preset}: NumPy | {preset}: speed |" for preset in outcomes])
-    print("|---" * (1 + 2 * len(outcomes)) + "|")
-    with Server() as server:
+    rivals = RIVALS if options.rivals else {}
+    beside = {(preset, rival): [] for preset in outcomes for rival in rivals}
+    titles = [f"{preset}: {x}" for preset in outcomes for x in ("NumPy", "fartensor", *rivals)]
+    print("|", " | ".join(["Program", *titles]), "|\n" + "|---" * (1 + len(titles)) + "|")
+    with Server() as server, closing(Rivals()) as apart:
         for name in options.programs or known:
             cells = []
             for preset, found in outcomes.items():
@@ -125,6 +189,12 @@ def main():
                 theirs, ours, remark = measure(program, server, options.limit)
                 found.append((theirs / ours, remark))
                 cells += ms(theirs), f"{theirs / ours:.3g}x {remark}".strip()
+                del program
+                for rival, version in rivals.items():
+                    given = version, options.path, known[name], preset
+                    if other := apart.seconds(options.rival_limit, *given):
+                        beside[preset, rival].append((theirs / other, theirs / ours))
+                    cells.append(f"{theirs / other:.3g}x" if other else "")
             print("|", " | ".join([name, *cells]), "|", flush=True)
     for preset, found in outcomes.items():
         speeds, remarks = zip(*found, strict=True)
@@ -134,6 +204,12 @@ def main():
             f"{sum(x < 0.3 for x in speeds)} under 0.3x. {remarks.count('')} are right, and "
             f"{remarks.count('stopped')} were stopped, which counts as {options.limit:g} s."
         )
+    for (preset, rival), pairs in beside.items():
+        if pairs:
+            other, ours = map(geometric_mean, zip(*pairs, strict=True))
+            print(
+                f"Preset {preset}, {len(pairs)} programs: {rival} {other:.3g}x, ours {ours:.3g}x."
+            )
     return int(any(remark == WRONG for found in outcomes.values() for _, remark in found))
 
 

@@ -7,14 +7,14 @@ from math import prod
 import numpy as np
 
 from fartensor_protos import codec, ops
-from fartensor_protos.command_codec import DTYPE_LIST
 from fartensor_protos.commands import Call, Command, Fill, Mark, Operand, Params, Part, handle_in
-from fartensor_protos.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, kind
+from fartensor_protos.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType, kind
 from fartensor_protos.errors import Error
 from fartensor_protos.spec import Layout, Shape, Spec, contiguous
 from fuzz.choices import Choices
 
 MOST_COMMANDS = 700
+DTYPE_LIST = tuple(DTYPES.values())
 
 # Around the sizes at which the loop changes its ways: a strip, a group, a shared copy, rank 6.
 SHAPES = [(4, 4), (40, 40), (7,), (1100,), (), (1,), (3, 5), (1, 1), (0,), (3, 0), (2, 3, 4)]
@@ -31,6 +31,7 @@ ARITIES = {
 }
 COMMON = ["add", "subtract", "multiply", "astype", "copy", "where", "less", "negative"]
 REDUCTIONS = ["sum", "max", "min", "any", "all", "argmax", "count_nonzero", "mean", "prod", "var"]
+REDUCTIONS += ["sum", "sum", "max", "mean"]
 ALONG_AN_AXIS = ["sort", "argsort", "cumulative_sum", "cumulative_max"]
 MATRIX_FUNCTIONS = ["tril", "triu", "linalg.inv", "linalg.det", "linalg.slogdet", "to"]
 
@@ -50,6 +51,7 @@ class Program:
 
         moves = [self._compute] * 12 + [self._write] * 10 + [self._free] * 8 + [self._upload] * 2
         moves += [self._product, self._kernel, self._selection, self._chain] * 3
+        moves += [self._kernel] * 3
         moves += [self._rarity] * 2
         while choices.left and self._commands < MOST_COMMANDS:
             (choices.among(moves) if self._live else self._upload)()
@@ -107,14 +109,18 @@ class Program:
         choices = self._choices
         x, spec = self._view(self._storage())
         axis = choices.below(len(spec.shape) + 1) - 1
-        match choices.below(6):
+        match choices.below(7):
+            case 6:
+                table = self._holding(self._values(40, spec.dtype), (40,), spec.dtype)
+                self._apply("searchsorted", [self._apply("sort", [table]), x], side="right")
             case 0 | 1:
-                along = choices.among([axis, None])
+                along = choices.among([axis, None, (0, 1), (0, -1), (1, 2)])
                 self._apply(choices.among(REDUCTIONS), [x], axis=along, keepdims=choices.one_in(2))
             case 2:
                 self._apply(choices.among(ALONG_AN_AXIS), [x], axis=axis)
             case 3:
                 other = self._laid_out(self._storage(), spec.shape)
+                other = self._view(self._storage())[0] if choices.one_in(4) else other
                 operands = [x, *[other] * choices.among([1, 2, 7, 8])]
                 self._apply(choices.among(["concat", "stack"]), operands, axis=axis)
             case 4:
@@ -143,7 +149,9 @@ class Program:
             values = self._partner(Spec(shape, spec.dtype), x) if choices.one_in(2) else spec.dtype
         else:
             values = self._holding(self._values(prod(shape), spec.dtype), shape, spec.dtype)
-        self._apply("put", [values, *indices], x, axis=0, combine=None)
+        self._apply(
+            "put", [values, *indices], x, axis=0, combine=choices.among([None] * 5 + ["add"])
+        )
 
     def _mask(self, x: Operand) -> None:
         """Its positions, by a count that may be wrong, or may not be one integer."""

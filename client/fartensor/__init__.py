@@ -11,7 +11,6 @@ y.numpy()  # One round trip.
 import sys as _sys
 import typing as _typing
 
-from ml_dtypes import bfloat16
 from numpy import (
     bool,
     bool_,
@@ -74,6 +73,7 @@ from fartensor._lists.tensor_list import TensorList
 from fartensor._methods import Tensor
 from fartensor._numpy import *  # noqa: F403
 from fartensor._polynomials import poly1d, polyder, polyfit, polyval
+from fartensor_protos.dtypes import bfloat16 as _bfloat16
 from fartensor_protos.errors import (
     ArgumentError,
     AuthError,
@@ -120,8 +120,16 @@ __all__ = [
     "unsignedinteger", "value_and_grad",
 ]  # fmt: skip
 
-if not _typing.TYPE_CHECKING:  # `__getattr__` would make a type checker accept any name.
+if _typing.TYPE_CHECKING:
+    from ml_dtypes import bfloat16
+else:  # `__getattr__` would make a type checker accept any name.
     __all__ += _numpy.__all__
-    __getattr__ = _missing.explain
+
+    def __getattr__(name: str) -> object:
+        return _bfloat16().type if name == "bfloat16" else _missing.explain(name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 _names.mark_public(_sys.modules[__name__])

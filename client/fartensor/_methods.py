@@ -39,6 +39,7 @@ from fartensor._numpy import (
     sorting,
 )
 from fartensor._numpy.flat import Flat
+from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
 from fartensor_protos.spec import Shape
 
@@ -441,7 +442,7 @@ class Tensor(core.TensorData):
     ) -> Tensor:
         """See `fartensor.astype`."""
         if casting != "unsafe" and not datatypes.can_cast(self, dtype, casting):
-            raise DTypeError(f"{self.dtype} to {np.dtype(dtype)} is not a {casting!r} cast")
+            raise DTypeError(f"{self.dtype} to {as_dtype(dtype)} is not a {casting!r} cast")
         return creation.convert("astype", self, dtype, order, copy, None)
 
     def conj(self) -> Tensor:

@@ -46,7 +46,7 @@ def write(stream: IO[bytes], payload: Payload) -> None:
 
 def header(spec: Spec) -> bytes:
     """All that comes before the data."""
-    if spec.dtype == dtypes.BFLOAT16:
+    if dtypes.is_bfloat16(spec.dtype):
         raise DTypeError(
             ".npy and .npz cannot name bfloat16; use .safetensors, or convert it to float32"
         )

@@ -21,14 +21,14 @@ _METADATA = "__metadata__"
 # The format has no nameless tensor, so the metadata says that this name was nobody's choice.
 _LONE_NAME, _LONE_METADATA = "tensor", {"fartensor": "unnamed"}
 _DTYPES = {
-    "BOOL": dtypes.BOOL,
-    **{f"I{bits}": dtypes.DTYPES[f"int{bits}"] for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": dtypes.DTYPES[f"uint{bits}"] for bits in (8, 16, 32, 64)},
-    **{f"F{bits}": dtypes.DTYPES[f"float{bits}"] for bits in (16, 32, 64)},
-    "BF16": dtypes.BFLOAT16,
-    "C64": dtypes.COMPLEX64,
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_CODES = {name: code for code, name in _DTYPES.items()}
 
 
 class _Entry(NamedTuple):
@@ -128,13 +128,13 @@ def header(specs: Mapping[str, Spec], metadata: Mapping[str, str] | None = None)
     for name, spec in specs.items():
         if name == _METADATA:
             raise ArgumentError(f"safetensors reserves the name {_METADATA!r}")
-        if spec.dtype not in _CODES:
+        if (code := _CODES.get(dtypes.name_of(spec.dtype))) is None:
             raise DTypeError(
                 f"{quote(name)}: safetensors cannot hold {spec.dtype}; "
                 "use .npy or .npz, or convert it to complex64"
             )
         span = [offset, offset + spec.nbytes]
-        fields[name] = {"dtype": _CODES[spec.dtype], "shape": spec.shape, "data_offsets": span}
+        fields[name] = {"dtype": code, "shape": spec.shape, "data_offsets": span}
         offset += spec.nbytes
     try:
         text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
@@ -182,7 +182,7 @@ def _entry(field: object) -> _Entry:
                     raise FormatError(f"its offsets are {start} and {end}")
                 problem = f"dtype {quote(code)} is not supported, only {', '.join(_DTYPES)}"
                 return _Entry(start, end, DTypeError(problem))
-            spec = checked_spec(shape, _DTYPES[code])
+            spec = checked_spec(shape, dtypes.DTYPES[_DTYPES[code]])
             if end - start != spec.nbytes:
                 raise FormatError(
                     f"shape {spec.shape} of {spec.dtype} needs {spec.nbytes} bytes, "

@@ -1,11 +1,11 @@
 """Commands to the words of a batch's `code`, and back. `service.proto` specifies them."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from fartensor_protos import codec
 from fartensor_protos.commands import Call, Code, Command, Fill, Mark, Operand, Part
-from fartensor_protos.dtypes import DTYPES
+from fartensor_protos.dtypes import DTYPES, DType, name_of
 from fartensor_protos.errors import ProtocolError
 from fartensor_protos.limits import MAX_RANK
 from fartensor_protos.spec import Layout, Spec, layout_of
@@ -13,9 +13,20 @@ from fartensor_protos.v1 import service_pb2 as pb
 
 FREE, FILL, MARK, FIRST_CALL = range(4)
 
-DTYPE_LIST = tuple(DTYPES.values())
-DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPE_LIST)}
 _FORMS_PER_RANK = 16
+
+
+class _Numbers(dict[DType, int]):
+    def __missing__(self, dtype: DType) -> int:
+        return self.setdefault(dtype, list(DTYPES).index(name_of(dtype)))
+
+
+DTYPE_NUMBERS = _Numbers()
+
+
+@cache
+def dtype_numbered(number: int) -> DType:
+    return DTYPES[list(DTYPES)[number]]
 
 
 def encode(commands: Iterable[Command]) -> Code:
@@ -119,12 +130,12 @@ def _view(form: int, *words: int) -> tuple[Spec, Layout]:
     if 1 + len(words) != _view_length(form):
         raise ProtocolError(f"a view of form {form} takes {_view_length(form)} words")
     shape, strides = words[1::2], tuple([~(x >> 1) if x & 1 else x >> 1 for x in words[2::2]])
-    dtype = DTYPE_LIST[(form - 1) % _FORMS_PER_RANK]
+    dtype = dtype_numbered((form - 1) % _FORMS_PER_RANK)
     return Spec(shape, dtype), layout_of(shape, strides, words[0])
 
 
 def _view_length(form: int) -> int:
     rank, number = divmod(form - 1, _FORMS_PER_RANK)
-    if form and (rank > MAX_RANK or number >= len(DTYPE_LIST)):
+    if form and (rank > MAX_RANK or number >= len(DTYPES)):
         raise ProtocolError(f"{form} is not the form of a view")
     return 2 + 2 * rank if form else 1

@@ -4,10 +4,10 @@ The rules are NumPy 2.4's. They are spelt out here, not asked of each ufunc, so 
 server with different NumPy releases agree.
 """
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from fartensor_protos.errors import DTypeError, quote
@@ -18,7 +18,6 @@ BOOL: DType = np.dtype("bool")
 INT8: DType = np.dtype("int8")
 INT64: DType = np.dtype("int64")
 UINT64: DType = np.dtype("uint64")
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
@@ -26,11 +25,64 @@ COMPLEX64: DType = np.dtype("complex64")
 COMPLEX128: DType = np.dtype("complex128")
 
 _INTEGERS = (np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
-DTYPES: dict[str, DType] = {
-    dtype.name: dtype
-    for dtype in (BOOL, *_INTEGERS, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
-}
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_NUMPYS = {x.name: x for x in (BOOL, *_INTEGERS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)}
+_NAMES = {dtype: name for name, dtype in _NUMPYS.items()}
+NUMPY_DTYPES = frozenset(_NAMES)
+"""All but bfloat16."""
+
+
+@cache
+def bfloat16() -> DType:
+    """Most programs never use it, so they do not load its library."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return bool(dtype.type.__name__ == "bfloat16")
+
+
+class _Dtypes(Mapping[str, DType]):
+    """In the order of their numbers on the wire. Only to ask for bfloat16's value loads it."""
+
+    _names = (*list(_NUMPYS)[:-4], "bfloat16", *list(_NUMPYS)[-4:])
+
+    def __getitem__(self, name: str) -> DType:
+        return bfloat16() if name == "bfloat16" else _NUMPYS[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+DTYPES: Mapping[str, DType] = _Dtypes()
+
+
+class DTypeSet(Set[DType]):
+    """The dtypes with these names. To ask whether one is among them loads nothing."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = frozenset(names).intersection(DTYPES)
+
+    @classmethod
+    def _from_iterable(cls, dtypes: Iterable[Any]) -> frozenset[Any]:
+        return frozenset(dtypes)
+
+    def __contains__(self, dtype: object) -> bool:
+        return isinstance(dtype, np.dtype) and name_of(dtype) in self._names
+
+    def __iter__(self) -> Iterator[DType]:
+        return (DTYPES[name] for name in DTYPES if name in self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(name for name in DTYPES if name in self._names) + "}"
+
 
 _TWINS = {INT64: DTYPES["int32"], UINT64: DTYPES["uint32"], FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
@@ -41,27 +93,32 @@ _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 def as_dtype(like: Any) -> DType:
     """The supported dtype for anything that `np.dtype` accepts, in native byte order."""
     try:
-        dtype = np.dtype(like)
+        dtype = any_dtype(like)
     except (TypeError, ValueError):
         raise DTypeError(f"{quote(like)} is not a dtype") from None
-    return dtype_named(_NAMES.get(dtype) or dtype.name)
+    return dtype_named(name_of(dtype))
+
+
+def any_dtype(like: Any) -> DType:
+    """`np.dtype`, which knows the name "bfloat16" only once that has been loaded."""
+    return bfloat16() if isinstance(like, str) and like == "bfloat16" else np.dtype(like)
 
 
 def dtype_named(name: object) -> DType:
     """The dtype with exactly this name, which is how dtypes cross the wire."""
-    if name not in DTYPES:
+    if not isinstance(name, str) or name not in DTYPES:
         raise DTypeError(f"dtype {quote(name)} is not supported; use one of {', '.join(DTYPES)}")
     return DTYPES[name]
 
 
 def name_of(dtype: DType) -> str:
     """`dtype.name`, which NumPy works out anew, and slowly, each time."""
-    return _NAMES[dtype]
+    return _NAMES.get(dtype) or dtype.name
 
 
 def kind(dtype: DType) -> str:
     """One of `b`, `u`, `i`, `f` and `c`. Unlike `dtype.kind`, it knows that bfloat16 is a float."""
-    return "f" if dtype == BFLOAT16 else dtype.kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def promote(strong: Iterable[DType], weak: Iterable[DType] = ()) -> DType:
@@ -75,12 +132,12 @@ def promote(strong: Iterable[DType], weak: Iterable[DType] = ()) -> DType:
 
 
 def _promote_strong(dtypes: set[DType]) -> DType:
-    if BFLOAT16 not in dtypes:
+    others = {dtype for dtype in dtypes if not is_bfloat16(dtype)}
+    if others == dtypes:
         return np.result_type(*dtypes)
     # bfloat16 promotes as float16 does, but neither of the two holds the other.
-    others = dtypes - {BFLOAT16}
     result = np.result_type(FLOAT32 if FLOAT16 in others else FLOAT16, *others)
-    return BFLOAT16 if result == FLOAT16 else result
+    return bfloat16() if result == FLOAT16 else result
 
 
 def floating(dtype: DType) -> DType:
@@ -95,12 +152,12 @@ def floating_or_double(dtype: DType) -> DType:
 
 def widened(dtype: DType) -> DType:
     """float32 for either half; any other dtype is its own."""
-    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else dtype
+    return FLOAT32 if dtype == FLOAT16 or is_bfloat16(dtype) else dtype
 
 
 def accumulator(dtype: DType) -> DType:
     """That in which NumPy's routines work: float32 for bfloat16, which they lack."""
-    return FLOAT32 if dtype == BFLOAT16 else dtype
+    return FLOAT32 if is_bfloat16(dtype) else dtype
 
 
 def total(dtype: DType) -> DType:

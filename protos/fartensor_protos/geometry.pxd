@@ -80,3 +80,13 @@ cdef inline bint broadcast(Geometry* shape, const Geometry* x, bint fixed) noexc
                 return False
             length[0] = x.lengths[axis]
     return True
+
+
+cdef inline bint read_shape(Geometry* shape, lengths) except -1:
+    """Gives False if it has too many axes."""
+    shape.rank = len(lengths)
+    if shape.rank > RANK:
+        return False
+    for axis in range(shape.rank):
+        shape.lengths[axis] = lengths[axis]
+    return True

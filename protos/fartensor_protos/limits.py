@@ -24,7 +24,8 @@ MAX_SMALL_READ_BYTES = 16 * KIB  # A larger read brings none.
 MIN_PAGE_BYTES, MAX_PAGE_BYTES = 4 * KIB, 128 * KIB
 MAX_WISHED_PAGES = 4
 MAX_WISHED_SCALARS = 256
-MAX_REMEMBERED_PAGES = 32
+MAX_READ_AHEAD_BYTES, MAX_READ_AHEAD_COPIES = 16 * MIB, 4
+MAX_REMEMBERED_PAGES = 128
 
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_protos.dtypes import BFLOAT16, BOOL, DType, kind
+from fartensor_protos.dtypes import BOOL, DType, is_bfloat16, kind
 from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, quote
 
 
 @cache
 def packer(dtype: DType) -> Callable[[Any], bytes]:
     """A function that converts a number to `dtype`, as NumPy would, and gives its bytes."""
-    if dtype == BFLOAT16 or dtype.kind == "c":
+    if is_bfloat16(dtype) or dtype.kind == "c":
         return lambda value: _convert(value, dtype)
     quick = struct.Struct("<" + _struct_code(dtype)).pack
 

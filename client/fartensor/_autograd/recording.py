@@ -35,11 +35,11 @@ from fartensor._core.tensor import (
     watch_of,
 )
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import DTYPES, kind
+from fartensor_protos.dtypes import NUMPY_DTYPES
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.spec import contiguous
 
-_INEXACT = frozenset(dtype for dtype in DTYPES.values() if kind(dtype) in "fc")
+_EXACT = frozenset(dtype for dtype in NUMPY_DTYPES if dtype.kind in "biu")
 _ON_HOST = "it reads the values, and computes with them on the client"
 _AS_BITS = "it reads or writes a number's bits as another dtype"
 
@@ -54,7 +54,7 @@ def current_place(x: Tensor) -> Place | None:
         return own.place[1]
     if (layout := layout_of(x)) is None:
         return whole
-    if x.dtype not in _INEXACT:
+    if x.dtype in _EXACT:
         return None
     if x.dtype == family_of(x).spec.dtype:
         node = Node("view", (whole,), partial(regions.pull_read, spec_of(x), layout))
@@ -110,7 +110,7 @@ def after_op(
         return
     node = _node(op, operands, params, results)
     for number, x in enumerate(results):
-        inexact = x.dtype in _INEXACT
+        inexact = x.dtype not in _EXACT
         place = place_at(node, number, x) if node and inexact else None
         if writes and not number:
             _note_write(x, place)
@@ -133,7 +133,7 @@ def after_function(name: str, operands: Any, result: Tensor) -> Tensor:
     if name == "linalg.pinv":
         saved = Saved(operands, inputs[0]), Saved(result, 0)
         return attach(result, place_at(Node(name, inputs, pseudo_inverse.pull, saved), 0, result))
-    if inputs and result.dtype in _INEXACT:
+    if inputs and result.dtype not in _EXACT:
         attach(result, place_at(Refusal(name, inputs, _ON_HOST), 0, result))
     return result
 
@@ -167,7 +167,7 @@ def check_readable(x: Tensor) -> None:
 def _node(
     op: str, operands: Sequence[Any], params: Params, results: Sequence[Tensor]
 ) -> Node | None:
-    if op in CONSTANT or _INEXACT.isdisjoint([x.dtype for x in results]):
+    if op in CONSTANT or _EXACT.issuperset([x.dtype for x in results]):
         return None
     rule = rule_for(op, params)
     inputs = [

@@ -15,12 +15,10 @@ from fartensor._core.views import has_order, permuted
 from fartensor_protos.commands import Params
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.ops.arguments import axes_of, axis_of
+from fartensor_protos.ops.reductions import CHOICES, TOTALS
 from fartensor_protos.ops.sequences import SCANS
 from fartensor_protos.spec import Shape
 
-_REDUCTIONS = frozenset(
-    {"sum", "prod", "mean", "var", "std", "min", "max", "all", "any", "count_nonzero"}
-)
 _ALONG_AN_AXIS = frozenset({"sort", "concat", *SCANS})
 _ROW_MAJOR = frozenset({"copy", "astype", "full", "argmin", "argmax"})
 """Their results are row-major, in NumPy too or because their callers see to the layout."""
@@ -54,7 +52,7 @@ def arrange(
         return Arranged(operands, params)
 
     tensors = [x for x in operands if type(x) is Tensor]
-    reduces = tensors and op in _REDUCTIONS
+    reduces = tensors and (op in TOTALS or op in CHOICES)
     along = op in _ALONG_AN_AXIS and len(tensors) == len(operands) and len(shape) > 1
     if not (elementwise or reduces or along):
         return Arranged(operands, params, doubtful=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_protos.dtypes import BFLOAT16
+from fartensor_protos.dtypes import bfloat16, is_bfloat16
 
 CPU = 1
 _UINT, _BFLOAT = 1, 4
@@ -61,7 +61,7 @@ class _Relabelled:
 
 
 def to_capsule(array: NDArray[Any], max_version: tuple[int, int] | None) -> Any:
-    bits = array.view(np.uint16) if array.dtype == BFLOAT16 else array
+    bits = array.view(np.uint16) if is_bfloat16(array.dtype) else array
     capsule = bits.__dlpack__(max_version=max_version) if _HAS_VERSIONS else bits.__dlpack__()
     if bits is not array:
         _relabel(capsule, _UINT, _BFLOAT)
@@ -72,7 +72,7 @@ def to_array(source: Any) -> NDArray[Any]:
     """The values of any library's array, in this machine's main memory."""
     exporter, on_host = _Relabelled(source), source.__dlpack_device__()[0] == CPU
     array = np.from_dlpack(exporter) if on_host else np.from_dlpack(exporter, device="cpu")
-    return array.view(BFLOAT16) if exporter.was_bfloat16 else array
+    return array.view(bfloat16()) if exporter.was_bfloat16 else array
 
 
 def _relabel(capsule: object, old: int, new: int) -> bool:

@@ -35,4 +35,4 @@ def note(op: str, operands: Sequence[Any], result: Tensor) -> None:
     # Devices differ in the bits of a NaN, and in which of two zeros is the larger.
     is_doubtful = len(operands) > 1 and value.dtype.kind == "f" and not any(operands)
     if value.dtype == result.dtype and isfinite(value) and not is_doubtful:
-        result._storage.remember(value.tobytes())
+        result._storage.remember(value.tobytes(), result._device._link.tape.epoch)

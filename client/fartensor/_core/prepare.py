@@ -16,7 +16,7 @@ from fartensor_protos.spec import Layout, Spec, contiguous
 
 SCALAR_SPECS: dict[type, Spec] = {
     **{python: Spec((), np.dtype(python), weak=True) for python in (bool, int, float, complex)},
-    **{dtype.type: Spec((), dtype) for dtype in dtypes.DTYPES.values()},
+    **{dtype.type: Spec((), dtype) for dtype in dtypes.NUMPY_DTYPES},
     # Equal dtypes can have different scalar types.
     **{c: Spec((), dtypes.as_dtype(c)) for c in (np.intc, np.uintc, np.longlong, np.ulonglong)},
 }

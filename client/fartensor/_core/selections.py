@@ -20,14 +20,13 @@ from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import OutOfRangeError, ShapeError
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.ops.arguments import axes_of
+from fartensor_protos.ops.reductions import CHOICES, TOTALS
 from fartensor_protos.spec import Spec
 
 _STAND_IN_LENGTH = 2  # Unlike 1, it does not broadcast.
+_MOST_KEPT_POSITIONS = 1 << 16  # They last as long as their mask, and take up to 8 times its room.
 
 _ELEMENTWISE = frozenset(x for x, op in OPS.items() if op.kind is Kind.ELEMENTWISE) - {"full"}
-_TOTALS = frozenset({"all", "any", "count_nonzero", "mean", "prod", "std", "sum", "var"})
-# These refuse an empty axis, and a program may count on hearing that at the call.
-_EXTREMES = frozenset({"argmax", "argmin", "max", "min"})
 
 
 class _Count:
@@ -40,10 +39,12 @@ class _Count:
         self._epoch = mask._device._link.tape.epoch
         self.tensor = recorder.apply("count_nonzero", (mask,))
         self.known: int | None = None
+        self.positions: Tensor | None = None
+        """A stand-in for them, once a small mask has served as an index."""
 
     def may_be_lost(self) -> bool:
         """To a failure or a cancel, since which the mask itself may have become usable."""
-        return self.known is None and self._epoch != self.tensor._device._link.tape.epoch
+        return self._epoch != self.tensor._device._link.tape.epoch
 
     def value(self) -> int:
         if self.known is None:
@@ -66,12 +67,8 @@ class Selection:
         self, op: str, operands: Sequence[Any], params: Params, out: Tensor | None
     ) -> Tensor | None:
         """An op of which this is an operand, or the target; or None, if that needs its length."""
-        if len(operands) == 1 and out is None and not params and op in _ELEMENTWISE:
-            quick = record_at_once(op, (self.stand_in,), None, False)
-            if quick is not None:
-                return _unsettled(quick, self.count)
         given = list(operands) if out is None else [*operands, out]
-        open_at = []
+        open_at, are_alike = [], True
         for at, x in enumerate(given):
             if type(x) is not Tensor:
                 if type(x) not in SCALAR_SPECS:
@@ -81,8 +78,13 @@ class Selection:
                     return None
                 given[at] = other.stand_in
                 open_at.append(at)
+                are_alike &= x.ndim == self.stand_in.ndim
             elif watch_of(x) is not None:
                 return None
+            else:
+                are_alike &= not x.ndim
+        if out is None and (quick := _at_once(op, given, open_at, params, are_alike)) is not None:
+            return _unsettled(quick, self.count)
         try:
             stays_open = _stays_open(op, given, open_at, params, writes=out is not None)
             if stays_open is None:
@@ -93,9 +95,17 @@ class Selection:
             return None  # Nothing was recorded, and the message would have the wrong shapes.
         if out is not None:
             return out
-        if result.ndim > 1 and op not in ("copy", "astype") and any(map(_leaves_in_doubt, given)):
-            views.doubt(result)
+        if result.ndim > 1 and op not in ("copy", "astype"):
+            views.doubt_unless_plain(result, *[x for x in given if type(x) is Tensor])
         return _unsettled(result, self.count) if stays_open else result
+
+
+def _at_once(
+    op: str, given: list[Any], open_at: list[int], params: Params, are_alike: bool
+) -> Tensor | None:
+    """The commonest ops that keep the unknown length. Unless alike, operands may not line up."""
+    is_plain = open_at == [1] if op == "take" else are_alike and op in _ELEMENTWISE
+    return record_at_once(op, tuple(given), None, False) if is_plain and not params else None
 
 
 def _stays_open(
@@ -103,10 +113,11 @@ def _stays_open(
 ) -> bool | None:
     """Whether the result has the unknown length; or None, if the op may depend on what that is."""
     rank = given[open_at[0]].ndim
-    if op in _TOTALS or op in _EXTREMES:
+    if op in TOTALS or op in CHOICES:
         if 0 not in axes_of(dict(params).get("axis"), rank):
             return True
-        return False if op in _TOTALS else None
+        # A choice refuses an empty axis, and a program may count on hearing that at the call.
+        return False if op in TOTALS else None
     if op in ("take", "put"):
         # `take` has the indexed tensor first. `put` has the values there, and its target last.
         indexed, indices = len(given) - 1 if writes else 0, range(1, len(given) - writes)
@@ -138,26 +149,25 @@ def _is_transposed(x: Any) -> bool:
     return type(x) is Tensor and x._layout is not None and is_permuted(x._layout.strides)
 
 
-def _leaves_in_doubt(x: Any) -> bool:
-    """Whether NumPy might lay out a result of it in another order."""
-    return type(x) is Tensor and (x._storage.unlike_numpy or _is_transposed(x))
-
-
 def _unsettled(stand_in: Tensor, count: _Count) -> Tensor:
     return cast(Tensor, Tensor._unsettled(stand_in, Selection(stand_in, count)))
 
 
-def positions_in(x: Tensor) -> Tensor:
-    """Those of the nonzero elements, in the flattened tensor."""
+def positions_in(x: Tensor, *, as_index: bool = False) -> Tensor:
+    """Those of the nonzero elements, in the flattened tensor. Nobody writes to an index."""
     device, storage = x._device, live(x)._storage
     count, tape = _count_of(x), device._link.tape
     # The HTTP door, which sets the site, has to bound each result, and loses nothing by a wait.
     if not Tensor._can_put_off or tape.site or "flatnonzero" not in device.ops:
         return recorder.apply("flatnonzero", (x,), (("count", count.value()),))
+    if as_index and count.positions is not None:
+        return _unsettled(count.positions, count)
     call, spec = _counted(device.name, count.tensor.dtype)
     stand_in = new_tensor(device, spec, new_storage(device), None)
     operands = [x._operand, count.tensor._operand, stand_in._operand]
     tape.put(call, operands, b"")
+    if as_index and x.size <= _MOST_KEPT_POSITIONS:
+        count.positions = stand_in
     del storage  # Until here, no other thread could free it.
     return _unsettled(stand_in, count)
 

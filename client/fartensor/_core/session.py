@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias
@@ -13,7 +13,7 @@ from fartensor._core.stats import Stats
 from fartensor._link import untold
 from fartensor._link.link import Link
 from fartensor_protos import errors
-from fartensor_protos.dtypes import DTYPES, DType
+from fartensor_protos.dtypes import DType, DTypeSet
 from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -196,9 +196,7 @@ class Device:
         self.memory_limit: int = described.memory_limit
         """The bytes that all sessions together may hold on it."""
         self.ops: frozenset[str] = frozenset(described.ops)
-        self.dtypes: frozenset[DType] = frozenset(
-            DTYPES[name] for name in described.dtypes if name in DTYPES
-        )
+        self.dtypes: Set[DType] = DTypeSet(described.dtypes)
         self._link = session._link
         self._replays = described.replays
         self._prepared: dict[Any, Any] = {}

@@ -11,9 +11,11 @@ class Storage:
 
     handle = 0
     version = 0
-    """How many writes have been queued for it."""
+    """It rises with each write that is queued for it."""
     nonzero: object = None
     """What `selections` knows of the number of its nonzero elements."""
+    reads: object = None
+    """What `read_ahead` knows of it."""
     unlike_numpy = False
     """Whether NumPy might have laid it out in another order."""
     copy_of = ""
@@ -34,9 +36,10 @@ class Storage:
         """Queue an op that writes to it."""
         self.version += 1
         self._tape.put(call, tensors, scalars)
+        self.version += 1  # Another thread may have read it between.
 
-    def remember(self, value: bytes) -> None:
-        """It is a new single element, which has these bytes. Only compiled code remembers."""
+    def remember(self, data: bytes, epoch: int) -> None:
+        """It was made in this epoch, with these bytes. Only compiled code remembers."""
 
 
 class Wishes:

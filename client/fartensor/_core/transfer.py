@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor._core import hooks
+from fartensor._core import hooks, read_ahead
 from fartensor._core.tensor import Tensor, Wishes, live, view_words
 from fartensor._link import progress, traffic
 from fartensor._link.untold import raise_failure
@@ -28,16 +28,26 @@ def to_host(tensor: Tensor, out: NDArray[Any] | None = None) -> NDArray[Any]:
         if not out.flags.c_contiguous:
             np.copyto(out, to_host(tensor))
             return out
-    elif tensor.size == 1 and (known := live(tensor)._recall()):
+    elif tensor.size == 1 and (known := tensor._recall()):
         return np.ndarray(tensor.shape, tensor.dtype, known).copy()
+    elif tensor.size > 1 and (values := read_ahead.values_of(tensor, _download)) is not None:
+        return values
+    return _download(tensor, out)
+
+
+def _download(tensor: Tensor, out: NDArray[Any] | None = None) -> NDArray[Any]:
     link, download = tensor._device._link, _Download(tensor, out, peek=False)
-    if 0 < tensor.nbytes <= MAX_SMALL_READ_BYTES:
+    nbytes = tensor._spec.nbytes
+    if 0 < nbytes <= MAX_SMALL_READ_BYTES:
         # A program that waits for a few elements is likely to want others, so the wait brings some.
         wishes = Wishes(link.tape)
-        download.request.read.wishes.extend(wishes.words)
-        wishes.grant(link.ask(download.request, download.receive).granted)
+        if wishes.words:
+            download.request.read.wishes.extend(wishes.words)
+        reply = link.ask(download.request, download.receive)
+        if wishes.words:
+            wishes.grant(reply.granted)
     else:
-        with _metered([download], tensor.nbytes):
+        with _metered([download], nbytes):
             link.ask(download.request, download.receive)
     return download.result()
 

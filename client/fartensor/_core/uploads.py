@@ -15,7 +15,7 @@ from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
-from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES
+from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES, MAX_SMALL_READ_BYTES
 from fartensor_protos.spec import Shape, layout_of
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -98,11 +98,14 @@ def _as_array(data: Any, dtype: DType | None) -> NDArray[Any]:
 
 
 def _upload(array: NDArray[Any], dtype: DType, device: Device) -> Tensor:
+    epoch = device._link.tape.epoch
     tensor = blank(array.shape, dtype, device)
     link, handle = device._link, tensor._storage.handle
     if tensor.nbytes <= MAX_QUEUED_UPLOAD_BYTES:
         if array.size:
-            link.put_data(handle, 0, array.astype(dtype, copy=False).tobytes())
+            link.put_data(handle, 0, data := array.astype(dtype, copy=False).tobytes())
+            if len(data) <= MAX_SMALL_READ_BYTES:
+                tensor._storage.remember(data, epoch)
         return tensor
 
     allocated = link.request(pb.Request(check=handle))

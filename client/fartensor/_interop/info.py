@@ -7,12 +7,12 @@ from fartensor._core.session import Device
 from fartensor._numpy.creation import DeviceLike
 from fartensor._numpy.datatypes import isdtype
 from fartensor_protos.dtypes import (
-    BFLOAT16,
     COMPLEX128,
     DTYPES,
     FLOAT16,
     FLOAT64,
     INT64,
+    NUMPY_DTYPES,
     DType,
     narrowed,
 )
@@ -41,7 +41,7 @@ class Info:
 
     def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
         """Those of the standard's dtypes that a device has. It names neither of the two halves."""
-        offered = connections.resolve_device(device).dtypes - {FLOAT16, BFLOAT16}
+        offered = connections.resolve_device(device).dtypes & (NUMPY_DTYPES - {FLOAT16})
         return {
             name: dtype
             for name, dtype in DTYPES.items()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -14,7 +14,7 @@ from fartensor._core.compact import compact_dtype
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.tensor import Axis, Operand, Tensor, is_scalar, layout_of, spec_of, storage_of
 from fartensor_protos import dtypes
-from fartensor_protos.dtypes import BFLOAT16, DType, as_dtype
+from fartensor_protos.dtypes import DType, any_dtype, as_dtype, is_bfloat16
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops.arguments import common_dtype
 from fartensor_protos.spec import Spec, contiguous, extent
@@ -39,7 +39,7 @@ class FloatInfo:
     """The limits of a floating dtype, as Python numbers. Other attributes are NumPy's."""
 
     def __init__(self, dtype: DType) -> None:
-        limits: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+        limits = import_module("ml_dtypes" if is_bfloat16(dtype) else "numpy").finfo(dtype)
         self._limits = limits
         self.dtype: DType = dtype
         self.bits: int = limits.bits
@@ -79,16 +79,18 @@ def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if not isinstance(kind, str):
-        return bool(np.dtype(dtype) == np.dtype(kind))
+        return bool(any_dtype(dtype) == any_dtype(kind))
     if kind not in _KINDS:
         raise ArgumentError(f"kind {quote(kind)} is not one of {', '.join(_KINDS)}")
-    return dtypes.kind(np.dtype(dtype)) in _KINDS[kind]
+    return dtypes.kind(any_dtype(dtype)) in _KINDS[kind]
 
 
 def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> bool:
     """NumPy's `issubdtype`, for which bfloat16 is `floating`."""
+    given, kind = (any_dtype(x).type if isinstance(x, str | np.dtype) else x for x in (dtype, kind))
     abstract = kind in (np.floating, np.inexact, np.number)
-    return bool((abstract and dtype == BFLOAT16) or np.issubdtype(dtype, kind))
+    is_half = getattr(given, "__name__", None) == "bfloat16"
+    return (abstract and is_half) or np.issubdtype(given, kind)
 
 
 def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:

@@ -71,9 +71,8 @@ def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool 
     lengths = integers("dimensions", dimensions)
     if min(lengths, default=0) < 0:
         raise ShapeError(f"shape {lengths} has a negative length")
-    grids = meshgrid(
-        *[creation.arange(n, dtype=dtype) for n in lengths], indexing="ij", sparse=sparse
-    )
+    lines = [creation.arange(n, dtype=dtype) for n in lengths]
+    grids = meshgrid(*lines, indexing="ij", sparse=sparse, copy=sparse)
     return grids if sparse else joining.stack(grids)
 
 
@@ -110,7 +109,7 @@ def _grid(key: slice | tuple[slice, ...], sparse: bool) -> Any:
         return _line(key)
     lines = [_line(part) for part in key]
     dtype = np.result_type(*[line.dtype for line in lines])
-    grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=sparse)
+    grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=sparse, copy=sparse)
     return grids if sparse else joining.stack(grids)
 
 
@@ -208,7 +207,11 @@ def diag(v: Operand, /, k: int = 0) -> Tensor:
 
 def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """A matrix with ones on and below diagonal `k`."""
-    return creation.tril(creation.ones((n, n if m is None else m), dtype), k)
+    (n,), (m,), (k,) = integers("n", n), integers("m", n if m is None else m), integers("k", k)
+    narrow = "int32" if max(n, m) < 1 << 30 else None  # Twice as many are compared at once.
+    k = max(-n, min(k, m))
+    below = creation.arange(k, n + k, dtype=narrow)[:, None] >= creation.arange(m, dtype=narrow)
+    return below.astype(creation.ones((), dtype).dtype, copy=False)
 
 
 def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Tensor:

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fartensor._core import dimensions, hooks, recorder, transfer
 from fartensor._core.tensor import Operand, Tensor
@@ -25,7 +26,7 @@ def bincount(x: Operand, /, weights: Operand | None = None, minlength: int = 0) 
     if x.size and x.dtype.kind not in "biu":
         raise DTypeError(f"does not take {x.dtype}")
     (minlength,) = dimensions.integers("minlength", minlength)
-    least, most = map(int, transfer.fetch(x.min(), x.max())) if x.size else (0, -1)
+    least, most = map(int, _extremes(x)) if x.size else (0, -1)
     if min(least, minlength) < 0:
         raise ArgumentError(f"cannot count to {min(least, minlength)}, which is negative")
     # A backward pass would need them as they are now.
@@ -94,7 +95,7 @@ def histogram_bin_edges(
 def _edges(x: Tensor, bins: int | Operand, range: tuple[float, float] | None) -> Tensor:
     ends = np.zeros(0, x.dtype)
     if range is None and x.size and not np.ndim(bins):
-        ends = np.stack(transfer.fetch(x.min(), x.max()))
+        ends = _extremes(x)
     try:
         given = None if range is None else (float(range[0]), float(range[1]))
         edges = np.histogram_bin_edges(
@@ -103,6 +104,10 @@ def _edges(x: Tensor, bins: int | Operand, range: tuple[float, float] | None) ->
     except (ValueError, TypeError) as error:
         raise ArgumentError(error) from None
     return creation.asarray(edges, narrowed(edges.dtype, x.device.dtypes), device=x.device)
+
+
+def _extremes(x: Tensor) -> NDArray[Any]:
+    return transfer.to_host(recorder.apply("stack", (x.min(), x.max())))
 
 
 def _histogram(

@@ -26,7 +26,7 @@ def get(x: Tensor, key: Any) -> Tensor:
         if not indices:
             asks_for_view = isinstance(key, tuple) and any(item is ... for item in key)
             return view if view.ndim or asks_for_view else view[()]
-        taken = recorder.apply("take", (view, *indices), (("axis", axis),))
+        taken = recorder.apply("take", (view, *indices), (("axis", axis),) if axis else ())
         return doubt(taken) if axis else taken  # NumPy puts the indexed axes outermost.
     view = recorder.view("index", x, (("key", entries),))
     # As in NumPy, an element is a value of its own, unless `...` asked for a 0-d view.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fartensor._core import recorder, views
+from fartensor._core import recorder, selections, views
 from fartensor._core.prepare import prepare_view
 from fartensor._core.tensor import Tensor, is_scalar, layout_of, spec_of
 from fartensor._numpy import masks, precision
@@ -44,7 +44,7 @@ def basic(key: Any) -> tuple[Value, ...] | None:
 def select(x: Tensor, key: Any, *, writing: bool) -> Selection:
     """For any key."""
     if type(key) is Tensor and (flat := _merged_under(key, x)) is not None:
-        return Selection(flat, 0, [masks.flatnonzero(key)])
+        return Selection(flat, 0, [selections.positions_in(key, as_index=True)])
     items = [
         _array(i, x) if _is_array(i) else i for i in (key if isinstance(key, tuple) else [key])
     ]

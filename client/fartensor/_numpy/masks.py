@@ -47,8 +47,9 @@ def where(
 def unravelled(flat: Tensor, shape: Sequence[int]) -> tuple[Tensor, ...]:
     found = []
     for length in shape[:0:-1]:
-        flat, index = divmod(flat, max(length, 1))
-        found.append(index)
+        rest = flat // max(length, 1)  # Unlike a remainder, this is vectorised.
+        found.append(flat - rest * max(length, 1))
+        flat = rest
     return (flat, *found[::-1])
 
 

@@ -17,7 +17,7 @@ from fartensor._numpy import (
     joining,
     keys,
     manipulation,
-    searching,
+    precision,
     selection,
     sorting,
 )
@@ -98,9 +98,11 @@ def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
             expand_dims(x, axis + 1), dimensions.resized(x.shape, axis, length, total)
         )
         return reshape(spread, dimensions.resized(x.shape, axis, length * total), copy=True)
-    places = creation.arange(total, device=x.device)
-    ends = cumulative.cumsum(creation.asarray(counts, places.dtype, device=x.device))
-    return x[dimensions.along(axis, searching.searchsorted(ends, places, "right"))]
+    # A copy's source is the number of elements whose copies have all come before it.
+    ended = creation.zeros(total + 1, precision.index_dtype(x), device=x.device)
+    ends = cumulative.cumsum(creation.asarray(counts, ended.dtype, device=x.device))
+    places = cumulative.cumsum(selection.scatter_add(ended, ends, 1)[:-1])
+    return x[dimensions.along(axis, places)]
 
 
 def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:

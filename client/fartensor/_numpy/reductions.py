@@ -5,7 +5,7 @@ Where they are taken, `where` says which elements count, and `initial` is one mo
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from numpy.typing import DTypeLike
 
@@ -14,6 +14,7 @@ from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import creation, manipulation, precision
 from fartensor._numpy.outputs import deliver
+from fartensor_protos.commands import Value
 from fartensor_protos.dtypes import as_dtype, kind, promote, widened
 from fartensor_protos.errors import ArgumentError
 
@@ -22,6 +23,7 @@ __all__ = [
     "var",
 ]  # fmt: skip
 
+_INTEGER = frozenset({int})
 # The op that joins two results, and the element that changes none.
 _FOLDS = {
     "sum": ("add", 0),
@@ -192,6 +194,9 @@ def _reduce(
     initial: Operand | None = None,
     **params: Any,
 ) -> Tensor:
+    if out is where is initial is None and _is_plain(axis, keepdims, params):
+        given = () if axis is None else (("axis", axis),)
+        return recorder.apply(op, (x,), (*given, ("keepdims", keepdims)))
     params["axis"], params["keepdims"] = axis, keepdims
     if op in ("sum", "prod", "mean") and params["dtype"] is None and isinstance(out, Tensor):
         x = recorder.as_tensor(x)
@@ -204,6 +209,15 @@ def _reduce(
     if op == "mean":
         return deliver(_masked_mean(x, mask, **params), out)
     return deliver(_fold(op, x, None if where is None else mask, initial, params), out)
+
+
+def _is_plain(axis: Axis, keepdims: bool, params: dict[str, Any]) -> TypeGuard[Value]:
+    """Whether they are params as they stand. Small reductions are often in inner loops."""
+    if type(keepdims) is not bool or "correction" in params or params.get("dtype") is not None:
+        return False
+    if type(axis) is tuple:
+        return _INTEGER.issuperset(map(type, axis))
+    return axis is None or type(axis) is int
 
 
 def _masked_mean(x: Tensor, mask: Tensor, dtype: DTypeLike | None, **params: Any) -> Tensor:

@@ -42,7 +42,7 @@ def take(
         chosen, length = chosen.astype(precision.index_dtype(x)), x.shape[axis]
         if mode != "raise" and length:
             chosen = chosen % length if mode == "wrap" else chosen.clip(0, length - 1)
-    return deliver(recorder.apply("take", (x, chosen), params_of(axis=axis)), out)
+    return deliver(recorder.apply("take", (x, chosen), params_of(axis=axis or None)), out)
 
 
 def take_along_axis(x: Operand, /, indices: Operand, axis: int | None = -1) -> Tensor:

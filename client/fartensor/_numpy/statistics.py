@@ -183,7 +183,8 @@ def cov(
     if any(x.ndim > 2 for x in given):
         raise ShapeError("the data must have at most two axes")
     dtype = narrowed(promote([FLOAT64, *[x.dtype for x in given]]), given[0].device.dtypes)
-    data = joining.vstack([x if rowvar else x.T for x in given], dtype=dtype)
+    rows = [manipulation.atleast_2d(x if rowvar else x.T).astype(dtype, copy=False) for x in given]
+    data = joining.concat(rows) if len(rows) > 1 else rows[0]
     lost = int(not bias) if ddof is None else ddof
     if fweights is None and aweights is None:
         centred = data - data.mean(1, keepdims=True)

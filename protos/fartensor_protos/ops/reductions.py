@@ -10,6 +10,10 @@ from fartensor_protos.ops import arguments
 from fartensor_protos.ops.table import Inferred, Kind, define
 from fartensor_protos.spec import Spec, collapsed
 
+TOTALS = frozenset({"all", "any", "count_nonzero", "mean", "prod", "std", "sum", "var"})
+CHOICES = frozenset({"argmax", "argmin", "max", "min"})
+"""The reductions that pick an element, and so need one."""
+
 
 def _reduce(
     x: Spec, axis: Value, keepdims: Value, result: DType, loop: DType, **params: Any

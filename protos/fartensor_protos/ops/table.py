@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from fartensor_protos import limits
 from fartensor_protos.commands import Call, Params
-from fartensor_protos.dtypes import BOOL, DTYPES, DType, check_can_hold, narrowed
+from fartensor_protos.dtypes import BOOL, DTYPES, DType, DTypeSet, check_can_hold, narrowed
 from fartensor_protos.errors import (
     ArgumentError,
     LimitError,
@@ -94,7 +94,7 @@ class Bound:
 
 OPS: dict[str, Op] = {}
 
-_ALL_DTYPES = frozenset(DTYPES.values())
+_ALL_DTYPES = DTypeSet(DTYPES)
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 

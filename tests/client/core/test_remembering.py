@@ -271,3 +271,65 @@ def test_any_other_is_left_to_the_server(call):
 
 def test_an_integer_that_numpy_cannot_hold_is_left_to_the_server():
     assert ft.sqrt(2**70).item() == 2**35
+
+
+@needs_compiled
+def test_the_elements_of_a_small_upload_need_no_wait():
+    data = sample((30, 40), "int16")
+    with waits() as counted:
+        assert [int(value) for value in ft.asarray(data.T)[7]] == data[:, 7].tolist()
+    assert counted.trips == 0
+
+
+@needs_compiled
+def test_arithmetic_on_known_values_sends_nothing(session):
+    def checksum(data):
+        total = 0xFFFF
+        for byte in data:
+            total = (total >> 1) ^ byte if (total ^ byte) & 1 else total + byte * 3
+        return total
+
+    data = sample(500, "uint32")
+    x, before = ft.asarray(data), session.stats().ops
+    total = checksum(x)
+    assert (int(total), session.stats().ops) == (checksum(data), before)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "complex64"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda xp, s, y: s * y,
+        lambda xp, s, y: xp.where(y > 0, s, s),
+        lambda xp, s, y: xp.stack([s, s]),
+        lambda xp, s, y: s.reshape(1, 1) + s[...],
+        lambda xp, s, y: xp.full(3, s),
+        lambda xp, s, y: s.astype("complex128").sum(),
+        lambda xp, s, y: xp.multiply(s, s, out=xp.zeros(4, "complex128")),
+        lambda xp, s, y: y[y > 0] * s,
+    ],
+)
+def test_a_known_element_is_a_scalar_like_any_other(dtype, use):
+    data, y = sample(5, dtype, 3), sample(4, "int16")
+    assert_same(use(ft, ft.asarray(data)[2], ft.asarray(y)), use(np, data[2], y))
+
+
+def test_a_known_element_can_have_a_gradient():
+    s = ft.asarray([2.0, 3.0])[1].requires_grad_()
+    (s * s + 1).backward()
+    assert s.grad == 6
+
+
+@needs_compiled
+def test_conjugate_gradients_wait_once_a_turn():
+    a = sample((30, 30), "float64")
+    a, r, x, turns = ft.asarray(a @ a.T + np.eye(30)), ft.ones(30), ft.zeros(30), 0
+    p, squared = r, r @ r
+    with waits() as counted:
+        while ft.sqrt(squared) > 1e-9 and float(squared) < 1e9:
+            alpha, before, turns = squared / (p @ a @ p), squared, turns + 1
+            x, r = x + alpha * p, r - alpha * (a @ p)
+            squared = r @ r
+            p = r + squared / before * p
+    assert counted.trips == turns + 1
+    assert_same(a @ x, np.ones(30), 1e-8)

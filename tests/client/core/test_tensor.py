@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from tests.support.servers import clean_environment
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -101,7 +102,7 @@ def test_the_collector_may_free_tensors_at_any_moment(session):
 
 
 def test_the_namespace_is_all_and_only_what_it_declares():
-    public = {name for name in vars(ft) if not name.startswith("_")} - {"testing"}
+    public = {name for name in dir(ft) if not name.startswith("_")} - {"testing"}
     assert public | {"__version__", "__array_api_version__", "__array_namespace_info__"} == set(
         ft.__all__
     )
@@ -115,6 +116,31 @@ def test_importing_the_client_loads_no_server():
     assert "fartensor_protos" in loaded
     assert not loaded & {"fartensor_server", "fartensor_backends", "fastapi", "uvicorn", "typer"}
     assert not loaded & {"grpc", "pydantic_core"}, "they are slow, and can wait for their use"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "ft.ones(2, ft.bfloat16)",
+        "ft.ones(2, 'bfloat16')",
+        "ft.ones(2).astype('bfloat16', casting='same_kind')",
+        "ft.connect().store['half']",
+        "ft.ones(2, ft.int8) * __import__('ml_dtypes').bfloat16(1)",
+    ],
+)
+def test_bfloat16_is_loaded_only_once_it_is_used(server, session, use):
+    session.store["half"] = ft.ones(2, ft.bfloat16)
+    program = f"""if True:
+        import sys, fartensor as ft
+        x = ft.asarray([1.5, 2], ft.float16).requires_grad_()
+        (x * ft.finfo(x).eps).sum().backward()
+        assert repr(x.grad) and ft.isdtype(x.dtype, "numeric") and "ml_dtypes" not in sys.modules
+        print(({use}).dtype, ({use} + 1).tolist())
+    """
+    variables = clean_environment(FARTENSOR_URL=server.url, FARTENSOR_TOKEN=server.token)
+    output = subprocess.check_output([sys.executable, "-c", program], text=True, env=variables)
+    assert output == "bfloat16 [2.0, 2.0]\n"
+    del session.store["half"]
 
 
 def test_bfloat16_crosses_dlpack_under_its_own_name():

@@ -8,7 +8,7 @@ from fartensor_protos.limits import MAX_FUSED_OPS
 from tests.support.forking import ForkedServer
 from tests.support.oracle import assert_same, sample
 
-SHAPE = (800, 700)
+SHAPE = (1500, 700)
 
 
 def kernels_for(session, program):

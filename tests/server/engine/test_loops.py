@@ -80,22 +80,6 @@ def test_numpys_loops_are_given_only_strides_that_they_get_right(session, dtype)
         assert_same(getattr(ft, name)(x[:, 0], out=out[:, 0]), expected[:, 0])
 
 
-@pytest.fixture(scope="module")
-def sharing_server():
-    """Its loop shares even the smallest work among its threads."""
-    patch = """
-from fartensor_backends.cpu import backend
-class Crew:
-    def __new__(cls, threads, offer, real=backend._crew.Crew):
-        crew = real(threads, offer)
-        crew.least_cost = 5
-        return crew
-backend._crew = type("module", (), {"Crew": Crew})
-"""
-    with Server("--threads", "4", patch=patch) as server:
-        yield server
-
-
 @needs_compiled
 @needs_recent_numpy
 def test_they_agree_with_numpy_while_sessions_compete_for_the_threads(sharing_server):

@@ -20,10 +20,11 @@ from fartensor_backends.cpu.engine.folding import can_fold
 from fartensor_backends.cpu.engine.fused import Engine
 from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels import sorting
-from fartensor_backends.cpu.kernels.table import Array
+from fartensor_backends.cpu.kernels.selection import is_tally
+from fartensor_backends.cpu.kernels.table import TOTALS, Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
-from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
+from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
@@ -36,6 +37,8 @@ _WITHOUT_BLAS = 20
 _HOLDS_THE_GIL = 2048
 _PER_SORTED_ELEMENT = 5
 _PER_SEARCH_STEP = 1
+_PER_TALLY = 1
+_APART = 16  # Integers between the threads' counts, so that they share no cache line.
 
 _SORTERS = {"sort": sorting.sorter, "argsort": sorting.argsorter}
 # Elsewhere NumPy partitions with no vector instructions, which takes about as long as its sort.
@@ -52,6 +55,8 @@ class _Cut(NamedTuple):
 def prepare(bound: Bound, engine: Engine) -> Kernel | None:
     """None if the op is too small for threads, or cannot be shared out."""
     name = bound.op.name
+    if name == "put" and is_tally(bound):
+        return _tally(bound, engine.workers)
     if not bound.inputs or bound.op.kind is not ops.Kind.KERNEL:
         return None
     if can_fold(bound) or name in ("var", "std"):
@@ -106,6 +111,32 @@ def _spread(bound: Bound, engine: Engine) -> Kernel:
         return centre.nbytes + max(passes)
 
     return Kernel(run, workspace)
+
+
+def _tally(bound: Bound, workers: Workers) -> Kernel | None:
+    """Each thread counts apart. That is exact only for integers, and pays only for few bins."""
+    (values, indices), (bins,) = bound.inputs, bound.outputs
+    threads = min(costs.threads_for(indices.size * _PER_TALLY), workers.threads)
+    is_plain = bins.dtype == values.dtype == indices.dtype == INT64
+    if threads == 1 or not is_plain or 8 * threads * bins.size > indices.size:
+        return None
+    serial = kernels.prepare(bound)
+
+    def run(terms: Array, places: Array, target: Array) -> None:
+        counts, failed = np.zeros((threads, bins.size + _APART), INT64)[:, : bins.size], []
+        pieces = [np.array_split(x, threads) for x in np.broadcast_arrays(places, terms)]
+
+        def work(numbers: Iterator[int]) -> None:
+            for at in numbers:
+                if not TOTALS.add_at(counts[at], pieces[0][at], pieces[1][at]):
+                    failed.append(at)
+
+        workers.share(work, threads, threads)
+        if failed:
+            serial.run(terms, places, target)  # It raises the error.
+        target += counts.sum(0)
+
+    return Kernel(run, lambda *_: (threads + 1) * (bins.size + _APART) * INT64.itemsize)
 
 
 def _sort_in_parts(workers: Workers, threads: int, values: Array, axis: int) -> None:

@@ -14,21 +14,21 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos.ops import Bound
 
 # Multiplications for one matrix. They take a few milliseconds.
-_THREADED_FROM = 1 << 27
+THREADED_FROM = 1 << 27
 
 
 def is_large(bound: Bound) -> bool:
     if bound.op.name == "matmul":
         a, b = (x.shape for x in bound.inputs)
         rows, columns = a[-2] if len(a) > 1 else 1, b[-1] if len(b) > 1 else 1
-        return bound.result.kind in "fcV" and rows * a[-1] * columns >= _THREADED_FROM
+        return bound.result.kind in "fcV" and rows * a[-1] * columns >= THREADED_FROM
     if bound.op.name.startswith("linalg."):
         shape = bound.inputs[0].shape
         # The right-hand sides of `solve`, or a complete Q, can be far larger than the matrix.
         matrices = [
             x.shape[-2:] for x in bound.inputs + bound.outputs if len(x.shape) >= len(shape)
         ]
-        return 4 * min(shape[-2:]) * max(map(prod, matrices)) >= _THREADED_FROM
+        return 4 * min(shape[-2:]) * max(map(prod, matrices)) >= THREADED_FROM
     return False
 
 

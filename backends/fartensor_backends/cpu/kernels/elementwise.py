@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fartensor_protos import compiled
 from fartensor_protos.chunks import blocks
-from fartensor_protos.dtypes import BFLOAT16, FLOAT32, DType, kind, widened
+from fartensor_protos.dtypes import FLOAT32, DType, is_bfloat16, kind, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.elementwise import check_exponent
 
@@ -42,7 +42,7 @@ def prepare(bound: Bound) -> Run:
     """A function of the operands and then the output."""
     name = bound.op.name
     if only_converts(bound):
-        if bound.inputs[0].dtype == BFLOAT16 and kind(bound.result) in "iu":
+        if is_bfloat16(bound.inputs[0].dtype) and kind(bound.result) in "iu":
             # ml_dtypes has its own answer for a value out of range. Ours is that of a float32.
             return _in_pieces(lambda x: x.astype(bound.result), (FLOAT32,))
         if bound.inputs[0].dtype == bound.result == bound.outputs[0].dtype:
@@ -51,7 +51,7 @@ def prepare(bound: Bound) -> Run:
             return lambda x, out: np.copyto(out, castable(x, out.dtype), casting="unsafe")
         return _in_pieces(lambda x: x, bound.loop)
     if name == "round":
-        loop = (FLOAT32,) if bound.result == BFLOAT16 else bound.loop
+        loop = (FLOAT32,) if is_bfloat16(bound.result) else bound.loop
         return _in_pieces(lambda x: np.round(x, **bound.params).astype(bound.result), loop)
     if name in ("erf", "erfc"):
         return _widening(ufunc_of(bound) or np.vectorize(getattr(math, name), [float]), bound)
@@ -98,7 +98,7 @@ def _copy(x: NDArray[Any], out: NDArray[Any]) -> None:
 def _ufunc(bound: Bound) -> Run:
     ufunc: np.ufunc = ufunc_of(bound)
     signature = (*bound.loop, bound.result)
-    if bound.op.name == "floor_divide" and bound.result == BFLOAT16:
+    if bound.op.name == "floor_divide" and is_bfloat16(bound.result):
         # In older releases of ml_dtypes, its special values are not NumPy's.
         return _widening(ufunc, bound)
     if bound.op.name in ("maximum", "minimum"):  # NumPy wants their `out` by name.

@@ -7,7 +7,7 @@ import numpy as np
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16, accumulator
+from fartensor_protos.dtypes import accumulator, is_bfloat16
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
@@ -20,7 +20,7 @@ def _matmul(bound: Bound) -> Kernel:
     def copies(*operands: Array) -> int:
         return sum(converted(x, dtype) or _copied_for_blas(x) for x in operands)
 
-    if bound.result == BFLOAT16:
+    if is_bfloat16(bound.result):
         return allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
     if all(x.dtype == dtype for x in bound.inputs):
         return Kernel(np.matmul, lambda a, b: _copied_for_blas(a) + _copied_for_blas(b))

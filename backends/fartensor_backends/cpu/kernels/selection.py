@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import cast
-from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import TOTALS, Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos import compiled
 from fartensor_protos.dtypes import BOOL, INT64, accumulator
@@ -47,6 +47,13 @@ def _take(bound: Bound) -> Kernel:
     return Kernel(run, workspace)
 
 
+def is_tally(bound: Bound) -> bool:
+    """Whether it is a `put` that adds to a vector by a vector of indices, in compiled code."""
+    if not (TOTALS and bound.params["combine"] == "add" and bound.result in TOTALS.DTYPES):
+        return False
+    return len(bound.outputs[0].shape) == len(bound.inputs[1].shape) == 1
+
+
 @serves("put")
 def _put(bound: Bound) -> Kernel:
     axis, combine, dtype = bound.params["axis"], bound.params["combine"], bound.result
@@ -55,7 +62,9 @@ def _put(bound: Bound) -> Kernel:
     def run(values: Array, *arrays: Array) -> None:
         target = arrays[-1]
         key, values = _checked(target.shape, arrays[:-1], axis), cast(values, dtype)
-        if combine:
+        if is_tally(bound):
+            TOTALS.add_at(target, key[0], np.broadcast_to(values, shape))
+        elif combine:
             getattr(np, combine).at(target, key, np.broadcast_to(values, shape))
         else:
             target[key] = values

@@ -1,11 +1,12 @@
 """The kernels that work along one axis: scans, convolution and FFTs."""
 
 from functools import partial
+from math import prod
 
 import numpy as np
 
 from fartensor_backends.cpu.kernels.elementwise import cast, castable
-from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import TOTALS, Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import COMPLEX64, FLOAT32, accumulator
 from fartensor_protos.ops import Bound
@@ -31,10 +32,18 @@ def _scan(bound: Bound) -> Kernel:
             bound, lambda x: accumulate(cast(x, dtype), axis), partial(converted, dtype=dtype)
         )
 
+    operation, shape = SCANS[bound.op.name], bound.outputs[0].shape
+    is_compiled = TOTALS and dtype in TOTALS.DTYPES and operation in ("add", "multiply")
+    lanes = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
+
     def run(x: Array, out: Array) -> None:
         if x.dtype != dtype:  # NumPy would convert all of it into a copy.
             out[...] = castable(x, dtype)
-        accumulate(x if x.dtype == dtype else out, axis, dtype, out)
+            x = out
+        if is_compiled and (x.ndim <= 2 or (x.flags.c_contiguous and out.flags.c_contiguous)):
+            TOTALS.scan(x.reshape(lanes), out.reshape(lanes), operation == "multiply")
+        else:
+            accumulate(x, axis, dtype, out)
 
     return Kernel(run)
 

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from fartensor_backends.cpu.kernels.elementwise import castable
 from fartensor_backends.interface import Kernel
+from fartensor_protos import compiled
 from fartensor_protos.dtypes import DType, accumulator
 from fartensor_protos.ops import Bound
 
 Array: TypeAlias = NDArray[Any]
 _Factory = TypeVar("_Factory", bound=Callable[[Bound], Kernel])
 
+TOTALS = compiled.load("fartensor_backends.cpu.kernels.totals")
 _FACTORIES: dict[str, Callable[[Bound], Kernel]] = {}
 
 

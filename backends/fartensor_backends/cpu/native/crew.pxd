@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef enum:
-    SCRATCH_BYTES = 800 << 10  # What each thread brings to a task, aligned to a cache line.
+    SCRATCH_BYTES = 400 << 10  # What each thread brings to a task, aligned to a cache line.
     MOST_PARTS = 64
 
 ctypedef void (*Task)(void* job, int part, int parts, char* scratch) noexcept nogil

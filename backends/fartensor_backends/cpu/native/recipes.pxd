@@ -13,6 +13,7 @@ cdef struct Recipe:
     void* auxiliary
     int inputs
     bint is_slow
+    int64_t widest  # The bytes of its largest element.
     InnerLoop before[INPUTS]  # What converts each input, if anything.
     int dtypes[INPUTS]  # As `loop` takes them.
     int result
@@ -21,3 +22,4 @@ cdef struct Recipe:
 
 cdef bint find_recipe(Recipe* recipe, bound) except -1
 cdef void find_copy(Recipe* recipe, int dtype) noexcept nogil
+cdef int find_loop(Recipe* recipe, ufunc, tuple dtypes) except -1

@@ -39,6 +39,9 @@ cdef bint find_recipe(Recipe* recipe, bound) except -1:
     memset(recipe, 0, sizeof(Recipe))
     recipe.inputs, recipe.result = len(bound.inputs), DTYPE_NUMBERS[bound.result]
     recipe.is_slow = name in elementwise.SLOW
+    specs = bound.inputs + bound.outputs
+    recipe.widest = max([x.itemsize for x in (*bound.loop, *[spec.dtype for spec in specs])])
+    recipe.widest = max(recipe.widest, itemsize_of(recipe.result))
     for at, (given, taken) in enumerate(zip(bound.inputs, bound.loop)):
         recipe.dtypes[at] = DTYPE_NUMBERS[taken]
         if given.dtype != taken:
@@ -63,6 +66,7 @@ cdef void find_copy(Recipe* recipe, int dtype) noexcept nogil:
     memset(recipe, 0, sizeof(Recipe))
     recipe.loop, recipe.inputs = copy_loop(itemsize_of(dtype)), 1
     recipe.result = recipe.dtypes[0] = dtype
+    recipe.widest = itemsize_of(dtype)
 
 
 cdef InnerLoop conversion(source, target) except? NULL:

@@ -5,8 +5,8 @@ from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
 from fartensor_protos.geometry cimport RANK, Geometry
 
 cdef enum:
-    STRIP = 1024  # Elements. A few strips of doubles fit in the innermost cache.
-    REGISTER_BYTES = 16 * STRIP + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
+    STRIP_BYTES = 8192  # A few strips fit in the innermost cache.
+    REGISTER_BYTES = STRIP_BYTES + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
     INSTRUCTIONS = 48  # A register for each fits in `crew.SCRATCH_BYTES`.
     ARGUMENTS = 96
 
@@ -40,7 +40,7 @@ cdef struct Instruction:
 
 cdef struct Program:
     Geometry shape
-    int64_t size
+    int64_t size, widest
     double cost  # Roughly, the nanoseconds for each element.
     int ops, instruction_count, argument_count
     Instruction instructions[INSTRUCTIONS]

@@ -81,6 +81,8 @@ cdef void add(
     cdef int pair[2]
     if not program.ops:
         program.shape, program.size, program.cost = out.geometry, out.size, 0
+        program.widest = 0
+    program.widest = max(program.widest, recipe.widest)
     program.ops += 1
     program.cost += itemsize_of(recipe.dtypes[0]) * (SLOW_PER_BYTE if recipe.is_slow else PER_BYTE)
     for at in range(recipe.inputs):
@@ -121,11 +123,11 @@ cdef void run(Program* program, Crew crew, char* scratch) noexcept nogil:
     cdef double cost = program.cost * program.size
     cdef int parts = crew.parts_for(cost), rank = merge_axes(program, tiling.lengths)
     cdef int64_t rows = tiling.lengths[rank - 2], columns = tiling.lengths[rank - 1]
-    cdef int64_t width = columns, height = rows, pitch = columns
+    cdef int64_t width = columns, height = rows, pitch = columns, strip = STRIP_BYTES // program.widest
     if assign_registers(program) or program.instruction_count > 1 or parts > 1:
-        width = even_piece(columns, STRIP)
-        pitch = common_pitch(program, rank, width) if width == columns else width
-        height = even_piece(rows, STRIP // pitch) if width == columns else 1
+        width = even_piece(columns, strip)
+        pitch = common_pitch(program, rank, width, strip) if width == columns else width
+        height = even_piece(rows, strip // pitch) if width == columns else 1
     tiling.program, tiling.rank, tiling.pitch, tiling.tiles = program, rank, pitch, 1
     for axis in range(rank):
         tiling.extents[axis] = width if axis == rank - 1 else height if axis == rank - 2 else 1
@@ -287,7 +289,9 @@ cdef int merge_axes(Program* program, int64_t* lengths) noexcept nogil:
     return rank
 
 
-cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexcept nogil:
+cdef int64_t common_pitch(
+    const Program* program, int rank, int64_t width, int64_t most
+) noexcept nogil:
     """If all that is read has short gaps between its rows, as in a stencil, their distance.
 
     With temporaries laid out alike, one call covers many rows. What it computes from the gaps,
@@ -304,7 +308,7 @@ cdef int64_t common_pitch(const Program* program, int rank, int64_t width) noexc
             return width
         if x.strides[rank - 1] != x.itemsize:
             return width
-    return pitch if width <= pitch <= min(width + width // 4 + 2, STRIP) else width
+    return pitch if width <= pitch <= min(width + width // 4 + 2, most) else width
 
 
 cdef int assign_registers(Program* program) noexcept nogil:

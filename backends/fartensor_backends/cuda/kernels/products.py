@@ -13,7 +13,7 @@ from fartensor_backends.cuda.kernels.libraries import check_count, dense, is_den
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import BFLOAT16, INT64, kind, name_of, widened
+from fartensor_protos.dtypes import INT64, is_bfloat16, kind, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.arguments import broadcast
 from fartensor_protos.spec import Spec
@@ -95,7 +95,8 @@ def _by_cublas(gpu: Gpu, bound: Bound) -> Kernel:
     check_count("matrices in a batch", prod(broadcast(a[:-2], b[:-2])))
     # Only between two matrices does CuPy multiply halves in float32, on the tensor cores.
     matrices = all(len(x.shape) == 2 for x in bound.inputs)
-    native = dtype != BFLOAT16 or (_CUPY_HAS_BFLOAT16 and gpu.capability >= _BFLOAT16_TENSOR_CORES)
+    has_bfloat16 = _CUPY_HAS_BFLOAT16 and gpu.capability >= _BFLOAT16_TENSOR_CORES
+    native = has_bfloat16 or not is_bfloat16(dtype)
     dtype = dtype if matrices and native else widened(dtype)
     specs = [Spec(x.shape, dtype) for x in bound.inputs]
     product = Spec(result.shape, dtype)

@@ -22,7 +22,7 @@ def _put(
     return recorder.apply("put", (values, *indices), params, out=x)
 
 
-define("take", lambda g, indices, *, axis: Patch(lambda x: _put(x, g, indices, axis, "add")))
+define("take", lambda g, indices, *, axis=0: Patch(lambda x: _put(x, g, indices, axis, "add")))
 
 
 def _assigned(g: Tensor, indices: Sequence[Any], *, axis: int) -> Tensor:

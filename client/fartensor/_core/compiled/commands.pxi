@@ -25,6 +25,10 @@ cdef inline void add_operand(Command* command, TensorData x, const Geometry* par
 cdef bint add_scalar(Command* command, Form form, int number, PyObject* value, int kind) except -1:
     cdef char* place = command.scalars + command.scalar_bytes
     cdef int dtype = form.sent[number]
+    if type(<object>value) is TensorData:
+        move(place, (<TensorData>value).cell, dtype)
+        command.scalar_bytes += itemsize_of(dtype)
+        return True
     cdef Py_ssize_t integer = 0
     cdef bint is_integer = read_integer(value, &integer)
     cdef bint is_float = kind == FLOAT_KIND or kind == NUMPY_FLOAT_KIND
@@ -65,6 +69,10 @@ cdef TensorData queue(
 ):
     """Put a command on the tape. With a `shape`, it has a result."""
     cdef Tape tape = beside.forms.tape
+    cdef char cell[SCALAR_BYTES]
+    if shape and not shape.rank and evaluate(cell, form, command):
+        if can_be_constant(tape, form.result):
+            return new_constant(beside, cell, form.result)
     cdef uint64_t site = tape.site_of_caller(function)
     cdef TensorData result = None
     if shape:
@@ -117,10 +125,7 @@ cdef inline int append(
     if result is None:
         note_write(form, command)
     elif not rank:
-        if evaluate(result.cell, form, command):
-            result.epoch = tape.epoch
-        else:
-            result.wish_as_scalar()
+        result.wish_as_scalar()
     return 0
 
 

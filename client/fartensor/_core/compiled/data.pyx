@@ -20,11 +20,11 @@ from fartensor._core.compiled.order cimport find_order, is_permuted, permute
 from fartensor._core.compiled.storage cimport Storage, new_storage
 from fartensor._link.compiled_tape cimport Tape
 from fartensor_protos.geometry cimport (
-    RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, size_of,
+    RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, read_shape, size_of,
 )
 from fartensor_protos.words cimport (
-    BOOL, COMPLEX128, FLOAT32, FLOAT64, FORMS_PER_RANK, INT64, UINT64, WORD_BYTES,
-    itemsize_of, word_for, write_word,
+    BFLOAT16, BOOL, COMPLEX128, DTYPE_COUNT, FLOAT32, FLOAT64, FORMS_PER_RANK, INT64, UINT64,
+    WORD_BYTES, itemsize_of, word_for, write_word,
 )
 
 import numpy as np
@@ -32,8 +32,9 @@ import numpy as np
 from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape
 from fartensor._link import sites
 from fartensor_protos import limits, ops
-from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
+from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
 from fartensor_protos.commands import Part
+from fartensor_protos.dtypes import NUMPY_DTYPES
 from fartensor_protos.errors import HandleError
 from fartensor_protos.spec import Layout, Spec
 
@@ -52,12 +53,16 @@ cdef enum:
     FEW_ELEMENTS = 4096
 
 cdef double MOST_ELEMENTS = limits.MAX_VIEW_ELEMENTS
-cdef tuple DTYPES = DTYPE_LIST
+cdef list DTYPES = [None] * DTYPE_COUNT
 
 cdef list SCALAR_TYPES = list(SCALAR_SPECS)
 cdef dict SCALAR_KINDS = {kind: FIRST_SCALAR + at for at, kind in enumerate(SCALAR_TYPES)}
 cdef int FLOAT_KIND = SCALAR_KINDS[float], INT_KIND = SCALAR_KINDS[int]
 cdef int NUMPY_FLOAT_KIND = SCALAR_KINDS[np.float64]
+cdef int CONSTANT_KINDS[DTYPE_COUNT]  # That of NumPy's scalar of each dtype, or -1.
+CONSTANT_KINDS[<int>BFLOAT16] = -1
+for each in NUMPY_DTYPES:
+    CONSTANT_KINDS[<int>DTYPE_NUMBERS[each]] = SCALAR_KINDS[each.type]
 
 cdef frozenset NUMPY_INTEGERS = frozenset(x for x in SCALAR_TYPES if issubclass(x, np.integer))
 
@@ -72,6 +77,7 @@ def defers_to(name, method):
 
 
 cdef Storage FREED = Storage(None)
+cdef Storage UNSENT = Storage(None)  # That of a constant.
 
 
 @cython.final
@@ -105,6 +111,7 @@ cdef class TensorData:
     cdef int dtype_number
     cdef bint whole, writable, scalar
     cdef uint64_t indexed_at  # A site, if it is an element that has yet to be copied.
+    cdef char cell[SCALAR_BYTES]  # The value of a constant.
     cdef Geometry geometry  # Past `RANK` axes, only its rank counts.
 
     @classmethod
@@ -172,15 +179,17 @@ cdef class TensorData:
 
     @_scalar.setter
     def _scalar(self, bint scalar):
-        if self.indexed_at:
-            copy_element(self)
+        if self._selection is None:
+            settle(self)
         self.scalar = scalar
         if scalar and self.storage.handle and not self.storage.known(0):
             self.storage.wish_as_scalar()
 
     def _recall(self):
         cdef const char* value = NULL
-        if self.storage.handle and self.geometry.rank <= RANK:
+        if is_constant(self):
+            value = self.cell
+        elif self.storage.handle and self.geometry.rank <= RANK:
             value = self.storage.recall(self.geometry.offset)
         return value[: itemsize_of(self.dtype_number)] if value else None
 
@@ -203,7 +212,7 @@ cdef class TensorData:
     @property
     def dtype(self):
         """The type of the elements, as a `numpy.dtype`."""
-        return DTYPES[self.dtype_number]
+        return dtype_of(self.dtype_number)
 
     @property
     def device(self):
@@ -430,12 +439,15 @@ METHODS = vars(TensorData).keys() - {"__doc__", "__hash__", "__module__", "__new
 
 
 include "commands.pxi"
+include "constants.pxi"
 include "elements.pxi"
 include "indexing.pxi"
 include "ops.pxi"
 
 
 cdef inline const char* recall(TensorData x) noexcept:
+    if is_constant(x):
+        return x.cell
     if x.geometry.rank or not is_ordinary(x):
         return NULL
     return x.storage.recall(x.geometry.offset)
@@ -487,6 +499,8 @@ cdef int settle(TensorData x) except -1:
     """Give it a storage of its own, or its length, if that has been put off."""
     if x.indexed_at:
         return copy_element(x)
+    if x.storage is UNSENT:
+        return send(x)
     selection = x._selection
     if selection is None:
         return 0
@@ -498,11 +512,18 @@ cdef int settle(TensorData x) except -1:
 
 
 cdef object spec_of(TensorData x):
-    settle(x)
+    if x.storage is not UNSENT:
+        settle(x)
     if x.spec is None:
         shape = as_tuple(x.geometry.lengths, x.geometry.rank)
-        x.spec = tuple.__new__(Spec, (shape, DTYPES[x.dtype_number], False))
+        x.spec = tuple.__new__(Spec, (shape, dtype_of(x.dtype_number), False))
     return x.spec
+
+
+cdef inline object dtype_of(int number):
+    if DTYPES[number] is None:
+        DTYPES[number] = dtype_numbered(number)
+    return DTYPES[number]
 
 
 cdef tuple as_tuple(const int64_t* values, int count):

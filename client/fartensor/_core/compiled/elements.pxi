@@ -17,6 +17,11 @@ cdef enum:
 
 cdef object read_element(TensorData x, const Geometry* element):
     cdef Tape tape = x.forms.tape
+    cdef const char* value = x.storage.known(element.offset)
+    if value and can_be_constant(tape, x.dtype_number):
+        if x.dtype_number != BOOL or not value[0] & ~1:  # Or it is a view of other bytes.
+            x.storage.hits += 1
+            return new_constant(x, value, x.dtype_number)
     cdef Form form = x.forms.find(x._device, COPY, &x.dtype_number, 1, -1)
     cdef Command command
     if form.call is None:
@@ -86,6 +91,9 @@ cdef int copy_element(TensorData x) except -1:
     command.count = command.scalar_bytes = 0
     add_operand(&command, x, &x.geometry)
     append(tape, form, &command, own, 0, x.indexed_at)
+    cdef char cell[SCALAR_BYTES]
+    if evaluate(cell, form, &command):
+        own.remember_cell(cell)
     forget_element(x)
     x.storage, x.geometry.offset, x.whole, x.writable = own, 0, True, True
     return 0

@@ -99,13 +99,10 @@ cdef class Forms:
         if form is not None or (prepared := device._prepared.get(key)) is None:
             return form
         call, outputs, _ = prepared
-        if len(outputs) != 1 or len(outputs[0].shape) > RANK:
-            return None
         form = Form()
+        if len(outputs) != 1 or not read_shape(&form.shape, outputs[0].shape):
+            return None
         form.call, form.result = call, DTYPE_NUMBERS[outputs[0].dtype]
-        for length in outputs[0].shape:
-            form.shape.lengths[form.shape.rank] = length
-            form.shape.rank += 1
         if len(self.shaped) >= CACHE_ENTRIES:
             self.shaped.clear()
         self.shaped[key] = form
@@ -120,9 +117,9 @@ cdef Form make_form(device, Op op, const int* kinds, int count, int target):
     cdef Form form = Form()
     cdef list operands = []
     for at in range(count):
-        is_tensor = kinds[at] < FIRST_SCALAR
-        operands.append(DTYPES[kinds[at]] if is_tensor else SCALAR_TYPES[kinds[at] - FIRST_SCALAR])
-    found = for_any_shape(device, op.name, operands, DTYPES[target] if target >= 0 else None)
+        kind = kinds[at]
+        operands.append(dtype_of(kind) if kind < FIRST_SCALAR else SCALAR_TYPES[kind - FIRST_SCALAR])
+    found = for_any_shape(device, op.name, operands, dtype_of(target) if target >= 0 else None)
     if found is None:
         return form
     (form.call, (result,), form.packers), bound = found

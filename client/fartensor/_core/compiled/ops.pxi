@@ -2,13 +2,16 @@
 
 def record(str name, operands, out, bint arranged):
     cdef Op op = OPS.get(name)
-    if op is None or op is ASTYPE or op is TAKE:
+    if op is None or op is ASTYPE:
         return None
     if type(operands) is not tuple or len(<tuple>operands) > OPERANDS:
         return None
     cdef int count = len(<tuple>operands)
     if op is MATMUL:
         return product(operands[0], operands[1], 0) if count == 2 and out is None else None
+    if op is TAKE:
+        is_plain = count == 2 and out is None and type(operands[0]) is TensorData
+        return take(operands[0], operands[1]) if is_plain else None
     cdef PyObject** items = PySequence_Fast_ITEMS(operands)
     if out is None:
         return elementwise(op, items, count, None, NULL, arranged or op is COPY, 0)
@@ -20,10 +23,6 @@ def record_again(str name, operands, params, bint arranged):
     cdef list key = [name, params, False]
     if type(operands) is not tuple or not 0 < len(<tuple>operands) <= OPERANDS:
         return None
-    if name == "take" and len(<tuple>operands) == 2 and params == (("axis", 0),):
-        taken = take(operands[0], operands[1]) if type(operands[0]) is TensorData else None
-        if taken is not None:
-            return taken
     for operand in <tuple>operands:
         if type(operand) is not TensorData or (<TensorData>operand)._selection is not None:
             return None
@@ -152,6 +151,9 @@ cdef object elementwise(
         x = <TensorData>operands[at]
         if first is None:
             first = x
+        if x.forms is first.forms and is_constant(x):
+            kinds[at] = CONSTANT_KINDS[x.dtype_number]
+            continue
         if not (is_ordinary(x) and x.forms is first.forms):
             return None
         if not broadcast(&shape, &x.geometry, target != NULL):

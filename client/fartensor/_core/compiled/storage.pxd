@@ -1,6 +1,7 @@
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from fartensor._link.compiled_tape cimport Ring, Tape, enter, leave
 
@@ -10,7 +11,7 @@ cdef class Storage:
     cdef Tape tape
     cdef readonly uint64_t handle, version
     cdef public bint unlike_numpy
-    cdef public object nonzero
+    cdef public object nonzero, reads
     cdef object origin
     cdef double nbytes
     cdef uint64_t serial  # Unlike a handle, no other storage ever has it.
@@ -43,6 +44,11 @@ cdef class Storage:
         if not self.wish.owner:
             enter(&self.tape.wanted_pages, &self.wish, <void*>self)
         return NULL
+
+    cdef inline void remember_cell(self, const char* value) noexcept:
+        memcpy(self.cell, value, sizeof(self.cell))
+        self.epoch = self.tape.epoch
+        leave(&self.wish)
 
     cdef inline void wish_as_scalar(self) noexcept:
         leave(&self.wish)

@@ -42,9 +42,8 @@ cdef class Storage:
         self.epoch = 0
         self.tape.finish()
 
-    def remember(self, bytes value):
-        memcpy(self.cell, <char*>value, min(len(value), <Py_ssize_t>sizeof(self.cell)))
-        self.epoch = self.tape.epoch
+    def remember(self, bytes data, uint64_t epoch):
+        hold(self, data, 0, 0, epoch)
         leave(&self.wish)
 
     @property
@@ -82,6 +81,7 @@ cdef class Wishes:
     cdef list wished
 
     def __init__(self, Tape tape not None):
+        tape.catch_up()  # The elements that are held become scalars, and so are wished for too.
         self.tape, self.epoch, self.words, self.wished = tape, tape.epoch, [], []
         self.take(&tape.wanted_scalars, SCALARS)
         self.take(&tape.wanted_pages, PAGES)
@@ -100,20 +100,26 @@ cdef class Wishes:
         return 0
 
     def grant(self, pieces):
-        cdef Storage storage
-        cdef bytes piece
-        cdef bytearray page
         for (storage, version, start), piece in zip(self.wished, pieces):
-            page = None
-            if start or len(piece) > <Py_ssize_t>sizeof(storage.cell):
-                page = bytearray(piece)
-                self.tape.pages.append(page)
-                if len(self.tape.pages) > limits.MAX_REMEMBERED_PAGES:
-                    self.tape.pages.popleft().clear()
-            if piece and storage.version == <uint64_t>version:
-                storage.page, storage.start, storage.epoch = page, start, self.epoch
-                if page is None:
-                    memcpy(storage.cell, <char*>piece, len(piece))
+            if piece:
+                hold(storage, piece, start, version, self.epoch)
+
+
+cdef int hold(
+    Storage storage, bytes piece, int64_t start, uint64_t version, uint64_t epoch
+) except -1:
+    """Remember some of its bytes, as they were at that version."""
+    cdef bytearray page = None
+    if start or len(piece) > <Py_ssize_t>sizeof(storage.cell):
+        page = bytearray(piece)
+        storage.tape.pages.append(page)
+        if len(storage.tape.pages) > limits.MAX_REMEMBERED_PAGES:
+            storage.tape.pages.popleft().clear()
+    if storage.version == version:
+        storage.page, storage.start, storage.epoch = page, start, epoch
+        if page is None:
+            memcpy(storage.cell, <char*>piece, len(piece))
+    return 0
 
 
 cdef int64_t next_length(Storage storage) noexcept:

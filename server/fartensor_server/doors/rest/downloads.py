@@ -12,7 +12,7 @@ from fartensor._hosting import alias
 from fartensor_formats import csv, json, npy, safetensors
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
-from fartensor_protos.dtypes import BFLOAT16, COMPLEX128
+from fartensor_protos.dtypes import COMPLEX128, is_bfloat16
 from fartensor_protos.errors import ArgumentError, DTypeError, about, quote
 from fartensor_protos.names import SEPARATOR, Stored
 from fartensor_server.doors.rest.exchange import Exchange, Reply
@@ -89,7 +89,7 @@ def _selected(job: Job, tensor: Tensor, query: DataQuery) -> Payload:
 def _binary_header(kind: Format, name: str, payload: Payload) -> bytes:
     dtype = payload.spec.dtype
     if kind == "npy":
-        if dtype == BFLOAT16:
+        if is_bfloat16(dtype):
             raise DTypeError(".npy cannot name bfloat16; use ?format=safetensors or ?dtype=float32")
         return npy.header(payload.spec)
     if kind == "safetensors":

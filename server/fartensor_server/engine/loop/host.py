@@ -17,8 +17,8 @@ from fartensor_server.memory.buffers import Buffer
 from fartensor_server.memory.devices import Device
 from fartensor_server.memory.storage import Storage, View
 
-# How much larger a cheap elementwise op has to be, before threads make up for the window's Python.
-_CHEAP_FACTOR = 4
+# The bytes of a large result, for each element of `large`. A cheap op gains less from the window.
+_CHEAP_FACTOR = 32
 
 
 class Host:
@@ -28,8 +28,8 @@ class Host:
         assert isinstance(device.backend, FusingBackend)
         self.device_name, self.crew = device.name, device.backend.crew
         self.large = device.backend.fuse_from
-        """Results of this many elements are left to the window, which has threads."""
-        self.large_if_cheap = _CHEAP_FACTOR * self.large
+        """From this many elements on, a slow op is left to the window, which may compile it."""
+        self.large_bytes = _CHEAP_FACTOR * self.large
         self.fusion, self.halted = state.scheduler.fusion, state.halted
         self.plans: dict[Call, bytes] = {}
         """The loop's own, which it keeps from batch to batch."""

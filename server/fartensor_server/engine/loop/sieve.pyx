@@ -1,6 +1,6 @@
 """Runs the commands of a script that it can, without the GIL, and yields the others.
 
-It takes an op only if that is small, on the CPU, and sure to pass every check, with operands that
+It takes an op only if its result is small, on the CPU, and sure to pass every check, with operands that
 have not failed and are not waiting for the window. Otherwise it touches nothing, so every error and
 every rare case has one implementation, which is the executor's.
 """
@@ -10,54 +10,31 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from fartensor_backends.cpu.native cimport products, selection, strips
+from fartensor_backends.cpu.native cimport folds, joins, products, selection, strips
 from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
-from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy, find_recipe
+from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy
 from fartensor_backends.cpu.native.selection cimport Selection, Selector
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
-from fartensor_protos.geometry cimport RANK, Geometry, broadcast, is_nested, size_of
+from fartensor_protos.geometry cimport Geometry, broadcast, is_nested, read_shape, size_of
 from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, itemsize_of
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
     BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
 )
+from fartensor_server.engine.loop.ways cimport (
+    ELEMENTWISE, FOLD, JOIN, OPERANDS, PRODUCT, SELECTION, WAYS, ZEROS, Plan, Way, find_plan,
+    learn_way,
+)
 
-from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
-from fartensor_protos.commands import Fill, Mark, handle_in, is_counted
-from fartensor_protos.spec import Spec
+from fartensor_backends.cpu.host.blas import THREADED_FROM
+from fartensor_protos.command_codec import DTYPE_NUMBERS
+from fartensor_protos.commands import Fill, Mark, handle_in
 
 cdef enum:
-    OPERANDS = 8
-    WAYS = 4
-    KEPT_PLANS = 1024
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
-    MOST_MULTIPLICATIONS = 1 << 27  # From here on, BLAS has threads of its own.
 
-
-cdef enum Method:
-    ELEMENTWISE
-    PRODUCT
-    SELECTION
-    ZEROS
-    KERNEL  # The backend's, which needs the GIL. A write is passed on instead.
-
-
-cdef struct Way:
-    # How a call runs for certain dtypes.
-    uint64_t dtypes
-    Method method
-    Recipe recipe
-    Selector selector
-    Geometry shape  # For `zeros`, whose dtype is the recipe's result.
-
-
-cdef struct Plan:
-    bint is_possible, writes, is_copy
-    int count
-    int scalars[OPERANDS]  # For each operand, its dtype if it is a scalar, or else -1.
-    int learned
-    Way ways[WAYS]
+cdef double MOST_MULTIPLICATIONS = THREADED_FROM
 
 
 cdef struct Op:
@@ -115,14 +92,14 @@ cdef class Sieve:
     cdef char* scratch
     cdef int doomed
     cdef const unsigned char[::1] halted
-    cdef int64_t large, large_if_cheap, fused_from
+    cdef int64_t large, large_bytes, fused_from
     cdef Py_ssize_t ops, kernels, fused_programs, fused_ops
 
     def __cinit__(self, Script script, host):
         self.script, self.host, self.slots = script, host, Slots(host)
         self.crew = <Crew?>host.crew
-        self.halted, self.large, self.large_if_cheap = host.halted, host.large, host.large_if_cheap
-        self.fused_from = FUSED_FROM if host.fusion else self.large_if_cheap
+        self.halted, self.large, self.large_bytes = host.halted, host.large, host.large_bytes
+        self.fused_from = FUSED_FROM if host.fusion else self.large_bytes
         self.plans = <Plan*>malloc(len(script.calls) * sizeof(Plan) + 1)
         self.work = <Work*>malloc(sizeof(Work))
         if not (self.plans and self.work):
@@ -131,10 +108,7 @@ cdef class Sieve:
         strips.clear(&self.work.group)
         strips.clear(&self.work.single)
         for number, call in enumerate(script.calls):
-            if (kept := host.plans.get(call)) is None:
-                begin_plan(&self.plans[<Py_ssize_t>number], call, host.device_name)
-            else:
-                memcpy(&self.plans[<Py_ssize_t>number], <char*><bytes>kept, sizeof(Plan))
+            find_plan(&self.plans[<Py_ssize_t>number], call, host)
 
     def __dealloc__(self):
         free(self.plans)
@@ -274,6 +248,10 @@ cdef class Sieve:
             done = self.product(&way.recipe, &op)
         elif way.method == SELECTION and self.select(way.selector, &op):
             done = True
+        elif way.method == FOLD and self.fold(&way.fold, &op):
+            done = True
+        elif way.method == JOIN and self.join(&way.join, &op):
+            done = True
         elif way.method == ZEROS:
             done = self.zeros(way, &op)
         elif op.count and not plan.writes:
@@ -284,42 +262,14 @@ cdef class Sieve:
             self.script.at, self.script.scalars = words, scalars
         return done
 
-    cdef inline const Way* way_for(
-        self, Plan* plan, const Op* op, uint64_t dtypes
-    ) except NULL nogil:
+    cdef inline const Way* way_for(self, Plan* plan, Op* op, uint64_t dtypes) except NULL nogil:
+        cdef uint64_t key = dtypes << 4 | (op.inputs[0].geometry.rank if plan.has_axes else 0)
         for number in range(min(plan.learned, WAYS)):
-            if plan.ways[number].dtypes == dtypes:
+            if plan.ways[number].key == key:
                 return &plan.ways[number]
-        cdef Way* way = &plan.ways[plan.learned % WAYS]
-        plan.learned += 1
-        way.dtypes, way.method = dtypes, KERNEL
         with gil:
-            self.learn_way(way, plan, op)
-        return way
-
-    cdef int learn_way(self, Way* way, const Plan* plan, const Op* op) except -1:
-        call = self.script.calls[op.number]
-        selector = selector_for(call)
-        specs = [
-            least_spec(op.inputs[at], selector is not None)
-            for at in range(op.count)
-            if plan.scalars[at] < 0
-        ]
-        if op.target:
-            specs.append(least_spec(op.target, selector is not None))
-        bound = self.host.bound(call, specs)
-        if selector == selection.FIND or (selector is not None and bound is not None):
-            way.method, way.selector = SELECTION, selector
-        elif bound is not None and call.op == "zeros":
-            lengths, dtype, _ = bound.outputs[0]
-            if read_shape(&way.shape, lengths) and size_of(&way.shape) < self.large:
-                way.method, way.recipe.result = ZEROS, DTYPE_NUMBERS[dtype]
-        elif bound is not None and find_recipe(&way.recipe, bound):
-            way.method = PRODUCT if call.op == "matmul" else ELEMENTWISE
-        if len(self.host.plans) >= KEPT_PLANS:
-            self.host.plans.clear()
-        self.host.plans[call] = (<const char*>plan)[: sizeof(Plan)]
-        return 0
+            call = self.script.calls[op.number]
+            return learn_way(plan, key, call, op.inputs, op.target, self.host)
 
     cdef inline void let_read(self, const Op* op) noexcept nogil:
         """Before an op that does not join the group, and may overtake it."""
@@ -335,7 +285,8 @@ cdef class Sieve:
         for at in range(op.count):
             if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
                 return False
-        if size_of(&shape) >= (self.large if recipe.is_slow else self.large_if_cheap):
+        cdef double size = size_of(&shape)
+        if size * recipe.widest >= self.large_bytes or (recipe.is_slow and size >= self.large):
             return False
         if op.result and not self.slots.make(op.result, &shape, recipe.result):
             return False
@@ -411,7 +362,7 @@ cdef class Sieve:
         cdef Selection job
         job.selector, job.inputs, job.count, job.target = selector, op.inputs, op.count, op.target
         self.let_read(op)
-        if not selection.measure(&job) or job.steps >= self.large_if_cheap:
+        if not selection.measure(&job) or job.steps * itemsize_of(job.dtype) >= self.large_bytes:
             return False
         if op.target:
             if strips.must_precede(&self.work.group, op.target, True):
@@ -425,6 +376,33 @@ cdef class Sieve:
             return False
         self.kernels += 1
         return True
+
+    cdef bint fold(self, const folds.Fold* fold, Op* op) except -1 nogil:
+        cdef folds.Folding job
+        if not (folds.measure(&job, fold, op.inputs[0]) and self.make(op, &job.shape)):
+            return False
+        self.let_read(op)
+        folds.run(&job, &op.result.whole, self.crew)
+        self.kernels += 1
+        return True
+
+    cdef bint join(self, const joins.Join* join, Op* op) except -1 nogil:
+        cdef Geometry shape
+        if not (joins.measure(&shape, join, op.inputs, op.count) and self.make(op, &shape)):
+            return False
+        self.let_read(op)
+        joins.run(
+            join, op.inputs, op.count, &op.result.whole, &self.work.single, self.crew, self.scratch
+        )
+        self.kernels += 1
+        return True
+
+    cdef inline bint make(self, Op* op, const Geometry* shape) except -1 nogil:
+        """A result of the first operand's dtype, unless it is large."""
+        cdef int dtype = op.inputs[0].dtype
+        if size_of(shape) * itemsize_of(dtype) >= self.large_bytes:
+            return False
+        return self.slots.make(op.result, shape, dtype)
 
     cdef bint zeros(self, const Way* way, Op* op) except -1 nogil:
         if not self.slots.make(op.result, &way.shape, way.recipe.result):
@@ -453,48 +431,6 @@ cdef class Sieve:
             return False  # The executor will meet it again, and report it.
         self.kernels += 1
         return True
-
-
-cdef int begin_plan(Plan* plan, call, str device) except -1:
-    plan.learned, plan.writes = 0, call.writes
-    plan.count = call.tensors + len(call.scalars)
-    plan.is_copy = call.op == "copy" and plan.count == 1 and not plan.writes
-    plan.is_possible = call.device == device and call.results + plan.writes == 1
-    plan.is_possible &= plan.count <= OPERANDS and (plan.count > 0 or call.op == "zeros")
-    if plan.is_possible:
-        for at in range(plan.count):
-            plan.scalars[at] = -1
-        for position, dtype in call.scalars:
-            if not 0 <= position < plan.count:
-                raise ValueError("`decode_call` lets no such position through")
-            plan.scalars[<int>position] = DTYPE_NUMBERS[dtype]
-    return 0
-
-
-cdef object selector_for(call):
-    if is_counted(call):
-        return selection.FIND
-    if call.op == "count_nonzero" and not call.params:
-        return selection.COUNT
-    if call.op == "take" and call.params in ((), (("axis", 0),)):
-        return selection.TAKE
-    if call.op == "put" and call.params == (("axis", 0), ("combine", None)):
-        return selection.PUT
-    return None
-
-
-cdef object least_spec(const Array* x, bint keeps_rank):
-    """With which to ask a rule about dtypes and params alone."""
-    return Spec((1,) * (x.geometry.rank if keeps_rank else 1), DTYPE_LIST[x.dtype])
-
-
-cdef bint read_shape(Geometry* shape, lengths) except -1:
-    shape.rank = len(lengths)
-    if shape.rank > RANK:
-        return False
-    for axis in range(shape.rank):
-        shape.lengths[axis] = lengths[axis]
-    return True
 
 
 cdef inline bint are_matrices_or_vectors(const Array* a, const Array* b) noexcept nogil:

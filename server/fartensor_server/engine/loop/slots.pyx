@@ -15,7 +15,7 @@ from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport RANK, Geometry, make_row_major
 from fartensor_protos.words cimport FORMS_PER_RANK, itemsize_of, stride_in
 
-from fartensor_protos.command_codec import DTYPE_LIST, DTYPE_NUMBERS
+from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
 
 cnp.import_array()
 
@@ -193,7 +193,7 @@ cdef object as_ndarray(const Array* array):
         lengths[axis] = array.geometry.lengths[axis]
         strides[axis] = array.geometry.strides[axis] if lengths[axis] > 1 else dense
         dense *= lengths[axis] or 1
-    cdef cnp.dtype dtype = DTYPE_LIST[array.dtype]
+    cdef cnp.dtype dtype = dtype_numbered(array.dtype)
     Py_INCREF(dtype)  # The array takes this reference.
     return PyArray_NewFromDescr(
         cnp.ndarray, dtype, array.geometry.rank, lengths, strides, array.data,

@@ -1,0 +1,52 @@
+"""A program that reads one slice of a tensor after another gets the rest in one wait.
+
+Libraries do that to what they take for an array: `scipy.signal.welch` reads each of its segments.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+from weakref import ref
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fartensor._core.tensor import Tensor, family_of, live, new_tensor
+from fartensor_protos.limits import MAX_READ_AHEAD_BYTES, MAX_READ_AHEAD_COPIES
+
+_LEAST_READS = 6
+_LEAST_SHARE = 1 / 64
+"""Of the storage, that has been read. It bounds what a wrong guess can waste."""
+
+
+class _Reads:
+    """Of one storage, since it last changed."""
+
+    def __init__(self, state: tuple[int, int]) -> None:
+        self.state, self.count, self.nbytes = state, 0, 0
+        self.was_copied = False
+        self.copy: NDArray[Any] | None = None
+
+
+_copied: deque[ref[_Reads]] = deque()
+
+
+def values_of(x: Tensor, download: Callable[[Tensor], NDArray[Any]]) -> NDArray[Any] | None:
+    """Those of a view, if there is a copy of its storage, or if it is time to `download` one."""
+    storage, layout = live(x)._storage, x._layout
+    if layout is None or (whole := family_of(x).spec).nbytes > MAX_READ_AHEAD_BYTES:
+        return None
+    state, reads = (storage.version, x._device._link.tape.epoch), storage.reads
+    if not isinstance(reads, _Reads) or reads.state != state:
+        reads = storage.reads = _Reads(state)
+    reads.count, reads.nbytes = reads.count + 1, reads.nbytes + x.nbytes
+    is_due = reads.count >= _LEAST_READS and reads.nbytes >= _LEAST_SHARE * whole.nbytes
+    if is_due and not reads.was_copied:
+        reads.was_copied = True
+        reads.copy = download(new_tensor(x._device, whole, storage, None))
+        _copied.append(ref(reads))
+        if len(_copied) > MAX_READ_AHEAD_COPIES and (oldest := _copied.popleft()()):
+            oldest.copy = None
+    if (copy := reads.copy) is None:
+        return None
+    return np.ndarray(x.shape, x.dtype, copy, layout.offset, layout.strides).copy()

@@ -1,0 +1,64 @@
+"""Reads of one slice after another come to one download, which is never stale."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import fartensor as ft
+from fartensor_protos import limits
+from tests.support.oracle import assert_same, sample, waits
+
+pytestmark = pytest.mark.usefixtures("session")
+
+
+def test_a_library_that_reads_each_segment_seldom_waits(session, monkeypatch):
+    # With SCIPY_ARRAY_API it uploads each segment again, to transform it on the server.
+    monkeypatch.setattr(signal, "detrend", getattr(signal.detrend, "__wrapped__", signal.detrend))
+    data = sample((16, 65_536), "float64")
+    x, before = ft.asarray(data), session.stats().bytes_received
+    with waits() as counted:
+        found = signal.welch(x, detrend=lambda segment: np.asarray(segment) - 1)[1]
+    assert_same(ft.asarray(found), signal.welch(data, detrend=lambda segment: segment - 1)[1], 1e-9)
+    assert counted.trips <= 10
+    assert session.stats().bytes_received - before < 2.1 * data.nbytes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_among_writes_agree_with_numpy(seed):
+    rng, data = random.Random(seed), sample((40, 30), "complex64", seed)
+    x = ft.asarray(data)
+    views = [lambda a, i: a[i], lambda a, i: a.T[::-2, i:], lambda a, i: a.imag[:, i]]
+    views += [lambda a, i: a.view("int16")[i], lambda a, i: a[i, None][[0, 0]]]
+    for _ in range(300):
+        view, i = rng.choice(views), rng.randrange(30)
+        if rng.random() < 0.03:
+            x[i, i] = data[i, i] = i
+        elif rng.random() < 0.03:
+            view(x, i)[...] = view(data, i)[...] = 1
+        values = view(x, i).numpy()
+        np.testing.assert_array_equal(values, view(data, i), strict=True)
+        values[...] = 0
+
+
+def test_a_copy_hides_no_failed_write():
+    x = ft.arange(100).reshape(10, 10)
+    assert [row.tolist() for row in x] == np.arange(100).reshape(10, 10).tolist()
+    x[0, ft.asarray([99])] = 1
+    with pytest.raises(IndexError):
+        x[5].numpy()
+
+
+def test_a_few_small_slices_do_not_bring_a_large_tensor(session):
+    x, before = ft.zeros((1000, 1000)), session.stats().bytes_received
+    for row in x[:100, :10]:
+        row.numpy()
+    assert session.stats().bytes_received - before < 100_000
+
+
+def test_more_tensors_than_are_kept_are_each_brought_only_once(session):
+    tensors = [ft.ones((100, 100)) for _ in range(limits.MAX_READ_AHEAD_COPIES + 2)]
+    before = session.stats().bytes_received
+    assert sum(x[i].numpy().sum() for i in range(100) for x in tensors) == 10_000 * len(tensors)
+    assert session.stats().bytes_received - before < 2 * sum(x.nbytes for x in tensors)
