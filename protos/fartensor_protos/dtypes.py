@@ -5,7 +5,7 @@ server with different NumPy releases agree.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Set
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,13 +72,20 @@ class DTypeSet(Set[DType]):
         return frozenset(dtypes)
 
     def __contains__(self, dtype: object) -> bool:
-        return isinstance(dtype, np.dtype) and name_of(dtype) in self._names
+        return isinstance(dtype, np.dtype) and dtype.isnative and name_of(dtype) in self._names
 
     def __iter__(self) -> Iterator[DType]:
         return (DTYPES[name] for name in DTYPES if name in self._names)
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self))
+
+    def __getattr__(self, name: str) -> Any:
+        """A frozenset's other methods, such as `issuperset`."""
+        return partial(getattr(frozenset, name), frozenset(self))
 
     def __repr__(self) -> str:
         return "{" + ", ".join(name for name in DTYPES if name in self._names) + "}"

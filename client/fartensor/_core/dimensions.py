@@ -19,6 +19,10 @@ def axis_of(axis: Any, ndim: int) -> int:
     return axes_of((axis,), ndim)[0]
 
 
+def integer(name: str, value: Any) -> int:
+    return arguments.integer(name, plain(value, name))
+
+
 def integers(name: str, value: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
     return arguments.integers(name, plain(value, name))

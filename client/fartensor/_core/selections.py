@@ -7,9 +7,10 @@ on the real one. Any other use *settles* the tensor: it waits, and from then on 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, cast
+from typing import Any, ClassVar, cast
+from weakref import ref
 
 from fartensor._core import recorder, views
 from fartensor._core.axis_order import is_permuted
@@ -24,13 +25,15 @@ from fartensor_protos.ops.reductions import CHOICES, TOTALS
 from fartensor_protos.spec import Spec
 
 _STAND_IN_LENGTH = 2  # Unlike 1, it does not broadcast.
-_MOST_KEPT_POSITIONS = 1 << 16  # They last as long as their mask, and take up to 8 times its room.
+_MOST_KEPT_POSITIONS = 1 << 16
 
 _ELEMENTWISE = frozenset(x for x, op in OPS.items() if op.kind is Kind.ELEMENTWISE) - {"full"}
 
 
 class _Count:
     """Of a mask's nonzero elements. The mask's storage keeps the last."""
+
+    _keeper: ClassVar[Callable[[], _Count | None]] = staticmethod(lambda: None)
 
     def __init__(self, mask: Tensor, version: object) -> None:
         self.version = version
@@ -41,6 +44,12 @@ class _Count:
         self.known: int | None = None
         self.positions: Tensor | None = None
         """A stand-in for them, once a small mask has served as an index."""
+
+    def keep(self, positions: Tensor) -> None:
+        """In place of those of any other mask, so that little memory goes to them."""
+        if other := _Count._keeper():
+            other.positions = None
+        self.positions, _Count._keeper = positions, ref(self)
 
     def may_be_lost(self) -> bool:
         """To a failure or a cancel, since which the mask itself may have become usable."""
@@ -160,14 +169,14 @@ def positions_in(x: Tensor, *, as_index: bool = False) -> Tensor:
     # The HTTP door, which sets the site, has to bound each result, and loses nothing by a wait.
     if not Tensor._can_put_off or tape.site or "flatnonzero" not in device.ops:
         return recorder.apply("flatnonzero", (x,), (("count", count.value()),))
-    if as_index and count.positions is not None:
-        return _unsettled(count.positions, count)
+    if as_index and (kept := count.positions) is not None:
+        return _unsettled(kept, count)
     call, spec = _counted(device.name, count.tensor.dtype)
     stand_in = new_tensor(device, spec, new_storage(device), None)
     operands = [x._operand, count.tensor._operand, stand_in._operand]
     tape.put(call, operands, b"")
     if as_index and x.size <= _MOST_KEPT_POSITIONS:
-        count.positions = stand_in
+        count.keep(stand_in)
     del storage  # Until here, no other thread could free it.
     return _unsettled(stand_in, count)
 

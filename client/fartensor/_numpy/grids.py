@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fartensor._core import recorder
-from fartensor._core.dimensions import integers, resized
+from fartensor._core.dimensions import integer, integers, resized
 from fartensor._core.tensor import Operand, ShapeLike, Tensor
 from fartensor._link.sites import known_as
 from fartensor._numpy import (
@@ -73,6 +73,8 @@ def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool 
         raise ShapeError(f"shape {lengths} has a negative length")
     lines = [creation.arange(n, dtype=dtype) for n in lengths]
     grids = meshgrid(*lines, indexing="ij", sparse=sparse, copy=sparse)
+    if not (grids or sparse):
+        return creation.arange(0, dtype=dtype)
     return grids if sparse else joining.stack(grids)
 
 
@@ -207,7 +209,7 @@ def diag(v: Operand, /, k: int = 0) -> Tensor:
 
 def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """A matrix with ones on and below diagonal `k`."""
-    (n,), (m,), (k,) = integers("n", n), integers("m", n if m is None else m), integers("k", k)
+    n, m, k = integer("n", n), integer("m", n if m is None else m), integer("k", k)
     narrow = "int32" if max(n, m) < 1 << 30 else None  # Twice as many are compared at once.
     k = max(-n, min(k, m))
     below = creation.arange(k, n + k, dtype=narrow)[:, None] >= creation.arange(m, dtype=narrow)
@@ -232,7 +234,7 @@ def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
     """The indices on and above diagonal `k` of an `n` by `m` matrix. It waits."""
-    return masks.nonzero(~tri(n, m, k - 1, bool))
+    return masks.nonzero(~tri(n, m, integer("k", k) - 1, bool))
 
 
 def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:

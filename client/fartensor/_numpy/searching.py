@@ -76,6 +76,7 @@ def _within(indices: Tensor, length: int) -> Tensor:
     """The indices, as a result that fails unless all are from 0 to below `length`."""
     zeros = creation.zeros((), precision.index_dtype(indices), device=indices.device)
     ends = joining.stack([indices.min(), indices.max()]) if indices.size else indices
+    ends = ends.astype(zeros.dtype, copy=False) if ends.dtype.kind in "iu" else ends
     # `take` makes the check. It would let a negative index count from the end.
     probe = manipulation.broadcast_to(zeros, length)[where(ends < 0, length, ends)]
     return indices.astype(probe.dtype, copy=False) + probe.sum()

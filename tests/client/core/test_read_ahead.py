@@ -62,3 +62,11 @@ def test_more_tensors_than_are_kept_are_each_brought_only_once(session):
     before = session.stats().bytes_received
     assert sum(x[i].numpy().sum() for i in range(100) for x in tensors) == 10_000 * len(tensors)
     assert session.stats().bytes_received - before < 2 * sum(x.nbytes for x in tensors)
+
+
+def test_a_guess_that_was_wrong_is_not_made_at_every_step(session):
+    x, before = ft.zeros((100, 1000)), session.stats().bytes_received
+    for step in range(1, 20):
+        x = x + 1
+        assert [x[i].numpy()[0] for i in range(7)] == [step] * 7
+    assert session.stats().bytes_received - before < 3 * x.nbytes

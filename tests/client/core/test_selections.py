@@ -250,3 +250,11 @@ def test_threads_may_select_at_once(session):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(select, range(4))) == [list(range(20 + n, 50 + n)) for n in range(4)]
+
+
+def test_masks_that_have_served_as_indices_keep_little_memory(session):
+    x = ft.ones(50_000)
+    masks = [x > i / 100 for i in range(20)]
+    before = session.stats().live_bytes
+    assert [float((x[mask] + x[mask]).sum()) for mask in masks] == [100_000] * 20
+    assert session.stats().live_bytes - before < 2 * x.nbytes

@@ -63,7 +63,8 @@ def _put(bound: Bound) -> Kernel:
         target = arrays[-1]
         key, values = _checked(target.shape, arrays[:-1], axis), cast(values, dtype)
         if is_tally(bound):
-            TOTALS.add_at(target, key[0], np.broadcast_to(values, shape))
+            is_whole = TOTALS.add_at(target, key[0], np.broadcast_to(values, shape))
+            assert is_whole
         elif combine:
             getattr(np, combine).at(target, key, np.broadcast_to(values, shape))
         else:
