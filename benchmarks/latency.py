@@ -44,8 +44,8 @@ def ping():
         ms(ours),
         f"raw grpcio ping {ms(raw)}",
         f"{ours / raw:.2f}x the time",
-        "1.5x at most",
-        ours <= 1.5 * raw,
+        "1.25x at most",
+        ours <= 1.25 * raw,
     )
 
 

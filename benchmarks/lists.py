@@ -54,6 +54,6 @@ def generation():
         f"{ms(ours)} a token",
         f"NumPy {ms(numpy)}",
         f"{numpy / ours:.2f}x the speed",
-        "0.8x, 1 round trip",
-        numpy >= 0.8 * ours and trips <= 1,
+        "1x, 1 round trip",
+        numpy >= ours and trips <= 1,
     )

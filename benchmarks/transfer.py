@@ -37,8 +37,8 @@ def transfer():
                     f"{ours / 1e9:.2f} GB/s",
                     f"raw grpcio {raw / 1e9:.2f} GB/s",
                     f"{ours / raw:.2f}x the speed",
-                    "0.8x",
-                    ours >= 0.8 * raw,
+                    "0.9x",
+                    ours >= 0.9 * raw,
                 )
 
 

@@ -89,11 +89,11 @@ def whole_programs():
                 ms(ours),
                 f"NumPy {ms(numpy)}, Dask {over}{ms(dask)}",
                 f"{numpy / ours:.2f}x NumPy, {over}{dask / ours:.1f}x Dask",
-                "0.5x NumPy, 1x Dask",
-                numpy >= 0.5 * ours and dask > ours,
+                "1x NumPy, 1x Dask",
+                numpy >= ours and dask > ours,
             )
     mean = geometric_mean(speeds)
-    yield Row("The programs' geometric mean", "", "", f"{mean:.2f}x NumPy", "1.3x", mean >= 1.3)
+    yield Row("The programs' geometric mean", "", "", f"{mean:.2f}x NumPy", "2.5x", mean >= 2.5)
 
 
 def first_runs():

@@ -50,6 +50,8 @@ def values_of(x: Tensor, download: Callable[[Tensor], NDArray[Any]]) -> NDArray[
     if layout is None or (whole := family_of(x).spec).nbytes > MAX_READ_AHEAD_BYTES:
         return None
     link = x._device._link
+    if link.tape.site:  # The HTTP door sets it. That bounds each read, and has no trips to save.
+        return None
     state, reads = (storage.version, link.tape.epoch), storage.reads
     if not isinstance(reads, _Reads) or reads.state != state:
         reads = storage.reads = _Reads(state)

@@ -23,7 +23,7 @@ from fartensor._core.tensor import (
     set_scalar,
 )
 from fartensor_protos.commands import Params
-from fartensor_protos.dtypes import DType, name_of
+from fartensor_protos.dtypes import DType, is_bfloat16, name_of
 from fartensor_protos.errors import (
     ArgumentError,
     DeviceError,
@@ -34,6 +34,7 @@ from fartensor_protos.errors import (
 from fartensor_protos.limits import MAX_RANK
 from fartensor_protos.ops import TRANSFER, check_writable
 from fartensor_protos.ops.elementwise import COMPARISONS
+from fartensor_protos.spec import Spec
 
 
 def apply(
@@ -228,6 +229,8 @@ def _adopt(operands: Sequence[Any], device: Device | None, out: Tensor | None) -
     for x in operands:
         if type(x) is np.ndarray and not x.ndim and x.dtype.type in SCALAR_SPECS:
             x = x[()]
+        elif isinstance(x, np.generic) and is_bfloat16(x.dtype):
+            SCALAR_SPECS[type(x)] = Spec((), x.dtype)  # Only now has its library been loaded.
         if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
             x = from_host(x, None, device)
         adopted.append(x)

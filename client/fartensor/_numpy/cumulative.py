@@ -156,8 +156,8 @@ def _derivative(f: Tensor, spacing: Operand, axis: int, edge_order: int) -> Tens
         raise ShapeError(f"coordinates of shape {step.shape} do not suit axis {axis} of {f.shape}")
     step = _spread(diff(step), axis, f.ndim) if step.ndim else step
     # At an even spacing, only the slopes at the ends are needed.
-    ends = [f[dimensions.along(axis, end)] for end in (slice(2), slice(-2, None))]
-    slopes = diff(f if step.ndim else joining.concat(ends, axis), axis=axis) / step
+    ends = (f[dimensions.along(axis, end)] for end in (slice(2), slice(-2, None)))
+    slopes = diff(f if step.ndim else joining.concat(list(ends), axis), axis=axis) / step
     across = f[dimensions.along(axis, slice(2, None))] - f[dimensions.along(axis, slice(-2))]
     if step.ndim:
         # The nearer neighbour weighs more.

@@ -6,7 +6,12 @@ from fartensor_backends._fused import FusingBackend
 from fartensor_protos.commands import Operand, handle_in
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import CancelledError
-from fartensor_protos.limits import MAX_PAGE_BYTES, MAX_WISHED_PAGES, MAX_WISHED_SCALARS
+from fartensor_protos.limits import (
+    MAX_PAGE_BYTES,
+    MAX_SMALL_READ_BYTES,
+    MAX_WISHED_PAGES,
+    MAX_WISHED_SCALARS,
+)
 from fartensor_protos.spec import Spec, layout_of
 from fartensor_server.engine.state import State
 from fartensor_server.memory.failures import Failure
@@ -38,12 +43,12 @@ class Reads:
             self._failures.report_read(storage, failure)
         return failure
 
-    def read_small(self, operand: Operand, most: int) -> list[memoryview] | None:
-        """Quickly: settled values of at most `most` bytes, to be used before the next call."""
+    def read_small(self, operand: Operand) -> list[memoryview] | None:
+        """Quickly: settled values that are small, to be used before the next call."""
         if self._handles[handle_in(operand)].storage.failure:
             return None
         view = self._handles.view(operand)
-        if not 0 < view.spec.nbytes <= most:
+        if not 0 < view.spec.nbytes <= MAX_SMALL_READ_BYTES:
             return None
         arena = view.storage.arena
         arena.stream.activate()

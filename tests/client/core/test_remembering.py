@@ -4,6 +4,7 @@ import itertools
 import operator
 import random
 import weakref
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import fartensor as ft
 from fartensor_protos import limits
 from tests.support.oracle import assert_same, needs_compiled, sample, waits
+from tests.support.relay import Relay
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -108,6 +110,7 @@ seen.append(int(m[i // 50, j % 50]))
 seen.append(bool(x[i] > x[j]))
 seen.append(int(x.view("uint8")[4 * i + 1]))
 seen.append(int(held[k]))
+seen.append([m[(i + n) % len(m)].tolist()[j % 50] for n in range(k)])
 seen.append(int(x[i:].sum()))
 seen.append(len(x[abs(x[i]) % 7 : abs(x[j]) % 50]))
 x[i] = k
@@ -148,6 +151,45 @@ def test_reads_among_writes_of_every_kind_agree_with_numpy(session, seed):
         return names["seen"], [int(value) for value in names["held"]], names["x"].tolist()
 
     assert run(ft) == run(np)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_so_they_do_among_failures_cancels_and_reconnects(server, seed):
+    rng, data = random.Random(seed), sample([100, 6000][seed % 2], "int32", seed)
+    near = rng.sample(range(len(data)), 5)
+
+    def start(xp, values):
+        x = xp.array(values)
+        return {"xp": xp, "x": x, "m": x.reshape(-1, 50), "seen": [], "held": list(x[:8])}
+
+    with Relay(server) as relay, server.connect(url=relay.url, reconnect=60) as session:
+        ours, theirs = start(ft, data), start(np, data)
+        for step in rng.choices([*STEPS * 2, "fail", "cancel", "cut"], k=300):
+            numbers = {"i": rng.choice(near), "j": rng.choice(near), "k": rng.randrange(8)}
+            x, i = ours["x"], numbers["i"]
+            if step == "cut":
+                relay.cut()
+            elif step == "fail":
+                session.sync()
+                x[[i]] = x[ft.asarray([len(x)])]
+                x[i] = 77  # It is lost too, since the tensor is marked.
+                with pytest.raises(IndexError):
+                    session.sync()
+            elif step == "cancel":
+                session.sync()
+                x[i] += 1
+                session.cancel()
+                with suppress(ft.CancelledError):
+                    session.sync()
+                (found,) = ft.fetch(x)
+                assert found[i] - theirs["x"][i] in (0, 1)
+                theirs["x"][i] = found[i]
+            else:
+                for names in (ours, theirs):
+                    names |= numbers
+                    exec(step, names)
+        assert ours["seen"] == theirs["seen"]
+        assert_same(ours["x"], theirs["x"])
 
 
 def test_a_write_that_failed_is_not_remembered(session):

@@ -146,7 +146,7 @@ def test_gradients_pass_through_a_selection():
 def test_selections_that_are_kept_hold_only_their_own_elements(session):
     x = ft.arange(1000.0)
     kept = [(x + i)[x == i] for i in range(200)]
-    assert session.stats().live_bytes <= x.nbytes + 200 * (8 + 8)
+    assert session.stats().live_bytes <= x.nbytes + 200 * (8 + 8) + 8  # The last positions.
     assert ft.concat(kept).tolist() == list(range(0, 400, 2))
 
 

@@ -90,7 +90,7 @@ def test_what_waits_and_what_does_not(session):
     lines += " | np.isin(k, i) | np.linalg.pinv(m) | np.histogram(m, 3, (0, 1)) | np.nanstd(holes)"
     assert {line: n for line in lines.split(" | ") if (n := trips(line))} == {}
     lines = "m[b].T | np.unique(k, True, True, True) | np.repeat(v, i) | np.histogram(m)"
-    lines += " | np.bincount(i) | np.allclose(v, w) | m[i[0]] | np.linalg.lstsq(m.T, v[:5])"
+    lines += " | np.bincount(i) | np.allclose(v, w) | m[i.min()] | np.linalg.lstsq(m.T, v[:5])"
     assert {line: n for line in lines.split(" | ") if (n := trips(line)) != 1} == {}
 
 

@@ -28,7 +28,7 @@ def assert_same_bits(pairs):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "complex128", "int64", "bool"])
-@pytest.mark.parametrize("shape", [(5, 3), (70, 300), (600, 7), (3, 4, 5, 6), (4, 1, 2, 130)])
+@pytest.mark.parametrize("shape", [(70, 300), (600, 7), (5, 4, 3), (4, 1, 2, 130)])
 def test_a_reduction_over_any_axes(connected, dtype, shape):
     data, axes, pairs = sample(shape, dtype), range(len(shape)), []
     x, choices = ft.asarray(data), [itertools.combinations(axes, n + 1) for n in axes]

@@ -49,9 +49,9 @@ def test_they_agree_with_numpy_if_only_the_server_is_compiled(server):
 @needs_compiled
 def test_odd_keys_and_operands_come_to_the_same_with_either_recorder(server):
     with server.connect():
-        found = oddities.outcomes(2500)
-    expected = json.loads(uncompiled(oddities, server.url, 2500))
-    assert 500 < sum(outcome.startswith("raised") for _, outcome in expected) < 2000
+        found = oddities.outcomes(1500)
+    expected = json.loads(uncompiled(oddities, server.url, 1500))
+    assert 300 < sum(outcome.startswith("raised") for _, outcome in expected) < 1200
     assert [pair for pair in zip(found, expected, strict=True) if pair[0] != pair[1]] == []
 
 

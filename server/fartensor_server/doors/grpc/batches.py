@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
 
-from fartensor_protos import codec, errors, limits
+from fartensor_protos import codec, errors
 from fartensor_protos.commands import UNSKIPPABLE
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
@@ -16,9 +16,6 @@ from fartensor_server.sessions.kept_answers import Answer
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.sessions.session import Session
 from fartensor_server.sessions.status import status
-
-# Values up to this size are kept as bytes, so that the next write need not copy their tensor.
-_SMALL_BYTES = limits.MAX_SMALL_READ_BYTES
 
 _NO_REQUEST = pb.Request()
 _NO_WRITE = nullcontext()
@@ -65,8 +62,9 @@ def _answer(
         session.check_open()  # Or the answer would be that of work which was dropped.
         if request.id in session.abandoned and kind not in UNSKIPPABLE:
             return codec.frame(reply)  # A failure in it would count as reported, and be lost.
+        # Small values are kept as bytes, so that the next write need not copy their tensor.
         whole = kind == "read" and not (read := request.read).offset
-        if whole and (values := executor.reads.read_small(requests.operand_in(read), _SMALL_BYTES)):
+        if whole and (values := executor.reads.read_small(requests.operand_in(read))):
             reply.granted.extend(executor.reads.grant(read.wishes))
             return codec.frame(reply, values)
         outcome = _carry_out(sessions, session, executor, request, reply)
