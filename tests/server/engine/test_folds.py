@@ -9,6 +9,7 @@ import fartensor as ft
 from tests.support.oracle import OLD_NUMPY, needs_compiled, sample
 
 pytestmark = needs_compiled
+needs_recent_numpy = pytest.mark.skipif(OLD_NUMPY, reason="it adds in another order")
 
 VIEWS = [lambda x: x, lambda x: x[::-1], lambda x: x[..., ::2], lambda x: x[1:, ..., :-1]]
 
@@ -27,6 +28,7 @@ def assert_same_bits(pairs):
         assert values.tobytes() == expected.tobytes(), note
 
 
+@needs_recent_numpy
 @pytest.mark.parametrize("dtype", ["float64", "float32", "complex128", "int64", "bool"])
 @pytest.mark.parametrize("shape", [(70, 300), (600, 7), (5, 4, 3), (4, 1, 2, 130)])
 def test_a_reduction_over_any_axes(connected, dtype, shape):
@@ -41,7 +43,7 @@ def test_a_reduction_over_any_axes(connected, dtype, shape):
     assert_same_bits(pairs)
 
 
-@pytest.mark.skipif(OLD_NUMPY, reason="it adds a buffer's length at a time")
+@needs_recent_numpy
 @pytest.mark.parametrize("dtype", ["float64", "float32", "complex64", "complex128"])
 def test_a_long_sum(connected, dtype):
     data = sample(400_003, dtype)
