@@ -36,11 +36,12 @@ def bfloat16() -> DType:
     """Most programs never use it, so they do not load its library."""
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: DType) -> bool:
-    return bool(dtype.type.__name__ == "bfloat16")
+    return dtype.type.__name__ == "bfloat16"
 
 
 class _Dtypes(Mapping[str, DType]):
