@@ -5,7 +5,7 @@ ordinary kernel, so the result has the same bits.
 """
 
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import log2, prod
@@ -15,16 +15,15 @@ import numpy as np
 
 from fartensor_backends._fused import Instruction, Program, Reduction
 from fartensor_backends.cpu import kernels
-from fartensor_backends.cpu.engine import costs
+from fartensor_backends.cpu.engine import costs, lanes
 from fartensor_backends.cpu.engine.folding import can_fold
 from fartensor_backends.cpu.engine.fused import Engine
-from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels import sorting
 from fartensor_backends.cpu.kernels.selection import is_tally
-from fartensor_backends.cpu.kernels.table import TOTALS, Array
+from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
-from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64
+from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
@@ -37,8 +36,6 @@ _WITHOUT_BLAS = 20
 _HOLDS_THE_GIL = 2048
 _PER_SORTED_ELEMENT = 5
 _PER_SEARCH_STEP = 1
-_PER_TALLY = 1
-_APART = 16  # Integers between the threads' counts, so that they share no cache line.
 
 _SORTERS = {"sort": sorting.sorter, "argsort": sorting.argsorter}
 # Elsewhere NumPy partitions with no vector instructions, which takes about as long as its sort.
@@ -56,7 +53,9 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
     """None if the op is too small for threads, or cannot be shared out."""
     name = bound.op.name
     if name == "put" and is_tally(bound):
-        return _tally(bound, engine.workers)
+        return lanes.tally(bound, engine.workers)
+    if name == "convolve":
+        return lanes.convolution(bound, engine.workers)
     if not bound.inputs or bound.op.kind is not ops.Kind.KERNEL:
         return None
     if can_fold(bound) or name in ("var", "std"):
@@ -70,7 +69,7 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
         (spec,), axis = bound.inputs, bound.params["axis"]
         threads = min(costs.threads_for(spec.size * _PER_SORTED_ELEMENT), engine.workers.threads)
         if spec.size == spec.shape[axis] and threads > 1:
-            return _SORTERS[name](bound, partial(_sort_in_parts, engine.workers, threads))
+            return _SORTERS[name](bound, partial(lanes.sort, engine.workers, threads))
     cut = _cut(bound)
     threads = min(costs.threads_for(cut.cost), engine.workers.threads) if cut else 1
     return _in_parts(bound, cut, threads, engine) if cut and threads > 1 else None
@@ -111,49 +110,6 @@ def _spread(bound: Bound, engine: Engine) -> Kernel:
         return centre.nbytes + max(passes)
 
     return Kernel(run, workspace)
-
-
-def _tally(bound: Bound, workers: Workers) -> Kernel | None:
-    """Each thread counts apart. That is exact only for integers, and pays only for few bins."""
-    (values, indices), (bins,) = bound.inputs, bound.outputs
-    threads = min(costs.threads_for(indices.size * _PER_TALLY), workers.threads)
-    is_plain = bins.dtype == values.dtype == indices.dtype == INT64
-    if threads == 1 or not is_plain or 8 * threads * bins.size > indices.size:
-        return None
-    serial = kernels.prepare(bound)
-
-    def run(terms: Array, places: Array, target: Array) -> None:
-        counts, failed = np.zeros((threads, bins.size + _APART), INT64)[:, : bins.size], []
-        pieces = [np.array_split(x, threads) for x in np.broadcast_arrays(places, terms)]
-
-        def work(numbers: Iterator[int]) -> None:
-            for at in numbers:
-                if not TOTALS.add_at(counts[at], pieces[0][at], pieces[1][at]):
-                    failed.append(at)
-
-        workers.share(work, threads, threads)
-        if failed:
-            serial.run(terms, places, target)  # It raises the error.
-        target += counts.sum(0)
-
-    return Kernel(run, lambda *_: (threads + 1) * (bins.size + _APART) * INT64.itemsize)
-
-
-def _sort_in_parts(workers: Workers, threads: int, values: Array, axis: int) -> None:
-    """For one lane. It is halved about its median, until each thread has a part to sort."""
-
-    def on_each(action: Callable[[Array], object]) -> None:
-        def work(numbers: Iterator[int]) -> None:
-            for number in numbers:
-                action(parts[number])
-
-        workers.share(work, len(parts), threads)
-
-    parts = [values.reshape(-1)]
-    while len(parts) < threads and len(parts[0]) > 1:
-        on_each(lambda part: part.partition(len(part) // 2))
-        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-    on_each(np.ndarray.sort)
 
 
 def _cut(bound: Bound) -> _Cut | None:

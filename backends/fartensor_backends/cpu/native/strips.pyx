@@ -123,7 +123,8 @@ cdef void run(Program* program, Crew crew, char* scratch) noexcept nogil:
     cdef double cost = program.cost * program.size
     cdef int parts = crew.parts_for(cost), rank = merge_axes(program, tiling.lengths)
     cdef int64_t rows = tiling.lengths[rank - 2], columns = tiling.lengths[rank - 1]
-    cdef int64_t width = columns, height = rows, pitch = columns, strip = STRIP_BYTES // program.widest
+    cdef int64_t width = columns, height = rows, pitch = columns
+    cdef int64_t strip = STRIP_BYTES // program.widest
     if assign_registers(program) or program.instruction_count > 1 or parts > 1:
         width = even_piece(columns, strip)
         pitch = common_pitch(program, rank, width, strip) if width == columns else width

@@ -115,10 +115,10 @@ cdef inline uint64_t place_of(uint64_t key) noexcept:
 
 cdef Form make_form(device, Op op, const int* kinds, int count, int target):
     cdef Form form = Form()
-    cdef list operands = []
-    for at in range(count):
-        kind = kinds[at]
-        operands.append(dtype_of(kind) if kind < FIRST_SCALAR else SCALAR_TYPES[kind - FIRST_SCALAR])
+    cdef list operands = [
+        dtype_of(kinds[at]) if kinds[at] < FIRST_SCALAR else SCALAR_TYPES[kinds[at] - FIRST_SCALAR]
+        for at in range(count)
+    ]
     found = for_any_shape(device, op.name, operands, dtype_of(target) if target >= 0 else None)
     if found is None:
         return form

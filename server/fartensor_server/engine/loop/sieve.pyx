@@ -1,8 +1,8 @@
 """Runs the commands of a script that it can, without the GIL, and yields the others.
 
-It takes an op only if its result is small, on the CPU, and sure to pass every check, with operands that
-have not failed and are not waiting for the window. Otherwise it touches nothing, so every error and
-every rare case has one implementation, which is the executor's.
+It takes an op only if that has a small result, is on the CPU, and is sure to pass every check, with
+operands that have not failed and are not waiting for the window. Otherwise it touches nothing, so
+every error and every rare case has one implementation, which is the executor's.
 """
 
 cimport cython

@@ -1,4 +1,4 @@
-"""The compiled scans, tallies and searches, at the sizes at which they change their ways."""
+"""Scans, tallies, searches and convolutions, at the sizes at which they change their ways."""
 
 import numpy as np
 import pytest
@@ -59,3 +59,11 @@ def test_many_keys_find_their_places(table, side):
         near.append(np.array([np.nan, np.inf, -np.inf], table.dtype))
     keys = np.concat(near)
     assert_same(ft.searchsorted(table, keys, side), np.searchsorted(table, keys, side))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize(("taps", "dtype"), [(9, "float64"), (100, "float32"), (12, "int32")])
+def test_a_long_convolution_in_pieces_is_whole(mode, taps, dtype):
+    a, v = sample(LARGE, dtype), sample(taps, dtype, 1)
+    for given in (a, v), (v[::-1], a):
+        assert_same(ft.convolve(*given, mode), np.convolve(*given, mode), 1e-4)

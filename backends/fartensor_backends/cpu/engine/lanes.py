@@ -1,0 +1,88 @@
+"""Ops on one long vector, which cannot simply be cut along another axis, on all the workers."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fartensor_backends.cpu import kernels
+from fartensor_backends.cpu.engine import costs
+from fartensor_backends.cpu.host.workers import Workers
+from fartensor_backends.cpu.kernels.table import TOTALS, Array
+from fartensor_backends.interface import Kernel
+from fartensor_protos.dtypes import INT64, widened
+from fartensor_protos.ops import Bound
+
+# In the nanoseconds of `costs`.
+_PER_TALLY, _PER_TAP = 1, 0.1
+
+_APART = 16  # Integers between the threads' counts, so that they share no cache line.
+_PIECE = 1 << 15  # Elements of a convolution, which stay in the cache.
+
+
+def tally(bound: Bound, workers: Workers) -> Kernel | None:
+    """Each thread counts apart. That is exact only for integers, and pays only for few bins."""
+    (values, indices), (bins,) = bound.inputs, bound.outputs
+    threads = min(costs.threads_for(indices.size * _PER_TALLY), workers.threads)
+    is_plain = bins.dtype == values.dtype == indices.dtype == INT64
+    if threads == 1 or not is_plain or 8 * threads * bins.size > indices.size:
+        return None
+    serial = kernels.prepare(bound)
+
+    def run(terms: Array, places: Array, target: Array) -> None:
+        counts, failed = np.zeros((threads, bins.size + _APART), INT64)[:, : bins.size], []
+        pieces = [np.array_split(x, threads) for x in np.broadcast_arrays(places, terms)]
+
+        def work(numbers: Iterator[int]) -> None:
+            for at in numbers:
+                if not TOTALS.add_at(counts[at], pieces[0][at], pieces[1][at]):
+                    failed.append(at)
+
+        workers.share(work, threads, threads)
+        if failed:
+            serial.run(terms, places, target)  # It raises the error.
+        target += counts.sum(0)
+
+    return Kernel(run, lambda *_: (threads + 1) * (bins.size + _APART) * INT64.itemsize)
+
+
+def sort(workers: Workers, threads: int, values: Array, axis: int) -> None:
+    """It is halved about its median, until each thread has a part to sort."""
+
+    def on_each(action: Callable[[Array], object]) -> None:
+        def work(numbers: Iterator[int]) -> None:
+            for number in numbers:
+                action(parts[number])
+
+        workers.share(work, len(parts), threads)
+
+    parts = [values.reshape(-1)]
+    while len(parts) < threads and len(parts[0]) > 1:
+        on_each(lambda part: part.partition(len(part) // 2))
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    on_each(np.ndarray.sort)
+
+
+def convolution(bound: Bound, workers: Workers) -> Kernel | None:
+    """Where the shorter operand lies within the longer, piece by piece; and then the two ends."""
+    taps, length = sorted([x.size for x in bound.inputs])
+    threads = min(costs.threads_for(length * taps * _PER_TAP), workers.threads)
+    is_plain = all(x.dtype == widened(x.dtype) == bound.result for x in bound.inputs)
+    if threads == 1 or not is_plain or taps > _PIECE or length < 2 * _PIECE:
+        return None
+    start, inner = bound.params["start"], length - taps + 1
+    head = taps - 1 - start
+
+    def run(a: Array, v: Array, out: Array) -> None:
+        a, v = (a, v) if len(a) > len(v) else (v, a)
+
+        def work(numbers: Iterator[int]) -> None:
+            for at in numbers:
+                piece = np.convolve(a[at * _PIECE :][: _PIECE + taps - 1], v, "valid")
+                out[head + at * _PIECE :][: len(piece)] = piece
+
+        workers.share(work, -(-inner // _PIECE), threads)
+        if len(out) > inner:
+            out[:head] = np.convolve(a[:taps], v)[start : taps - 1]
+            out[head + inner :] = np.convolve(a[-taps:], v)[taps:][: len(out) - head - inner]
+
+    return Kernel(run, lambda *_: threads * 2 * (_PIECE + 2 * taps) * bound.result.itemsize)
