@@ -7,7 +7,7 @@ from importlib.metadata import version
 from benchmarks.cluster import cluster
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas, reductions
-from benchmarks.latency import jit, ping, relay, small_chain
+from benchmarks.latency import ping, relay, small_chain
 from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.products import large_product
@@ -31,7 +31,6 @@ BENCHMARKS = {
         large_product,
         ping,
         small_ops,
-        jit,
         million_ops,
         transfer,
         rest,

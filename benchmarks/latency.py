@@ -49,37 +49,6 @@ def ping():
     )
 
 
-def oscillators(xp, x):
-    """Fifty ops, of which some are views, a reduction and transcendental."""
-    for _ in range(5):
-        pull = xp.sin(x[::-1] - x) * 0.1
-        x = (x + pull - xp.sum(pull) / SIZE) * 0.99 + 0.01
-    return x
-
-
-def jit():
-    def repeated(function, x):
-        for _ in range(1000):
-            x = function(x)
-        return np.asarray(x)
-
-    for title, body in (("arithmetic", lambda xp, x: chain(x, 50)), ("mixed", oscillators)):
-        with Server() as server, server.connect():
-            array = np.linspace(0, 1, SIZE)
-            remote = partial(repeated, ft.jit(partial(body, ft)), ft.asarray(array))
-            local = partial(repeated, partial(body, np), array)
-            assert np.array_equal(remote(), local())
-            ours, numpy = medians(remote, local, rounds=15)
-        yield Row(
-            f"1,000 calls of 50 small ops under `jit`, then read: {title}",
-            ms(ours),
-            f"NumPy {ms(numpy)}",
-            f"{numpy / ours:.2f}x NumPy",
-            "1x",
-            ours <= numpy,
-        )
-
-
 def small_chain():
     with Server() as server, server.connect():
         x = ft.ones(SIZE)

@@ -23,11 +23,13 @@ class Setting(NamedTuple):
     """In place of the size from which ops go to the window, to mix that with the loop."""
     threads: int = 1
     """With several, the loop shares even the smallest work."""
+    replays: bool = False
+    """In place of the loop, it cuts routines and replays them, as it does for a GPU."""
 
 
 SETTINGS = [Setting(8 << 20)] * 4 + [Setting(8 << 20, fusion=False), Setting(8 << 20, large=1500)]
 SETTINGS += Setting(100_000), Setting(30_000, large=1500)
-SETTINGS += [Setting(8 << 20, threads=3)] * 2
+SETTINGS += [Setting(8 << 20, threads=3)] * 2 + [Setting(64 << 20, replays=True)] * 2
 
 
 class Case(NamedTuple):
@@ -124,7 +126,7 @@ def _well_formed(rng: random.Random) -> bytes:
             view = rng.choice([[0], [13, 8], [29, 8, 4, 16], [45, 24, 4, 64, 4, 15]])
             words += rng.randrange(1, result), *view
         words += range(result, result + call.results)
-        words += rng.choice([[], [command_codec.FREE, result], [command_codec.MARK, 0]])
+        words += rng.choice([[], [command_codec.FREE, result]])
         scalar_bytes += command_codec.scalar_bytes(call)
     head = bytes([_RAW, 0, scalar_bytes, 2]) + rng.randbytes(scalar_bytes + 2)
     return head + command_codec.packed(words)

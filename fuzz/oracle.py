@@ -11,7 +11,8 @@ from fartensor_backends.cpu import CpuBackend
 from fartensor_protos import command_codec, errors, ops
 from fartensor_protos.commands import Apply, Code, Command, Fill, Part, handle_in
 from fartensor_server.engine.executor import Executor
-from fartensor_server.engine.loop import script, sieve
+from fartensor_server.engine.loop import routines, script, sieve
+from fartensor_server.engine.replay import replays
 from fartensor_server.engine.running import plans
 from fartensor_server.memory.devices import Device, Devices
 from fartensor_server.store.catalog import Store
@@ -19,9 +20,13 @@ from fartensor_server.users.registry import OWNER, Users
 from fuzz import doubts
 from fuzz.doubts import Doubt, Level
 from fuzz.inputs import Case, Setting
+from tests.support.replaying import ReplayingBackend
 
 # A broadcast takes no memory, but to reduce a huge one would look like a hang.
 MOST_READ_ELEMENTS = 1 << 18
+
+routines.SHORTEST = routines.REACH = 12
+replays.RECORDED_FROM = 1
 
 TALLY = Counter[str]()
 """What has been checked, to show that the inputs get far enough."""
@@ -29,7 +34,9 @@ TALLY = Counter[str]()
 
 @cache
 def _server(setting: Setting, role: str) -> tuple[Device, Store]:
-    backend = CpuBackend(setting.threads)
+    backend = (ReplayingBackend if setting.replays and role == "subject" else CpuBackend)(
+        setting.threads
+    )
     if setting.threads > 1:
         backend.crew.least_cost = 20
     backend.fuse_from = setting.large or backend.fuse_from
@@ -54,6 +61,7 @@ class Side:
     def check_account(self) -> None:
         buffers = {view.storage.buffer for view in self.handles.values()} - {None}
         held = sum([buffer.nbytes for buffer in buffers])
+        held += sum(self.device.caches.charges.values())
         assert self.device.account.used == held, (self.device.account.used, held)
 
     def close(self) -> None:
@@ -131,8 +139,9 @@ def check(case: Case) -> None:
                 continue
             for command in commands:
                 reference.run(command)
-            with closing(subject.executor.commands.decode(code)) as decoded:
-                subject.executor.commands.run(_counted(decoded))
+            for half in _halves(commands) if case.setting.replays else [code]:
+                with closing(subject.executor.commands.decode(half, more=True)) as decoded:
+                    subject.executor.commands.run(_counted(decoded))
             TALLY["commands"] += len(commands)
             subject.state.flush()
             subject.check_account()
@@ -144,9 +153,15 @@ def check(case: Case) -> None:
                 _compare(subject, reference)
 
 
+def _halves(commands: list[Command]) -> list[Code]:
+    """The end of the first waits for the second."""
+    middle = len(commands) // 2
+    return [command_codec.encode(half) for half in (commands[:middle], commands[middle:])]
+
+
 def _counted(decoded):
     for command in decoded:
-        TALLY["passed on by the loop"] += len(getattr(command, "commands", [command]))
+        TALLY["routines" if command is None else "passed on by the loop"] += 1
         yield command
 
 

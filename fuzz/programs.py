@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from fartensor_protos import codec, ops
-from fartensor_protos.commands import Call, Command, Fill, Mark, Operand, Params, Part, handle_in
+from fartensor_protos.commands import Call, Command, Fill, Operand, Params, Part, handle_in
 from fartensor_protos.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, INT64, DType, kind
 from fartensor_protos.errors import Error
 from fartensor_protos.spec import Layout, Shape, Spec, contiguous
@@ -196,8 +196,11 @@ class Program:
         match choices.below(10):
             case 0 | 1 | 2:
                 self.batches.append([])
-            case 3:
-                self._add(Mark(choices.among([0, 0, 0, handle + 1])))
+            case 3:  # A loop.
+                body = self.batches[-1][-1 - choices.below(24) :]
+                made = [x[2][-1] for x in body if isinstance(x, tuple) and x[0].results == 1]
+                for command in [*made, *body] * 3:
+                    self._add(command)
             case 4:
                 offset = choices.among([0, spec.dtype.itemsize, spec.nbytes, *EDGES[-2:]])
                 self._add(Fill(handle, offset, self._values(choices.below(4), spec.dtype)))

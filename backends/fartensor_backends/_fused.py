@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fartensor_backends.interface import Array, Backend, Kernel
+from fartensor_backends.interface import Array, Backend, Kernel, Stream
 from fartensor_protos.dtypes import DType
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Shape
@@ -24,7 +24,9 @@ class Reduction(NamedTuple):
     bound: Bound
     input: int
     output: int
-    """A row-major argument of the result's own shape, which nothing else uses."""
+    """A row-major argument of the result's own shape; or, for `then` alone, a temporary."""
+    then: tuple[Instruction, ...] = ()
+    """To run for each element of the result. They read nothing else that the program writes."""
 
 
 class Program(NamedTuple):
@@ -57,6 +59,23 @@ class Launch(NamedTuple):
     arrays: Sequence[Any]
 
 
+class CheckingStream(Stream):
+    """One whose kernels can check values without a wait."""
+
+    CHECKS = 64
+
+    @abstractmethod
+    def defer(self, number: int, unless: int) -> None:
+        """The next kernel's check has this number, and is not to raise.
+
+        It writes nothing if that check fails, or one of those whose bits are in `unless` has.
+        """
+
+    @abstractmethod
+    def verdicts(self) -> dict[int, Exception]:
+        """Wait, and give the errors of the checks that failed. Their numbers are then free."""
+
+
 class FusingBackend(Backend[Array]):
     """A backend that can run a whole program in one pass over memory."""
 
@@ -67,11 +86,26 @@ class FusingBackend(Backend[Array]):
     crew: object = None
     """If the compiled loop can run its ops, since its arrays are NumPy's: that loop's threads."""
     records = False
-    """Whether it has `record`. Its arrays then have a `shape` and a `dtype`."""
+    """Whether it has `record` and `copy_all`, and arrays with a `shape` and a `dtype` that free
+    themselves."""
+    finishes_reductions = False
+    """Whether a program may have a reduction's `then`, and need have no instructions before it."""
 
     def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
         """A function that makes these launches, on these very arrays, each time it is called."""
         raise NotImplementedError
+
+    def copy_all(self, sources: Sequence[Array], targets: Sequence[Array]) -> None:
+        """Copy each row-major array to one of the same spec."""
+        raise NotImplementedError
+
+    def defers(self, bound: Bound) -> bool:
+        """Whether the op's kernel heeds `defer`. The backend's streams are then checking ones."""
+        return False
+
+    def is_costly(self, program: Program) -> bool:
+        """Whether its kernel has yet to be compiled, and one run would not repay that."""
+        return False
 
     def can_reduce(self, bound: Bound) -> bool:
         """Whether a program may end with this op, which then must not be able to fail."""

@@ -63,6 +63,10 @@ class Backend(ABC, Generic[Array]):
     description: str
     memory: int
     """The bytes that the device has."""
+    reserved: int = 0
+    """Those of them that the backend's libraries need. The default limit leaves them free."""
+    trim_after: int = 0
+    """The seconds for which nothing must have been freed before `trim` is called."""
     remote: bool = False
     """Its memory is on other hosts: `--memory` does not apply, and `memory` may change.
 

@@ -18,7 +18,7 @@ from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.shares import Key
 from fartensor_server.users.registry import OWNER, Credential, Users
-from tests.support.wire import FILL, FIRST_CALL, FREE, MARK, call, packed, view
+from tests.support.wire import FILL, FIRST_CALL, FREE, call, packed, view
 
 PER_SESSION = 200
 
@@ -61,12 +61,12 @@ def _setup():
 
 
 def _add_stretches(rng, batch, code, operands):
-    """Ops that repeat under a mark. They write to a tensor, and leave another."""
+    """Ops that repeat. They write to a tensor, and leave another."""
     first = FIRST_CALL + len(batch.calls)
     batch.calls.extend([call(rng.choice(list(OPS)), 1), call("negative", 1, 0, writes=True)])
     a, b, kept = operands
     body = [first, 0, b, 0, 20, first + 1, 0, a, 0, a, 0, first, 0, 20, 0, kept, FREE, 20]
-    code += [FREE, kept, MARK, 12, *body, MARK, 0] * 4
+    code += [FREE, kept, *body] * 4
 
 
 def _made_up(rng):

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 from fartensor_protos import codec
-from fartensor_protos.commands import Call, Code, Command, Fill, Mark, Operand, Part
+from fartensor_protos.commands import Call, Code, Command, Fill, Operand, Part
 from fartensor_protos.dtypes import DTYPES, DType, name_of
 from fartensor_protos.errors import ProtocolError
 from fartensor_protos.limits import MAX_RANK
 from fartensor_protos.spec import Layout, Spec, layout_of
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, MARK, FIRST_CALL = range(4)
+FREE, FILL, FIRST_CALL = range(3)
 
 _FORMS_PER_RANK = 16
 
@@ -45,8 +45,6 @@ def encode(commands: Iterable[Command]) -> Code:
             scalars.append(values)
         elif isinstance(command, int):
             words += FREE, command
-        elif isinstance(command, Mark):
-            words += MARK, command.function
         else:
             words += FILL, command.handle, command.offset, len(command.data)
             data.append(command.data)
@@ -81,7 +79,7 @@ def decode(code: Code) -> list[Command]:
                 at += 4
                 data_at += length
             else:
-                commands.append(words[at + 1] if opcode == FREE else Mark(words[at + 1]))
+                commands.append(words[at + 1])
                 at += 2
     except IndexError:
         raise ProtocolError(

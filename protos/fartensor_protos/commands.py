@@ -67,15 +67,7 @@ class Fill:
     data: bytes | memoryview
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
-    """The commands up to the next mark are likely to come again, with other tensors."""
-
-    function: int
-    """A handle, with which the server drops what it keeps to replay them. 0 says nothing."""
-
-
-Command: TypeAlias = Apply | Free | Fill | Mark
+Command: TypeAlias = Apply | Free | Fill
 
 
 class Code(NamedTuple):

@@ -74,14 +74,16 @@ MAX_LAZY_SECONDS = 0.25
 
 # One fused program.
 MAX_FUSED_OPS = 64
+MAX_SMALL_COMPILES = 64  # At once, for one session. After those, one a second.
 
-# One function under `jit`.
-MAX_RECORDING_BYTES = 4 * MIB
-MAX_RECORDED_COMMANDS = 4096
-MAX_RECORDINGS = 64
+# Replays. A routine is recorded at this sighting, which is a power of two.
+RECORDED_FROM = 8
+MAX_RECORDING_BYTES = 64 * MIB
+MAX_RECORDINGS = 256  # For one session.
 
 # One GPU, or the CPU's compiler.
 MAX_CACHED_KERNELS = 1024
+MAX_KERNEL_FILE_BYTES = 256 * MIB
 
 # The cluster. `docs/cluster.md` states these.
 CLUSTER_CHUNK_BYTES = 128 * MIB

@@ -5,8 +5,7 @@ from libc.stdint cimport int64_t, uint64_t
 cdef enum:
     FREE = 0
     FILL = 1
-    MARK = 2
-    FIRST_CALL = 3
+    FIRST_CALL = 2
     FORMS_PER_RANK = 16
     DTYPE_COUNT = 15
     WORD_BYTES = 10  # The most that one takes.

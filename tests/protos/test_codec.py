@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as npst
 from fartensor_protos import codec, command_codec, scalars
 from fartensor_protos.call_codec import decode_call, encode_call
 from fartensor_protos.chunks import blocks
-from fartensor_protos.commands import Call, Fill, Mark, Part
+from fartensor_protos.commands import Call, Fill, Part
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.sizes import format_size, parse_size
 from fartensor_protos.spec import Layout, Spec
@@ -47,7 +47,7 @@ def test_the_hand_written_framing_is_protobufs_own(length):
 def test_batches_round_trip():
     add = Call("add", "cpu", 1, ((1, np.dtype("int16")),))
     part = Part(2, Spec((3, 2), np.dtype("int16")), Layout((-4, 2), 300))
-    sent = [(add, 9, [1, 2], b"ab"), 1, Fill(2, 4, b"xyz"), Mark(5)]
+    sent = [(add, 9, [1, 2], b"ab"), 1, Fill(2, 4, b"xyz")]
     sent.append((add, 9, [part, 2**64 - 1], b"cd"))
     wire = codec.encode_batch(3, command_codec.encode(sent), None)
     batch, data = codec.unframe(pb.Batch, wire)

@@ -2,6 +2,8 @@
 
 import shutil
 import tempfile
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.forking import ForkedServer
@@ -11,7 +13,9 @@ GPU_BACKENDS = {"FARTENSOR_BACKENDS": "cuda,cpu"}
 
 FUSING_EVERYTHING = """
 from fartensor_backends.cuda import backend, maps
-backend.CudaBackend.fuse_from, maps._PACK_FROM = 1, 2
+from fartensor_backends.cuda.kernels import products
+backend._SMALL = products._CUBLAS_FROM = 0
+maps.LARGE = 2
 """
 """A server's `patch`, with which small tensors take every path that large ones do."""
 
@@ -31,6 +35,15 @@ class StandinServer(ForkedServer):
         libraries = (self.control / "loads").read_text().splitlines()
         return [Path(library).with_suffix(".cu").read_text() for library in libraries]
 
+    @contextmanager
+    def counting(self):
+        """Afterwards, how often the block made the GPUs launch, wait and so on."""
+        counts, log = Counter(), self.control / "counts"
+        log.touch()
+        yield counts
+        counts.update(log.read_text().split())
+        log.unlink()
+
     def __exit__(self, *exception):
         super().__exit__(*exception)
         self._control.cleanup()
@@ -38,4 +51,5 @@ class StandinServer(ForkedServer):
 
 def standin_environment(cache, control):
     paths = {"PYTHONPATH": STANDIN, "STANDIN_CACHE": cache, "STANDIN_CONTROL": control}
+    paths["XDG_CACHE_HOME"] = control
     return GPU_BACKENDS | {name: str(path) for name, path in paths.items()}

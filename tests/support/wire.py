@@ -2,7 +2,7 @@
 
 from fartensor_protos.v1 import service_pb2 as pb
 
-FREE, FILL, MARK, FIRST_CALL = range(4)
+FREE, FILL, FIRST_CALL = range(3)
 DTYPES = ["bool", *[f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
 

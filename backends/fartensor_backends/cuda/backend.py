@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 import cupy
 
 from fartensor_backends._fused import FusingBackend, Launch, Program
 from fartensor_backends._order import depends_on_order
-from fartensor_backends.cuda import graphs, maps, memory, programs, transfers
+from fartensor_backends.cuda import graphs, libraries, maps, memory, programs, transfers
 from fartensor_backends.cuda.arrays import GpuArray, Operand
-from fartensor_backends.cuda.gpu import Gpu, GpuStream, translating
+from fartensor_backends.cuda.errors import translating
+from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels import (
     creation,
-    libraries,
+    factorisations,
+    fourier,
+    partition,
     products,
     random,
     reductions,
@@ -25,19 +29,26 @@ from fartensor_backends.cuda.kernels import (
 from fartensor_backends.interface import Backend, Kernel, Stream
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import InternalError
+from fartensor_protos.limits import MAX_CACHED_KERNELS
 from fartensor_protos.ops import OPS, Bound, Kind
 from fartensor_protos.ops.elementwise import check_exponent
-from fartensor_protos.ops.sequences import SCANS, SORTS
+from fartensor_protos.ops.linalg import BREAKDOWNS
+from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 from fartensor_protos.spec import Layout, Spec
+
+# Elements. Below this an op takes about as long as its launch.
+_SMALL = 1 << 20
 
 _FACTORIES = {
     **creation.FACTORIES,
-    **libraries.FACTORIES,
     **random.FACTORIES,
     **selection.FACTORIES,
     "matmul": products.matmul,
     "convolve": products.convolve,
-    **dict.fromkeys(SORTS, sorting.prepare),
+    **dict.fromkeys(("sort", "argsort"), sorting.prepare),
+    **dict.fromkeys(("partition", "argpartition"), partition.prepare),
+    **dict.fromkeys(BREAKDOWNS, factorisations.prepare),
+    **dict.fromkeys(TRANSFORMS, fourier.prepare),
     **dict.fromkeys(SCANS, scans.prepare),
     **dict.fromkeys(reductions.OPS, reductions.prepare),
 }
@@ -48,17 +59,17 @@ class CudaBackend(FusingBackend[GpuArray]):
 
     dtypes = frozenset(DTYPES.values())
     ops = frozenset(_FACTORIES).union(n for n, op in OPS.items() if op.kind is Kind.ELEMENTWISE)
-    # Below this an op takes about as long as its launch, and a new kernel is not worth compiling.
-    fuse_from = 1 << 20
-    reuses_buffers = records = True
+    fuse_from = 1
+    reuses_buffers = records = finishes_reductions = True
+    trim_after = 300  # To free memory waits for the whole GPU, and to get it again is slow.
 
     def __init__(self, gpu: Gpu) -> None:
-        properties = cupy.cuda.runtime.getDeviceProperties(gpu.index)
         self.device = f"cuda:{gpu.index}"
-        self.description = f"{properties['name'].decode()}, CuPy {cupy.__version__}"
-        self.memory = properties["totalGlobalMem"]
+        self.description = f"{gpu.name}, CuPy {cupy.__version__}"
+        self.memory, self.reserved = gpu.memory, min(libraries.RESERVED_BYTES, gpu.memory // 2)
         self.gpu = gpu
-        self._idle = GpuStream(gpu)
+        self._compiled: set[object] = set()
+        self._idle = gpu.open_stream()
         self._idle.enter()
 
     @translating
@@ -67,9 +78,7 @@ class CudaBackend(FusingBackend[GpuArray]):
 
     @translating
     def zeros(self, spec: Spec) -> GpuArray:
-        array = self.gpu.allocate(spec)
-        array.memory.memset_async(0, spec.nbytes)
-        return array
+        return self.gpu.zeros(spec)
 
     @translating
     def duplicate(self, array: GpuArray) -> GpuArray:
@@ -94,7 +103,8 @@ class CudaBackend(FusingBackend[GpuArray]):
 
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is not Kind.ELEMENTWISE:
-            factory = running.prepare if depends_on_order(bound) else _FACTORIES[bound.op.name]
+            is_product = bound.op.name == "prod" and depends_on_order(bound)
+            factory = running.product if is_product else _FACTORIES[bound.op.name]
             kernel = factory(self.gpu, bound)
             return Kernel(translating(kernel.run), kernel.workspace)
         kernel = self._kernel_for(Program.of(bound))
@@ -103,17 +113,26 @@ class CudaBackend(FusingBackend[GpuArray]):
 
         @translating
         def integer_power(base: Operand, exponent: Operand, out: GpuArray) -> None:
-            check_exponent(reductions.extreme(self.gpu, "min", exponent, bound.result))
+            check_exponent(reductions.lowest(self.gpu, exponent, bound.result))
             kernel.run(base, exponent, out)
 
         return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
     def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
+        if len(self._compiled) >= MAX_CACHED_KERNELS:
+            self._compiled.clear()
+        self._compiled.add(_structure(program))
         if program.reduction:
             kernel = reductions.prepare_fused(self.gpu, program)
             return kernel and Kernel(translating(kernel.run), kernel.workspace)
         body, _ = programs.translate(program)
         return self._kernel_for(program) if maps.fits(body, len(program.shape)) else None
+
+    def is_costly(self, program: Program) -> bool:
+        return prod(program.shape) < _SMALL and _structure(program) not in self._compiled
+
+    def defers(self, bound: Bound) -> bool:
+        return bound.op.name in selection.CHECKING
 
     def can_reduce(self, bound: Bound) -> bool:
         return bound.op.name in reductions.ONE_PASS and not depends_on_order(bound)
@@ -121,8 +140,12 @@ class CudaBackend(FusingBackend[GpuArray]):
     def record(self, launches: Sequence[Launch]) -> Callable[[], object]:
         return graphs.Replay(self.gpu, launches)
 
+    @translating
+    def copy_all(self, sources: Sequence[GpuArray], targets: Sequence[GpuArray]) -> None:
+        graphs.copy_all(self.gpu, sources, targets)
+
     def open_stream(self) -> Stream:
-        return GpuStream(self.gpu)
+        return self.gpu.open_stream()
 
     def set_limit(self, nbytes: int) -> None:
         memory.set_limit(self.gpu.index, nbytes)
@@ -141,6 +164,9 @@ class CudaBackend(FusingBackend[GpuArray]):
             pass
         return None
 
+    def close(self) -> None:
+        self.gpu.libraries.close()
+
     @translating
     def _trim(self) -> None:
         # Freeing waits for the whole GPU, and other sessions' allocations would wait meanwhile.
@@ -151,3 +177,11 @@ class CudaBackend(FusingBackend[GpuArray]):
     def _kernel_for(self, program: Program) -> Kernel:
         body, extras = programs.translate(program)
         return Kernel(translating(lambda *arrays: maps.run(self.gpu, body, arrays + extras)))
+
+
+def _structure(program: Program) -> object:
+    """What its kernel is compiled for, apart from the layouts."""
+    if not program.reduction:
+        return programs.translate(program)[0]
+    folding, _, _ = reductions.fused(program)
+    return folding.fold, folding.terms, folding.finish

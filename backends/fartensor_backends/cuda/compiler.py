@@ -11,10 +11,12 @@ from importlib.resources import files
 from typing import Any
 
 import cupy
+import numpy as np
 
+from fartensor_backends.cuda.kernel_files import KernelFiles
 from fartensor_protos.limits import MAX_CACHED_KERNELS
 
-_PRELUDE = ("dtypes", "real_ops", "complex_ops", "derived_ops", "indexing")
+_PRELUDE = ("dtypes", "real_ops", "complex_ops", "derived_ops", "indexing", "checks")
 
 _OPTIONS = (
     "--std=c++17",
@@ -26,6 +28,8 @@ _OPTIONS = (
     "--prec-sqrt=true",
 )
 
+_files = KernelFiles()
+
 
 def compile_for(capability: int, source: str) -> bytes:
     """A module for a GPU of this compute capability: 90 for sm_90."""
@@ -35,8 +39,7 @@ def compile_for(capability: int, source: str) -> bytes:
     native = capability in known
     older = max([arch for arch in known if arch < capability], default=capability)
     target = f"sm_{capability}" if native else f"compute_{older}"
-    text = f"{headers(*_PRELUDE)}#line 1\n{source}"  # So that errors count from `source`.
-    program = nvrtc.createProgram(text, "fartensor.cu", [], [])
+    program = nvrtc.createProgram(_prelude() + source, "fartensor.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_OPTIONS, f"--gpu-architecture={target}"])
         return bytes(nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program))
@@ -51,6 +54,14 @@ def headers(*names: str) -> str:
     """The text of these files of `include`."""
     folder = files(__package__) / "include"
     return "".join((folder / f"{name}.cuh").read_text("ascii") for name in names)
+
+
+@cache
+def _prelude() -> str:
+    # Releases of NumPy differ on this, and a GPU follows the server's.
+    keeps_zero = not np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0)))
+    setting = f"constexpr bool FLOAT16_KEEPS_ITS_ZERO = {int(keeps_zero)};"
+    return f"{setting}\n{headers(*_PRELUDE)}#line 1\n"  # Errors count from the kernel's own source.
 
 
 class KernelCache:
@@ -76,10 +87,17 @@ class KernelCache:
         if found is None:
             try:
                 module = cupy.cuda.Module()
-                module.load(compile_for(self._capability, source))
+                module.load(self._binary(source))
                 entry.set_result(module.get_function("kernel"))
             except Exception as error:
                 with self._lock:
                     self._entries.pop(source, None)  # The GPU may only have been short of memory.
                 entry.set_exception(error)
         return entry.result()
+
+    def _binary(self, source: str) -> bytes:
+        key = f"{cupy.cuda.nvrtc.getVersion()} {self._capability} {_OPTIONS}{_prelude()}{source}"
+        if not (binary := _files.get(key)):
+            binary = compile_for(self._capability, source)
+            _files.put(key, binary)
+        return binary

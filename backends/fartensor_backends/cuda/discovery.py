@@ -5,7 +5,7 @@ import logging
 import cupy
 import numpy as np
 
-from fartensor_backends.cuda import memory
+from fartensor_backends.cuda import libraries, memory
 from fartensor_backends.cuda.backend import CudaBackend
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.interface import NoDeviceError
@@ -25,8 +25,13 @@ def open_gpus() -> list[CudaBackend]:
         oldest = ".".join(map(str, _OLDEST_CUPY))
         raise NoDeviceError(f"CuPy {cupy.__version__} is too old; install CuPy {oldest} or later")
     cupy.cuda.set_allocator(memory.allocate)
-    backends, troubles = [], []
-    for index in range(_count_gpus()):
+    backends, troubles, count = [], [], _count_gpus()
+    try:
+        libraries.load()
+    except ImportError as error:
+        advice = "install fartensor's extra cuda12 or cuda13"
+        raise NoDeviceError(f"a CUDA library cannot be loaded ({error}); {advice}") from None
+    for index in range(count):
         try:
             backends.append(_tried(CudaBackend(Gpu(index))))
         except Exception as error:

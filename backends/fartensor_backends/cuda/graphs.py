@@ -7,48 +7,100 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 
-from fartensor_backends._fused import Launch, Program
-from fartensor_backends.cuda.gpu import Gpu, translating
-from fartensor_backends.cuda.kernels import reductions
-from fartensor_protos.ops import Kind
+import numpy as np
+
+from fartensor_backends._fused import Launch
+from fartensor_backends.cuda.arrays import GpuArray
+from fartensor_backends.cuda.errors import translating
+from fartensor_backends.cuda.gpu import THREADS, Gpu
+from fartensor_backends.cuda.kernels import selection
+from fartensor_protos.errors import ArgumentError
+from fartensor_protos.ops import Bound
+
+_COPIES = 64  # In one launch.
+_BYTES_PER_BLOCK = 4 * 16 * THREADS
+
+_COPYING = f"""
+struct Copies {{ struct {{ const char* from; char* to; int64 nbytes; }} at[{_COPIES}]; }};
+
+template <class Unit>
+void move(const char* from, char* to, int64 nbytes, int64 first, int64 step) {{
+#pragma unroll 4
+  for (int64 k = first; k < nbytes / int64(sizeof(Unit)); k += step) {{
+    ((Unit*)to)[k] = ((const Unit*)from)[k];
+  }}
+}}
+
+extern "C" __global__ void kernel(const Copies copies, const int64 blocks) {{
+  const auto [from, to, nbytes] = copies.at[blockIdx.x / uint32(blocks)];
+  const int64 first = blockIdx.x % uint32(blocks) * {THREADS} + threadIdx.x;
+  const uint64 bits = uint64(from) | uint64(to) | nbytes;
+  if (bits % 16 == 0) move<Pack<uint32, 4>>(from, to, nbytes, first, blocks * {THREADS});
+  else if (bits % 4 == 0) move<uint32>(from, to, nbytes, first, blocks * {THREADS});
+  else move<char>(from, to, nbytes, first, blocks * {THREADS});
+}}
+"""
+
+
+def copy_all(gpu: Gpu, sources: Sequence[GpuArray], targets: Sequence[GpuArray]) -> None:
+    """Many contiguous arrays in one launch."""
+    copies = [
+        (source.memory.ptr, target.memory.ptr, source.spec.nbytes)
+        for source, target in zip(sources, targets, strict=True)
+    ]
+    for start in range(0, len(copies), _COPIES):
+        some, table = copies[start : start + _COPIES], np.zeros((_COPIES, 3), np.int64)
+        table[: len(some)] = some
+        blocks = max([nbytes for _, _, nbytes in some]) // _BYTES_PER_BLOCK + 1
+        arguments = table.reshape(-1).view(f"V{table.nbytes}"), np.array(blocks, np.int64)
+        gpu.launch(_COPYING, len(some) * blocks, arguments)
 
 
 class Replay:
-    """The first call launches the kernels one by one, which loads them, and then captures them."""
+    """The first call launches the kernels one by one, which loads them, and then captures them.
+
+    If they check any values, each call ends with a wait, and raises if a check has failed.
+    """
 
     def __init__(self, gpu: Gpu, launches: Sequence[Launch]) -> None:
         self._gpu = gpu
         self._launches = list(launches)
+        self._checks = any(map(_checks, launches))
         self._calls: list[Callable[[], object]] | None = None
 
     @translating
     def __call__(self) -> None:
-        if self._calls is None:
-            _launch(self._launches)
-            self._calls = self._capture()
-            return
-        for call in self._calls:
-            call()
+        try:
+            if self._calls is None:
+                self._calls = self._capture()
+            else:
+                for call in self._calls:
+                    call()
+        finally:
+            has_failed = self._checks and self._gpu.stream.checks.take()[0]
+        if has_failed:
+            raise ArgumentError("a check has failed")
 
     def _capture(self) -> list[Callable[[], object]]:
+        tried = [(self._is_capturable(launch), launch) for launch in self._launches]
         calls: list[Callable[[], object]] = []
-        for capturable, group in groupby(self._launches, _is_capturable):
-            stretch = list(group)
-            plain = partial(_launch, stretch)
-            graph = self._gpu.capture(plain) if capturable and len(stretch) > 1 else None
-            calls.append(graph or plain)
+        for is_capturable, group in groupby(tried, lambda x: x[0]):
+            plain = partial(self._launch, [launch for _, launch in group])
+            calls.append((is_capturable and self._gpu.capture(plain)) or plain)
         return calls
 
+    def _is_capturable(self, launch: Launch) -> bool:
+        """It finds out by making the launch."""
+        detours = self._gpu.stream.detours
+        self._launch([launch])
+        return self._gpu.stream.detours == detours
 
-def _is_capturable(launch: Launch) -> bool:
-    what = launch.what
-    if isinstance(what, Program):
-        return True
-    return not what.fallible and (
-        what.op.kind is Kind.ELEMENTWISE or what.op.name in reductions.OPS
-    )
+    def _launch(self, launches: Sequence[Launch]) -> None:
+        for launch in launches:
+            if _checks(launch):
+                self._gpu.stream.defer(0, 0)
+            launch.run(*launch.arrays)
 
 
-def _launch(launches: Sequence[Launch]) -> None:
-    for _, run, arrays in launches:
-        run(*arrays)
+def _checks(launch: Launch) -> bool:
+    return isinstance(launch.what, Bound) and launch.what.op.name in selection.CHECKING

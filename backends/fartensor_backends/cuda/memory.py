@@ -4,14 +4,20 @@ One CuPy pool would cut a small tensor out of a large free block, and so keep al
 for as long as the tensor lives. With a pool for each class of sizes, it keeps an eighth at most.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import cupy
+import numpy as np
+from numpy.typing import NDArray
 
 _CLASS_BITS = 4
 
 _pools: dict[tuple[int, int], Any] = {}
 _limits: dict[int, int] = {}
+
+on_trim: dict[int, Callable[[], None]] = {}
+"""For each GPU: lets go of memory that is kept only for speed."""
 
 
 def set_limit(device: int, nbytes: int) -> None:
@@ -26,8 +32,21 @@ def allocate(nbytes: int) -> Any:
     return pool.malloc(nbytes)
 
 
+def zeros_for_good(nbytes: int) -> Any:
+    """A little memory for the current stream's own use, outside the limit."""
+    pointer = cupy.cuda.MemoryPointer(cupy.cuda.Memory(nbytes), 0)
+    pointer.memset_async(0, nbytes)
+    return pointer
+
+
+def pinned(nbytes: int) -> NDArray[np.uint8]:
+    """Host memory that a GPU can copy to and from with no wait."""
+    return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+
+
 def trim() -> None:
     """Give the current GPU's free blocks back. That waits for all of its streams."""
+    on_trim[cupy.cuda.runtime.getDevice()]()
     for pool in list(_pools.values()):
         pool.free_all_blocks()
 

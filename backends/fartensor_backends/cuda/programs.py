@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends._fused import Program
+from fartensor_backends._fused import Instruction, Program
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.gpu import Gpu
@@ -24,24 +24,31 @@ _ON_HALVES = frozenset({"nextafter", "where"})
 _LAST_FINITE_POWER_OF_TEN = 308
 
 
-@lru_cache(maxsize=1024)
 def translate(program: Program) -> tuple[Body, tuple[NDArray[Any], ...]]:
     """The body for a program, and the scalars that it takes after the program's own arguments."""
-    names = [f"a{slot}" for slot in range(program.arguments)]
-    names += [f"t{slot}" for slot in range(len(program.temporaries))]
-    lines = [f"{name_of(dtype)} t{slot};" for slot, dtype in enumerate(program.temporaries)]
+    return statements(program.instructions, tuple(range(program.arguments)))
+
+
+@lru_cache(maxsize=4096)
+def statements(
+    instructions: tuple[Instruction, ...], given: tuple[int, ...]
+) -> tuple[Body, tuple[NDArray[Any], ...]]:
+    """The same, where these slots are the arguments, in this order. Each must be used."""
+    names = {slot: f"a{at}" for at, slot in enumerate(given)}
     dtypes: dict[int, DType] = {}
-    reads: set[int] = set()
-    writes: set[int] = set()
+    reads, writes, lines = set[int](), set[int](), list[str]()
     extras: list[NDArray[Any]] = []
-    for bound, inputs, output in program.instructions:
+    for bound, inputs, output in instructions:
         specs = (*bound.inputs, *bound.outputs)
         dtypes.update({slot: x.dtype for slot, x in zip((*inputs, output), specs, strict=True)})
         reads.update(slot for slot in inputs if slot not in writes)
         writes.add(output)
+        if output not in names:
+            names[output] = f"t{len(names) - len(given)}"
+            lines.append(f"{name_of(dtypes[output])} {names[output]};")
         operands = [_cast(names[slot], to) for slot, to in zip(inputs, bound.loop, strict=True)]
         if decimals := bound.params.get("decimals"):
-            value = f"op::round({operands[0]}, a{program.arguments + len(extras)})"
+            value = f"op::round({operands[0]}, a{len(given) + len(extras)})"
             extras.append(_scale(decimals))
         elif _has_one_exponent(bound):
             value = _expression("pow_by_scalar", operands)
@@ -49,12 +56,12 @@ def translate(program: Program) -> tuple[Body, tuple[NDArray[Any], ...]]:
             value = _expression(bound.op.name, operands)
         lines.append(f"{names[output]} = {_cast(_cast(value, bound.result), dtypes[output])};")
 
-    own = range(program.arguments)
+    read = [at for at, slot in enumerate(given) if slot in reads]
     body = Body(
         "\n  ".join(lines),
-        (*[dtypes[slot] for slot in own], *[FLOAT64] * len(extras)),
-        frozenset(reads.intersection(own)).union(range(len(own), len(own) + len(extras))),
-        frozenset(writes.intersection(own)),
+        (*[dtypes[slot] for slot in given], *[FLOAT64] * len(extras)),
+        frozenset(read).union(range(len(given), len(given) + len(extras))),
+        frozenset([at for at, slot in enumerate(given) if slot in writes]),
     )
     return body, tuple(extras)
 

@@ -7,9 +7,10 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor_backends.cuda import programs
+from fartensor_backends.cuda import memory, programs
 from fartensor_backends.cuda.arrays import GpuArray
-from fartensor_backends.cuda.gpu import Gpu, translating
+from fartensor_backends.cuda.errors import translating
+from fartensor_backends.cuda.gpu import Gpu
 from fartensor_protos.chunks import Block, blocks
 from fartensor_protos.limits import CHUNK_BYTES
 from fartensor_protos.spec import contiguous
@@ -23,7 +24,7 @@ def upload(gpu: Gpu, array: GpuArray, offset: int, data: bytes | memoryview) -> 
     for start in range(0, len(data), CHUNK_BYTES):
         piece = np.frombuffer(data, np.uint8)[start : start + CHUNK_BYTES]
         gpu.stream.enter()
-        staged = _pinned(piece.size)
+        staged = memory.pinned(piece.size)
         staged[...] = piece
         (array.memory + (offset + start)).copy_from_host_async(staged.ctypes.data, piece.size)
         gpu.stream.keep_staged(staged)
@@ -55,19 +56,16 @@ def trim() -> None:
 
 @translating
 def _fetch(gpu: Gpu, array: GpuArray) -> NDArray[np.uint8]:
-    stream, nbytes = gpu.stream.enter(), array.spec.nbytes
+    gpu.stream.enter()
+    nbytes = array.spec.nbytes
     if not array.is_contiguous:
         strides = contiguous(array.spec).strides
         scattered, array = array, GpuArray(_gathering.malloc(CHUNK_BYTES), array.spec, strides)
         programs.convert(gpu, scattered, array)
-    staged = _pinned(nbytes)
+    staged = memory.pinned(nbytes)
     array.memory.copy_to_host_async(staged.ctypes.data, nbytes)
-    stream.synchronize()
+    gpu.stream.synchronize()
     return staged
-
-
-def _pinned(nbytes: int) -> NDArray[np.uint8]:
-    return np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
 
 
 def _select(array: GpuArray, block: Block) -> GpuArray:

@@ -198,7 +198,6 @@ class Device:
         self.ops: frozenset[str] = frozenset(described.ops)
         self.dtypes: Set[DType] = DTypeSet(described.dtypes)
         self._link = session._link
-        self._replays = described.replays
         self._prepared: dict[Any, Any] = {}
         self._forms: object = None  # The compiled recorder's own.
 

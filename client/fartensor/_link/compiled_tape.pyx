@@ -11,7 +11,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove
 
-from fartensor_protos.words cimport FILL, FIRST_CALL, FREE, MARK, WORD_BYTES, write_word
+from fartensor_protos.words cimport FILL, FIRST_CALL, FREE, WORD_BYTES, write_word
 
 from collections import deque
 
@@ -143,11 +143,6 @@ cdef class Tape:
         cdef unsigned char* at = write_word(write_word(self.words.end, FILL), handle)
         self.words.end = write_word(write_word(at, offset), length)
         self.is_full |= self.data_bytes >= FULL_DATA
-        self.cut_if_full()
-
-    def mark(self, uint64_t function):
-        reserve(&self.words, 2 * WORD_BYTES)
-        self.words.end = write_word(write_word(self.words.end, MARK), function)
         self.cut_if_full()
 
     cpdef int free(self, uint64_t handle) except -1:

@@ -1,8 +1,6 @@
 """What a session needs of its way to a server, whether that is a connection or a call."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fartensor._link.tape import Tape
@@ -48,11 +46,6 @@ class Link(ABC):
     @abstractmethod
     def end(self, error: Error) -> None:
         """Send nothing more, and raise `error` in every wait and every later call."""
-
-    @contextmanager
-    def repeating(self, function: int) -> Iterator[None]:
-        """A block whose commands are likely to come again, under this handle."""
-        yield
 
     def cancel(self) -> None:  # noqa: B027
         """Have the server drop the computation that has been queued, if it can be told."""

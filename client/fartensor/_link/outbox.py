@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 
@@ -29,9 +29,6 @@ _FIRST_STRIDE = 2048
 # A thread that records holds the GIL, and the sender would get it only every 5 ms.
 _HAND_OVER_SECONDS = 0.001
 
-# The server can replay only what it gets in one batch, so a call's ops wait this long for its end.
-_HOLD_SECONDS = 0.05
-
 
 class Outbox(Link):
     """Commands in program order, cut into numbered batches, and the requests awaiting replies."""
@@ -51,23 +48,6 @@ class Outbox(Link):
         self._chatter = Chatter(self._ping)
         self._stream = 0
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
-        self._repeating_since = 0.0
-        self._cut_is_due = False
-
-    @contextmanager
-    def repeating(self, function: int) -> Iterator[None]:
-        if self._repeating_since:
-            yield
-            return
-        try:
-            self._repeating_since = time.monotonic()
-            self.tape.mark(function)
-            yield
-        finally:
-            self._repeating_since = 0.0
-            self.tape.mark(0)
-            if self._cut_is_due:
-                self.tape.cut()
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         request.id = next(self._request_ids)
@@ -161,9 +141,7 @@ class Outbox(Link):
                 self._wake.get(timeout=None if tape.asleep and tape.empty else TICK_SECONDS)
             except Empty:
                 quiet += 1
-                self._cut_is_due = time.monotonic() < self._repeating_since + _HOLD_SECONDS
-                if not self._cut_is_due:
-                    tape.cut()
+                tape.cut()
             else:
                 quiet = 0
             tape.asleep = False
@@ -172,7 +150,7 @@ class Outbox(Link):
                     if stream != self._stream or not (taken := tape.take()):
                         break
                     sent = self._backlog.add(*taken)
-                quiet, self._cut_is_due = 0, False
+                quiet = 0
                 wire = self._encoded(sent)
                 with suppress(RuntimeError):
                     self._left.release()

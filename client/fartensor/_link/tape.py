@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fartensor._link.sites import current_site
 from fartensor._link.ticket import Ticket
 from fartensor_protos import command_codec
-from fartensor_protos.commands import Call, Code, Command, Fill, Mark, Operand
+from fartensor_protos.commands import Call, Code, Command, Fill, Operand
 from fartensor_protos.limits import CHUNK_BYTES, MAX_BATCH_CALLS
 
 _FULL_OPERANDS = 1 << 12
@@ -61,10 +61,6 @@ class Tape:
     def fill(self, handle: int, offset: int, data: bytes | memoryview) -> None:
         """This uses no credit."""
         self._items.append(Fill(handle, offset, data))
-
-    def mark(self, function: int) -> None:
-        """This uses no credit."""
-        self._items.append(Mark(function))
 
     def free(self, handle: int) -> None:
         """This never waits, locks or raises."""

@@ -41,22 +41,20 @@ class OpenReply(_message.Message):
     def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ...) -> None: ...
 
 class Device(_message.Message):
-    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total", "replays")
+    __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     MEMORY_LIMIT_FIELD_NUMBER: _ClassVar[int]
     DTYPES_FIELD_NUMBER: _ClassVar[int]
     OPS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
-    REPLAYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     memory_limit: int
     dtypes: _containers.RepeatedScalarFieldContainer[str]
     ops: _containers.RepeatedScalarFieldContainer[str]
     memory_total: int
-    replays: bool
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ..., replays: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_limit: _Optional[int] = ..., dtypes: _Optional[_Iterable[str]] = ..., ops: _Optional[_Iterable[str]] = ..., memory_total: _Optional[int] = ...) -> None: ...
 
 class CancelRequest(_message.Message):
     __slots__ = ("session", "number", "requests")

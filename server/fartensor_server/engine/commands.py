@@ -6,7 +6,7 @@ fails in its kernel does.
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fartensor_backends._fused import FusingBackend
 from fartensor_protos import command_codec, compiled, ops
@@ -15,15 +15,19 @@ from fartensor_protos.errors import ArgumentError, DeviceError, Error, ProtocolE
 from fartensor_protos.scalars import unpack
 from fartensor_server.engine.loop.host import Host
 from fartensor_server.engine.replay.replays import Replays
-from fartensor_server.engine.replay.routines import Stretch, gathered
 from fartensor_server.engine.running import plans
 from fartensor_server.engine.running.steps import Step
 from fartensor_server.engine.state import State
 from fartensor_server.memory.failures import inherited
 from fartensor_server.memory.storage import UNKNOWN, Storage, View
 
-Decoded: TypeAlias = Generator[Command | Stretch, None, None]
+Decoded: TypeAlias = Generator[Command | None, None, None]
+"""None stands for the work of a replay, so that it counts toward a turn."""
 
+# A client that sends this much at once will soon send more.
+_BUSY_BYTES = 256
+
+_routines = compiled.load("fartensor_server.engine.loop.routines")
 _script = compiled.load("fartensor_server.engine.loop.script")
 _sieve = compiled.load("fartensor_server.engine.loop.sieve")
 
@@ -33,43 +37,66 @@ class Commands:
         self._state, self._replays = state, replays
         self._handles, self._runner, self._scheduler = state.handles, state.runner, state.scheduler
         self._arenas, self._failures = state.arenas, state.failures
+        self._rest: Any = None
+        """The script that `state.rest` would finish."""
         self._host: Host | None = None
         for device in state.arenas.devices.values():
             if isinstance(device.backend, FusingBackend) and device.backend.crew:
                 self._host = Host(state, device)
 
-    def decode(self, code: Code) -> Decoded:
+    def decode(self, code: Code, *, more: bool = False) -> Decoded:
         """From any thread: what to pass to `run`, and then to close. Bad code raises at once.
 
-        Ops that the compiled loop takes are run as this is iterated, and do not come out of it.
+        Ops that the compiled loop or a replay takes are run as this is iterated. If `more` code
+        may follow, the last commands may wait for it, until the state is flushed.
         """
-        script = _sieve and _script.read(code)
-        return self._sifted(script) if script else gathered(command_codec.decode(code))
+        if script := _sieve and _script.read(code):
+            return self._sifted(script, may_wait=more and len(code.words) >= _BUSY_BYTES)
+        return self._after_rest(command_codec.decode(code))
 
-    def run(self, commands: Iterable[Command | Stretch]) -> None:
-        with self._arenas:
-            self._run(commands)
-            self._scheduler.flush_if_old()
-
-    def _sifted(self, script: object) -> Decoded:
-        # A profile needs the time of each op, which only the executor takes.
-        with closing(_sieve.sift(script, None if self._runner.timings else self._host)) as rest:
-            yield from gathered(rest)
-
-    def _run(self, commands: Iterable[Command | Stretch]) -> None:
+    def run(self, commands: Iterable[Command | None]) -> None:
         scheduler, free = self._scheduler, self._handles.free
-        for command in commands:
-            if isinstance(command, int):
-                if pinned := free(command):
-                    scheduler.note_pinned(pinned)
-            elif scheduler.stopping:
-                return
-            elif isinstance(command, tuple):
-                self._apply(*command)
-            elif isinstance(command, Fill):
-                self._fill(command)
-            elif isinstance(command, Stretch) and not self._replays.run(command):
-                self._run(command.commands)
+        with self._arenas:
+            for command in commands:
+                if isinstance(command, int):
+                    if pinned := free(command):
+                        scheduler.note_pinned(pinned)
+                elif scheduler.stopping:
+                    return
+                elif isinstance(command, tuple):
+                    self._apply(*command)
+                elif command:
+                    self._fill(command)
+            scheduler.flush_if_old()
+
+    def _sifted(self, script: Any, *, may_wait: bool) -> Decoded:
+        if self._state.rest:
+            script.begin_with(self._rest)
+            self._state.rest = self._rest = None
+        host, cutter = self._host, None
+        if self._runner.timings:  # Only the executor takes the time of each op.
+            host = None
+        elif self._replays.devices and self._scheduler.fusion:
+            cutter = _routines.Cutter(script, self._replays.trait_of, may_wait)
+        with closing(_sieve.sift(script, host, cutter)) as commands:
+            for command in commands:
+                if type(command) is _routines.Routine:
+                    command.is_done = self._replays.run(command)
+                    yield None
+                else:
+                    yield command
+        if not script.is_finished:
+            self._state.rest, self._rest = self._run_rest, script
+
+    def _run_rest(self) -> None:
+        script, self._state.rest, self._rest = self._rest, None, None
+        with closing(self._sifted(script, may_wait=False)) as commands:
+            self.run(commands)
+
+    def _after_rest(self, commands: list[Command]) -> Decoded:
+        if self._state.rest:
+            self._run_rest()
+        yield from commands
 
     def _apply(self, call: Call, site: int, tensors: Sequence[Operand], scalars: bytes) -> None:
         # On Python 3.11 a comprehension costs a call.
@@ -113,6 +140,7 @@ class Commands:
         storage, (shape, dtype, _) = view.storage, view.spec
         if storage.pins:
             self._scheduler.flush()
+        self._runner.settle()
         if storage.failure or not storage.buffer:
             raise ArgumentError("the count has failed")  # `_refuse` passes on that failure instead.
         if shape or dtype.kind not in "iu":
@@ -142,7 +170,7 @@ class Commands:
 
     def _refuse(self, call: Call, site: int, handles: list[int], error: Exception) -> None:
         """Fail an op that did not pass its checks."""
-        self._state.flush()
+        self._state.settle()
         table = self._handles
         given = call.tensors + call.writes
         # The result of a refused op has no real spec, so what follows from it is refused too.

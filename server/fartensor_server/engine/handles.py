@@ -1,11 +1,11 @@
 """A session's handle table."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 from fartensor_protos import ops
 from fartensor_protos.commands import Operand
 from fartensor_protos.errors import HandleError, LimitError, ProtocolError
-from fartensor_protos.limits import MAX_HANDLES
+from fartensor_protos.limits import MAX_HANDLES, MAX_RESULTS
 from fartensor_server.engine.running.plans import check_dtypes
 from fartensor_server.memory.storage import View
 
@@ -14,8 +14,6 @@ class Handles(dict[int, View]):
     """A client's storages, each as a whole, by the numbers that it chose."""
 
     def __init__(self) -> None:
-        self.free_function: Callable[[int], object] = lambda handle: None
-        """Functions are kept elsewhere, and charged as memory, so they take no room here."""
         self._room = MAX_HANDLES
         self._overflowed = False
 
@@ -36,6 +34,10 @@ class Handles(dict[int, View]):
     def can_add(self, handle: int, others: int = 0) -> bool:
         return len(self) + others < self._room and handle not in self
 
+    def can_add_all(self, handles: Iterable[int], ops: int) -> bool:
+        """Whether these are vacant, and there is room for the results of so many ops."""
+        return len(self) + ops * MAX_RESULTS < self._room and self.keys().isdisjoint(handles)
+
     def add(self, handle: int, view: View) -> None:
         if handle in self:
             raise ProtocolError(f"handle {handle} is already in use")
@@ -46,10 +48,9 @@ class Handles(dict[int, View]):
         view.storage.handles += 1
 
     def free(self, handle: int) -> int:
-        """Release a tensor or a function, if it is known. Gives the bytes that only steps keep."""
+        """Release a tensor, if it is known. Gives the bytes that only steps keep."""
         view = self.pop(handle, None)
         if view is None:
-            self.free_function(handle)
             return 0
         storage = view.storage
         storage.handles -= 1

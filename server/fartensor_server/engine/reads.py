@@ -30,9 +30,11 @@ class Reads:
     def settle(self, handle: int) -> None:
         """Do the work that a read of `handle` has to wait for."""
         storage = self._handles[handle].storage
+        if not storage.pins:
+            self._state.answer_checks()
         # Reporting a failure clears marks, which earlier steps must still see.
         if storage.pins or storage.failure:
-            self._state.flush()
+            self._state.settle()
 
     def check(self, handle: int, *, peek: bool = False) -> Failure | None:
         """The failure that a read of `handle` would give. Unless `peek`, it counts as reported."""

@@ -1,6 +1,5 @@
 """Answers one `Request` of the protocol for an executor, whatever link it came by."""
 
-from fartensor_backends._fused import FusingBackend
 from fartensor_protos import command_codec
 from fartensor_protos.commands import Operand
 from fartensor_protos.dtypes import name_of
@@ -109,5 +108,4 @@ def described(device: Device) -> pb.Device:
         memory_limit=device.limit,
         dtypes=sorted(dtype.name for dtype in device.dtypes),
         ops=sorted(device.ops),
-        replays=isinstance(device.backend, FusingBackend) and device.backend.records,
     )

@@ -1,6 +1,6 @@
 """What the parts of an executor share: a session's tensors, failures and waiting work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fartensor_protos.errors import CancelledError
 from fartensor_server.engine.handles import Handles
@@ -18,6 +18,8 @@ class State:
         self.runner = runner = Runner(self.failures)
         self.arenas = Arenas(devices, user, lambda: runner.cancelling)
         self.scheduler = Scheduler(runner, fusion=fusion)
+        self.rest: Callable[[], None] | None = None
+        """Runs the last commands of a batch, which wait to be a routine with the next."""
         self.uses_store = False
         self.halted = bytearray(1)
         """`runner.cancelling`, where the compiled loop can see it without the GIL."""
@@ -25,17 +27,30 @@ class State:
     @property
     def idle(self) -> bool:
         """Whether no work has been put off."""
-        return not self.scheduler.window
+        return not (self.scheduler.window or self.rest)
 
     def flush(self) -> None:
         """Do the work that has been put off."""
+        if self.rest:
+            self.rest()
         if self.scheduler.window:
             with self.arenas:
                 self.scheduler.flush()
 
+    def settle(self) -> None:
+        """Flush, and learn of every failure so far."""
+        self.flush()
+        self.answer_checks()
+
+    def answer_checks(self) -> None:
+        """Learn of the failures of the ops that have been launched."""
+        if self.runner.doubts.stream:
+            with self.arenas:
+                self.runner.settle()
+
     def finish(self) -> Failure | None:
         """Flush, and wait for the devices. It fails only if a device has died."""
-        self.flush()
+        self.settle()
         fault = None
         for arena in self.arenas.values():
             try:
@@ -46,7 +61,7 @@ class State:
 
     def guard(self, operands: Sequence[int], targets: Sequence[int]) -> Failure | None:
         """Before writes that belong together: if any of them would be lost, mark every target."""
-        self.flush()
+        self.settle()
         storages = [self.handles[handle].storage for handle in (*targets, *operands)]
         failure = inherited(storages)
         if failure is None and self.runner.cancelling:

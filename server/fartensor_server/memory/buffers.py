@@ -69,8 +69,6 @@ class Arena:
         self.backend = device.backend
         self.stream = device.take_stream()
         self.account = Account("the session", parent=device.account_of(user))
-        self.on_shortage: Callable[[], None] = lambda: None
-        """Gives back what the session keeps only for speed."""
         self._spares: defaultdict[Spec, list[Buffer]] = defaultdict(list)
         self._spare_bytes = 0
 
@@ -118,8 +116,9 @@ class Arena:
             self.account.charge(nbytes)
         except OutOfMemoryError:
             self.drain()
-            self.on_shortage()
             if self.account.could_hold(nbytes):
+                if not self.device.account.has_room(nbytes):
+                    self.device.caches.drop_all()
                 self.device.reclaim(self.account, nbytes)
             self.account.charge(nbytes)
 
@@ -131,6 +130,7 @@ class Arena:
                 return Buffer(self, make(like), nbytes)
             except MemoryError:
                 self.drain()
+                self.device.caches.drop_all()
                 self.device.reclaim(self.account, None)
                 return Buffer(self, make(like), nbytes)
         except BaseException:

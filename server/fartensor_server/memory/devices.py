@@ -12,10 +12,12 @@ from fartensor_protos import ops
 from fartensor_protos.errors import DeviceError, quote
 from fartensor_protos.sizes import format_size
 from fartensor_server.memory.accounts import Account
+from fartensor_server.memory.caches import Caches
 
 # The rest is for the interpreter, messages in flight, and what libraries allocate unseen.
 DEFAULT_MEMORY_SHARE = 0.8
 
+_CACHE_SHARE = 16
 _TRIM_BYTES = 4 << 20
 _TRIM_CHECKS = 30
 
@@ -32,6 +34,7 @@ class Device:
         self.name, self.backend = backend.device, backend
         self.limit = _limit_for(backend, limit)
         self.account = Account(self.name, self.limit or None)
+        self.caches = Caches(self.account, self.limit // _CACHE_SHARE)
         self.ops = _UNIVERSAL_OPS.union(backend.ops)
         self.dtypes = frozenset(backend.dtypes)
         self.fault: str | None = None
@@ -40,7 +43,7 @@ class Device:
         """Drops what can be loaded again, until the account has room for the bytes; None is all."""
         self._users: dict[str, Account] = {}
         self._idle_streams: list[Stream] = []
-        self._freed_at_trim = self._freed_at_check = self._checks = 0
+        self._freed_at_trim = self._freed_at_check = self._checks = self._quiet = 0
 
     def account_of(self, user: str) -> Account:
         if user not in self._users:
@@ -75,13 +78,15 @@ class Device:
     def tidy(self) -> None:
         """Called every second: give back what has been freed, unless it is still being reused."""
         freed, self._checks = self.account.freed, self._checks + 1
-        quiet, self._freed_at_check = freed == self._freed_at_check, freed
-        if quiet or self._checks >= _TRIM_CHECKS:
+        self._quiet = self._quiet + 1 if freed == self._freed_at_check else 0
+        self._freed_at_check = freed
+        if self._quiet or self._checks >= _TRIM_CHECKS:
             self.trim_if_worthwhile()
 
     def trim_if_worthwhile(self) -> None:
         """A trim holds up everyone's allocations, and on a GPU waits for everyone's kernels."""
-        if self.account.freed - self._freed_at_trim < _TRIM_BYTES:
+        freed = self.account.freed - self._freed_at_trim
+        if freed < _TRIM_BYTES or self._quiet < self.backend.trim_after:
             return
         self._freed_at_trim, self._checks = self.account.freed, 0
         try:
@@ -91,7 +96,9 @@ class Device:
 
 
 def _limit_for(backend: Backend[Any], limit: int | None) -> int:
-    return int(backend.memory * DEFAULT_MEMORY_SHARE) if limit is None or backend.remote else limit
+    if limit is not None and not backend.remote:
+        return limit
+    return min(int(backend.memory * DEFAULT_MEMORY_SHARE), backend.memory - backend.reserved)
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,6 @@ def open_devices(
     devices = [Device(backend, limit) for backend in backends]
     for device in devices:
         _log.info("%s: %s, %s", device.name, device.backend.description, format_size(device.limit))
-        if device.limit > device.backend.memory:
-            has = format_size(device.backend.memory)
-            _log.warning("--memory is more than the %s that %s has", has, device.name)
+        if device.limit > (room := device.backend.memory - device.backend.reserved):
+            _log.warning("--memory is more than the %s that %s has", format_size(room), device.name)
     return Devices(devices, missing)

@@ -139,7 +139,7 @@ def test_a_session_that_waits_for_its_gpu_holds_up_no_other(standin):
     with standin() as server, server.connect(), ThreadPoolExecutor(1) as pool:
         (server.control / "hold").touch()
         try:
-            slow = pool.submit((ft.eye(2) @ ft.eye(2)).tolist)
+            slow = pool.submit((ft.eye(99) @ ft.eye(99))[:2, :2].tolist)
             eventually((server.control / "held").exists)
             other = server.connect().devices()[0]
             assert (ft.asarray([1, 2], device=other) * 2).tolist() == [2, 4]
@@ -169,7 +169,7 @@ def test_kernels_are_cached_by_structure_and_dtypes(standin):
 
 def test_the_cache_is_bounded_and_drops_no_kernel_that_is_queued(standin):
     patch = "from fartensor_protos import limits; limits.MAX_CACHED_KERNELS = 2"
-    with standin(patch=patch) as server, server.connect():
+    with standin("--no-fusion", patch=patch) as server, server.connect():
         x, before = ft.asarray([2.0]), len(server.kernels_loaded())
         for turn in (1, 2):
             assert ((-(x + 1) * x) / x).tolist() == [-3]

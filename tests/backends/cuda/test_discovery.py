@@ -7,6 +7,12 @@ from tests.support.forking import refused
 from tests.support.gpus import GPU_BACKENDS, standin_environment
 from tests.support.servers import Server
 
+NO_CUFFT = """
+import cupy, importlib
+del cupy.cuda.cufft
+cupy.cuda.__getattr__ = lambda name: importlib.import_module(f"missing_{name}")
+"""
+
 
 @pytest.mark.parametrize(
     ("host", "reason"),
@@ -15,6 +21,7 @@ from tests.support.servers import Server
         ({"patch": "import sys; sys.modules['cupyx'] = None"}, "installed, but cannot be imported"),
         ({"patch": "import cupy; cupy.__version__ = '13.6.0'"}, "CuPy 13.6.0 is too old"),
         ({"patch": "import cupy; cupy.__version__ = '14.0.1'"}, "install CuPy 14.1 or later"),
+        ({"patch": NO_CUFFT}, "a CUDA library cannot be loaded"),
         ({"STANDIN_DRIVER": "0"}, "there is no NVIDIA driver"),
         ({"STANDIN_DRIVER": "11080"}, "driver supports CUDA 11.8, too old"),
         ({"STANDIN_GPUS": "0"}, "the driver sees no GPU"),

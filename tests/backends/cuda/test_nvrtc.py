@@ -2,43 +2,28 @@
 
 from contextlib import suppress
 from itertools import product
-from types import SimpleNamespace
 
 import pytest
 
 pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
 
+import fartensor as ft
 from fartensor_backends._fused import Instruction, Program
 from fartensor_backends._order import depends_on_order
 from fartensor_backends.cuda import maps, programs
-from fartensor_backends.cuda.arrays import GpuArray
-from fartensor_backends.cuda.kernels import creation, reductions, running
+from fartensor_backends.cuda.kernels import creation, reductions, running, scans
 from fartensor_conformance.samples import SAMPLES
 from fartensor_conformance.test_ops import check
 from fartensor_protos import ops
 from fartensor_protos.dtypes import DTYPES, INT64, UINT64, kind
 from fartensor_protos.errors import DTypeError
-from fartensor_protos.spec import Spec, contiguous
-from tests.support.nvrtc import compile_for, compile_together
+from fartensor_protos.limits import RECORDED_FROM
+from fartensor_protos.spec import Spec
+from tests.support.nvrtc import array, compile_for, compile_together, recorder
+from tests.support.replaying import PATIENT
 
 ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
 ELF = b"\x7fELF"
-
-
-class Pointer(int):
-    ptr = 0
-
-    def __add__(self, offset):
-        return self
-
-
-def array(spec):
-    return GpuArray(Pointer(), spec, contiguous(spec).strides)
-
-
-def recorder(sources):
-    """In place of a `Gpu`: it notes the source of each launch."""
-    return SimpleNamespace(allocate=array, launch=lambda source, *_: sources.add(source))
 
 
 def elementwise_calls(x):
@@ -100,7 +85,8 @@ def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
         calls += [(name, (x,), {}) for name in ("cumulative_sum", "cumulative_prod")]
     for name, inputs, params in calls:
         bound = ops.bind(ops.lookup(name), inputs, tuple(params.items()))
-        reduce = running.prepare if depends_on_order(bound) else reductions.prepare
+        reduce = running.product if depends_on_order(bound) else reductions.prepare
+        reduce = scans.prepare if name.startswith("cumulative") else reduce
         kernel = creation.FACTORIES.get(name, reduce)(gpu, bound)
         kernel.run(*map(array, bound.inputs + bound.outputs))
     assert len(sources) >= len(calls)
@@ -111,15 +97,19 @@ def test_the_kernels_of_every_other_op(standin):
     """These read results back as they go, so their source comes from a run on the stand-in."""
     others = {op for op in SAMPLES if ops.OPS[op].kind is not ops.Kind.ELEMENTWISE}
     dtypes = [DTYPES[name] for name in ("bool", "int32", "bfloat16", "complex128")]
-    with standin() as server, server.connect():
+    with standin(patch=PATIENT) as server, server.connect():
         for op, dtype in product(
             sorted(others - reductions.OPS - creation.FACTORIES.keys()), dtypes
         ):
             for sample in SAMPLES[op]:
                 if kind(dtype) in sample.kinds:
                     check(sample, dtype, op)
+        for _ in range(RECORDED_FROM):
+            x = ft.ones((2, 5000), "int16")
+            ft.fetch(ft.topk(x, 1).values, x[:, :300].T @ x[:, :500], ft.bincount(x[0], x[1] / 2))
         sources = {x.partition("#line 1\n")[2] for x in server.kernels_loaded()}
-    assert any("atomicAdd" in source for source in sources)
+    for mark in ("atomicAdd(", "ordering::narrow(", "struct Copies", "__shared__ T left"):
+        assert any(mark in source for source in sources)
     assert compile_together(sources).startswith(ELF)
 
 

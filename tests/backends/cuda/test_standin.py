@@ -77,7 +77,11 @@ def test_every_name_and_argument_is_one_of_cupys(tmp_path):
     assert offered["cupy.cuda.MemoryPointer.memset_async"] == ["value", "size"]
     for path, arguments in offered.items():
         package, *names = path.split(".")
-        real = reduce(getattr, names, importlib.import_module(package))
+        try:
+            real = reduce(getattr, names, importlib.import_module(package))
+        except ImportError:  # The library is gigabytes, so only an extra for GPUs installs it.
+            assert names[1] in ("cublas", "cufft", "cusolver")
+            continue
         if arguments:
             assert [name for name in real_arguments(real) if name in arguments] == arguments, path
 
@@ -85,8 +89,8 @@ def test_every_name_and_argument_is_one_of_cupys(tmp_path):
 @pytest.mark.parametrize(
     ("misuse", "complaint"),
     [
-        ("cupy.matmul(x, np.ones((2, 2)), out=x)", "Unsupported type"),
-        ("cupy.matmul(x, elsewhere, out=x)", "belongs to another device"),
+        ("cupy.sort(np.ones((2, 2)))", "Unsupported type"),
+        ("cupy.sort(elsewhere)", "belongs to another device"),
         ("x.data.copy_to_host_async(np.empty(4).ctypes.data, 32)", "pageable memory"),
         ("x.data.memset_async(0, 33)", "past the end"),
     ],
@@ -103,9 +107,30 @@ for shape in (5,), (1, 5):
     assert run_on_standin(SET_UP + source, tmp_path).stdout == "[2, 4, 1, 3, 0]\n[4, 1, 3, 0, 2]\n"
 
 
-def test_like_cupy_it_wraps_indices_and_is_silent_about_a_singular_matrix(tmp_path):
-    source = """
-values, indices = put(cupy.ndarray((3,)), [1, 2, 3]), put(cupy.ndarray((2,), int), [4, -4])
-print(get(cupy.take(values, indices)), len(get(cupy.linalg.inv(put(x, 1)))))
+def test_like_cupy_it_is_silent_about_a_singular_matrix(tmp_path):
+    source = "print(len(get(cupy.linalg.inv(put(x, 1)))))"
+    assert run_on_standin(SET_UP + source, tmp_path).stdout == "4\n"
+
+
+@pytest.mark.parametrize(
+    ("between", "printed"),
+    [("__syncthreads();", "True"), ("", "False"), ("if (threadIdx.x < 40) __syncthreads();", "")],
+    ids=["sound", "no barrier", "a barrier for some"],
+)
+def test_it_shows_up_threads_that_cooperate_badly(tmp_path, between, printed):
+    source = f"""
+program = cupy.cuda.nvrtc.createProgram('''void kernel(int* out) {{
+  __shared__ int table[256];
+  table[threadIdx.x] = __shfl_xor_sync(~0u, threadIdx.x, 1);
+  {between}
+  out[threadIdx.x] = table[255 - threadIdx.x];
+}}''', "", [], [])
+cupy.cuda.nvrtc.compileProgram(program, ["--fmad=false", "--ftz=false"])
+module, out = cupy.cuda.Module(), cupy.ndarray((256,), "int32")
+module.load(cupy.cuda.nvrtc.getCUBIN(program))
+module.get_function("kernel")((1,), (256,), (out.data,))
+print(get(out) == [255 - at ^ 1 for at in range(256)])
 """
-    assert run_on_standin(SET_UP + source, tmp_path).stdout == "[2.0, 3.0] 4\n"
+    done = run_on_standin(SET_UP + source, tmp_path)
+    assert done.stdout.strip() == printed
+    assert printed or "cudaErrorIllegalAddress" in done.stderr

@@ -193,12 +193,11 @@ def test_an_op_that_meets_a_lost_connection_says_so_and_runs_once(server, monkey
         assert selected.tolist() == [tries] * 3
 
 
-def test_one_within_jit_follows_its_mask(anywhere):
-    step = ft.jit(lambda x: x + x[x > 3].sum() % 3)
+def test_one_in_a_loop_follows_its_mask(anywhere):
     x, expected = ft.arange(6.0) / 2, np.arange(6.0) / 2 + 1
     x += 1
     for _ in range(6):
-        x, expected = step(x), expected + expected[expected > 3].sum() % 3
+        x, expected = x + x[x > 3].sum() % 3, expected + expected[expected > 3].sum() % 3
     assert_same(x, expected)
 
 

@@ -1,16 +1,14 @@
 """Batching and backpressure, with no socket."""
 
 import gc
-import math
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from fartensor._link.outbox import STRIDE, STRIDES_IN_FLIGHT, Outbox
 from fartensor_protos import codec, command_codec
-from fartensor_protos.commands import Call, Mark
+from fartensor_protos.commands import Call
 from fartensor_protos.errors import UnavailableError
 from fartensor_protos.limits import CHUNK_BYTES, FULL_BATCH_BYTES, MAX_BATCH_CALLS
 from fartensor_protos.v1 import service_pb2 as pb
@@ -61,23 +59,6 @@ def test_batches_are_bounded_in_code_calls_and_data():
     assert max(len(batch.code) for batch in batches) < FULL_BATCH_BYTES + 100
     assert sum(map(len, commands)) == len(frees) + MAX_BATCH_CALLS + 4
     assert [sum(hasattr(x, "data") for x in some) for some in commands[-2:]] == [2, 1]
-
-
-def test_a_call_under_jit_leaves_whole_unless_somebody_waits(monkeypatch):
-    monkeypatch.setattr("fartensor._link.outbox._HOLD_SECONDS", math.inf)
-    outbox = Outbox()
-    batches = outbox.batches()
-    with ThreadPoolExecutor() as sender:
-        with outbox.repeating(9):
-            first = sender.submit(next, batches)
-            outbox.tape.free(1)
-            with outbox.repeating(8):
-                outbox.tape.free(2)
-            assert not wait([first], 0.05).done
-        assert opened(first.result())[1] == [Mark(9), 1, 2, Mark(0)]
-    with outbox.repeating(9):
-        outbox.request(pb.Request())
-        assert opened(next(batches))[1] == [Mark(9)]
 
 
 def test_the_collector_may_free_at_any_allocation():

@@ -51,14 +51,6 @@ def test_a_bad_target_stops_the_step_though_the_loss_is_never_read(session):
     assert_same(w, X)
 
 
-def test_a_replayed_function_still_checks(session):
-    mean = ft.jit(lambda w: ft.average(w, weights=w) + 1)
-    for _ in range(5):
-        assert_same(mean(ft.asarray(X)), np.average(X, weights=X) + 1, 1e-6)
-    with pytest.raises(ZeroDivisionError):
-        mean(ft.asarray(X * 0)).numpy()
-
-
 def test_a_device_that_lacks_the_op_waits_and_raises_at_the_call(toy_server):
     with toy_server.connect("toy"):
         x = ft.asarray(X)

@@ -1,13 +1,12 @@
 """Arrays, and the routines on them that are not in `linalg`."""
 
 import ctypes
-import time
 from functools import partial
 from math import prod
 
 import numpy as np
 
-from cupy._hardware import CONTROL, current_stream
+from cupy._hardware import current_stream, note
 from cupy._memory import alloc
 
 
@@ -26,27 +25,6 @@ def on_host(array):
         raise TypeError(f"Unsupported type {type(array)}")
     memory = (ctypes.c_char * array.nbytes).from_address(array.data._address(array.nbytes))
     return np.ndarray(array.shape, array.dtype, memory, order=array._order)
-
-
-def matmul(x1, x2, /, *, out=None):
-    a, b, product = map(on_host, (x1, x2, out))
-    assert a.dtype == b.dtype == product.dtype, "CuPy would make copies that nobody accounted for"
-    assert a.dtype.kind not in "biu", "CuPy's kernel for integers counts in 32 bits"
-    half = a.dtype.name in ("float16", "bfloat16")
-    assert not half or a.ndim == b.ndim == 2, "CuPy would not accumulate in float32"
-
-    def multiply():
-        while (CONTROL / "hold").exists():
-            (CONTROL / "held").touch()
-            time.sleep(0.01)
-        with np.errstate(all="ignore"):
-            product[...] = a.astype("float32") @ b.astype("float32") if half else a @ b
-
-    current_stream()._queue(multiply)
-
-
-def take(a, indices):
-    return routine(partial(np.take, mode="wrap"), a, indices)
 
 
 def sort(a, axis=-1):
@@ -93,5 +71,6 @@ def routine(function, *operands, errors=None):
             for out, value in zip(outs, values if several else [values], strict=True):
                 out[...] = value
 
+    note("library")
     current_stream()._queue(work)
     return tuple(results) if several else results[0]

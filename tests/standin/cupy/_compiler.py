@@ -3,11 +3,13 @@
 Libraries are kept, beside their source, by its hash in STANDIN_CACHE, which servers may share.
 """
 
+import ctypes
 import hashlib
 import os
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 _FLAGS = [
@@ -21,7 +23,20 @@ _FLAGS = [
     "-fsanitize=float-cast-overflow",
     "-fsanitize-undefined-trap-on-error",
 ]
-_CUDA = (Path(__file__).parent / "cuda_on_host.h").read_text()
+_FOLDER = Path(__file__).parent
+_CUDA = "".join((_FOLDER / name).read_text() for name in ("threads.h", "cuda_on_host.h"))
+
+
+@cache
+def threads():
+    """The library that runs kernels, and that they are linked to when they are loaded."""
+    source = _FOLDER / "threads.cc"
+    path = _place(_CUDA + source.read_text(), ".so")
+    if not path.exists():
+        _compile(path, "-shared", "-O2", "-fcf-protection=none", source)
+    library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+    library.launch.restype = ctypes.c_bool
+    return library
 
 
 def build(source):

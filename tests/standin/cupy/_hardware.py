@@ -2,6 +2,7 @@
 
 A test steers them with files in the folder STANDIN_CONTROL. While `fault` exists, a device's
 context dies at its next call. While `hold` exists, a matrix product that has begun does not end.
+While `counts` exists, each launch, wait and the like adds a line to it.
 STANDIN_GPUS, STANDIN_MEMORY and STANDIN_DRIVER give the number of GPUs, the bytes of each, and the
 driver's version.
 """
@@ -10,6 +11,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 GPUS = int(os.environ.get("STANDIN_GPUS", "2"))
@@ -41,6 +43,13 @@ current = _Current()
 dead = set()
 _streams = weakref.WeakSet()
 _streams_lock = threading.Lock()
+
+
+def note(event):
+    with suppress(FileNotFoundError):
+        log = os.open(CONTROL / "counts", os.O_WRONLY | os.O_APPEND)
+        os.write(log, f"{event}\n".encode())
+        os.close(log)
 
 
 def check_alive(device):
@@ -86,8 +95,7 @@ class Graph:
         self._work = work
 
     def launch(self, stream=None):
-        with (CONTROL / "graphs").open("a") as log:
-            print(len(self._work), file=log)
+        note("graph")
         for work in self._work:
             stream._queue(work)
 
@@ -125,6 +133,8 @@ class Stream:
 
     def synchronize(self):
         assert self._captured is None, "a stream that is being captured cannot be waited for"
+        if not self.done:
+            note("wait")
         self._run_until(self._queued)
 
     def begin_capture(self, mode=None):

@@ -2,11 +2,12 @@
 
 import ctypes
 import weakref
+from pathlib import Path
 
 import numpy as np
 
-from cupy import _hardware
-from cupy._hardware import current, current_stream
+from cupy import _compiler, _hardware
+from cupy._hardware import current, current_stream, note
 from cupy._memory import MemoryPointer
 
 _MAX_PARAMETER_BYTES = 4096
@@ -16,7 +17,9 @@ class Module:
     def load(self, cubin):
         _hardware.check_alive(current.device)
         self._device = current.device
+        self._threads = _compiler.threads()
         self._library = ctypes.CDLL(cubin.decode())
+        self._cooperates = "__shared__" in Path(cubin.decode()).with_suffix(".cu").read_text()
         with (_hardware.CONTROL / "loads").open("a") as log:
             print(cubin.decode(), file=log)
 
@@ -40,14 +43,14 @@ class Function:
         assert [x.nbytes for x in values] == sizes[: library.parameter_sizes(sizes)]
         assert sum(x.nbytes for x in values) <= _MAX_PARAMETER_BYTES
         loaded = weakref.ref(self.module)
+        launch, cooperates = self.module._threads.launch, self.module._cooperates
 
         def run():
-            if loaded() is None:
+            pointers = (ctypes.c_void_p * len(values))(*[x.ctypes.data for x in values])
+            if not (loaded() and launch(library.call, pointers, blocks, threads, cooperates)):
                 _hardware.dead.add(device)
-            else:
-                pointers = (ctypes.c_void_p * len(values))(*[x.ctypes.data for x in values])
-                library.launch(blocks, threads, pointers)
 
+        note("launch")
         stream._queue(run)
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 import numpy as np
 
 from cupy import _hardware
-from cupy._hardware import current, current_stream
+from cupy._hardware import current, current_stream, note
 
 _UNIT = 512
 _DIRT = 0xA5
@@ -31,6 +31,7 @@ class Memory(_Block):
 
     def __init__(self, size):
         _hardware.check_alive(current.device)
+        note("malloc")
         super().__init__(size)
         self.device = current.device
         with _live_lock:

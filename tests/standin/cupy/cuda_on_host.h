@@ -2,9 +2,9 @@
 
 #define __global__
 #define __forceinline__ inline
-
-struct Dimension { unsigned x; };
-static __thread Dimension blockIdx, blockDim, threadIdx;
+#define __launch_bounds__(threads)
+#define __shared__ static __thread
+#define memcpy __builtin_memcpy
 
 #define ONE(name)                                               \
   inline float name(float x) { return __builtin_##name##f(x); } \
@@ -22,6 +22,13 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 
 template <class T> T atomicAdd(T* place, T x) { return (*place += x) - x; }
+template <class T> void atomicOr(T* place, T x) { *place |= x; }
+template <class T> void atomicMax(T* place, T x) { *place = x > *place ? x : *place; }
+inline unsigned atomicInc(unsigned* place, unsigned most) {
+  const unsigned old = *place;
+  *place = old >= most ? 0 : old + 1;
+  return old;
+}
 
 // The GPU's two `cvt` instructions.
 inline float float16_value(unsigned short bits) {
@@ -50,17 +57,11 @@ template <class... Parameters> auto order_of(void (*)(Parameters...)) {
   return Order<__integer_pack(int(sizeof...(Parameters)))...>{};
 }
 
-// The threads run last to first, which shows up a kernel that counts on their order.
 template <class... Parameters, int... at>
-void run(void (*kernel)(Parameters...), int blocks, int threads, void** values, Order<at...>) {
-  blockDim.x = threads;
-  for (blockIdx.x = blocks; blockIdx.x--;) {
-    for (threadIdx.x = threads; threadIdx.x--;) kernel(*(Parameters*)values[at]...);
-  }
+void unpack(void (*kernel)(Parameters...), void** values, Order<at...>) {
+  kernel(*(Parameters*)values[at]...);
 }
 
 #define EXPORT(kernel)                                                             \
   extern "C" int parameter_sizes(int* sizes) { return list_sizes(kernel, sizes); } \
-  extern "C" void launch(int blocks, int threads, void** values) {                 \
-    run(kernel, blocks, threads, values, order_of(kernel));                        \
-  }
+  extern "C" void call(void** values) { unpack(kernel, values, order_of(kernel)); }

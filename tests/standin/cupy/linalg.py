@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from cupy._arrays import routine
-from cupy._hardware import current_stream
+from cupy._hardware import current_stream, note
 
-_errstate = threading.local()
+_errstate, _handles = threading.local(), threading.local()
 
 
 def cholesky(a):
@@ -66,6 +66,8 @@ def eigvalsh(a, UPLO="L"):
 def _factorise(function, *operands):
     kinds = {x.dtype.char for x in operands}
     assert kinds in ({"d"}, {"D"}), "CuPy would work in single precision, where NumPy uses double"
+    if not vars(_handles):  # CuPy makes them for each thread.
+        _handles.made = note("cusolver")
     errors = []
     results = routine(function, *operands, errors=errors)
     if getattr(_errstate, "linalg", None) == "raise":

@@ -17,10 +17,12 @@ inline Block philox(Block c, uint32 key0, uint32 key1) {
   return c;
 }
 
-// One draw's key: a hash of the whole state, so that any contents will do. `count` is even.
+// One draw's key: a hash of the state, so that any contents will do. `count` is even. Of the
+// Mersenne Twister's long state the two ends are enough, and one thread has to go through them.
 inline Block digest(uint32* state, int64 count, int64 stride) {
   Block key = {};
   for (int64 at = 0; at < count; at += 2) {
+    if (at == 8 && count > 16) at = count - 8;
     key = philox(key, *shifted(state, at * stride), *shifted(state, (at + 1) * stride));
   }
   return key;
@@ -37,11 +39,16 @@ class Stream {
       : key0(key[0]), key1(key[1]),
         counter{0, key[2], uint32(index), uint32(index >> 32) ^ key[3]} {}
 
+  Block next() {
+    const Block block = philox(counter, key0, key1);
+    if (++counter.x == 0) ++counter.y;
+    return block;
+  }
+
   uint64 bits() {
     has_spare = !has_spare;
     if (!has_spare) return spare;
-    const Block block = philox(counter, key0, key1);
-    if (++counter.x == 0) ++counter.y;
+    const Block block = next();
     spare = uint64(block.w) << 32 | block.z;
     return uint64(block.y) << 32 | block.x;
   }

@@ -22,6 +22,50 @@ template <class T> T standard_normal(Stream& s) {
   return radius * cos(T(two_pi) * random<T>(s));
 }
 
+// Four floats or two doubles, from one block of bits.
+template <class T> using Several = Pack<T, 16 / sizeof(T)>;
+
+template <class T, class Make> Several<T> several(Stream& s, Make make) {
+  const Block b = s.next();
+  if constexpr (same<T, float>) return {make(b.x, 0), make(b.y, 1), make(b.z, 2), make(b.w, 3)};
+  else return {make(uint64(b.y) << 32 | b.x, 0), make(uint64(b.w) << 32 | b.z, 1)};
+}
+
+inline float fraction(uint32 bits) { return float(bits >> 8) * 0x1p-24f; }
+inline double fraction(uint64 bits) { return double(bits >> 11) * 0x1p-53; }
+inline float exponential(uint32 bits) { return 0 - log((float(bits) + 0.5f) * 0x1p-32f); }
+inline double exponential(uint64 bits) { return 0 - log(double(bits | 1) * 0x1p-64); }
+
+template <class T> Several<T> random_pack(Stream& s) {
+  return several<T>(s, [](auto bits, int) { return fraction(bits); });
+}
+
+template <class T> Several<T> standard_exponential_pack(Stream& s) {
+  return several<T>(s, [](auto bits, int) { return exponential(bits); });
+}
+
+template <class T> Several<T> standard_normal_pack(Stream& s) {
+  auto x = several<T>(s, [](auto bits, int k) { return k % 2 ? fraction(bits) : exponential(bits); });
+#pragma unroll
+  for (int k = 0; k < int(16 / sizeof(T)); k += 2) {
+    const T radius = sqrt(2 * x.lanes[k]), angle = T(two_pi) * x.lanes[k + 1];
+    x.lanes[k] = radius * cos(angle);
+    x.lanes[k + 1] = radius * sin(angle);
+  }
+  return x;
+}
+
+template <class T, int count> void store(Pack<T, count> values, T* out, int64 room) {
+  if (room >= count) {
+    *(Pack<T, count>*)out = values;
+    return;
+  }
+#pragma unroll
+  for (int k = 0; k < count; ++k) {
+    if (k < room) out[k] = values.lanes[k];
+  }
+}
+
 template <class T> T laplace(Stream& s) {
   const T size = standard_exponential<T>(s);
   return s.bits() & 1 ? size : -size;

@@ -101,8 +101,10 @@ template <class T> T pow(T base, T exponent) {
   }
 }
 
-// NumPy then takes a square root for 0.5, which is not C's power for -inf and -0.0.
+// As NumPy does, which is quicker. A square root is not C's power for -inf and -0.0.
 template <class T> T pow_by_scalar(T base, T exponent) {
+  if (exponent == 2) return base * base;
+  if (exponent == -1) return 1 / base;
   return exponent == T(0.5) ? ::sqrt(base) : ::pow(base, exponent);
 }
 
@@ -127,7 +129,7 @@ template <class T> T nextafter(T from, T to) {
   if constexpr (is_half<T>) {
     const float a = widen(from), b = widen(to);
     if (a != a || b != b) return cast<T>(a + b);
-    if (a == b) return same<T, float16> ? from : to;  // NumPy and ml_dtypes differ on zeros.
+    if (a == b) return same<T, float16> && FLOAT16_KEEPS_ITS_ZERO ? from : to;
     if (a == 0) return {uint16((to.bits & 0x8000) | 1)};
     return {uint16((a < b) == (a > 0) ? from.bits + 1 : from.bits - 1)};
   } else {

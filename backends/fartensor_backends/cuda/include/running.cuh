@@ -1,7 +1,4 @@
 // Running sums and products of floats, which overflow and underflow where NumPy's do.
-//
-// A `Sum` or a `Product` sums up a run of a lane: it `take`s each element. It can then `leap` a
-// total from the run's start to its end, unless the total might leave its dtype's range on the way.
 
 namespace running {
 
@@ -9,41 +6,23 @@ namespace running {
 template <class T> constexpr T LEAST = same<T, float> ? 0x1p-123 : 0x1p-1019;
 template <class T> constexpr T MOST = same<T, float> ? 0x1p+125 : 0x1p+1021;
 
-template <class T> struct Sum {
-  T total = -T(0);
-  T specials = 0;  // Of the elements that are not finite. No other changes a total that is not.
-  T most = 0;
-
-  void take(T x) {
-    total += x;
-    if (!op::isfinite(x)) specials += x;
-    most = op::maximum(most, op::abs(total));
-  }
-  bool leap(T& carry) const {
-    if (!op::isfinite(carry)) carry += specials;
-    else if (op::abs(carry) + most < MOST<T>) carry += total;
-    else return false;
-    return true;
-  }
-};
-
-template <class T> struct Sum<complex<T>> {
-  Sum<T> re, im;
-
-  void take(complex<T> z) {
-    re.take(z.re);
-    im.take(z.im);
-  }
-  bool leap(complex<T>& carry) const {
-    complex<T> end = carry;
-    if (!re.leap(end.re) || !im.leap(end.im)) return false;
-    carry = end;
-    return true;
-  }
-};
-
 template <class T> T size_of(T x) { return op::abs(x); }
 template <class T> T size_of(complex<T> z) { return op::maximum(op::abs(z.re), op::abs(z.im)); }
+
+// Whether `count` terms like this could overflow. Those that are not finite add up in any order.
+template <class T> bool is_vast(T x, int64 count) {
+  return op::isfinite(x) && op::abs(x) * T(count) > MOST<T>;
+}
+template <class T> bool is_vast(complex<T> z, int64 count) {
+  return is_vast(z.re, count) || is_vast(z.im, count);
+}
+
+// While all running products are, so is any product of neighbouring factors within the range.
+template <class T> bool is_moderate(T x) {
+  using Size = decltype(size_of(x));
+  constexpr Size most = same<Size, float> ? 0x1p60 : 0x1p500;
+  return 1 / most < size_of(x) && size_of(x) < most;
+}
 
 // Whether the sizes of further factors can no longer matter; and all that then matters of one.
 template <class T> bool is_stuck(T x) { return x == 0 || !op::isfinite(x); }
@@ -53,6 +32,8 @@ template <class T> complex<T> sign_of(complex<T> z) {
   return op::isfinite(z) ? complex<T>{1, 0} : z;
 }
 
+// It sums up a run of a lane, as it `take`s each element. It can then `leap` a product from the
+// run's start to its end, unless the product might leave its dtype's range on the way.
 template <class T> struct Product {
   using Size = decltype(size_of(T{}));
   T total = cast<T>(1), signs = cast<T>(1);

@@ -1,7 +1,7 @@
 """The kernels that draw random numbers.
 
-A draw hashes the state into a key, gives each element a Philox stream under that key, and only
-then advances the state, so one that fails leaves it as it was.
+A draw hashes the state into a key, and gives each thread a Philox stream under that key. The state
+advances only when nothing can fail any more.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,10 +47,10 @@ def _body(code: str, *dtypes: DType, addresses: Sequence[int] = ()) -> Body:
 
 
 @cache
-def _on_state(code: str, *dtypes: DType) -> Body:
-    """Statements for one thread, to which words come by address."""
-    addresses = [at for at, dtype in enumerate(dtypes) if dtype == _WORD]
-    return Body.of(code, dtypes, addresses=addresses)._replace(header=headers("random_bits"))
+def _on_state(code: str) -> Body:
+    """Statements for one thread, on the state, its length and its stride, and the key."""
+    body = Body.of(code, (_WORD, INT64, INT64, _WORD), addresses=[0, 3])
+    return body._replace(header=headers("random_bits"))
 
 
 def _first(x: GpuArray) -> GpuArray:
@@ -101,20 +101,29 @@ def _parameter_bytes(bound: Bound) -> int:
     return sum(x.size * dtype.itemsize for x, dtype in zip(bound.inputs, bound.loop, strict=True))
 
 
-def _drawing(gpu: Gpu, bound: Bound, draw: Callable[..., None], scratch: int = 0) -> Kernel:
-    """Adapt `draw(key, *parameters, out)`, which takes `scratch` bytes."""
-    digest = _on_state("*(rng::Block*)a3 = rng::digest(a0, a1, a2);", _WORD, INT64, INT64, _WORD)
-    advance = _on_state("rng::advance(a1, a0);", INT64, _WORD)
+def _drawing(
+    gpu: Gpu,
+    bound: Bound,
+    draw: Callable[..., None],
+    scratch: int = 0,
+    check: Callable[..., None] = lambda *parameters: None,
+) -> Kernel:
+    """Adapt `draw(key, *parameters, out)`, which cannot fail unless it takes `scratch` bytes."""
+    advance = "rng::advance(a0, a2);"
+    digest = f"*(rng::Block*)a3 = rng::digest(a0, a1, a2); {'' if scratch else advance}"
 
     def run(*arrays: Any) -> None:
         state, out = arrays[-2:]
         parameters = _parameters(gpu, bound, arrays[:-2])
         if not out.spec.size:
             return
-        key, (count, stride) = _first(gpu.allocate(_KEY)), int64s(*state.shape, *state.strides)
-        maps.run(gpu, digest, (_first(state), count, stride, key))
+        check(*parameters)
+        key = _first(gpu.allocate(_KEY))
+        arguments: list[Operand] = [_first(state), *int64s(*state.shape, *state.strides), key]
+        maps.run(gpu, _on_state(digest), arguments)
         draw(key, *parameters, out)
-        maps.run(gpu, advance, (stride, _first(state)))
+        if scratch:
+            maps.run(gpu, _on_state(advance), arguments)
 
     workspace = _KEY.nbytes + scratch + _parameter_bytes(bound)
     return Kernel(run, lambda *operands: workspace)
@@ -138,17 +147,29 @@ def _independent(gpu: Gpu, bound: Bound) -> Kernel:
     return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays))
 
 
+def _in_packs(gpu: Gpu, bound: Bound) -> Kernel:
+    """Each of Philox's blocks makes as many floats as it has bits for."""
+    size, name = bound.outputs[-1].size, bound.op.name.removeprefix("random.")
+    each = _KEY.nbytes // bound.result.itemsize
+    code = f"rng::store(rng::{name}_pack<{name_of(bound.result)}>(s), a2, a1 - i * {each});"
+    body = _body(code, INT64, bound.result, addresses=[2])
+
+    def draw(key: GpuArray, out: GpuArray) -> None:
+        maps.run(gpu, body, (key, *int64s(size), out.part((-(-size // each),), (_KEY.nbytes,))))
+
+    return _drawing(gpu, bound, draw)
+
+
 def _integers(gpu: Gpu, bound: Bound) -> Kernel:
     body, demand = _sampling(bound), DOMAINS["bounds"].demand
 
-    def draw(key: GpuArray, low: Operand, high: Operand, out: GpuArray) -> None:
+    def check(low: Operand, high: Operand) -> None:
         if isinstance(low, GpuArray) or isinstance(high, GpuArray):
             _refuse_if(gpu, "a0 > a1", (low, high), demand)
         elif low > high:
             raise ArgumentError(demand)
-        maps.run(gpu, body, (key, low, high, out))
 
-    return _drawing(gpu, bound, draw)
+    return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays), check=check)
 
 
 def _multinomial(gpu: Gpu, bound: Bound) -> Kernel:
@@ -186,11 +207,12 @@ def _distinct(gpu: Gpu, bound: Bound) -> Kernel:
         maps.run(gpu, race, (key, *(weights or [np.ones(())]), arrivals))
         convert(gpu, sorting.rank(gpu, arrivals)[1].reshaped(*out.shape), out)
 
-    return _drawing(gpu, bound, draw, times.nbytes + sorting.workspace(times))
+    return _drawing(gpu, bound, draw, times.nbytes + sorting.rank_workspace(times))
 
 
 FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
     **dict.fromkeys(DISTRIBUTIONS, _independent),
+    **{f"random.{x}": _in_packs for x in ("random", "standard_normal", "standard_exponential")},
     "random.integers": _integers,
     "random.multinomial": _multinomial,
     "random.dirichlet": _dirichlet,

@@ -1,68 +1,71 @@
-"""Running extremes, and running totals of integers: those that come out the same in any order."""
+"""Running totals and extremes.
+
+Totals of floats are taken in parts, and a part can overflow or vanish where NumPy's total would
+not. A lane in which that might happen is marked, and is then done again in NumPy's order.
+"""
 
 from functools import cache
 from math import prod
 
-from fartensor_backends.cuda import maps
-from fartensor_backends.cuda.arrays import GpuArray, int64s
+import numpy as np
+
+from fartensor_backends._order import depends_on_order
+from fartensor_backends.cuda import sweeps
+from fartensor_backends.cuda.arrays import GpuArray
+from fartensor_backends.cuda.compiler import headers
 from fartensor_backends.cuda.gpu import Gpu
-from fartensor_backends.cuda.maps import Body
-from fartensor_backends.cuda.programs import convert
+from fartensor_backends.cuda.kernels import running
+from fartensor_backends.cuda.sweeps import Sweep
+from fartensor_backends.cuda.teams import ITEMS, teams_along
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import INT64, DType, widened
+from fartensor_protos.dtypes import BOOL, DType, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS
 from fartensor_protos.spec import Spec
 
-_RUN = 64
+_RISKS = {
+    "add": "running::is_vast(cast<State>(cast<Result>(x)), teams.length)",
+    "multiply": "!running::is_moderate(total)",
+}
 
 
 def prepare(gpu: Gpu, bound: Bound) -> Kernel:
-    (result,) = bound.outputs
-    wide = Spec(result.shape, widened(result.dtype))
+    (result,), axis, combine = bound.outputs, bound.params["axis"], SCANS[bound.op.name]
+    teams, is_risky = teams_along(result.shape, axis), depends_on_order(bound)
+    sweep = _sweep(combine, result.dtype, is_risky)
+    marks = Spec(result.shape[:axis] + result.shape[axis + 1 :], BOOL)
 
     def run(x: GpuArray, out: GpuArray) -> None:
-        totals = out if wide == result else gpu.allocate(wide)
-        convert(gpu, x, totals)
-        accumulate(gpu, SCANS[bound.op.name], totals, bound.params["axis"])
-        if totals is not out:
-            convert(gpu, totals, out)
+        if not is_risky:
+            sweeps.run(gpu, sweep, teams, (x, out), axis)
+        elif teams.length <= ITEMS:  # One thread takes them in order.
+            sweeps.run(gpu, sweep, teams, (x, out), axis, [np.zeros((), np.int64)])
+        else:
+            marked = gpu.zeros(marks)
+            sweeps.run(gpu, sweep, teams, (x, out), axis, [marked])
+            running.redo(gpu, combine, marked, x, out, axis)
 
-    nbytes = wide.nbytes * (wide != result) + workspace(wide, bound.params["axis"])
+    nbytes = sweeps.workspace(sweep, teams)
+    if is_risky:
+        nbytes += prod(marks.shape) + running.workspace(combine, teams.lanes, teams.length, result)
     return Kernel(run, lambda x: nbytes)
 
 
-def workspace(spec: Spec, axis: int) -> int:
-    """The bytes that `accumulate` takes."""
-    length = spec.shape[axis]
-    return 2 * spec.nbytes // max(length, 1) * -(-length // _RUN)
-
-
-def accumulate(gpu: Gpu, combine: str, x: GpuArray, axis: int) -> None:
-    """Replace a row-major array by its running totals under the op `combine`.
-
-    Each thread does a run of the axis. The runs' own totals, accumulated, are then carried in.
-    """
-    outer, length, inner = prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])
-    runs, step = -(-length // _RUN), inner * x.dtype.itemsize
-    totals = gpu.allocate(Spec((outer, runs, inner), x.dtype))
-    starts = x.part(totals.shape, (length * step, _RUN * step, x.dtype.itemsize))
-    within, carry = _bodies(combine, x.dtype)
-    maps.run(gpu, within, (starts, *int64s(inner, runs, length), totals))
-    if runs > 1:
-        accumulate(gpu, combine, totals, 1)
-        firsts = totals.part((outer, 1, inner), totals.strides)
-        maps.run(gpu, carry, (firsts, *int64s(inner, length), x.reshaped(outer, length, inner)))
-
-
 @cache
-def _bodies(combine: str, dtype: DType) -> tuple[Body, Body]:
-    within = f"""const int64 left = a3 - i / a1 % a2 * {_RUN};
-  a4 = a0[0];
-  for (int k = 1; k < {_RUN} && k < left; ++k) a0[k * a1] = a4 = op::{combine}(a4, a0[k * a1]);"""
-    carry = f"""const int64 run = i / a1 % a2 / {_RUN};
-  if (run) a3 = op::{combine}(a0[(run - 1) * a1], a3);"""
-    return (
-        Body.of(within, (dtype, INT64, INT64, INT64, dtype), addresses=[0], writes=[4]),
-        Body.of(carry, (dtype, INT64, INT64, dtype), addresses=[0], updates=[3]),
+def _sweep(combine: str, result: DType, is_risky: bool) -> Sweep:
+    total = widened(result)
+    sweep = Sweep(
+        name_of(total),
+        total.itemsize,
+        "cast<State>(cast<Result>(x))",
+        f"op::{combine}(a, b)",
+        "result = cast<Result>(total);",
+        fills=True,
+    )
+    if not is_risky:
+        return sweep
+    return sweep._replace(
+        leave=f"{sweep.leave} if (marks && {_RISKS[combine]}) marks[seat.lane] = true;",
+        parameters=", bool* marks",
+        header=headers("running"),
     )

@@ -1,28 +1,44 @@
-"""Sorts, by CuPy's stable sort, which is given only keys whose order it has as NumPy does."""
+"""Stable sorts. A block sorts short lanes by itself, where CuPy would merge all lanes as one.
+
+Longer ones go to CuPy, which is given only keys whose order it has as NumPy does.
+"""
+
+from functools import cache
 
 import cupy
 import numpy as np
 
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, int64s
-from fartensor_backends.cuda.gpu import Gpu
-from fartensor_backends.cuda.kernels.libraries import dense, from_cupy, is_dense, to_cupy
+from fartensor_backends.cuda.compiler import headers
+from fartensor_backends.cuda.gpu import THREADS, Gpu
+from fartensor_backends.cuda.kernels.cupy_arrays import dense, from_cupy, is_dense, to_cupy
 from fartensor_backends.cuda.maps import Body
 from fartensor_backends.cuda.programs import convert
+from fartensor_backends.cuda.teams import layout_of_lanes
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import INT8, INT64, widened
+from fartensor_protos.dtypes import INT8, INT64, DType, name_of, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec
+
+_BUSY_BLOCKS = 1024  # Enough for the largest cards.
+
+
+def capacity(dtype: DType) -> int:
+    """The most elements that a block's shared memory holds, with their positions."""
+    return 4096 if dtype.itemsize <= 8 else 2048
 
 
 def prepare(gpu: Gpu, bound: Bound) -> Kernel:
     (given,), axis = bound.inputs, bound.params["axis"]
     spec, wants_order = Spec(given.shape, widened(given.dtype)), bound.op.name.startswith("arg")
+    if given.shape[axis] <= capacity(given.dtype):
+        return Kernel(lambda x, out: _sort_in_blocks(gpu, x, out, axis, wants_order))
     function = cupy.argsort if wants_order else cupy.sort
 
     def run(x: GpuArray, out: GpuArray) -> None:
         keys = _with_one_nan(gpu, x, spec) if spec.dtype.kind == "f" else dense(gpu, x, spec)
-        gpu.stream.enter()
+        gpu.stream.detour()
         convert(gpu, from_cupy(function(to_cupy(keys), axis)), out)
 
     def run_on_complex(x: GpuArray, out: GpuArray) -> None:
@@ -33,19 +49,63 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
         return spec.nbytes * (spec.dtype.kind == "f" or not is_dense(x, spec))
 
     if spec.dtype.kind == "c":
-        return Kernel(run_on_complex, lambda x: workspace(spec) + spec.nbytes)
-    return Kernel(run, lambda x: workspace(spec) + copied(x))
+        return Kernel(run_on_complex, lambda x: _workspace(spec) + spec.nbytes)
+    return Kernel(run, lambda x: _workspace(spec) + copied(x))
 
 
 def rank(gpu: Gpu, x: GpuArray) -> tuple[GpuArray, GpuArray]:
     """A contiguous vector with no NaN in ascending order, and the stable order that makes it so."""
-    order = _order(gpu, x, 0)
-    return from_cupy(cupy.take(to_cupy(x), to_cupy(order))), order
+    if x.spec.size > capacity(x.dtype):
+        order = _order(gpu, x, 0)
+    else:
+        order = gpu.allocate(Spec(x.shape, INT64))
+        _sort_in_blocks(gpu, x, order, 0, wants_order=True)
+    return _taken(gpu, x, order, 0), order
 
 
-def workspace(spec: Spec) -> int:
+def rank_workspace(spec: Spec) -> int:
+    return _workspace(spec) + spec.nbytes
+
+
+def _workspace(spec: Spec) -> int:
     """Thrust's merge sort keeps two copies of the values, of their positions and of their rows."""
     return 2 * spec.size * (spec.dtype.itemsize + 16)
+
+
+def _sort_in_blocks(gpu: Gpu, x: GpuArray, out: GpuArray, axis: int, wants_order: bool) -> None:
+    length = x.shape[axis]
+    lanes, bits = x.spec.size // length, (length - 1).bit_length()
+    # Fewer lanes to a block, if the card would otherwise have too few.
+    each = max(min(capacity(x.dtype) >> bits, max(lanes // _BUSY_BLOCKS, 2 * THREADS >> bits)), 1)
+    forms, layouts = zip(*[layout_of_lanes(y, axis) for y in (x, out)], strict=True)
+    arguments = *layouts, x, out, *int64s(lanes, length, each, bits)
+    gpu.launch(_block_source(x.dtype, wants_order, *forms), -(-lanes // each), arguments)
+
+
+@cache
+def _block_source(dtype: DType, wants_order: bool, source: str, target: str) -> str:
+    results = "positions" if wants_order else "keys"
+    return f"""{headers("block", "lanes", "ordering")}
+using T = {name_of(dtype)};
+
+extern "C" __global__ void __launch_bounds__(block::THREADS) kernel(
+    const {source} source, const {target} target, T* x, {"int64" if wants_order else "T"}* out,
+    const int64 all, const int64 length, const int64 each, const int64 bits) {{
+  __shared__ T keys[{capacity(dtype)}];
+  __shared__ uint16 positions[{capacity(dtype)}];
+  const int64 first = blockIdx.x * each;
+  const int count = op::minimum(each, all - first), mask = (1 << bits) - 1;
+  for (int at = threadIdx.x; at < count << bits; at += block::THREADS) {{
+    positions[at] = at & mask;
+    if ((at & mask) < length) keys[at] = source.lane(x, first + (at >> bits))[at & mask];
+  }}
+  ordering::sort(keys, positions, count, bits, length);
+  for (int at = threadIdx.x; at < count << bits; at += block::THREADS) {{
+    if ((at & mask) >= length) continue;
+    target.lane(out, first + (at >> bits))[at & mask] = {results}[at];
+  }}
+}}
+"""
 
 
 def _with_one_nan(gpu: Gpu, x: GpuArray, spec: Spec) -> GpuArray:
@@ -70,7 +130,7 @@ def _order_of_complex(gpu: Gpu, x: GpuArray, axis: int) -> GpuArray:
 
 
 def _order(gpu: Gpu, keys: GpuArray, axis: int) -> GpuArray:
-    gpu.stream.enter()
+    gpu.stream.detour()
     return from_cupy(cupy.argsort(to_cupy(keys), axis))
 
 

@@ -28,8 +28,8 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
     try:
         batch, data = codec.unframe(pb.Batch, wire)
         request = batch.request
-        commands = session.decode(codec.code_in(batch, data))
         kind = request.WhichOneof("kind")
+        commands = session.decode(codec.code_in(batch, data), more=not kind)
         sessions.draining.check()
         with sessions.draining.write() if kind in requests.STORE_WRITES else _NO_WRITE:
             with session as executor:

@@ -21,8 +21,13 @@ cdef class Script:
     cdef object data
     cdef Py_ssize_t data_at
 
+    cdef int outline_calls(self) except -1
+    cdef Py_ssize_t length_at(self, const uint64_t* words) noexcept
     cdef bint is_well_formed(self, Py_ssize_t scalar_bytes, uint64_t data_bytes) noexcept
     cdef object take(self)
+
+
+cdef object operand_at(const uint64_t* operand)
 
 
 cdef inline Py_ssize_t operand_length(const uint64_t* operand) noexcept nogil:

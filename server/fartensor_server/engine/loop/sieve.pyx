@@ -17,6 +17,7 @@ from fartensor_backends.cpu.native.selection cimport Selection, Selector
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
 from fartensor_protos.geometry cimport Geometry, broadcast, is_nested, read_shape, size_of
 from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, itemsize_of
+from fartensor_server.engine.loop.routines cimport Cutter, Routine
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
     BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
@@ -28,7 +29,7 @@ from fartensor_server.engine.loop.ways cimport (
 
 from fartensor_backends.cpu.host.blas import THREADED_FROM
 from fartensor_protos.command_codec import DTYPE_NUMBERS
-from fartensor_protos.commands import Fill, Mark, handle_in
+from fartensor_protos.commands import Fill, handle_in
 
 cdef enum:
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
@@ -59,26 +60,38 @@ cdef struct Work:
     char scratch[SCRATCH_BYTES + 64]
 
 
-def sift(Script script not None, host):
-    """With no `host`, it yields every command. The caller must exhaust it or close it."""
+def sift(Script script not None, host, Cutter cutter=None):
+    """With no `host`, it yields every command. The caller must exhaust it or close it.
+
+    With a `cutter`, it yields each routine first, and then its commands unless it is done.
+    """
     cdef Sieve sieve = Sieve(script, host) if host is not None else None
-    cdef bint is_marked = False
+    cdef Routine routine
     try:
         while script.at < script.end:
-            if sieve is not None and not is_marked and sieve.may_take_next():
+            if sieve is not None and sieve.may_take_next():
                 with nogil:
                     sieve.advance()
                 if script.at == script.end:
                     break
+            if cutter is not None and cutter.is_due():
+                if not cutter.find_end():
+                    break
+                routine = cutter.cut()
+                if routine is not None:
+                    if sieve is not None:
+                        sieve.make_way(None)
+                    yield routine
+                    if routine.is_done:
+                        script.at, script.scalars = routine.end, routine.scalars_end
+                        continue
             command = script.take()
-            if type(command) is Mark:
-                is_marked = command.function != 0  # The executor gathers what follows.
             if sieve is not None:
                 sieve.make_way(command)
             yield command
     finally:
         if sieve is not None:
-            sieve.make_way(Mark(0))
+            sieve.make_way(None)
 
 
 @cython.final
@@ -122,14 +135,14 @@ cdef class Sieve:
         return words[0] == FREE and self.slots.known(words[1]) != NULL
 
     cdef int make_way(self, command) except -1:
-        """Bring the session up to date, as far as a command of its own can tell."""
+        """Bring the session up to date, as far as a command can tell; for None, wholly."""
         if self.work.group.ops:
             with nogil:
                 self.flush()
         if type(command) is tuple:
             for operand in command[2] if self.slots.count else ():
                 self.slots.hand_over(handle_in(operand))
-        elif type(command) is Mark:
+        elif command is None:
             self.slots.hand_over_all()
         else:
             self.slots.hand_over(command.handle if type(command) is Fill else command)

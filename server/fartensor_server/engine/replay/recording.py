@@ -1,33 +1,37 @@
-"""A small routine as a fixed list of launches on fixed buffers, which needs no checks or planning.
+"""A routine as a fixed list of launches on fixed buffers, which needs no checks or planning.
 
 To make one, the routine runs in an executor of its own, on a backend that only notes its launches.
-A replay copies its inputs in, launches, and copies the results out. Until then it has changed
+A replay copies its sources in, launches, and copies the results out. Until then it has changed
 nothing, so after any error the routine can still run in the ordinary way, which reports it.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from fartensor_backends._fused import FusingBackend, Launch, Program
-from fartensor_backends.interface import Kernel
-from fartensor_protos import ops
-from fartensor_protos.commands import Call, Command
-from fartensor_protos.dtypes import name_of
-from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES
+from fartensor_backends._fused import FusingBackend
+from fartensor_protos import compiled, ops
+from fartensor_protos.commands import Call, Command, Operand, Part, handle_in
+from fartensor_protos.dtypes import DTYPES, name_of
+from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES, MAX_TENSOR_BYTES
 from fartensor_protos.spec import Layout, Spec
-from fartensor_server.engine.replay.routines import Routine
+from fartensor_server.engine.replay.notes import Notes, TooLarge
+from fartensor_server.engine.replay.sources import Sources
 from fartensor_server.memory.buffers import Arena
+from fartensor_server.memory.caches import Cache
 from fartensor_server.memory.devices import Device
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.storage import Storage, View
 
-# Copying this much in takes about as long as a recording saves on one op.
-_INPUT_BYTES_PER_OP = 32 * KIB
-_BYTES_PER_TENSOR = 256  # For each mention: the Python objects of a routine's key and launches.
+# To copy this much in and out takes a small part of what a recording saves on one op.
+_SOURCE_BYTES_PER_OP = 512 * KIB
+_OBJECT_BYTES_PER_OP = KIB
+# A rehearsal's own handles are negative, so they are none of the client's.
+_SCALARS = -1
+
+_routines = compiled.load("fartensor_server.engine.loop.routines")
 
 
 class Rehearsal(NamedTuple):
@@ -38,162 +42,107 @@ class Rehearsal(NamedTuple):
     handles: dict[int, View]
 
 
+def scalars_vary(call: Call) -> bool:
+    """Whether a recording reads them from memory. Other ops check them, or are planned by them."""
+    return ops.OPS[call.op].kind is ops.Kind.ELEMENTWISE and call.op != "pow"
+
+
 class Recording:
-    """It is good for inputs of the specs that it was made for."""
+    """It is good for sources of the specs that it was made for."""
 
     def __init__(
-        self, routine: Routine, specs: list[Spec], arena: Arena, make: Callable[[Device], Rehearsal]
+        self, routine: Any, sources: Sources, arena: Arena, notes: Notes, executor: Rehearsal
     ) -> None:
-        """Raises any error if the routine cannot be recorded."""
         assert isinstance(arena.backend, FusingBackend)
-        self._written, self._arena = routine.written, arena
-        notes = self._notes = _Notes(arena.backend, arena)
-        try:
-            executor = make(Device(notes, MAX_RECORDING_BYTES))
-            for handle, spec in enumerate(specs):
-                params = ("shape", spec.shape), ("dtype", name_of(spec.dtype))
-                executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
-            given = [executor.handles[x].storage for x in range(len(specs))]
-            self._inputs = list(map(notes.end, given))
-            notes.launches.clear()
-            executor.run(routine.commands)
-            if executor.sync():
-                raise MemoryError
-            self._finals = list(map(notes.end, given))
-            self._made = [notes.end(executor.handles[x].storage) for x in routine.outputs.values()]
-            tensors = sum([len(x[2]) for x in routine.commands if isinstance(x, tuple)])
-            notes.charge(notes.workspace + _BYTES_PER_TENSOR * tensors)
-            self.kernels = len(notes.launches)
-            self._launch = arena.backend.record(notes.launches)
-        except BaseException:
-            self.close()
-            raise
+        self._arena, self._backend = arena, arena.backend
+        specs = [Spec((len(routine.scalars),), DTYPES["uint8"]), *[x.spec for x in sources.views]]
+        for handle, (shape, dtype, _) in zip(count(_SCALARS, -1), specs):
+            params = ("shape", shape), ("dtype", name_of(dtype))
+            executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
+        given = list(executor.handles.values())
+        self._table, *self._inputs = [view.array() for view in given]
+        self._scalars = bytearray()
+        notes.launches.clear()
+        executor.run(list(_renamed(routine, sources)))
+        if executor.sync():
+            raise ValueError("the routine fails")
+        made = [executor.handles[handle] for handle in routine.outputs]
+        self._specs = [view.spec for view in made]
+        finals = [given[1 + at] for at in sorted(sources.written)]
+        self._results = [view.array() for view in (*made, *finals)]
+        notes.charge(notes.workspace + _OBJECT_BYTES_PER_OP * routine.ops)
+        self.kernels = len(notes.launches)
+        self._launch = self._backend.record(notes.launches)
 
-    @staticmethod
-    def may_pay(routine: Routine, specs: Sequence[Spec], arena: Arena) -> bool:
-        backend, nbytes = arena.backend, sum([spec.nbytes for spec in specs])
-        small = nbytes <= min(routine.ops * _INPUT_BYTES_PER_OP, MAX_RECORDING_BYTES)
-        return small and isinstance(backend, FusingBackend) and backend.records
-
-    def replay(self, views: Sequence[View]) -> list[View] | None:
+    def replay(self, sources: Sources, scalars: bytearray) -> list[View] | None:
         """The outputs; or None, with nothing changed, if the routine has to run as usual."""
-        arena, written = self._arena, self._written
+        arena, backend, views = self._arena, self._backend, sources.views
         if any(view.storage.arena is not arena or view.storage.failure for view in views):
             return None
-        made = []
+        made, targets = [], [views[at] for at in sorted(sources.written)]
         try:
-            for at in written:
-                views[at].storage.unshare()
-            for spec, _, _ in self._made:
+            for view in targets:
+                view.storage.unshare()
+            for spec in self._specs:
                 made.append(View(Storage(spec, arena, arena.allocate(spec)), spec))
-            if not self._notes.nbytes:  # It has given way to those allocations.
-                raise MemoryError
-            for view, (_, copy, array) in zip(views, self._inputs, strict=True):
-                copy(view.array(), array)
+            if scalars != self._scalars:
+                backend.copy_in(self._table, 0, memoryview(scalars))
+                self._scalars = scalars
+            backend.copy_all([view.array() for view in views], self._inputs)
             self._launch()
-            for view, (_, copy, array) in zip(made, self._made, strict=True):
-                copy(array, view.array())
+            backend.copy_all(self._results, [view.array() for view in (*made, *targets)])
         except Exception:
             for view in made:
                 view.storage.drop_buffer()
             return None
-        for at in written:
-            _, copy, array = self._finals[at]
-            copy(array, views[at].array())
         return made
 
-    def close(self) -> None:
-        self._notes.release()
-        self._inputs = self._finals = []
-        self._launch = bool
+
+def record(
+    routine: Any, sources: Sources, arena: Arena, rehearsal: Callable[[Device], Rehearsal]
+) -> Cache[Recording] | None:
+    """None if it would not pay. It raises any error if the routine cannot be recorded."""
+    nbytes = sum([view.spec.nbytes for view in sources.views])
+    if nbytes > min(routine.ops * _SOURCE_BYTES_PER_OP, MAX_RECORDING_BYTES):
+        return None
+    assert isinstance(arena.backend, FusingBackend)
+    cache = Cache[Recording](arena.device.caches)
+    notes = Notes(arena.backend, cache.charge)
+    try:
+        executor = rehearsal(Device(notes, MAX_TENSOR_BYTES))
+        cache.keep(Recording(routine, sources, arena, notes, executor))
+    except TooLarge:
+        return None
+    finally:
+        notes.forget()
+        if cache.use() is None:
+            cache.drop()
+    return cache
 
 
-class _Notes(FusingBackend[Any]):
-    """A device whose memory is real, and is kept, but which launches nothing."""
+def _renamed(routine: Any, sources: Sources) -> Iterator[Command]:
+    """The routine's commands, on a rehearsal's copies of its sources and its table of scalars."""
+    inputs: dict[Operand, Operand] = {}
+    for operand, (number, _, spec, layout) in zip(routine.inputs, sources.places, strict=True):
+        handle = _SCALARS - 1 - number
+        inputs[operand] = Part(handle, spec, layout) if layout else handle
+    made, cells = set[Operand](), count(0, _routines.SCALAR_BYTES)
+    for command in routine.commands():
+        if isinstance(command, int):
+            made.discard(command)
+            yield command
+            continue
+        call, site, tensors, scalars = command
+        given = call.tensors + call.writes
+        operands = [x if handle_in(x) in made else inputs[x] for x in tensors[:given]]
+        made.update(tensors[given:])
+        if call.scalars and scalars_vary(call):
+            for at, dtype in call.scalars:
+                operands.insert(at, Part(_SCALARS, Spec((), dtype), Layout((), next(cells))))
+            call, scalars = _on_tensors(call), b""
+        yield call, site, [*operands, *tensors[given:]], scalars
 
-    fuse_from = 1
 
-    def __init__(self, real: FusingBackend[Any], arena: Arena) -> None:
-        self.device, self.dtypes, self.ops = real.device, real.dtypes, real.ops
-        self.launches: list[Launch] = []
-        self.nbytes = self.workspace = 0
-        self._real, self._arena = real, arena
-        self._arrays: list[Any] = []
-        self._spares: defaultdict[Spec, list[Any]] = defaultdict(list)
-
-    def end(self, storage: Storage) -> tuple[Spec, Callable[..., object], Any]:
-        """For an input or a result: its spec, the kernel that copies it, and its array."""
-        spec = storage.spec
-        copy = (
-            self._real.prepare(ops.bind_named("copy", (spec,))).run
-            if spec.size
-            else lambda *_: None
-        )
-        return spec, copy, View(storage, spec).array()
-
-    def charge(self, nbytes: int) -> None:
-        """Without the arena's search for room: a recording is never worth an eviction."""
-        self._arena.account.charge(nbytes + 1)
-        self.nbytes += nbytes + 1
-
-    def release(self) -> None:
-        for array in self._arrays:
-            with suppress(Exception):
-                self._real.free(array)
-        self._arena.account.refund(self.nbytes)
-        self.nbytes, self.launches, self._arrays = 0, [], []
-        self._spares.clear()
-
-    def allocate(self, spec: Spec) -> Any:
-        if self._spares[spec]:
-            return self._spares[spec].pop()
-        if self.nbytes + spec.nbytes > MAX_RECORDING_BYTES:
-            raise MemoryError
-        self.charge(spec.nbytes)
-        self._arrays.append(self._real.allocate(spec))
-        return self._arrays[-1]
-
-    def free(self, array: Any) -> None:
-        self._spares[Spec(array.shape, array.dtype)].append(array)
-
-    def zeros(self, spec: Spec) -> Any:
-        out, zero = self.allocate(spec), np.zeros((), spec.dtype)
-        params = (("dtype", name_of(spec.dtype)),)
-        if spec.size:
-            bound = ops.bind(ops.lookup("astype"), (Spec((), spec.dtype),), params, spec)
-            self.prepare(bound).run(zero, out)
-        return out
-
-    def duplicate(self, array: Any) -> Any:
-        spec = Spec(array.shape, array.dtype)
-        out = self.allocate(spec)
-        if spec.size:
-            self.prepare(ops.bind_named("copy", (spec,))).run(array, out)
-        return out
-
-    def view(self, array: Any, spec: Spec, layout: Layout) -> Any:
-        return self._real.view(array, spec, layout)
-
-    def prepare(self, bound: ops.Bound) -> Kernel:
-        return self._noting(bound, self._real.prepare(bound), len(bound.inputs))
-
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
-        kernel = self._real.prepare_fused(program, bool)
-        return kernel and self._noting(program, kernel, program.arguments)
-
-    def gains_alone(self, bound: ops.Bound, row_major: bool) -> bool:
-        return False
-
-    def copy_in(self, array: Any, offset: int, data: bytes | memoryview) -> NoReturn:
-        raise AssertionError("a routine has no uploads")
-
-    def copy_out(self, array: Any) -> Iterator[memoryview]:
-        raise MemoryError  # A transfer, which is not recorded.
-
-    def _noting(self, what: ops.Bound | Program, kernel: Kernel, operands: int) -> Kernel:
-        def note(*arrays: Any) -> None:
-            self.launches.append(Launch(what, kernel.run, arrays))
-            if kernel.workspace:
-                self.workspace += kernel.workspace(*arrays[:operands])
-
-        return Kernel(note)
+@lru_cache(maxsize=1024)
+def _on_tensors(call: Call) -> Call:
+    return replace(call, tensors=call.tensors + len(call.scalars), scalars=())

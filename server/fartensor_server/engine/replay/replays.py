@@ -1,57 +1,61 @@
-"""Notices the stretches of a session's ops that repeat, and replays them from recordings."""
+"""Notices the routines that a session repeats, and replays them from recordings."""
 
+import zlib
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
+from fartensor_backends._fused import FusingBackend
+from fartensor_protos import ops
+from fartensor_protos.commands import Call, is_counted
 from fartensor_protos.errors import Error
-from fartensor_protos.limits import MAX_RECORDED_COMMANDS, MAX_RECORDINGS
-from fartensor_server.engine.replay.recording import Recording, Rehearsal
-from fartensor_server.engine.replay.routines import Routine, Stretch
+from fartensor_protos.limits import MAX_RECORDINGS, RECORDED_FROM
+from fartensor_server.engine.replay.recording import Recording, Rehearsal, record, scalars_vary
+from fartensor_server.engine.replay.sources import Sources, sources_of
 from fartensor_server.engine.state import State
+from fartensor_server.memory.buffers import Arena
+from fartensor_server.memory.caches import Cache
 from fartensor_server.memory.devices import Device
-from fartensor_server.memory.storage import View
 
-# A recording costs as much to make as several ordinary runs, and saves nothing on a few ops.
-_RECORD_AT_SIGHTING = 3
-_MIN_COMMANDS = 4
-_MAX_SIGHTINGS = 1024
+_MAX_SIGHTINGS = 4096
 
 
 class Replays:
-    """A replay leaves what the stretch's commands would have left, or else does nothing."""
+    """A replay leaves what the routine's commands would have left, or else does nothing."""
 
     def __init__(self, state: State, rehearsal: Callable[[Device], Rehearsal]) -> None:
-        self._state, self._handles = state, state.handles
-        self._rehearsal = rehearsal
+        self._state, self._rehearsal = state, rehearsal
+        self.devices = frozenset(
+            name
+            for name, device in state.arenas.devices.items()
+            if isinstance(device.backend, FusingBackend) and device.backend.records
+        )
         self._sightings: dict[int, int] = {}
-        """By the hash of a key. Each is recorded once at most, so that none can thrash."""
-        self._recordings: dict[int, dict[Hashable, Recording]] = {}
-        """By the handle of their function."""
-        state.handles.free_function = self._drop
+        """By the hash of a key."""
+        self._recordings: dict[Hashable, Cache[Recording]] = {}
 
-    def run(self, stretch: Stretch) -> bool:
+    def trait_of(self, call: Call) -> tuple[int, bool] | None:
+        """For the cutter."""
+        return _trait_of(call) if call.device in self.devices else None
+
+    def run(self, routine: Any) -> bool:
         """Gives False if the commands have to run one by one."""
-        table, runner = self._handles, self._state.runner
-        if self._state.scheduler.window or runner.cancelling or runner.timings:
-            return False
-        if not _MIN_COMMANDS <= len(stretch.commands) <= MAX_RECORDED_COMMANDS:
+        table, runner = self._state.handles, self._state.runner
+        if runner.cancelling or not table.can_add_all(routine.needs_vacant, routine.ops):
             return False
         try:
-            routine = Routine(stretch.commands)
-            views = list(map(table.view, routine.inputs))
+            sources = sources_of(routine, list(map(table.view, routine.inputs)))
         except Error:
             return False  # The ordinary run will meet it too.
-        key = stretch.function, routine.commands, *[view.spec for view in views]
-        recording = self._recordings.get(stretch.function, {}).get(key)
-        if recording is None and self._is_due(key):
-            with suppress(Exception):
-                recording = self._record(stretch.function, routine, key, views)
-        if recording is None:
+        arena = self._state.arenas[routine.key[0][0].device]
+        cache = self._cache_for(routine, sources, arena)
+        recording = cache and cache.use()
+        if not recording:
             return False
 
-        if not all(table.can_add(x, len(routine.needs_vacant)) for x in routine.needs_vacant):
-            return False
-        results = recording.replay(views)
+        self._state.settle()
+        results = recording.replay(sources, routine.scalars)
         if results is None:
             return False
         runner.ops += routine.ops
@@ -63,31 +67,33 @@ class Replays:
         return True
 
     def drop_all(self) -> None:
-        for function in list(self._recordings):
-            self._drop(function)
+        while self._recordings:
+            self._recordings.popitem()[1].drop()
 
-    def _drop(self, function: int) -> None:
-        for recording in self._recordings.pop(function, {}).values():
-            recording.close()
+    def _cache_for(self, routine: Any, sources: Sources, arena: Arena) -> Cache[Recording] | None:
+        key = routine.key, sources.places
+        cache = self._recordings.pop(key, None)
+        if (cache is None or cache.is_dropped) and self._is_due(key):
+            with suppress(Exception):
+                cache = record(routine, sources, arena, self._rehearsal)
+        if cache is None or cache.is_dropped:
+            return None
+        if len(self._recordings) >= MAX_RECORDINGS:
+            self._recordings.pop(next(iter(self._recordings))).drop()
+        self._recordings[key] = cache
+        return cache
 
     def _is_due(self, key: Hashable) -> bool:
+        """Each attempt waits twice as long as the last, so that none can thrash."""
         if len(self._sightings) >= _MAX_SIGHTINGS:
             self._sightings.clear()
         digest = hash(key)
-        self._sightings[digest] = self._sightings.get(digest, 0) + 1
-        return self._sightings[digest] == _RECORD_AT_SIGHTING
+        count = self._sightings[digest] = self._sightings.get(digest, 0) + 1
+        return count >= RECORDED_FROM and count.bit_count() == 1
 
-    def _record(
-        self, function: int, routine: Routine, key: Hashable, views: list[View]
-    ) -> Recording | None:
-        (device,) = {x[0].device for x in routine.commands if isinstance(x, tuple)}
-        arena, specs = self._state.arenas[device], [view.spec for view in views]
-        if not Recording.may_pay(routine, specs, arena):
-            return None
-        recording = Recording(routine, specs, arena, self._rehearsal)
-        kept = self._recordings.setdefault(function, {})
-        if len(kept) >= MAX_RECORDINGS:
-            kept.pop(next(iter(kept))).close()
-        kept[key] = recording
-        arena.on_shortage = self.drop_all
-        return recording
+
+@lru_cache(maxsize=4096)
+def _trait_of(call: Call) -> tuple[int, bool] | None:
+    if call.op not in ops.OPS or call.op == ops.TRANSFER or is_counted(call):
+        return None
+    return zlib.crc32(call.op.encode()), scalars_vary(call)

@@ -33,20 +33,23 @@ class Fused(NamedTuple):
 
 def can_fuse(step: Step) -> bool:
     """Whether `step` could be in any group."""
-    if not step.plan.fusable or step.aliases:
-        return False
-    if any(view.storage.failure for view in step.views):
+    if not step.plan.opens_group or step.aliases or step.is_spoiled:
         return False
     return not (step.writes and any(map(step.outputs[0].collides, step.inputs)))
 
 
 class Group:
-    """Fusable steps of one shape on one device, in program order. Their storages are pinned."""
+    """Steps on one device, in program order. Their storages are pinned.
+
+    They are fusable steps of one shape, perhaps a reduction, and perhaps steps on its result.
+    """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.overtaken = 0
         """The bytes of results that later steps have made meanwhile."""
+        self._reduced: set[Storage] = set()
+        """The result of the reduction, and those of the steps after it."""
         self._used: defaultdict[Storage, list[View]] = defaultdict(list)
         self._written: defaultdict[Storage, list[View]] = defaultdict(list)
 
@@ -54,6 +57,10 @@ class Group:
         """Whether a step that `can_fuse` may join."""
         if not self.steps:
             return True
+        if self._reduced:
+            return self._continues_reduction(step)
+        if step.plan.folds:
+            return self.can_end_with(step)
         first, output = self.steps[0].outputs[0], step.outputs[0]
         # A loop is cut where it began, so that its programs repeat and their code serves again.
         comes_round = step.plan is self.steps[0].plan and step.site == self.steps[0].site
@@ -79,6 +86,8 @@ class Group:
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
+        if self._reduced or step.plan.folds:
+            self._reduced.add(step.outputs[0].storage)
         for view in step.views:
             self._used[view.storage].append(view)
         self._written[step.outputs[0].storage].append(step.outputs[0])
@@ -109,9 +118,10 @@ class Group:
         if len(self.steps) > 1:
             return True
         (step,) = self.steps
-        assert step.plan.fusable is not None
+        if step.plan.fusable is None:
+            return False
         row_major = all(is_row_major(view.spec, view.layout) for view in step.views)
-        return self._backend().gains_alone(step.plan.fusable, row_major)
+        return self.backend.gains_alone(step.plan.fusable, row_major)
 
     def compile(self) -> Fused | None:
         """The program for these steps, or None if nothing will ever see what they compute."""
@@ -143,19 +153,36 @@ class Group:
             *operands, output = [slots[key] for key in row]
             if step.plan.folds:
                 reduction = Reduction(step.plan.folds, operands[0], output)
+                continue
+            assert step.plan.fusable is not None
+            instruction = Instruction(step.plan.fusable, tuple(operands), output)
+            if reduction:
+                reduction = reduction._replace(then=(*reduction.then, instruction))
             else:
-                assert step.plan.fusable is not None
-                instructions.append(Instruction(step.plan.fusable, tuple(operands), output))
-        shape = steps[0].outputs[0].spec.shape
+                instructions.append(instruction)
+        shape = (reduction.bound.inputs[0] if reduction else steps[0].outputs[0].spec).shape
         program = Program(shape, len(arguments), (*inner.values(),), (*instructions,), reduction)
         targets = [storage for storage in self._written if storage.buffer]
         donors = {heir.storage: old.buffer for old, heir in heirs.items() if old.buffer}
         return Fused(program, list(arguments.values()), results, targets, donors)
 
-    def _backend(self) -> FusingBackend[Any]:
+    @property
+    def backend(self) -> FusingBackend[Any]:
         backend = self.steps[0].outputs[0].storage.arena.backend
         assert isinstance(backend, FusingBackend)
         return backend
+
+    def _continues_reduction(self, step: Step) -> bool:
+        """Whether the thread that ends up with an element of the reduction can do `step` too."""
+        shape = self.steps[-1].outputs[0].spec.shape
+        own = [view for view in step.inputs if view.storage in self._written]
+        return (
+            bool(own and step.plan.fusable)
+            and len(self.steps) < MAX_FUSED_OPS
+            and not step.writes
+            and step.outputs[0].spec.shape == shape
+            and all(view.storage in self._reduced and not view.layout for view in own)
+        )
 
     def _heirs(self, steps: list[Step], results: list[Storage]) -> dict[Storage, View]:
         """Operands that die here, each with a result that is made only after its last read."""
@@ -170,13 +197,13 @@ class Group:
             and not any(view.layout for view in views)
         ]
         # After a cancel in mid-program, no step may still need the operand.
-        if not (dying and self._backend().reuses_buffers and all(s.cancellable for s in steps)):
+        if not (dying and self.backend.reuses_buffers and all(s.cancellable for s in steps)):
             return {}
         last_read = {view.storage: at for at, step in enumerate(steps) for view in step.inputs}
         heirs = {}
         for at, step in enumerate(steps):
             result = step.outputs[0]
-            if result.storage in results and not (step.writes or step.plan.folds):
+            if result.storage in results and not (step.writes or result.storage in self._reduced):
                 for storage in dying:
                     if storage.spec == result.spec and last_read.get(storage, -1) <= at:
                         heirs[storage] = result

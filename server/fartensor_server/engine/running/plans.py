@@ -40,6 +40,10 @@ class Plan:
     is_copy: bool = False
     updates: bool = False
     """It keeps part of what its target held, or depends on it."""
+    checks: bool = False
+    """Its kernel leaves it to the stream to say whether it has failed."""
+    opens_group: bool = False
+    """It is `fusable`, or a reduction that later ops may join."""
 
 
 def upload_plan(device: Device, offset: int, data: bytes | memoryview) -> Plan:
@@ -88,21 +92,21 @@ def bound_for(call: Call, device: Device, specs: Sequence[Spec]) -> ops.Bound:
 def plan_for(call: Call, device: Device, *specs: Spec) -> Plan:
     bound = bound_for(call, device, specs)
     op, backend, output = bound.op, device.backend, bound.outputs[0]
-    fusable = (
-        op.kind is ops.Kind.ELEMENTWISE
-        and not bound.fallible
-        and isinstance(backend, FusingBackend)
-        and output.size >= backend.fuse_from
-        and output.nbytes <= device.limit  # Or it is sure to be refused, so it cannot be skipped.
-    )
     kernel: Kernel | None = None
     if op.name not in ("zeros", ops.TRANSFER):
         kernel = backend.prepare(bound) if any(x.size for x in bound.outputs) else _NOTHING_TO_DO
     is_copy = op.name == "copy" and call.results == 1 and specs == bound.outputs
     updates = op.kind is ops.Kind.UPDATE
-    folds = isinstance(backend, FusingBackend) and not call.scalars and backend.can_reduce(bound)
-    as_fused = bound if fusable else None, bound if folds and output.size else None
-    return Plan(op.name, bound.outputs, kernel, *as_fused, is_copy, updates)
+    if not (isinstance(backend, FusingBackend) and output.size):
+        return Plan(op.name, bound.outputs, kernel, is_copy=is_copy, updates=updates)
+    fits = output.nbytes <= device.limit  # Or it is sure to be refused, so it cannot be skipped.
+    is_map = op.kind is ops.Kind.ELEMENTWISE and not bound.fallible
+    fusable = is_map and fits and output.size >= backend.fuse_from
+    folds = not call.scalars and backend.can_reduce(bound)
+    opens_group = fusable or (folds and fits and backend.finishes_reductions)
+    as_fused = bound if fusable else None, bound if folds else None
+    checks = backend.defers(bound)
+    return Plan(op.name, bound.outputs, kernel, *as_fused, is_copy, updates, checks, opens_group)
 
 
 def counted_plan(device: Device, mask: Spec, count: int) -> Plan:

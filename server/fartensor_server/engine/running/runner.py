@@ -7,6 +7,7 @@ from typing import Any
 from fartensor_backends._fused import FusingBackend
 from fartensor_backends.interface import Kernel
 from fartensor_protos.errors import CancelledError
+from fartensor_server.engine.running.doubts import Doubts
 from fartensor_server.engine.running.fusion import Fused
 from fartensor_server.engine.running.steps import Step
 from fartensor_server.engine.running.timings import Timings
@@ -25,10 +26,14 @@ class Runner:
         self.cancelling = False
         """Set from any thread: steps that have not begun fail."""
         self.timings: Timings | None = None
+        self.doubts = Doubts()
         self._failures = failures
 
     def run(self, step: Step) -> None:
         """Run one step. If it fails, the failure goes to its outputs and usage is as it was."""
+        doubts = self.doubts
+        if doubts.stream and (step.fault() or doubts.delay([step])):
+            self.settle()
         if failure := step.fault():
             self.spoil(step.outputs, step.writes, failure)
             return
@@ -36,6 +41,8 @@ class Runner:
             if self.cancelling and step.cancellable:
                 raise CancelledError("it was cancelled")
             began = time.perf_counter() if self.timings else 0
+            if step.plan.checks:
+                doubts.open(step)
             if not step.writes:
                 self._create(step)
             elif step.outputs[0].storage.buffer:
@@ -45,11 +52,29 @@ class Runner:
             if self.timings:
                 self.timings.add([step], began)
         except Exception as error:
-            self.fail(step, error)
+            self.settle()
+            self._fail(step, error)
+        else:
+            if doubts.stream:
+                doubts.follow([step])
 
-    def fail(self, step: Step, error: Exception) -> None:
-        failure = self._failures.add(error, step.plan.name, step.site, step.order)
-        self.spoil(step.outputs, step.writes, failure)
+    def settle(self) -> None:
+        """Wait for the device's checks, and fail what one by one would have failed.
+
+        This must come before anything else makes or clears a failure, to keep them in order.
+        """
+        for step, error in self.doubts.resolve():
+            self._fail(step, error)
+
+    def _fail(self, step: Step, error: Exception | None) -> None:
+        failure = step.fault()
+        if error and not failure:
+            failure = self._failures.add(error, step.plan.name, step.site, step.order)
+        if failure:
+            self.spoil(step.outputs, step.writes, failure)
+            # A target that has been freed takes no mark, but later steps may have read it.
+            storage = step.outputs[0].storage
+            storage.failure = storage.failure or failure
 
     def spoil(self, outputs: Sequence[View], writes: bool, failure: Failure) -> None:
         """Pass a failure to the outputs of an op that did not run."""
@@ -85,6 +110,8 @@ class Runner:
             self.fused_ops += len(steps)
             if self.timings:
                 self.timings.add(steps, began)
+            if self.doubts.stream:
+                self.doubts.follow(steps)
         except Exception as error:
             if isinstance(error, CancelledError) or (
                 isinstance(error, MemoryError) and workspace is None
@@ -92,6 +119,7 @@ class Runner:
                 for storage in fused.results:
                     storage.drop_buffer()
                 return False
+            self.settle()
             last = steps[-1]
             failure = self._failures.add(error, last.plan.name, last.site, last.order)
             for step in steps:

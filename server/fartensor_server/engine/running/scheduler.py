@@ -8,7 +8,7 @@ import time
 from collections import deque
 
 from fartensor_protos import limits
-from fartensor_server.engine.running.fusion import Group, can_fuse
+from fartensor_server.engine.running.fusion import Fused, Group, can_fuse
 from fartensor_server.engine.running.runner import Runner
 from fartensor_server.engine.running.steps import Step
 from fartensor_server.memory.accounts import Account
@@ -30,20 +30,22 @@ class Scheduler:
         self.window: deque[Step] = deque()
         self._group = Group()
         self._opened = 0.0
+        self._compiling_owed = 0.0
+        """Each small program that is compiled puts this time off by a second."""
         self._unfusable = 0
         self._pinned = self._largest_pinned = 0
         self._held: list[tuple[Account, int]] = []
 
     def submit(self, step: Step) -> None:
         if not self.window:
-            if not (step.plan.fusable and self.fusion):
+            if not (step.plan.opens_group and self.fusion):
                 self._runner.run(step)
                 return
             self._opened = time.monotonic()
         for view in step.views:
             view.storage.pins += 1
         self.window.append(step)
-        self._unfusable = 0 if step.plan.fusable else self._unfusable + 1
+        self._unfusable = 0 if step.plan.opens_group else self._unfusable + 1
         if len(self.window) >= limits.MAX_LAZY_OPS or self._unfusable >= _MOST_UNFUSABLE:
             self.flush()
 
@@ -77,13 +79,14 @@ class Scheduler:
             account.refund(nbytes)
         while self.window:
             step = self.window.popleft()
-            if can_fuse(step) and not self._group.admits(step):
+            fuses = can_fuse(step)
+            if fuses and not self._group.admits(step):
                 self._run_group()
-            # Asked again, because the group may have failed and spoiled an operand.
-            if can_fuse(step):
+                fuses = not step.is_spoiled  # The group may have failed.
+            if fuses:
                 self._group.add(step)
                 continue
-            if self._group.can_end_with(step):
+            if not step.plan.opens_group and self._group.can_end_with(step):
                 self._group.add(step)
                 self._run_group()
                 continue
@@ -114,9 +117,14 @@ class Scheduler:
         if not steps:
             return
         group, self._group = self._group, Group()
-        if group.worth_compiling() and not self._runner.cancelling:
+        runner = self._runner
+        if runner.doubts.stream and runner.doubts.delay(steps):
+            runner.settle()
+        # A check may have been found to have failed since a step joined.
+        is_sound = not (runner.cancelling or any(step.is_spoiled for step in steps))
+        if is_sound and group.worth_compiling():
             fused = group.compile()
-            if fused is None or self._runner.run_fused(fused, steps):
+            if fused is None or (self._affords(group, fused) and runner.run_fused(fused, steps)):
                 for step in steps:
                     _unpin(step)
                 return
@@ -124,6 +132,17 @@ class Scheduler:
         # must fail do.
         for step in steps:
             self._run_alone(step)
+
+    def _affords(self, group: Group, fused: Fused) -> bool:
+        """Code that never repeats would otherwise spend most of its time in the compiler."""
+        if not group.backend.is_costly(fused.program):
+            return True
+        now = time.monotonic()
+        owed = max(self._compiling_owed - now, 0)
+        if owed >= limits.MAX_SMALL_COMPILES:
+            return False
+        self._compiling_owed = now + owed + 1
+        return True
 
     def _run_alone(self, step: Step) -> None:
         if not self.stopping:

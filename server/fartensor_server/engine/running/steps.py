@@ -34,6 +34,10 @@ class Step:
         return self.plan.is_copy and self.inputs[0].layout is None
 
     @property
+    def is_spoiled(self) -> bool:
+        return any(view.storage.failure for view in self.views)
+
+    @property
     def cancellable(self) -> bool:
         is_zeros = self.plan.kernel is None and not self.inputs  # As every upload begins.
         return not (self.upkeep or is_zeros or (self.plan.is_copy and not self.writes))

@@ -53,3 +53,36 @@ def test_single_precision_is_factorised_in_double(dtype):
 def test_a_real_transform_of_a_slice_that_starts_at_an_odd_element():
     x = sample(9, "float32")
     assert_same(ft.fft.rfft(ft.asarray(x)[1:]), np.fft.rfft(x[1:]), rtol=1e-5)
+
+
+def test_a_transform_is_cut_padded_and_scaled_along_any_axis():
+    x = sample((6, 5, 4), "float32")
+    for name in ("fft", "ifft", "rfft", "irfft"):
+        for n, axis, norm in [(1, 2, None), (4, 0, "ortho"), (9, 1, "forward"), (None, 2, None)]:
+            found = getattr(ft.fft, name)(x, n, axis, norm)
+            assert_same(found, getattr(np.fft, name)(x, n, axis, norm), rtol=1e-4)
+
+
+VIEWS = {
+    "as it is": lambda x: x,
+    "transposed": lambda x: x.mT,
+    "part of wider rows": lambda x: x[..., 3:, 3:],
+    "every other element": lambda x: x[..., ::2, ::2],
+    "backwards": lambda x: x[::-1, ::-1, ::-1],
+    "one matrix": lambda x: x[0, 0],
+    "one batch axis": lambda x: x[:, :1],
+    "heads": lambda x: x.reshape(2, 140, 2, 140).transpose(0, 2, 1, 3),
+    "a column": lambda x: x[0, 0, :, 1],
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "float16"])
+def test_products_in_every_layout(dtype):
+    x = np.random.default_rng(0).integers(-2, 3, (2, 2, 140, 140)).astype(dtype)
+    x *= 1 + 2j if x.dtype.kind == "c" else 1
+    tensor, exact = ft.asarray(x), x.astype(np.promote_types(dtype, "float32"))
+    for left in VIEWS.values():
+        for right in VIEWS.values():
+            if left(x).shape[-1] == right(x).shape[-1] and left(x).ndim + right(x).ndim > 3:
+                expected = (left(exact) @ right(exact)).astype(dtype)
+                assert_same(left(tensor) @ right(tensor), expected)

@@ -4,7 +4,6 @@ import ctypes
 import subprocess
 import sys
 from importlib.resources import files
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from fartensor_conformance.test_random import COUNT, assert_follows
 from fartensor_protos import ops
 from fartensor_protos.dtypes import DTYPES, FLOAT64, INT64
 from fartensor_protos.ops.random import DISTRIBUTIONS, GENERATOR
-from fartensor_protos.spec import Spec, contiguous
+from fartensor_protos.spec import Spec
 from tests.support.gpus import STANDIN
 
 # Philox4x32-10's known answers, from Random123: counter, key, result.
@@ -31,7 +30,8 @@ KNOWN = [
 def test_philox_gives_the_published_answers(tmp_path):
     include = files("fartensor_backends") / "cuda" / "include"
     headers = [include / f"{name}.cuh" for name in ("dtypes", "indexing", "random_bits")]
-    source = "".join(x.read_text() for x in [STANDIN / "cupy" / "cuda_on_host.h", *headers])
+    on_host = [STANDIN / "cupy" / name for name in ("threads.h", "cuda_on_host.h")]
+    source = "".join(x.read_text() for x in [*on_host, *headers])
     source += 'extern "C" void run(rng::Block* b, uint32* k) { *b = rng::philox(*b, k[0], k[1]); }'
     library = tmp_path / "philox.so"
     command = ["g++", "-std=c++17", "-shared", "-fPIC", "-o", library, "-xc++", "-"]
@@ -104,20 +104,10 @@ def test_a_generator_stays_on_its_device(gpu_session):
     assert x.tolist() != sorted(x.tolist()) == list(range(50))
 
 
-class Pointer(int):
-    ptr = 0
-
-    def __add__(self, offset):
-        return self
-
-
 def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
-    from fartensor_backends.cuda.arrays import GpuArray
     from fartensor_backends.cuda.kernels import random, sorting
-
-    def array(spec):
-        return GpuArray(Pointer(), spec, contiguous(spec).strides)
+    from tests.support.nvrtc import array, compile_together, recorder
 
     real, whole = Spec((3,), FLOAT64), Spec((3,), INT64)
     calls = [
@@ -146,7 +136,7 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     assert {op for op, *_ in calls} == set(random.FACTORIES)
 
     sources = set()
-    gpu = SimpleNamespace(allocate=array, launch=lambda source, *_: sources.add(source))
+    gpu = recorder(sources)
     monkeypatch.setattr(random, "value_of", lambda gpu, x: False)
     monkeypatch.setattr(sorting, "rank", lambda gpu, x: (x, array(Spec(x.shape, INT64))))
     for op, inputs, params in calls:
@@ -154,8 +144,4 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
         random.FACTORIES[op](gpu, bound).run(*map(array, bound.inputs + bound.outputs))
     assert len(sources) >= len(calls)
 
-    from tests.support.nvrtc import compile_together
-
-    bits, distributions = map(random.headers, ("random_bits", "random_distributions"))
-    bare = [source.replace(bits, "").replace(distributions, "") for source in sources]
-    assert compile_together(bare, header=bits + distributions).startswith(b"\x7fELF")
+    assert compile_together(sources).startswith(b"\x7fELF")

@@ -16,7 +16,7 @@ from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL
 from tests.support.forking import ForkedServer
 from tests.support.servers import eventually
-from tests.support.wire import FILL, FIRST_CALL, FREE, MARK, call, packed, view
+from tests.support.wire import FILL, FIRST_CALL, FREE, call, packed, view
 
 SYNC = {"sync": {}}
 
@@ -211,7 +211,6 @@ def test_a_fill_stays_within_its_tensor(raw):
         ({"code": [FREE, 1, FIRST_CALL, 0, 1, 0], "calls": [call("sin", 1)]}, "`code` of length 7"),
         ({"code": [FREE, 1, FILL, 1, 0, 8]}, "`data` of length 8, not 0"),
         ({"code": [FREE, 1], "scalars": b"x"}, "`scalars` of length 0, not 1"),
-        ({"code": [FREE, 1, MARK]}, "cut short"),
         ({"code": b"\x00\x01\x00\x81"}, "not a valid Words message"),
         (
             {"code": [FREE, 1, FIRST_CALL, 0, 1, 16, 0, 2], "calls": [call("sin", 1)]},

@@ -4,10 +4,15 @@ import subprocess
 import types
 
 from cupy import _compiler
+from cupy._hardware import note
 
 
 class NVRTCError(RuntimeError):
     pass
+
+
+def getVersion():
+    return (0, 0)
 
 
 def getSupportedArchs():
@@ -20,6 +25,7 @@ def createProgram(src, name, headers, include_names):
 
 def compileProgram(prog, options):
     assert {"--fmad=false", "--ftz=false"} <= set(options), "the host's arithmetic would differ"
+    note("compile")
     try:
         prog.library = _compiler.build(prog.source)
     except subprocess.CalledProcessError as error:

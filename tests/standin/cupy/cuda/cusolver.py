@@ -1,0 +1,1 @@
+"""`cupy.linalg` stands in for it."""
