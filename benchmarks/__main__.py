@@ -8,6 +8,7 @@ from benchmarks.cluster import cluster
 from benchmarks.endurance import million_ops
 from benchmarks.formulas import formulas, reductions
 from benchmarks.latency import ping, relay, small_chain
+from benchmarks.launches import launches
 from benchmarks.lists import appending, generation
 from benchmarks.measure import report
 from benchmarks.products import large_product
@@ -31,6 +32,7 @@ BENCHMARKS = {
         large_product,
         ping,
         small_ops,
+        launches,
         million_ops,
         transfer,
         rest,

@@ -1,6 +1,6 @@
 """Times NPBench's NumPy programs with only their import changed, and checks each answer.
 
-python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [--preset S,M] [--rivals] [PROGRAM ...]
+python -m benchmarks.npbench PATH_TO_A_COPY_OF_SPCL_NPBENCH [OPTION ...] [PROGRAM ...]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import sys
 import time
 from contextlib import closing, contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -20,6 +21,7 @@ import numpy as np
 
 import fartensor as ft
 from benchmarks.measure import ms
+from tests.support.gpus import GPU_BACKENDS
 from tests.support.servers import Server
 
 WRONG = "**WRONG**"
@@ -78,6 +80,8 @@ class Program:
 
 
 def downloaded(x):
+    if hasattr(x, "__cuda_array_interface__"):
+        return x.get()
     return x.numpy() if isinstance(x, ft.Tensor) else np.asarray(x)
 
 
@@ -94,12 +98,13 @@ def time_limit(seconds):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def measure(program, server, limit):
-    """NumPy's seconds, ours, and a remark. The first of several runs is a warm-up."""
+def measure(program, server, limit, baseline):
+    """The baseline's seconds, ours, and a remark. The first of several runs is a warm-up."""
     theirs, ours, right = [], [], True
     with closing(server.connect()) as session:
         while len(ours) <= ROUNDS and max(ours, default=0) < ENOUGH_SECONDS:
-            seconds, expected = program.run(np, lambda: None)
+            wait = bool if baseline is np else baseline.cuda.Device().synchronize
+            seconds, expected = program.run(baseline, wait)
             theirs.append(seconds)
             time.sleep(0.2)  # BLAS's threads spin for a while.
             try:
@@ -171,6 +176,7 @@ def main():
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
     parser.add_argument("--rivals", action="store_true", help="time JAX and Numba too")
     parser.add_argument("--rival-limit", type=float, default=20, help="seconds, with compiling")
+    parser.add_argument("--gpu", action="store_true", help="on a GPU, beside CuPy")
     options = parser.parse_intermixed_args()
     known = {x.stem: x for x in sorted((options.path / "bench_info").glob("*.json"))}
     if not known or (set(options.programs) - known.keys()):
@@ -179,14 +185,23 @@ def main():
     outcomes = {preset: [] for preset in options.preset.split(",")}
     rivals = RIVALS if options.rivals else {}
     beside = {(preset, rival): [] for preset in outcomes for rival in rivals}
-    titles = [f"{preset}: {x}" for preset in outcomes for x in ("NumPy", "fartensor", *rivals)]
+    peer = "CuPy" if options.gpu else "NumPy"
+    baseline = import_module(peer.lower())
+    titles = [f"{preset}: {x}" for preset in outcomes for x in (peer, "fartensor", *rivals)]
     print("|", " | ".join(["Program", *titles]), "|\n" + "|---" * (1 + len(titles)) + "|")
-    with Server() as server, closing(Rivals()) as apart:
+    server = Server("--require", "cuda", env=GPU_BACKENDS) if options.gpu else Server()
+    with server, closing(Rivals()) as apart:
         for name in options.programs or known:
             cells = []
             for preset, found in outcomes.items():
                 program = Program(options.path, known[name], preset)
-                theirs, ours, remark = measure(program, server, options.limit)
+                try:
+                    theirs, ours, remark = measure(program, server, options.limit, baseline)
+                except Exception as error:
+                    if not options.gpu or isinstance(error, ft.Error):
+                        raise
+                    cells += [f"fails: {type(error).__name__}", ""]  # CuPy is not all of NumPy.
+                    continue
                 found.append((theirs / ours, remark))
                 cells += ms(theirs), f"{theirs / ours:.3g}x {remark}".strip()
                 del program
@@ -200,7 +215,7 @@ def main():
         speeds, remarks = zip(*found, strict=True)
         print(
             f"\nPreset {preset}: geometric mean {geometric_mean(speeds):.3g}x. "
-            f"{sum(x > 1 for x in speeds)} are faster than NumPy, and "
+            f"{sum(x > 1 for x in speeds)} are faster than {peer}, and "
             f"{sum(x < 0.3 for x in speeds)} under 0.3x. {remarks.count('')} are right, and "
             f"{remarks.count('stopped')} were stopped, which counts as {options.limit:g} s."
         )

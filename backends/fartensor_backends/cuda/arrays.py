@@ -45,9 +45,9 @@ Operand: TypeAlias = GpuArray | NDArray[Any]
 """An array on the GPU, or a scalar on the host, which a kernel takes by value."""
 
 
-def int64s(*values: int) -> list[NDArray[Any]]:
-    """Scalar arguments."""
-    return [np.array(value, np.int64) for value in values]
+def int64s(*values: int) -> list[Any]:
+    """Scalar arguments. CuPy takes NumPy's scalars more quickly than its arrays."""
+    return list(map(np.int64, values))
 
 
 def struct_of(*fields: int | Iterable[int]) -> NDArray[Any]:

@@ -136,14 +136,15 @@ def _source(
         before,
         places,
         batch,
-        f"const int64 i = first + (k << seat.bits); if (i >= seat.end) break; "
-        f"[[maybe_unused]] const Position<{folded}, {index}> at(g.folded, i);",
+        "const Index i = first + (k << seat.bits); if (i >= end) break; "
+        f"[[maybe_unused]] const Position<{folded}, Index> at(g.folded, i);",
         f"recent = combine(recent, enter(cast<{name_of(fold.loop)}>(a0), i));",
     )
     value = f"cast<{name_of(finish.dtypes[0])}>({fold.leave})"
     return f"""{headers("block")}
 {maps.element_function(terms)}
 {maps.element_function(finish, "finish")}
+using Index = {index};
 using State = {fold.state};
 static_assert(sizeof(State) == {fold.state_bytes});
 
@@ -161,13 +162,14 @@ extern "C" __global__ void __launch_bounds__(block::THREADS) kernel(
     {", ".join([*maps.parameters(terms, before), *maps.parameters(finish, after, "q")])}) {{
   const auto combine = [](State a, State b) {{ return op::{fold.combine}(a, b); }};
   const block::Seat seat(g.teams);
-  const Position<{kept}, {index}> row(g.kept, seat.lane);
+  const Position<{kept}, Index> row(g.kept, seat.lane);
   {rows}
   const State nothing = enter(identity, g.teams.length);
   State total = nothing, recent = nothing;
+  const Index end = seat.end;
   int taken = 0;
 #pragma unroll 1
-  for (int64 first = seat.begin + seat.rank; first < seat.end; first += {batch} << seat.bits) {{
+  for (Index first = seat.begin + seat.rank; first < end; first += {batch} << seat.bits) {{
     {taking}
     if ((taken += {batch}) == {_RUN}) total = combine(total, recent), recent = nothing, taken = 0;
   }}

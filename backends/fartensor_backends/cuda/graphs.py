@@ -3,6 +3,7 @@
 What calls a library, or waits for a value, cannot be captured, and is launched between the graphs.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
@@ -18,6 +19,7 @@ from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops import Bound
 
 _COPIES = 64  # In one launch.
+_TABLE = np.dtype(f"V{24 * _COPIES}")
 _BYTES_PER_BLOCK = 4 * 16 * THREADS
 
 _COPYING = f"""
@@ -44,16 +46,14 @@ extern "C" __global__ void kernel(const Copies copies, const int64 blocks) {{
 
 def copy_all(gpu: Gpu, sources: Sequence[GpuArray], targets: Sequence[GpuArray]) -> None:
     """Many contiguous arrays in one launch."""
-    copies = [
-        (source.memory.ptr, target.memory.ptr, source.spec.nbytes)
-        for source, target in zip(sources, targets, strict=True)
-    ]
-    for start in range(0, len(copies), _COPIES):
-        some, table = copies[start : start + _COPIES], np.zeros((_COPIES, 3), np.int64)
-        table[: len(some)] = some
-        blocks = max([nbytes for _, _, nbytes in some]) // _BYTES_PER_BLOCK + 1
-        arguments = table.reshape(-1).view(f"V{table.nbytes}"), np.array(blocks, np.int64)
-        gpu.launch(_COPYING, len(some) * blocks, arguments)
+    words: list[int] = []
+    for source, target in zip(sources, targets, strict=True):
+        words += source.memory.ptr, target.memory.ptr, source.spec.nbytes
+    for start in range(0, len(words), 3 * _COPIES):
+        some = words[start : start + 3 * _COPIES]
+        table = np.frombuffer(struct.pack(f"{len(some)}q", *some).ljust(_TABLE.itemsize), _TABLE)
+        blocks = max(some[2::3]) // _BYTES_PER_BLOCK + 1
+        gpu.launch(_COPYING, len(some) // 3 * blocks, (table, np.array(blocks, np.int64)))
 
 
 class Replay:

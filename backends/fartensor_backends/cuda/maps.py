@@ -133,7 +133,7 @@ def strided_source(body: Body, access: str, rank: int, index: str, count: int = 
     arrays = arrays_in(access)
     places = {at: f"*shifted(p{at}, at.offset(g.strides[{n}]))" for n, at in enumerate(arrays)}
     choosing = (
-        f"const int64 i = first + k * {THREADS}; if (i >= g.size) break; "
+        f"const {index} i = first + k * {THREADS}; if (i >= {index}(g.size)) break; "
         f"const Position<{rank}, {index}> at(g.shape, i);"
     )
     return f"""
@@ -142,7 +142,7 @@ struct Geometry {{ int64 size, shape[{rank}], strides[{len(arrays)}][{rank}]; }}
 
 extern "C" __global__ void __launch_bounds__({THREADS}) kernel(
     const Geometry g, {", ".join(parameters(body, access))}) {{
-  const int64 first = int64(blockIdx.x) * {THREADS * count} + threadIdx.x;
+  const {index} first = {index}(blockIdx.x) * {THREADS * count} + threadIdx.x;
   {batch(body, access, places, count, choosing)}
 }}
 """

@@ -57,6 +57,6 @@ class Function:
 def _by_value(argument):
     if isinstance(argument, MemoryPointer):
         return np.array(argument._address(), np.uint64)
-    if not isinstance(argument, np.ndarray) or argument.size != 1:
+    if not isinstance(argument, np.ndarray | np.generic) or argument.size != 1:
         raise TypeError(f"a kernel cannot take {argument!r}")
-    return argument.copy()
+    return np.array(argument)

@@ -5,8 +5,6 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from fartensor_backends.cuda import maps
 from fartensor_backends.cuda.arrays import GpuArray, Operand, int64s
 from fartensor_backends.cuda.checks import Check, Explain
@@ -80,7 +78,7 @@ def locate(
         places = gpu.allocate(Spec(broadcast(*[x.values.shape for x in indices]), INT64))
         while len(indices) > _AT_ONCE:
             _launch(gpu, check, indices[:_AT_ONCE], "place", [places], place, 0)
-            place, indices = places, indices[_AT_ONCE:]  # type: ignore[assignment]
+            place, indices = places, indices[_AT_ONCE:]
     _launch(gpu, check, indices, expression, arrays, place, after)
 
 
@@ -94,8 +92,8 @@ def _launch(
     after: int,
 ) -> None:
     arguments: list[Operand] = [*arrays, leading(start, after), check.verdicts, check.number]
-    for values, *numbers in indices:
-        arguments += leading(values, after), *[np.array(x, np.int64) for x in numbers]
+    for values, axis, length, step in indices:
+        arguments += leading(values, after), *int64s(axis, length, step)
     dtypes = tuple([x.dtype for x in arrays]), tuple([x.values.dtype for x in indices])
     maps.run(gpu, _locating(expression, *dtypes), arguments)
 
