@@ -98,9 +98,8 @@ def main():
 
         found = {f"{x.name} {x.version}" for x in distributions() if x.name.startswith(PACKAGES)}
         say(f"# fartensor on {'a stand-in for ' * options.rehearse}a GPU, {date.today()}\n")
-        say(
-            f"{capacity.cores()} cores, Python {platform.python_version()}, {', '.join(sorted(found))}\n"
-        )
+        say(f"{capacity.cores()} cores, Python {platform.python_version()}", end=", ")
+        say(", ".join(sorted(found)), end="\n\n")
         query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv"]
         if run(query, 20, say) != "passed" and not options.rehearse:
             say("nvidia-smi finds no GPU. Without one, use --rehearse.")

@@ -73,7 +73,7 @@ ENV FARTENSOR_REQUIRE=cuda \
     CUDA_CACHE_PATH=/var/cache/fartensor/cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
-# This needs no GPU. It fails the build unless CuPy imports and NVRTC compiles a kernel.
+# This needs no GPU. It fails the build unless CUDA's libraries load and NVRTC compiles a kernel.
 RUN python -m fartensor_backends.cuda
 
 
