@@ -17,13 +17,13 @@ import numpy as np
 
 import fartensor as ft
 from benchmarks.formulas import FORMULAS
-from benchmarks.gpu_work import ROUTINES, product_operands
+from benchmarks.gpu_work import ROUTINES, product, product_operands
 from benchmarks.measure import Row, medians, ms, report
 from tests.support.gpus import GPU_BACKENDS, StandinServer
 from tests.support.servers import Server
 
-CALLS = 8
-"""In each timing, so that the round trip which ends it counts for little."""
+# Results are kept until a turn ends, since one that is dropped might not be computed.
+TURN_BYTES = 1 << 30
 
 
 class Bench(NamedTuple):
@@ -33,6 +33,7 @@ class Bench(NamedTuple):
     side: int = 8192
     """Large arrays have its square of elements."""
     rounds: int = 3
+    most_calls: int = 64
 
     def wait(self):
         if self.peer is not np:
@@ -42,28 +43,54 @@ class Bench(NamedTuple):
         return np.asarray(x if self.peer is np else x.get()).astype("complex128")
 
     def race(self, function, arrays, rtol):
-        """The seconds of one call on fartensor and on the peer. Their answers must agree."""
+        """The seconds of one call on fartensor and on the peer. Their answers must agree.
+
+        Each is from the difference between a turn and one twice as long, so the wait that ends
+        a turn does not count.
+        """
         with self.server.connect() as session:
             ours = partial(function, ft, *map(ft.asarray, arrays))
             theirs = partial(function, self.peer, *map(self.peer.asarray, arrays))
+            found, expected = ours(), theirs()
+            calls = min(max(TURN_BYTES // expected.nbytes, 4), self.most_calls)
             if rtol is not None:
                 # A part of the answer, since all of it would take seconds to compare.
-                found, expected = (call().ravel()[::61] for call in (ours, theirs))
-                found, expected = found.numpy().astype("complex128"), self.on_host(expected)
+                found = found.ravel()[::61].numpy().astype("complex128")
+                expected = self.on_host(expected.ravel()[::61])
                 np.testing.assert_allclose(found, expected, rtol, rtol * abs(expected).max())
-            timed = partial(_repeated, ours, session.sync), partial(_repeated, theirs, self.wait)
-            seconds = [x / CALLS for x in medians(*timed, rounds=self.rounds)]
+            turns = [
+                partial(_repeated, call, count, wait)
+                for call, wait in ((ours, session.sync), (theirs, self.wait))
+                for count in (calls, 2 * calls)
+            ]
+            times = medians(*turns, rounds=self.rounds)
+        seconds = [max(long - short, 1e-9) / calls for short, long in (times[:2], times[2:])]
         if self.peer is not np:
             self.peer.get_default_memory_pool().free_all_blocks()
         return seconds
 
-    def row(self, title, ours, theirs, least):
+    def rows(self, title, function, arrays, rtol, least, copy_rate=None):
+        """The speed beside the peer's; and the bandwidth, given that of a copy."""
+        try:
+            ours, theirs = self.race(function, arrays, rtol)
+        except Exception as error:
+            yield _failed(title, error)
+            return
         speed, peer = theirs / ours, f"{self.peer.__name__} {ms(theirs)}"
-        return Row(title, ms(ours), peer, f"{speed:.2f}x", f"{least}x", speed >= least)
+        yield Row(title, ms(ours), peer, f"{speed:.2f}x", f"{least}x", speed >= least)
+        if copy_rate:
+            rate = (len(arrays) + 1) * arrays[0].nbytes / ours
+            rates = f"{rate / 1e9:,.0f} GB/s", f"a copy {copy_rate / 1e9:,.0f} GB/s"
+            share = rate / copy_rate
+            yield Row(f"{title}: bandwidth", *rates, f"{share:.0%}", "80%", share >= 0.8)
 
 
-def _repeated(function, wait):
-    results = [function() for _ in range(CALLS)]  # A result that is dropped might not be computed.
+def _failed(title, error):
+    return Row(title, "", "", f"failed: {' '.join(repr(error).split()):.300}", "", False)
+
+
+def _repeated(function, count, wait):
+    results = [function() for _ in range(count)]
     wait()
     return results
 
@@ -76,30 +103,19 @@ def formulas(bench):
         ]
         _, copy = bench.race(lambda xp, x: x.copy(), arrays[:1], None)
         for formula, operands in FORMULAS:
-            ours, theirs = bench.race(formula, arrays[:operands], 1e-3)
-            name, nbytes = f"{formula.__name__}, {dtype}", arrays[0].nbytes
-            yield bench.row(name, ours, theirs, 3)
-            moved, copied = (operands + 1) * nbytes / ours, 2 * nbytes / copy
-            yield Row(
-                f"{name}: bandwidth",
-                f"{moved / 1e9:,.0f} GB/s",
-                f"a copy {copied / 1e9:,.0f} GB/s",
-                f"{moved / copied:.0%}",
-                "80%",
-                moved >= 0.8 * copied,
-            )
+            title, rate = f"{formula.__name__}, {dtype}", 2 * arrays[0].nbytes / copy
+            yield from bench.rows(title, formula, arrays[:operands], 1e-3, 3, rate)
 
 
 def products(bench):
     for dtype, rtol in (("float32", 1e-3), (ft.bfloat16, 3e-2)):
         arrays = product_operands((bench.side, bench.side), (bench.side, bench.side), dtype)
-        ours, theirs = bench.race(lambda xp, a, b: a @ b, arrays, rtol)
-        yield bench.row(f"Square product, {np.dtype(dtype)}", ours, theirs, 0.95)
+        yield from bench.rows(f"Square product, {np.dtype(dtype)}", product, arrays, rtol, 0.95)
 
 
 def routines(bench):
     for title, (function, make, rtol) in ROUTINES.items():
-        yield bench.row(title, *bench.race(function, make(bench.side), rtol), 0.9)
+        yield from bench.rows(title, function, make(bench.side), rtol, 0.9)
 
 
 def sessions(bench, count=8):
@@ -139,7 +155,7 @@ def _bench(is_rehearsal):
             tempfile.TemporaryDirectory() as cache,
             StandinServer("--require", "cuda", cache=cache) as server,
         ):
-            yield Bench(server, np, side=96, rounds=1)
+            yield Bench(server, np, side=96, rounds=1, most_calls=2)
         return
     import cupy
 
@@ -153,7 +169,7 @@ def _rows(bench, name):
     try:
         yield from BENCHMARKS[name](bench)
     except Exception as error:
-        yield Row(name, "", "", f"failed: {' '.join(repr(error).split()):.300}", "", False)
+        yield _failed(name, error)
 
 
 def main():

@@ -6,6 +6,7 @@ python -m benchmarks.gpu_check [--report FILE] [--npbench PATH] [--seconds N] [-
 import argparse
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,7 @@ from fartensor_backends.cpu.host import capacity
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("fartensor", "numpy", "cupy", "grpcio", "nvidia-cu")
+GRACE_SECONDS = 4
 COOPERATING = [f"tests/backends/cuda/kernels/test_{name}.py" for name in ("teams", "scatter")]
 FIRST_TESTS = ["tests/backends/cuda", "tests/backends/test_conformance.py"]
 
@@ -38,13 +40,15 @@ def stages(options):
     """The most telling come first."""
     python, rehearsing = [sys.executable, "-u", "-m"], ["--rehearse"] * options.rehearse
     pytest = [*python, "pytest", "-q", "--tb=short", "-m", "gpu", *["--gpu"] * (not rehearsing)]
+    pytest += "-W", "ignore::pytest.PytestConfigWarning"  # It may lack the plugin for timeouts.
     workers = ["-n", str(min(capacity.cores(), 8))] * bool(find_spec("xdist"))
     benchmark = [*python, "benchmarks.gpu", *rehearsing]
-    # To collect the other tests would take packages that these have no need of.
+    # Only the files that have tests for a GPU, and whose packages are installed.
     others = [
         str(path.relative_to(ROOT))
         for path in sorted((ROOT / "tests").rglob("test_*.py"))
-        if "mark.gpu" in path.read_text()
+        if "mark.gpu" in (source := path.read_text())
+        and all(map(find_spec, re.findall(r"^import (\w+)", source, re.MULTILINE)))
         and not any(path.is_relative_to(ROOT / x) for x in (*FIRST_TESTS, "tests/cluster"))
     ]
     yield Stage("Libraries and compiler", [*python, "fartensor_backends.cuda"], 0.1)
@@ -74,6 +78,9 @@ def run(command, seconds, say):
         try:
             return "failed" if process.wait(seconds) else "passed"
         except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)  # pytest then names what has failed so far.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
             return "out of time"
         finally:
             with suppress(ProcessLookupError):
@@ -81,11 +88,17 @@ def run(command, seconds, say):
             reader.join()
 
 
+def _has_gpu():
+    """It is asked in another process, since this one would keep memory on the card."""
+    asking = [sys.executable, "-c", "import cupy; assert cupy.cuda.is_available()"]
+    return not subprocess.run(asking, capture_output=True).returncode
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", type=Path, default=Path("build", "gpu-report.md"))
     parser.add_argument("--npbench", type=os.path.abspath, help="a copy of spcl/npbench")
-    parser.add_argument("--seconds", type=float, default=520, help="for everything")
+    parser.add_argument("--seconds", type=float, default=510, help="for everything")
     parser.add_argument("--rehearse", action="store_true", help="on the stand-in for a GPU")
     options = parser.parse_args()
     deadline, outcomes = time.monotonic() + options.seconds, {}
@@ -101,8 +114,9 @@ def main():
         say(f"{capacity.cores()} cores, Python {platform.python_version()}", end=", ")
         say(", ".join(sorted(found)), end="\n\n")
         query = ["nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv"]
-        if run(query, 20, say) != "passed" and not options.rehearse:
-            say("nvidia-smi finds no GPU. Without one, use --rehearse.")
+        run(query, 10, say)
+        if not (options.rehearse or _has_gpu()):
+            say("CuPy is missing, or finds no GPU. Without one, use --rehearse.")
             return 1
         for title, command, share in stages(options):
             say(f"\n## {title}\n\n```")
@@ -112,6 +126,8 @@ def main():
         say("\n## Summary\n")
         for title, outcome in outcomes.items():
             say(f"- {title}: {outcome}")
+        missed = options.report.read_text(encoding="utf-8").count("| **no** |")
+        say(f"- Targets missed: {missed}")
     return int(any(x in ("failed", "out of time") for x in outcomes.values()))
 
 

@@ -106,6 +106,8 @@ def measure(program, server, limit, baseline):
             wait = bool if baseline is np else baseline.cuda.Device().synchronize
             seconds, expected = program.run(baseline, wait)
             theirs.append(seconds)
+            if baseline is not np:
+                baseline.get_default_memory_pool().free_all_blocks()
             time.sleep(0.2)  # BLAS's threads spin for a while.
             try:
                 with time_limit(limit):

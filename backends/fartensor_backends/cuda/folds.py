@@ -181,7 +181,7 @@ extern "C" __global__ void __launch_bounds__(block::THREADS) kernel(
     if (leads) totals[seat.part] = block::Words<State>::of(total);
     if (!block::is_last(arrivals + seat.group, seat.parts)) return;
     total = nothing;
-    for (uint32 part = seat.rank; part < seat.parts; part += 1 << seat.bits) {{
+    for (uint32 part = seat.rank; seat.has_lane && part < seat.parts; part += 1 << seat.bits) {{
       total = combine(total, block::fresh<State>(totals + part));
     }}
     total = block::fold(seat, total, combine);

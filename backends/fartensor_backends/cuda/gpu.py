@@ -1,5 +1,6 @@
 """One GPU: its memory, its kernels, its libraries, and a stream for each session that uses it."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from fartensor_protos.spec import Spec, contiguous
 
 THREADS = 256
 """In each block."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -87,7 +90,8 @@ class Gpu:
                 queue()
             finally:
                 graph = cuda.end_capture()
-        except (*CUDA_ERRORS, InternalError, MemoryError):
+        except (*CUDA_ERRORS, InternalError, MemoryError) as error:
+            _log.warning("some launches could not be made a CUDA graph, and are slower: %r", error)
             return None
         finally:
             stream.captured = None

@@ -77,15 +77,17 @@ class Libraries:
             plan = self._plans.pop(key, None)
         plan = plan or cupy.cuda.cufft.Plan1d(points, kind, lanes)
         if plan.work_area.mem.size <= self._plan_room:
+            dropped = []  # To destroy one may wait for the GPU, so that is not done in the lock.
             with self._plans_lock:
                 self._plans[key] = plan
                 while len(self._plans) > _PLANS or self._plan_bytes() > self._plan_room:
-                    del self._plans[next(iter(self._plans))]
+                    dropped.append(self._plans.pop(next(iter(self._plans))))
         return plan
 
     def drop_plans(self) -> None:
         with self._plans_lock:
-            self._plans.clear()
+            dropped, self._plans = self._plans, {}
+        dropped.clear()
 
     def close(self) -> None:
         self._solvers.shutdown(wait=False, cancel_futures=True)

@@ -70,6 +70,21 @@ def test_a_loop_that_never_waits_is_replayed_with_changing_numbers_and_rows(sess
     assert_same(found[0], simulate(np, forces))
 
 
+def test_so_is_one_over_batches_that_are_transposed_and_columns_that_are_written(session):
+    def descend(xp, data):
+        w, history = xp.ones((5, 1)), xp.zeros((5, 1200))
+        for turn in range(1200):
+            batch = data[3 * turn : 3 * turn + 3]
+            w = w - 0.01 * (batch.T @ (batch @ w / 99))
+            history[:, turn] = w[:, 0]
+        return history
+
+    data, found = sample((3600, 5), float), []
+    on_server = ft.asarray(data)
+    assert kernels_of(session, lambda: found.append(descend(ft, on_server))) < 6 * 1200 * 0.95
+    assert_same(found[0], descend(np, data), 1e-9)
+
+
 def test_commands_that_wait_for_more_run_after_a_pause():
     with ForkedServer(patch=REPLAYING) as server, server.connect() as session:
         x = ft.zeros(4)

@@ -45,6 +45,27 @@ def tally(bound: Bound, workers: Workers) -> Kernel | None:
     return Kernel(run, lambda *_: (threads + 1) * (bins.size + _APART) * INT64.itemsize)
 
 
+def position(bound: Bound, workers: Workers) -> Kernel | None:
+    """`argmin` or `argmax`: the best of each piece, and then the best of those."""
+    (spec,) = bound.inputs
+    threads = min(costs.threads_for(spec.nbytes * costs.PER_BYTE), workers.threads)
+    if threads == 1 or len(spec.shape) > 1 or spec.dtype.kind not in "iuf":
+        return None
+    find, step = getattr(np.ndarray, bound.op.name), 4 * _PIECE
+
+    def run(x: Array, out: Array) -> None:
+        places = np.arange(0, len(x), step)
+
+        def work(numbers: Iterator[int]) -> None:
+            for at in numbers:
+                places[at] += find(x[at * step :][:step])
+
+        workers.share(work, len(places), threads)
+        out[...] = places[find(x[places])]
+
+    return Kernel(run, lambda x: threads * step * spec.dtype.itemsize + spec.nbytes // _PIECE)
+
+
 def sort(workers: Workers, threads: int, values: Array, axis: int) -> None:
     """It is halved about its median, until each thread has a part to sort."""
 

@@ -23,7 +23,7 @@ from fartensor_backends.cpu.kernels.selection import is_tally
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
-from fartensor_protos.dtypes import FLOAT16, FLOAT32, FLOAT64
+from fartensor_protos.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
@@ -58,6 +58,10 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
         return lanes.convolution(bound, engine.workers)
     if not bound.inputs or bound.op.kind is not ops.Kind.KERNEL:
         return None
+    if name in ("argmin", "argmax") and bound.outputs[0].size == 1:
+        return lanes.position(bound, engine.workers)
+    if name in ("any", "all") and (bound.inputs[0].dtype, bound.outputs[0].size) == (BOOL, 1):
+        return None  # NumPy stops at the first element that decides it.
     if can_fold(bound) or name in ("var", "std"):
         if costs.threads_for(bound.inputs[0].size * costs.per_element(bound)) == 1:
             return None

@@ -50,6 +50,8 @@ def _scan(bound: Bound) -> Kernel:
 
 @serves(*TRANSFORMS)
 def _transform(bound: Bound) -> Kernel:
+    if not bound.inputs[0].size:  # NumPy's `irfft` would leave whatever was in memory.
+        return Kernel(lambda x, out: out.fill(0))
     function, (dtype,) = getattr(np.fft, bound.op.name.removeprefix("fft.")), bound.loop
     points = rest = bound.params["n"]
     for factor in (2, 3, 5, 7, 11):

@@ -132,7 +132,7 @@ def _only(x: GpuArray, axes: list[int]) -> GpuArray:
 
 
 def _carries(gpu: Gpu, arithmetic: _Arithmetic, lanes: _Lanes) -> GpuArray:
-    """Along a new first axis, the product with which each run but the first begins."""
+    """Along a new first axis, the product with which each run begins. The first's is not set."""
     run, shape = _run_length("multiply", lanes.length), lanes.firsts.shape
     runs = -(-lanes.length // run)
     carries = gpu.allocate(Spec((runs, *shape), arithmetic.total))

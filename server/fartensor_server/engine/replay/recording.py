@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from fartensor_backends._fused import FusingBackend
 from fartensor_protos import compiled, ops
 from fartensor_protos.commands import Call, Command, Operand, Part, handle_in
-from fartensor_protos.dtypes import DTYPES, name_of
+from fartensor_protos.dtypes import BOOL, DTYPES, name_of
 from fartensor_protos.limits import KIB, MAX_RECORDING_BYTES, MAX_TENSOR_BYTES
 from fartensor_protos.spec import Layout, Spec
 from fartensor_server.engine.replay.notes import Notes, TooLarge
@@ -44,6 +44,8 @@ class Rehearsal(NamedTuple):
 
 def scalars_vary(call: Call) -> bool:
     """Whether a recording reads them from memory. Other ops check them, or are planned by them."""
+    if any(dtype == BOOL for _, dtype in call.scalars):  # Any byte but 0 is sent for True.
+        return False
     return ops.OPS[call.op].kind is ops.Kind.ELEMENTWISE and call.op != "pow"
 
 
@@ -123,7 +125,7 @@ def record(
 def _renamed(routine: Any, sources: Sources) -> Iterator[Command]:
     """The routine's commands, on a rehearsal's copies of its sources and its table of scalars."""
     inputs: dict[Operand, Operand] = {}
-    for operand, (number, _, spec, layout) in zip(routine.inputs, sources.places, strict=True):
+    for operand, (number, spec, layout) in zip(routine.inputs, sources.places, strict=True):
         handle = _SCALARS - 1 - number
         inputs[operand] = Part(handle, spec, layout) if layout else handle
     made, cells = set[Operand](), count(0, _routines.SCALAR_BYTES)

@@ -143,6 +143,15 @@ def test_a_reduction_with_a_large_result_needs_room_for_little_else():
             found.free()
 
 
+def test_the_first_extreme_of_a_long_vector_is_found_and_so_is_a_nan(session):
+    x = np.random.default_rng(0).integers(1000, size=1 << 20).astype(float)
+    for _ in range(2):
+        for view in (slice(None), slice(None, None, -3)):
+            tensor = ft.asarray(x)[view]
+            assert (tensor.argmax(), tensor.argmin()) == (x[view].argmax(), x[view].argmin())
+        x[[400_002, 900_000]] = np.nan
+
+
 def test_threads_that_get_no_part_are_not_charged_for():
     with ForkedServer("--memory", "80MiB", "--threads", "16") as server, server.connect():
         x = ft.arange(2 << 20)[::-1].reshape(2, -1).copy()

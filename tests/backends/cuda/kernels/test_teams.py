@@ -31,6 +31,11 @@ def test_reductions(name, dtype):
         assert_same(getattr(ft, name)(x, axis), getattr(np, name)(x, axis), rtol=1e-5)
 
 
+def test_a_team_that_has_no_lane_reads_no_other_blocks_totals():
+    x = sample((1000, 50), "int32") > 99_999
+    assert_same(ft.any(x, 0), x.any(0))
+
+
 def test_a_reduction_of_scattered_axes_and_of_none():
     x = sample((5, 70, 6, 90), "int32")
     for view, axes in [(x, (0, 2)), (x, (1, 3)), (x[:, :0], 1), (x, None)]:
