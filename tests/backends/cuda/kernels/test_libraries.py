@@ -86,3 +86,10 @@ def test_products_in_every_layout(dtype):
             if left(x).shape[-1] == right(x).shape[-1] and left(x).ndim + right(x).ndim > 3:
                 expected = (left(exact) @ right(exact)).astype(dtype)
                 assert_same(left(tensor) @ right(tensor), expected)
+
+
+@pytest.mark.parametrize("device", ["cuda:0", "cpu"])
+def test_the_transform_of_nothing_is_zeros(device):
+    for name in ("fft", "rfft", "irfft"):
+        assert ft.full(4, 1234.5, device=device).tolist()  # It leaves its values in memory.
+        assert not getattr(ft.fft, name)(ft.zeros(0, device=device), 4).numpy().any()
