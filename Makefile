@@ -24,7 +24,7 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	tests/server/doors/grpc/test_protocol.py \
 	$(addprefix tests/server/engine/test_,fusion.py requests.py scheduler.py)
 
-.PHONY: demo compiled test test-uncompiled test-fallbacks test-standin test-cluster test-torch
+.PHONY: demo compiled test test-uncompiled test-fallbacks test-thorough test-cluster test-torch
 .PHONY: lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 # Every install writes the project's metadata to the same folder.
@@ -47,9 +47,9 @@ test-uncompiled: $(TESTING)/ready
 test-fallbacks: $(TESTING)/ready
 	FARTENSOR_COMPILED=0 $(<D)/bin/python $(PYTEST) -m 'not gpu' $(FALLBACK_TESTS) $(ARGS)
 
-# The conformance suite on the stand-in for a GPU, in every dtype.
-test-standin: $(VENVS)/test/ready
-	$(<D)/bin/python -m pytest --numprocesses auto --every-dtype tests/backends/test_conformance.py $(ARGS)
+# The suite with its long tests, and with every dtype on the stand-in for a GPU.
+test-thorough: $(TESTING)/ready
+	FARTENSOR_COMPILED=1 $(<D)/bin/python $(PYTEST) --thorough $(ARGS)
 
 # The tests on a Dask cluster that are too long for `make test`, the conformance suite among them.
 test-cluster: $(VENVS)/test/ready

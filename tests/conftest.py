@@ -35,7 +35,7 @@ collect_ignore = ["cluster", "pytorch"]
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run only the GPU tests, on real GPUs")
-    parser.addoption("--every-dtype", action="store_true", help="in the stand-in's conformance too")
+    parser.addoption("--thorough", action="store_true", help="run the long tests too")
 
 
 def pytest_sessionstart(session):
@@ -48,9 +48,13 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--gpu"):
-        config.hook.pytest_deselected(items=[x for x in items if not x.get_closest_marker("gpu")])
-        items[:] = [item for item in items if item.get_closest_marker("gpu")]
+    def is_wanted(item):
+        if config.getoption("--gpu"):
+            return item.get_closest_marker("gpu")
+        return config.getoption("--thorough") or not item.get_closest_marker("long")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

@@ -20,15 +20,15 @@ from tests.support.plugins import toy_environment
 from tests.support.servers import clean_environment
 
 SERVERS = {"cpu": "server", "cuda:0": "gpu_server", "toy": "toy_server"}
-# The stand-in runs g++ for each op and dtype. `make test-standin` takes the other dtypes too.
-QUICK_DTYPES = [DTYPES[name] for name in ("bool", "int16", "float16", "float64", "complex64")]
+# The stand-in runs g++ for each op and dtype. `make test-thorough` takes the other dtypes too.
+QUICK_DTYPES = [DTYPES[name] for name in ("int16", "float16", "complex64")]
 # The suite needs none of pytest's plugins, and ours take a second to load.
 NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu), "toy"])
 def connect(request, monkeypatch):
-    thorough = any(map(request.config.getoption, ("--gpu", "--every-dtype")))
+    thorough = any(map(request.config.getoption, ("--gpu", "--thorough")))
     if request.param == "cuda:0" and request.function is test_ops.test_op and not thorough:
         monkeypatch.setattr(test_ops, "dtypes_of", lambda device: QUICK_DTYPES)
     return partial(request.getfixturevalue(SERVERS[request.param]).connect, request.param)
@@ -54,6 +54,7 @@ def test_an_author_runs_the_suite_from_anywhere(tmp_path):
     assert " passed" in done.stdout
 
 
+@pytest.mark.long
 def test_the_suite_finds_a_backends_faults(tmp_path):
     faults = """
 _FUNCTIONS.update(remainder=np.fmod, maximum=np.fmax, take=lambda *a, axis: np.take(*a, axis, mode="wrap"))

@@ -8,9 +8,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fartensor as ft
+from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.v1 import service_pb2 as pb
 from tests.support.oracle import assert_same, sample
 from tests.support.servers import eventually
+from tests.support.thorough import quick_for
 
 FUSED = (1 << 20) + 3
 """Enough elements to be fused, with some left over after the last whole pack."""
@@ -28,8 +30,12 @@ def test_the_first_gpu_is_the_default_device(gpu_session):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["float16", ft.bfloat16, "float32", "float64", "int8"], ids=str)
+@pytest.mark.parametrize(
+    "dtype", quick_for(["float32", "int8"], ["float16", "bfloat16", "float32", "float64", "int8"])
+)
 def test_a_formula_is_one_kernel_with_numpys_result_to_the_last_bit(gpu_session, dtype):
+    dtype = DTYPES[dtype]
+
     def formula(x, y):
         three, two = x.dtype.type(3), x.dtype.type(2)
         return ((x * three + y) * x - two) * y + abs(x)

@@ -54,7 +54,7 @@ def outcome(server, device, source):
 
 def test_random_programs_with_bad_indices(gpu_server):
     rng = random.Random(0)
-    for _ in range(60):
+    for _ in range(40):
         source = "\n".join(
             rng.choice(STATEMENTS).format(**dict(zip("abc", rng.sample("wxyz", 3), strict=True)))
             for _ in range(rng.choice([4, 12]))

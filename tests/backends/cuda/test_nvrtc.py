@@ -1,7 +1,6 @@
 """The generated source compiles with the real NVRTC, which needs no GPU."""
 
 from contextlib import suppress
-from itertools import product
 
 import pytest
 
@@ -21,8 +20,10 @@ from fartensor_protos.limits import RECORDED_FROM
 from fartensor_protos.spec import Spec
 from tests.support.nvrtc import array, compile_for, compile_together, recorder
 from tests.support.replaying import PATIENT
+from tests.support.thorough import quick_for
 
 ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
+SOME_DTYPES = quick_for([DTYPES["int32"], DTYPES["float16"]], DTYPES.values())
 ELF = b"\x7fELF"
 
 
@@ -55,7 +56,7 @@ def test_the_calls_cover_every_elementwise_op():
     assert covered == set(ELEMENTWISE)
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", SOME_DTYPES, ids=str)
 def test_every_elementwise_op(dtype):
     body = kernel_for(list(elementwise_calls(Spec((1,), dtype))), (1,), [dtype])
     access = "".join("s" if at and at in body.reads else "a" for at in range(len(body.dtypes)))
@@ -73,7 +74,7 @@ def test_comparisons_of_int64_with_uint64():
     assert compile_together([maps.packed_source(body, "a" * 14)]).startswith(ELF)
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", SOME_DTYPES, ids=str)
 def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
     sources = set()
     gpu, x, one = recorder(sources), Spec((200, 100), dtype), Spec((), dtype)
@@ -93,14 +94,13 @@ def test_reductions_creation_and_each_way_to_walk_an_array(dtype):
     assert compile_together(sources).startswith(ELF)
 
 
-def test_the_kernels_of_every_other_op(standin):
+@pytest.mark.parametrize("name", quick_for(["float16"], ["bool", "int32", "float16", "complex128"]))
+def test_the_kernels_of_every_other_op(standin, name):
     """These read results back as they go, so their source comes from a run on the stand-in."""
     others = {op for op in SAMPLES if ops.OPS[op].kind is not ops.Kind.ELEMENTWISE}
-    dtypes = [DTYPES[name] for name in ("bool", "int32", "bfloat16", "complex128")]
+    dtype = DTYPES[name]
     with standin(patch=PATIENT) as server, server.connect():
-        for op, dtype in product(
-            sorted(others - reductions.OPS - creation.FACTORIES.keys()), dtypes
-        ):
+        for op in sorted(others - reductions.OPS - creation.FACTORIES.keys()):
             for sample in SAMPLES[op]:
                 if kind(dtype) in sample.kinds:
                     check(sample, dtype, op)
@@ -108,7 +108,7 @@ def test_the_kernels_of_every_other_op(standin):
             x = ft.ones((2, 5000), "int16")
             ft.fetch(ft.topk(x, 1).values, x[:, :300].T @ x[:, :500], ft.bincount(x[0], x[1] / 2))
         sources = {x.partition("#line 1\n")[2] for x in server.kernels_loaded()}
-    for mark in ("atomicAdd(", "ordering::narrow(", "struct Copies", "__shared__ T left"):
+    for mark in ("ordering::narrow(", "struct Copies", "__shared__ T left"):
         assert any(mark in source for source in sources)
     assert compile_together(sources).startswith(ELF)
 

@@ -70,6 +70,7 @@ def test_no_second_copy_is_made():
 
 
 @pytest.mark.skipif(psutil.virtual_memory().available < 6 << 30, reason="needs 6 GiB")
+@pytest.mark.long
 def test_more_than_2_to_the_31_bytes():
     array = np.zeros(2**31 + 1, "uint8")
     places = [0, 2**30 + 5, 2**31 - 1, 2**31]

@@ -24,7 +24,9 @@ NEW_SKLEARN = np.lib.NumpyVersion(version("scikit-learn")) >= "1.8.0"
 NEW_SCIPY = np.lib.NumpyVersion(version("scipy")) >= "1.17.0"
 
 
-@pytest.fixture(params=["session", pytest.param("gpu_session", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    params=["session", pytest.param("gpu_session", marks=[pytest.mark.gpu, pytest.mark.long])]
+)
 def either_session(request):
     return request.getfixturevalue(request.param)
 

@@ -15,6 +15,7 @@ from tests.support.oracle import (
     assert_same,
     sample,
 )
+from tests.support.thorough import quick_for
 
 pytestmark = pytest.mark.usefixtures("session")
 
@@ -59,6 +60,12 @@ def test_unary_functions(name):
     for dtype in NUMPY_DTYPES:
         if not (OLD_NUMPY and name in ("ceil", "floor", "trunc") and dtype.kind in "biu"):
             agrees(call(name), np.concat([extremes(dtype), sample(7, dtype)]))
+
+
+@pytest.mark.parametrize("dtype", quick_for(["int16", "float32"], map(str, NUMPY_DTYPES)))
+def test_unary_functions_fused(dtype):
+    for name in UNARY:
+        if not (OLD_NUMPY and name in ("ceil", "floor", "trunc") and np.dtype(dtype).kind in "biu"):
             agrees(fused(name), sample(LARGE, dtype))
 
 

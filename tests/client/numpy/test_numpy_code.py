@@ -15,6 +15,7 @@ def test_with_fartensor_as_np(topic, session):
 
 
 @pytest.mark.gpu
+@pytest.mark.long
 @pytest.mark.parametrize("topic", EXPRESSIONS)
 def test_on_a_gpu(topic, gpu_session):
     check_all(EXPRESSIONS[topic], ft)

@@ -7,6 +7,7 @@ import pytest
 
 import fartensor as ft
 from tests.support.programs import generate
+from tests.support.thorough import quick_for
 
 
 def run(program, session):
@@ -37,7 +38,7 @@ def compare(seeds, side, fused, unfused):
     assert "Traceback" not in fused.log() + unfused.log()
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", quick_for([0, 50], range(0, 200, 50)))
 def test_small_tensors(first, eager_server, unfused_server):
     compare(range(first, first + 50), 6, eager_server, unfused_server)
 
@@ -54,7 +55,7 @@ def test_large_tensors(first, server, unfused_server):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("first", range(0, 16, 4))
+@pytest.mark.parametrize("first", quick_for([0], range(0, 16, 4)))
 def test_on_a_gpu(first, fusing_gpu_server):
     for seed in range(first, first + 4):
         run(generate(seed, 6), fusing_gpu_server.connect())

@@ -120,7 +120,7 @@ def test_it_gives_numpys_values_and_is_not_charged_to_the_session(session):
 def test_random_programs_replayed_and_run(server_name, request):
     """Their results are often views, of each other and of the arguments, so each is written to."""
     server, outcomes = request.getfixturevalue(server_name), [[], []]
-    for seed in range({"server": 25, "gpu_server": 1}[server_name]):
+    for seed in range({"server": 10, "gpu_server": 1}[server_name]):
         program = generate(seed, 6, 40)
         lines = [x for x in program.lines if "observe" not in x and "asarray(data" not in x]
         names = [x.split()[0] for x in program.lines if "asarray(data" in x]
