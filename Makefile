@@ -18,7 +18,7 @@ CYTHON := $(shell find backends client formats protos server -name '*.pyx' -o -n
 HEADERS := $(shell find backends client formats protos server -name '*.h')
 # What reaches the Python that stands in for the compiled modules, by each of its paths.
 FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
-	$(addprefix tests/client/core/test_,failures.py jit.py layout.py selections.py tensor.py views.py) \
+	$(addprefix tests/client/core/test_,failures.py layout.py selections.py tensor.py views.py) \
 	$(addprefix tests/client/link/test_,naming.py outbox.py resume.py) \
 	tests/client/autograd/test_writes.py tests/client/numpy/test_elementwise.py \
 	tests/server/doors/grpc/test_protocol.py \

@@ -21,7 +21,7 @@ from tests.support.servers import clean_environment
 
 SERVERS = {"cpu": "server", "cuda:0": "gpu_server", "toy": "toy_server"}
 # The stand-in runs g++ for each op and dtype. `make test-thorough` takes the other dtypes too.
-QUICK_DTYPES = [DTYPES[name] for name in ("int16", "float16", "complex64")]
+QUICK_DTYPES = [DTYPES[name] for name in ("int16", "float32")]
 # The suite needs none of pytest's plugins, and ours take a second to load.
 NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 

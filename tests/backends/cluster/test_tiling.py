@@ -71,6 +71,7 @@ def test_numpy_code(topic, session):
     check_all(EXPRESSIONS[topic], ft)
 
 
+@pytest.mark.long
 def test_random_programs(fine):
     for seed in range(20):
         run(generate(seed, 6), fine.connect("cluster"))

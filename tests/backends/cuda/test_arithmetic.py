@@ -15,6 +15,7 @@ import fartensor as ft
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
 from tests.support.oracle import ALL_DTYPES, OLD_NUMPY, sample
+from tests.support.thorough import quick_for
 
 pytestmark = [
     pytest.mark.gpu,
@@ -35,6 +36,7 @@ INEXACT = set(
 INEXACT_IF_COMPLEX = {"abs", "divide", "multiply", "reciprocal", "sign", "sqrt", "square"}
 # IEEE 754 leaves open which zero these give for 0.0 and -0.0, and NumPy's vary with the CPU.
 EITHER_ZERO = {"maximum", "minimum", "fmax", "fmin", "clip"}
+REAL_DTYPES = [dtype for dtype in ALL_DTYPES if dtype.kind != "c"]
 
 
 @pytest.fixture
@@ -120,7 +122,9 @@ def ufuncs(*operands, skip=()):
     ]
 
 
-@pytest.mark.parametrize("dtype", [d for d in ALL_DTYPES if d.kind != "c"], ids=str)
+@pytest.mark.parametrize(
+    "dtype", quick_for(["int8", "uint64", "float16", "float64"], REAL_DTYPES), ids=str
+)
 def test_real_ops_on_hard_values(dtype):
     x = np.concatenate([hard_values(dtype), sample(40, dtype)])
     column = x[:, None]
@@ -135,6 +139,7 @@ def test_real_ops_on_hard_values(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float16", ft.bfloat16], ids=["float16", "bfloat16"])
+@pytest.mark.long
 def test_every_half_there_is(dtype):
     x = np.arange(1 << 16, dtype="uint16").view(dtype)
     shuffled = np.random.default_rng(0).permutation(x)
@@ -161,6 +166,7 @@ def test_complex_pairs(dtype):
     check([("pow", (bases[:, None], exponents), {})])
 
 
+@pytest.mark.long
 def test_operands_of_two_dtypes():
     dtypes = [np.dtype(name) for name in ("bool", "int8", "uint32", "int64", "uint64", "float16")]
     values = [np.resize(hard_values(dtype), 35) for dtype in (*dtypes, np.dtype("float32"))]
@@ -168,7 +174,7 @@ def test_operands_of_two_dtypes():
     check([(name, pair, {}) for name in ("add", "less", "equal", "floor_divide") for pair in pairs])
 
 
-@pytest.mark.parametrize("source", ALL_DTYPES, ids=str)
+@pytest.mark.parametrize("source", quick_for(["int64", "float16", "float64"], ALL_DTYPES), ids=str)
 def test_conversions_give_what_the_cpu_gives(source, fusing_session):
     if source.kind == "c":
         x = complex_grid([0, 1.5, -300.7, 100], source)

@@ -23,7 +23,7 @@ from tests.support.replaying import PATIENT
 from tests.support.thorough import quick_for
 
 ELEMENTWISE = [op for op in ops.OPS.values() if op.kind is ops.Kind.ELEMENTWISE]
-SOME_DTYPES = quick_for([DTYPES["int32"], DTYPES["float16"]], DTYPES.values())
+SOME_DTYPES = quick_for([DTYPES["float16"]], DTYPES.values())
 ELF = b"\x7fELF"
 
 

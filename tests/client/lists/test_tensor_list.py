@@ -206,6 +206,7 @@ def test_so_it_does_on_a_plugins_device(toy_server):
             items.append(items[0].to("cpu"))
 
 
+@pytest.mark.long
 def test_so_it_does_over_http(small_server):
     with small_server.connect() as session:
         check_against_a_python_list(RestList.of(small_server, session), session, 15)

@@ -38,7 +38,7 @@ def compare(seeds, side, fused, unfused):
     assert "Traceback" not in fused.log() + unfused.log()
 
 
-@pytest.mark.parametrize("first", quick_for([0, 50], range(0, 200, 50)))
+@pytest.mark.parametrize("first", quick_for([0], range(0, 200, 50)))
 def test_small_tensors(first, eager_server, unfused_server):
     compare(range(first, first + 50), 6, eager_server, unfused_server)
 

@@ -104,6 +104,7 @@ def test_a_generator_stays_on_its_device(gpu_session):
     assert x.tolist() != sorted(x.tolist()) == list(range(50))
 
 
+@pytest.mark.long
 def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     pytest.importorskip("cupy", reason="the extra test-nvrtc is not installed")
     from fartensor_backends.cuda.kernels import random, sorting

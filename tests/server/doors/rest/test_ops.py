@@ -294,6 +294,7 @@ KEYWORDS = sorted(
     st.lists(VALUES, min_size=1, max_size=3),
     st.dictionaries(st.sampled_from(KEYWORDS), VALUES, max_size=1),
 )
+@pytest.mark.long
 def test_no_arguments_make_the_server_fault(http, op, args, kwargs):
     strict(http.put("/v1/tensors/a", json=X.tolist()))
     call = {"args": args, "kwargs": kwargs}
