@@ -45,7 +45,8 @@ template <class T> Several<T> standard_exponential_pack(Stream& s) {
 }
 
 template <class T> Several<T> standard_normal_pack(Stream& s) {
-  auto x = several<T>(s, [](auto bits, int k) { return k % 2 ? fraction(bits) : exponential(bits); });
+  const auto make = [](auto bits, int k) { return k % 2 ? fraction(bits) : exponential(bits); };
+  auto x = several<T>(s, make);
 #pragma unroll
   for (int k = 0; k < int(16 / sizeof(T)); k += 2) {
     const T radius = sqrt(2 * x.lanes[k]), angle = T(two_pi) * x.lanes[k + 1];
