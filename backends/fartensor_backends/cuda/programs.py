@@ -78,6 +78,13 @@ def converted(gpu: Gpu, source: Operand, spec: Spec) -> GpuArray:
     return out
 
 
+def row_major(gpu: Gpu, source: Operand, spec: Spec) -> GpuArray:
+    """`converted`, unless `source` is such an array already."""
+    if isinstance(source, GpuArray) and source.spec == spec and source.is_contiguous:
+        return source
+    return converted(gpu, source, spec)
+
+
 @cache
 def _conversion(source: DType, target: DType) -> Body:
     return Body.assigning("a0", source, target)

@@ -16,7 +16,7 @@ from fartensor_backends.cuda.compiler import headers
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels import sorting
 from fartensor_backends.cuda.maps import Body
-from fartensor_backends.cuda.programs import convert, converted
+from fartensor_backends.cuda.programs import convert, converted, row_major
 from fartensor_backends.cuda.transfers import value_of
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType, name_of
@@ -89,8 +89,8 @@ def _parameters(gpu: Gpu, bound: Bound, operands: Sequence[Operand]) -> list[Ope
         if not isinstance(x, GpuArray):
             with np.errstate(all="ignore"):
                 x = x.astype(dtype)
-        elif x.dtype != dtype or not x.is_contiguous:
-            x = converted(gpu, x, Spec(x.shape, dtype))
+        else:
+            x = row_major(gpu, x, Spec(x.shape, dtype))
         values.append(x)
     for x, domain in zip(values, bound.params["domains"], strict=False):
         _check_domain(gpu, x, domain)

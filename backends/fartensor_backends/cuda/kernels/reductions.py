@@ -17,7 +17,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import BOOL, INT64, DType, name_of
 from fartensor_protos.ops import Bound, bind_named
-from fartensor_protos.spec import Spec, Strides, broadcast_strides, collapsed, contiguous
+from fartensor_protos.spec import Spec, Strides, collapsed, contiguous
 
 # For each op that only folds: how, and from what.
 _PLAIN = {"prod": ("multiply", 1), "all": ("logical_and", 1), "any": ("logical_or", 0)}
@@ -125,7 +125,7 @@ def _fold_to_host(gpu: Gpu, fold: Fold, terms: Body, x: GpuArray) -> Any:
 
 
 def _strides(x: Operand) -> Strides:
-    return x.strides if isinstance(x, GpuArray) else broadcast_strides((), x.shape)
+    return x.strides if isinstance(x, GpuArray) else ()
 
 
 @cache

@@ -5,7 +5,6 @@ not. A lane in which that might happen is marked, and is then done again in NumP
 """
 
 from functools import cache
-from math import prod
 
 import numpy as np
 
@@ -47,7 +46,7 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
 
     nbytes = sweeps.workspace(sweep, teams)
     if is_risky:
-        nbytes += prod(marks.shape) + running.workspace(combine, teams.lanes, teams.length, result)
+        nbytes += marks.nbytes + running.workspace(combine, teams.lanes, teams.length, result)
     return Kernel(run, lambda x: nbytes)
 
 

@@ -13,7 +13,7 @@ from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels import indices, sorting
 from fartensor_backends.cuda.kernels.indices import leading, origins
 from fartensor_backends.cuda.maps import Body
-from fartensor_backends.cuda.programs import converted
+from fartensor_backends.cuda.programs import row_major
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import DTYPES, INT64, UINT64, DType, kind, name_of, widened
 from fartensor_protos.ops import Bound
@@ -85,10 +85,7 @@ def prepare(gpu: Gpu, bound: Bound) -> Kernel:
             elif target.places <= table:
                 _write_winners(gpu, check, target, keys, values)
             else:
-                is_dense = isinstance(values, GpuArray) and values.is_contiguous
-                rows = values if is_dense and values.shape == selection.shape else None
-                if not isinstance(rows, GpuArray) or rows.dtype != dtype:
-                    rows = converted(gpu, values, selection)
+                rows = row_major(gpu, values, selection)
                 _write_in_order(gpu, check, target, keys.reshaped(count), rows, combine)
 
     nbytes = indices.workspace(chosen) + INT64.itemsize * (count or max(x.size for x in chosen))
