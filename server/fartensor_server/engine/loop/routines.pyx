@@ -6,20 +6,28 @@ op with the lowest hash among those that are far enough on. A loop has that op i
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from fartensor_protos.words cimport FILL, FIRST_CALL, FREE
-from fartensor_server.engine.loop.script cimport Outline, Script, operand_at, operand_length
+from fartensor_server.engine.loop.script cimport Script, operand_at, operand_length
+
+import secrets
 
 cdef enum:
     CELL_BYTES = 16
+    MOST_SCALARS = 3
+    # The numbers of a handle that names none of the routine's results.
+    UNSEEN = -1
+    FREED = -2
 
 SCALAR_BYTES = CELL_BYTES
 """The room that each has in `Routine.scalars`."""
 
 cdef Py_ssize_t FEWEST_OPS = 4
 cdef uint64_t SCRAMBLER = 0x9E3779B97F4A7C15
+cdef uint64_t SECRET = secrets.randbits(64) | 1  # So that no client can choose handles that collide.
 
 # In commands: the least length of a routine that others follow, and how much longer it may be.
 SHORTEST = REACH = 256
@@ -34,14 +42,29 @@ cdef class Cutter:
 
     def __cinit__(self, Script script not None, trait_of, bint may_wait):
         self.script, self.may_wait, self.end = script, may_wait, script.at
-        self.traits = list(map(trait_of, script.calls))
+        self.traits = <Trait*>PyMem_Calloc(len(script.calls), sizeof(Trait))
+        if not self.traits:
+            raise MemoryError
+        cdef Trait* trait = self.traits
+        for call in script.calls:
+            found = trait_of(call)
+            trait.ends_routines = found is None or (found[1] and len(call.scalars) > MOST_SCALARS)
+            if not trait.ends_routines:
+                trait.hash, trait.writes = found[0], call.writes
+                for _, dtype in call.scalars if found[1] else ():
+                    trait.scalar_bytes[trait.varying] = dtype.itemsize
+                    trait.varying += 1
+            trait += 1
 
-    cdef bint is_due(self) except -1:
+    def __dealloc__(self):
+        PyMem_Free(self.traits)
+
+    cdef bint is_due(self) noexcept:
         """Whether the script's next command begins a routine."""
         cdef const uint64_t* words = self.script.at
         if words < self.end or words[0] < FIRST_CALL:
             return False
-        return self.traits[words[0] - FIRST_CALL] is not None
+        return not self.traits[words[0] - FIRST_CALL].ends_routines
 
     cdef bint find_end(self) except -1:
         """Gives False if that takes the next batch."""
@@ -57,11 +80,11 @@ cdef class Cutter:
                 break
             own = 0
             if words[0] != FREE:
-                trait = self.traits[words[0] - FIRST_CALL]
-                if trait is None:
+                trait = &self.traits[words[0] - FIRST_CALL]
+                if trait.ends_routines:
                     best = words
                     break
-                own = (<uint64_t>trait[0] + words[1]) * SCRAMBLER
+                own = (trait.hash + words[1]) * SCRAMBLER
             recent = recent << 16 ^ own  # It depends on the last four commands.
             if words[0] != FREE and count >= shortest and (best == NULL or recent < lowest):
                 best, lowest = words, recent
@@ -73,10 +96,43 @@ cdef class Cutter:
         """Up to the end that was found. None if it is too short, or misuses a handle."""
         cdef Routine routine = Routine.__new__(Routine)
         routine.script, routine.end = self.script, self.end
-        cdef bytes room = PyBytes_FromStringAndSize(NULL, (self.end - self.script.at) * 8)
-        if routine.number(self.traits, <uint64_t*><char*>room) and routine.ops >= FEWEST_OPS:
+        cdef Py_ssize_t at, words = self.end - self.script.at
+        for at in range(len(self.script.calls)):
+            self.traits[at].place = -1
+        cdef bytes key = PyBytes_FromStringAndSize(NULL, words * 8)
+        cdef bytes cells = PyBytes_FromStringAndSize(NULL, words // 2 * MOST_SCALARS * CELL_BYTES)
+        if routine.number(self.traits, <uint64_t*><char*>key, cells) and routine.ops >= FEWEST_OPS:
             return routine
         return None
+
+
+@cython.final
+cdef class Numbering:
+    """A table from runs of a script's words to numbers, with room for one run for each word."""
+
+    def __cinit__(self, words):
+        self.bits = (words + words // 4).bit_length()
+        self.entries = <Entry*>PyMem_Calloc(<size_t>1 << self.bits, sizeof(Entry))
+        if not self.entries:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.entries)
+
+    cdef Entry* find(self, const uint64_t* words, Py_ssize_t length) noexcept:
+        """A run that is new gets an entry."""
+        cdef uint64_t mixed = length
+        for at in range(length):
+            mixed = (mixed ^ mixed >> 32 ^ words[at]) * SECRET
+        cdef size_t place = mixed >> (64 - self.bits)
+        cdef Entry* entry = &self.entries[place]
+        while entry.words:
+            if entry.length == length and not memcmp(entry.words, words, length * 8):
+                return entry
+            place = (place + 1) & ((<size_t>1 << self.bits) - 1)
+            entry = &self.entries[place]
+        entry[0] = Entry(words, length, UNSEEN)
+        return entry
 
 
 @cython.final
@@ -102,70 +158,86 @@ cdef class Routine:
         finally:
             script.at, script.scalars = start, scalars
 
-    cdef bint number(self, list traits, uint64_t* key) except -1:
-        """Number calls, inputs and results in order of appearance. `key` has room for the words."""
+    cdef bint number(self, Trait* traits, uint64_t* key, char* cells) except -1:
+        """Number calls, inputs and results in order of appearance. The pointers give room."""
         cdef const uint64_t* words = self.script.at
         cdef const char* scalars = self.script.scalars
-        cdef const Outline* outline
-        cdef Py_ssize_t used = 0, results = 0, length, at
-        cdef dict calls = {}, inputs = {}, made = {}
-        cdef set freed = set()
+        cdef Py_ssize_t used = 0, filled = 0, results = 0, length, at
+        cdef Numbering seen = Numbering(self.end - words)
+        cdef list calls = []
         cdef bytearray fixed = bytearray()
-        self.inputs, self.dropped, self.needs_vacant = [], [], []
-        self.written, self.outputs, self.scalars = set(), made, bytearray()
+        self.inputs, self.dropped, self.needs_vacant, self.written = [], [], [], set()
         while words < self.end:
             if words[0] == FREE:
-                handle = words[1]
-                if handle in made:
-                    key[used], key[used + 1] = FREE, made.pop(handle)
+                entry = seen.find(words + 1, 1)
+                if entry.number >= 0:
+                    key[used], key[used + 1] = FREE, entry.number
                     used += 2
-                elif handle not in freed:
-                    self.dropped.append(handle)
-                freed.add(handle)
+                elif entry.number == UNSEEN:
+                    self.dropped.append(words[1])
+                entry.number = FREED
                 words += 2
                 continue
 
-            call = self.script.calls[words[0] - FIRST_CALL]
+            trait = &traits[words[0] - FIRST_CALL]
             outline = &self.script.outlines[words[0] - FIRST_CALL]
-            if outline.scalar_bytes and traits[words[0] - FIRST_CALL][1]:
-                for _, dtype in call.scalars:
-                    length = dtype.itemsize
-                    self.scalars += scalars[:length].ljust(CELL_BYTES, b"\0")
-                    scalars += length
-            elif outline.scalar_bytes:
+            for at in range(trait.varying):
+                memset(cells + filled, 0, CELL_BYTES)
+                memcpy(cells + filled, scalars, trait.scalar_bytes[at])
+                filled, scalars = filled + CELL_BYTES, scalars + trait.scalar_bytes[at]
+            if outline.scalar_bytes and not trait.varying:
                 fixed += scalars[: outline.scalar_bytes]
                 scalars += outline.scalar_bytes
-            key[used] = FIRST_CALL + calls.setdefault(call, len(calls))
+            if trait.place < 0:
+                trait.place = len(calls)
+                calls.append(self.script.calls[words[0] - FIRST_CALL])
+            key[used] = FIRST_CALL + trait.place
             used += 1
             words += 2
 
             for at in range(outline.given):
-                handle, length = words[0], operand_length(words)
-                if handle in made:
-                    memcpy(key + used, words, length * 8)
-                    key[used] = 2 * <uint64_t>made[handle]
-                    used += length
-                elif handle in freed:
+                length = self.note_operand(
+                    seen, words, trait.writes and at == outline.given - 1, key + used
+                )
+                if not length:
                     return False
-                else:
-                    place = inputs.setdefault((<const char*>words)[: length * 8], len(inputs))
-                    if place == len(self.inputs):
-                        self.inputs.append(operand_at(words))
-                    if at == outline.given - 1 and call.writes:
-                        self.written.add(place)
-                    key[used] = 2 * <uint64_t>place + 1
-                    used += 1
-                words += length
+                used, words = used + length, words + operand_length(words)
             for at in range(outline.results):
-                handle = words[at]
-                if handle in made:
+                entry = seen.find(words + at, 1)
+                if entry.number >= 0:
                     return False
-                if handle not in freed:
-                    self.needs_vacant.append(handle)
-                made[handle] = results
+                if entry.number == UNSEEN:
+                    self.needs_vacant.append(words[at])
+                entry.number = results
                 results += 1
             words += outline.results
             self.ops += 1
-        self.scalars_end = scalars
+
+        kept = []
+        for at in range(1 << seen.bits):
+            if seen.entries[at].length == 1 and seen.entries[at].number >= 0:
+                kept.append((seen.entries[at].number, seen.entries[at].words[0]))
+        self.outputs = [handle for _, handle in sorted(kept)]
+        self.scalars, self.scalars_end = cells[:filled], scalars
         self.key = tuple(calls), (<const char*>key)[: used * 8], bytes(fixed)
         return True
+
+    cdef Py_ssize_t note_operand(
+        self, Numbering seen, const uint64_t* words, bint writes, uint64_t* key
+    ) except -1:
+        """Gives how many words it has added to the key, or 0 if the handle has been freed."""
+        cdef Py_ssize_t length = operand_length(words), made = seen.find(words, 1).number
+        if made == FREED:
+            return 0
+        if made >= 0:
+            memcpy(key, words, length * 8)
+            key[0] = 2 * made
+            return length
+        entry = seen.find(words, length)
+        if entry.number == UNSEEN:
+            entry.number = len(self.inputs)
+            self.inputs.append(operand_at(words))
+        if writes:
+            self.written.add(entry.number)
+        key[0] = 2 * entry.number + 1
+        return 1

@@ -63,7 +63,7 @@ class Recording:
             executor.run([(Call("zeros", notes.device, 0, params=params), 0, [handle], b"")])
         given = list(executor.handles.values())
         self._table, *self._inputs = [view.array() for view in given]
-        self._scalars = bytearray()
+        self._scalars = b""
         notes.launches.clear()
         executor.run(list(_renamed(routine, sources)))
         if executor.sync():
@@ -76,7 +76,7 @@ class Recording:
         self.kernels = len(notes.launches)
         self._launch = self._backend.record(notes.launches)
 
-    def replay(self, sources: Sources, scalars: bytearray) -> list[View] | None:
+    def replay(self, sources: Sources, scalars: bytes) -> list[View] | None:
         """The outputs; or None, with nothing changed, if the routine has to run as usual."""
         arena, backend, views = self._arena, self._backend, sources.views
         if any(view.storage.arena is not arena or view.storage.failure for view in views):
