@@ -11,6 +11,7 @@ from fartensor._core import recorder
 from fartensor_conformance.oracle import awkward, in_double, ordinary
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
+from fartensor_protos.ops.reductions import CHOICES, TOTALS
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
 
 
@@ -324,7 +325,7 @@ for _name, _combine in SCANS.items():
 for _name in ("tril", "triu"):
     SAMPLES[_name] = [Sample(_named(_name, k=k), _shaped((2, 3, 4))) for k in (-1, 0, 9)]
 
-for _name in "sum prod mean var std min max argmin argmax all any count_nonzero".split():  # noqa: SIM905
+for _name in sorted(TOTALS | CHOICES):
     SAMPLES[_name] = [Sample(_named(_name, axis=axis), _shaped((2, 3)), 4) for axis in (None, 0)]
     if _name != "prod":
         SAMPLES[_name] += [

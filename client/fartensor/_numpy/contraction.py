@@ -14,7 +14,7 @@ from fartensor._core import recorder, views
 from fartensor._core.tensor import Tensor, storage_of
 from fartensor._numpy import datatypes, manipulation
 from fartensor._numpy.outputs import deliver
-from fartensor_protos.dtypes import as_dtype, check_can_hold, widened
+from fartensor_protos.dtypes import as_dtype, check_can_hold
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
 __all__ = ["einsum"]
@@ -157,10 +157,6 @@ def _contracted(a: _Term, b: _Term, needed: set[str], lengths: dict[str, int]) -
     labels = batch + rows + columns
     if not inner:
         return _Term(a.arranged(labels) * b.arranged(labels), labels)
-    dtype = a.tensor.dtype
-    if labels == batch != "" and widened(dtype) == dtype:  # One fused pass beats many products.
-        terms = a.arranged(batch + inner) * b.arranged(batch + inner)
-        return _summed(_Term(terms, batch + inner), set(batch))
 
     def matrices(term: _Term, *sides: str) -> Tensor:
         shape = [prod(lengths[label] for label in group) for group in (*batch, *sides)]

@@ -7,6 +7,7 @@ from math import inf, nan
 from numpy.typing import DTypeLike
 
 from fartensor._core import recorder
+from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import elementwise, masks, precision
 from fartensor._numpy.formulas import squared_sizes
@@ -93,12 +94,12 @@ def nanstd(
 
 def nanmin(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element that is not NaN; or NaN, if all are."""
-    return _extreme("min", inf, x, axis, keepdims)
+    return recorder.apply("nanmin", (x,), params_of(axis=axis, keepdims=keepdims))
 
 
 def nanmax(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The largest element that is not NaN; or NaN, if all are."""
-    return _extreme("max", -inf, x, axis, keepdims)
+    return recorder.apply("nanmax", (x,), params_of(axis=axis, keepdims=keepdims))
 
 
 def nanargmin(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
@@ -141,14 +142,6 @@ def _may_be_nan(x: Tensor, dtype: DTypeLike | None) -> bool:
 def _filled(x: Operand, value: float) -> Tensor:
     x = recorder.as_tensor(x)
     return x if x.dtype.kind in "biu" else masks.where(x == x, x, value)
-
-
-def _extreme(op: str, loser: float, x: Operand, axis: Axis, keepdims: bool) -> Tensor:
-    x = recorder.as_tensor(x)
-    found: Tensor = getattr(_filled(x, loser), op)(axis, keepdims=keepdims)
-    if x.dtype.kind in "biu":
-        return found
-    return masks.where((x == x).any(axis, keepdims=keepdims), found, nan)
 
 
 def _some(x: Operand, axis: int | None) -> Tensor:

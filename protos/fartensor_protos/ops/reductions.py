@@ -11,7 +11,7 @@ from fartensor_protos.ops.table import Inferred, Kind, define
 from fartensor_protos.spec import Spec, collapsed
 
 TOTALS = frozenset({"all", "any", "count_nonzero", "mean", "prod", "std", "sum", "var"})
-CHOICES = frozenset({"argmax", "argmin", "max", "min"})
+CHOICES = frozenset({"argmax", "argmin", "max", "min", "nanmax", "nanmin"})
 """The reductions that pick an element, and so need one."""
 
 
@@ -66,7 +66,7 @@ def _spread(
     return _reduce(x, axis, keepdims, dtypes.real_part(loop), loop, correction=correction)
 
 
-@define(Kind.KERNEL, "min", "max")
+@define(Kind.KERNEL, "min", "max", "nanmin", "nanmax")
 def _extreme(x: Spec, /, *, axis: Value = None, keepdims: Value = False) -> Inferred:
     return _select(x, axis, keepdims, x.dtype)
 

@@ -160,7 +160,7 @@ def _reduce(
 
 for _method, _names in {
     _sum: "sum",
-    _fold: "prod min max all any",
+    _fold: "prod min max nanmin nanmax all any",
     _count_nonzero: "count_nonzero",
     _mean: "mean",
     _spread: "var std",

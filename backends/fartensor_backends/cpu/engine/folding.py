@@ -16,7 +16,7 @@ from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import BOOL, FLOAT64, INT64, widened
 from fartensor_protos.ops import Bound
 
-_UFUNCS = {name: UFUNCS[name] for name in ("min", "max", "all", "any")}
+_UFUNCS = {name: UFUNCS[name] for name in ("min", "max", "nanmin", "nanmax", "all", "any")}
 _UFUNCS |= dict.fromkeys(("sum", "mean", "count_nonzero"), np.add)
 _PARTIAL_BYTES = 1 << 20
 _WHOLE = slice(None)

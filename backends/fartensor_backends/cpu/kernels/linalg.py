@@ -7,10 +7,12 @@ import numpy as np
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import accumulator, is_bfloat16
+from fartensor_protos.dtypes import FLOAT32, FLOAT64, accumulator, is_bfloat16
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
+
+_SHORT_DOT, _MANY_DOTS = 32, 1024
 
 
 @serves("matmul")
@@ -23,8 +25,17 @@ def _matmul(bound: Bound) -> Kernel:
     if is_bfloat16(bound.result):
         return allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
     if all(x.dtype == dtype for x in bound.inputs):
+        if dtype in (FLOAT32, FLOAT64) and _has_many_short_dots(bound):
+            return Kernel(lambda a, b, out: np.einsum("...ij,...jk", a, b, out=out))
         return Kernel(np.matmul, lambda a, b: _copied_for_blas(a) + _copied_for_blas(b))
     return Kernel(lambda a, b, out: np.matmul(cast(a, dtype), cast(b, dtype), out), copies)
+
+
+def _has_many_short_dots(bound: Bound) -> bool:
+    """`matmul` would call BLAS for each."""
+    (a, b), (out,) = (x.shape for x in bound.inputs), bound.outputs
+    are_rows = min(len(a), len(b)) > 2 and out.shape[-2:] == (1, 1)
+    return are_rows and a[-1] <= _SHORT_DOT and out.size >= _MANY_DOTS
 
 
 def _copied_for_blas(x: Array) -> int:

@@ -27,6 +27,8 @@ UFUNCS: dict[str, Any] = {
     "prod": np.multiply,
     "min": np.minimum,
     "max": np.maximum,
+    "nanmin": np.fmin,
+    "nanmax": np.fmax,
     "all": np.logical_and,
     "any": np.logical_or,
 }

@@ -27,9 +27,8 @@ cdef enum:
 
 cdef double PER_BYTE = 0.02, PER_ROW = 4  # Nanoseconds.
 
-cdef dict STARTS = {
-    "sum": ZERO, "mean": ZERO, "any": ZERO, "all": ONE, "min": FIRST_ELEMENT, "max": FIRST_ELEMENT,
-}
+cdef dict STARTS = {"sum": ZERO, "mean": ZERO, "any": ZERO, "all": ONE}
+STARTS |= dict.fromkeys(("min", "max", "nanmin", "nanmax"), FIRST_ELEMENT)
 
 
 cdef struct Tree:

@@ -24,7 +24,7 @@ def matmul(gpu: Gpu, bound: Bound) -> Kernel:
     a, b = (x.shape for x in bound.inputs)
     rows, columns = a[-2] if len(a) > 1 else 1, b[-1] if len(b) > 1 else 1
     shape = (*broadcast(a[:-2], b[:-2]), rows, columns, a[-1])
-    is_large = prod(shape) > _CUBLAS_FROM and bound.outputs[0].size > 1
+    is_large = prod(shape) > _CUBLAS_FROM and rows * columns > 1
     if is_large and kind(bound.result) in "fc":
         kernel = blas.prepare(gpu, bound, shape)
     elif is_large and min(rows, columns) >= _TILE // 4:

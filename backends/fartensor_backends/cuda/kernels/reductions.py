@@ -1,7 +1,7 @@
 """Reductions, with NumPy's NaNs and ties. A product of floats is left to `running`."""
 
 from functools import cache, lru_cache
-from math import inf, prod
+from math import inf, nan, prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from fartensor_protos.spec import Spec, Strides, collapsed, contiguous
 # For each op that only folds: how, and from what.
 _PLAIN = {"prod": ("multiply", 1), "all": ("logical_and", 1), "any": ("logical_or", 0)}
 _EXTREMES = {"min": "minimum", "max": "maximum", "argmin": "argmin", "argmax": "argmax"}
+_EXTREMES |= {"nanmin": "fmin", "nanmax": "fmax"}
 ONE_PASS = frozenset({*_PLAIN, *_EXTREMES, "sum", "mean", "count_nonzero"})
 OPS = ONE_PASS | {"var", "std"}
 
@@ -148,6 +149,8 @@ def _fold(name: str, loop: DType) -> Fold:
         return plain._replace(state="int64", state_bytes=INT64.itemsize)
     if name in _EXTREMES:
         extreme = plain._replace(identity=_end(loop, "min" in name), combine=_EXTREMES[name])
+        if name.startswith("nan") and loop.kind in "fc":
+            return extreme._replace(identity=nan)
         if not name.startswith("arg"):
             return extreme
         return extreme._replace(

@@ -48,7 +48,8 @@ def _std(g: Tensor, x: Tensor, y: Tensor, *, axis: Axis = None, correction: floa
 
 def _extreme(g: Tensor, x: Tensor, y: Tensor, *, axis: Axis = None) -> Tensor:
     """Equal extremes share the gradient."""
-    chosen = (x == _kept(y, x.shape, axis)) | (x != x)
+    y = _kept(y, x.shape, axis)
+    chosen = (x == y) | (x != x) & (y != y)
     g = _wide(g, g)
     return xp.where(chosen, _kept(g, x.shape, axis) / chosen.sum(axis, g.dtype, keepdims=True), 0)
 
@@ -71,5 +72,5 @@ define("sum", _sum)
 define("mean", _mean)
 define("var", _var)
 define("std", _std)
-define("min max", _extreme)
+define("min max nanmin nanmax", _extreme)
 define("prod", _prod)

@@ -36,7 +36,7 @@ _NAMES = {
 
         average corrcoef cov median percentile ptp quantile
         bincount histogram histogram2d histogram_bin_edges
-        nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
+        nanargmax nanargmin nancumprod nancumsum nanmean nanmedian nanpercentile
         nanprod nanquantile nanstd nansum nanvar
         cumprod cumsum diff gradient trapezoid correlate interp unwrap polyder polyfit polyval roots
         cross dot einsum inner kron outer tensordot trace vdot vecdot
