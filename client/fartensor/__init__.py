@@ -11,48 +11,7 @@ y.numpy()  # One round trip.
 import sys as _sys
 import typing as _typing
 
-from numpy import (
-    bool,
-    bool_,
-    complex64,
-    complex128,
-    complexfloating,
-    double,
-    dtype,
-    e,
-    euler_gamma,
-    float16,
-    float32,
-    float64,
-    floating,
-    generic,
-    get_printoptions,
-    index_exp,
-    inexact,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    int_,
-    integer,
-    intp,
-    nan,
-    ndindex,
-    newaxis,
-    number,
-    pi,
-    printoptions,
-    s_,
-    set_printoptions,
-    signedinteger,
-    single,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    unsignedinteger,
-)
+import numpy as _np
 
 from fartensor import _names, _numpy, fft, lib, linalg, nn, optim, random
 from fartensor._autograd.graph import GradientError
@@ -66,7 +25,10 @@ from fartensor._core.store import Store, StoredTensor
 from fartensor._core.transfer import fetch
 from fartensor._display.profiling import Profile, profile
 from fartensor._interop import missing as _missing
+from fartensor._interop.fallback import FallbackWarning
 from fartensor._interop.info import __array_namespace_info__
+from fartensor._interop.public import publish as _publish
+from fartensor._interop.public import ufunc
 from fartensor._io.loading import NpzFile, load
 from fartensor._io.saving import save, savez, savez_compressed
 from fartensor._lists.tensor_list import TensorList
@@ -105,19 +67,14 @@ ndarray = Tensor
 
 __all__ = [
     "ArgumentError", "AuthError", "AxisError", "CancelledError", "DTypeError", "DamagedError",
-    "Device", "DeviceError", "DiskError", "Error", "FormatError", "GradientError", "HandleError",
-    "InternalError", "LimitError", "LinAlgError", "NotFoundError", "NpzFile", "OutOfMemoryError",
-    "OutOfRangeError", "Profile", "ProtocolError", "Session", "SessionLostError", "ShapeError",
-    "Stats", "Store", "StoredTensor", "Tensor", "TensorList", "UnavailableError",
-    "UnsupportedError", "__array_api_version__", "__array_namespace_info__", "__version__",
-    "bfloat16", "bool", "bool_", "complex64", "complex128", "complexfloating", "connect", "double",
-    "dtype", "e", "euler_gamma", "fetch", "fft", "float16", "float32", "float64", "floating",
-    "generic", "get_printoptions", "grad", "index_exp", "inexact", "inf", "int8", "int16", "int32",
-    "int64", "int_", "integer", "intp", "jit", "lib", "linalg", "load", "nan", "ndarray", "ndindex",
-    "newaxis", "nn", "no_grad", "number", "optim", "pi", "poly1d", "polyder", "polyfit", "polyval",
-    "printoptions", "profile", "random", "s_", "save", "savez", "savez_compressed",
-    "set_printoptions", "signedinteger", "single", "uint8", "uint16", "uint32", "uint64",
-    "unsignedinteger", "value_and_grad",
+    "Device", "DeviceError", "DiskError", "Error", "FallbackWarning", "FormatError",
+    "GradientError", "HandleError", "InternalError", "LimitError", "LinAlgError", "NotFoundError",
+    "NpzFile", "OutOfMemoryError", "OutOfRangeError", "Profile", "ProtocolError", "Session",
+    "SessionLostError", "ShapeError", "Stats", "Store", "StoredTensor", "Tensor", "TensorList",
+    "UnavailableError", "UnsupportedError", "__array_api_version__", "__array_namespace_info__",
+    "__version__", "bfloat16", "connect", "fetch", "fft", "grad", "jit", "lib", "linalg", "load",
+    "ndarray", "nn", "no_grad", "optim", "poly1d", "polyder", "polyfit", "polyval", "profile",
+    "random", "save", "savez", "savez_compressed", "ufunc", "value_and_grad",
 ]  # fmt: skip
 
 if _typing.TYPE_CHECKING:
@@ -126,10 +83,17 @@ else:  # `__getattr__` would make a type checker accept any name.
     __all__ += _numpy.__all__
 
     def __getattr__(name: str) -> object:
-        return _bfloat16().type if name == "bfloat16" else _missing.explain(name)
+        return _bfloat16().type if name == "bfloat16" else _missing.find(name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
 _names.mark_public(_sys.modules[__name__])
+for _ours, _numpys in [
+    (_sys.modules[__name__], _np),
+    (fft, _np.fft),
+    (linalg, _np.linalg),
+    (lib.stride_tricks, _np.lib.stride_tricks),
+]:
+    _publish(_ours, _numpys)

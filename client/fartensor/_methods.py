@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import operator
+import pickle
 import sys
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import cached_property
-from types import ModuleType
-from typing import Any, NoReturn, Self, TypeAlias, TypeVar, cast
+from types import GenericAlias, ModuleType
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,18 +24,18 @@ from fartensor._core.session import Device, Session
 from fartensor._core.store import Store
 from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar
 from fartensor._display import cards, text
-from fartensor._interop import einops, foreign, implicit, info, numpy_protocols
+from fartensor._interop import einops, foreign, implicit, info, numpy_protocols, pickling, public
 from fartensor._link.sites import known_as
 from fartensor._lists.tensor_list import TensorList
 from fartensor._numpy import (
     creation,
     cumulative,
-    datatypes,
     elementwise,
     indexing,
     linear_algebra,
     manipulation,
     masks,
+    memory,
     rearranging,
     reductions,
     searching,
@@ -39,14 +43,17 @@ from fartensor._numpy import (
     sorting,
 )
 from fartensor._numpy.flat import Flat
-from fartensor_protos.dtypes import as_dtype
-from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+from fartensor._numpy.outputs import check_cast, deliver
+from fartensor_protos.dtypes import as_asked
+from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from fartensor_protos.leaving import left_to_numpy
 from fartensor_protos.spec import Shape
 
 _Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
 _Class = TypeVar("_Class", bound=type)
 
-_OPERAND_TYPES = (core.Tensor, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+_OPERAND_TYPES = core.Tensor, int, float, complex
+_ABSTRACT: dict[type, type] = {np.float64: np.floating, np.complex128: np.complexfloating}
 
 
 def _completing(existing: type) -> Callable[[_Class], _Class]:
@@ -92,10 +99,10 @@ def _in_place(op: str) -> _Operator:
 def _multiplication(*, reflected: bool) -> _Operator:
     @known_as("multiply")
     def method(self: Tensor, other: Operand, /) -> Any:
+        if is_scalar(self) and isinstance(other, list | tuple | str) and self.dtype.kind in "iu":
+            return NotImplemented  # As with NumPy's scalars, `[0] * count` repeats the list.
         if not isinstance(other, _OPERAND_TYPES):
             return foreign.operate("multiply", self, other, reflected)
-        if is_scalar(self) and isinstance(other, list | tuple) and self.dtype.kind in "iu":
-            return NotImplemented  # As with NumPy's scalars, `[0] * count` repeats the list.
         return recorder.apply("multiply", (other, self) if reflected else (self, other))
 
     return method
@@ -129,6 +136,8 @@ class Tensor(core.TensorData):
     def __new__(
         cls, shape: ShapeLike, dtype: DTypeLike | None = None, *, order: Order | None = None
     ) -> Tensor:
+        if isinstance(shape, Fraction):  # As `statistics` makes a result of its data's type.
+            return cast(Tensor, np.float64(shape))
         if dtype is None and not isinstance(shape, int | np.integer | tuple):
             # In PyTorch, `Tensor([2, 3])` has those values.
             raise ArgumentError("takes a shape as a tuple; make a Tensor with values by asarray")
@@ -142,6 +151,28 @@ class Tensor(core.TensorData):
     @shape.setter
     def shape(self, lengths: ShapeLike) -> None:
         self.replace(self.reshape(lengths, copy=False), allow_shape_mismatch=True)
+
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from an element to the next, along each axis."""
+        return memory.strides_shown(self)
+
+    @property
+    def flags(self) -> memory.Flags:
+        """NumPy's flags, of which `writeable` can be set. Later views inherit that."""
+        return memory.Flags(self)
+
+    def setflags(self, *, write: bool | None = None) -> None:
+        """Set `flags.writeable`."""
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
+    def base(self) -> Tensor | None:
+        """The tensor that this is a view of, or None."""
+        return None if self.flags.owndata else core.owner_of(self)
 
     @property
     def nbytes(self) -> int:
@@ -169,11 +200,20 @@ class Tensor(core.TensorData):
     def __deepcopy__(self, memo: object) -> Tensor:
         return leaves.deep_copy(self)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(
-            "a Tensor lives in its session and cannot be pickled; to hand it to another process, "
-            "put it in session.store and pass the name, or pickle t.numpy()"
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.by_value(self)
+
+    def dumps(self) -> bytes:
+        """Its pickle. It waits."""
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        """Write its pickle to a path or a file. It waits."""
+        self.numpy().dump(file)
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the bare values to a path or a file: as bytes, or with `sep` as text. It waits."""
+        self.numpy().tofile(fid, sep, format)
 
     # Moving and overwriting.
 
@@ -208,17 +248,44 @@ class Tensor(core.TensorData):
         chained.check_held(self)
         indexing.assign(self, value)
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    def sort(
+        self,
+        axis: int = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        stable: bool | None = None,
+    ) -> None:
         """Sort in place."""
         chained.check_held(self)
-        ranked = sorting.sort(self, axis, kind, stable=stable)
-        recording.before_delivery(ranked, self)
-        indexing.assign(self, ranked)
+        deliver(sorting.sort(self, operator.index(axis), kind, order, stable=stable), self)
 
-    def put(self, indices: Operand, values: Operand) -> None:
+    def partition(
+        self, kth: ShapeLike, axis: int = -1, kind: Any = "introselect", order: None = None
+    ) -> None:
+        """Partition in place."""
+        chained.check_held(self)
+        deliver(sorting.partition(self, kth, operator.index(axis), kind, order), self)
+
+    def put(self, indices: Operand, values: Operand, mode: selection.Mode = "raise") -> None:
         """See `fartensor.put`."""
         chained.check_held(self)
-        selection.put(self, indices, values)
+        selection.put(self, indices, values, mode)
+
+    def resize(self, *new_shape: ShapeLike, refcheck: bool = True) -> None:
+        """Take this shape, cut short or filled up with zeros. Views then keep the old elements."""
+        chained.check_held(self)
+        lengths: Any = new_shape[0] if len(new_shape) == 1 else new_shape
+        if new_shape and lengths is not None:
+            self.replace(memory.resized(self, lengths), allow_shape_mismatch=True)
+            if self.base is not None and self.base.shape == self.shape:
+                core.make_owner(self)
+
+    def byteswap(self, inplace: bool = False) -> Tensor:
+        """With the bytes of each number reversed."""
+        octets = self.flatten().view("uint8").reshape(-1, self.real.itemsize)
+        swapped = octets[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
+        return deliver(swapped, self if inplace else None)
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""
@@ -330,6 +397,35 @@ class Tensor(core.TensorData):
 
     __trunc__ = __int__
 
+    def __floor__(self) -> int:
+        return int(math.floor(_real_value(self)))  # noqa: RUF046
+
+    def __ceil__(self) -> int:
+        return int(math.ceil(_real_value(self)))  # noqa: RUF046
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        """The only element, as an exact fraction."""
+        return Fraction(_real_value(self)).as_integer_ratio()
+
+    @property
+    def numerator(self) -> int:
+        return _as_rational(self).numerator
+
+    @property
+    def denominator(self) -> int:
+        return _as_rational(self).denominator
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So `isinstance` takes a scalar for NumPy's, and for one of the `numbers`."""
+        if not is_scalar(self):
+            return core.Tensor
+        # Python's own numbers are left out, since C code would read a value from the object.
+        return _ABSTRACT.get(self.dtype.type, self.dtype.type)
+
+    def __dir__(self) -> list[str]:
+        return dir(core.Tensor)
+
     def is_integer(self) -> bool:
         """Whether the only element is a whole number."""
         return float(self.detach()).is_integer()
@@ -437,13 +533,35 @@ class Tensor(core.TensorData):
         dtype: DTypeLike,
         order: Order | None = "K",
         casting: Any = "unsafe",
-        *,
+        subok: bool = True,
         copy: bool = True,
     ) -> Tensor:
         """See `fartensor.astype`."""
-        if casting != "unsafe" and not datatypes.can_cast(self, dtype, casting):
-            raise DTypeError(f"{self.dtype} to {as_dtype(dtype)} is not a {casting!r} cast")
-        return creation.convert("astype", self, dtype, order, copy, None)
+        wanted = as_asked(dtype)
+        if casting != "unsafe":
+            check_cast(self.dtype, wanted, casting)
+        return creation.convert("astype", self, wanted, order, copy, None)
+
+    def view(self, dtype: Any = None, type: Any = None) -> Tensor:
+        """The same bytes as another dtype. The last axis makes up a difference in size."""
+        kinds = [x for x in (dtype, type) if inspect.isclass(x)]
+        if any(issubclass(x, core.Tensor) and x is not core.Tensor for x in kinds):
+            raise UnsupportedError("a tensor cannot be of a subclass; subclass numpy.ndarray")
+        if type not in (None, core.Tensor):
+            raise left_to_numpy(ArgumentError(f"a tensor cannot be a {type.__name__}"))
+        return manipulation.reinterpret(self, None if dtype is core.Tensor else dtype)
+
+    def compress(
+        self, condition: Operand, axis: int | None = None, out: Tensor | None = None
+    ) -> Tensor:
+        """See `fartensor.compress`."""
+        return selection.compress(condition, self, axis, out)
+
+    def choose(
+        self, *choices: Any, out: Tensor | None = None, mode: selection.Mode = "raise"
+    ) -> Tensor:
+        """See `fartensor.choose`. The choices may be given separately."""
+        return searching.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
 
     def conj(self) -> Tensor:
         """The complex conjugate; for a real dtype, this tensor."""
@@ -459,7 +577,6 @@ class Tensor(core.TensorData):
     flatten = manipulation.flatten
     diagonal = manipulation.diagonal
     repeat = rearranging.repeat
-    view = manipulation.reinterpret
     take = selection.take
     nonzero = masks.nonzero
     searchsorted = searching.searchsorted
@@ -580,6 +697,12 @@ class Tensor(core.TensorData):
         return recorder.apply("bitwise_invert", (self,))
 
 
+def _as_rational(x: Tensor) -> int:
+    if x.ndim or x.dtype.kind not in "iu":
+        raise AttributeError("only a single integer has a numerator and a denominator")
+    return int(x)
+
+
 def _real_value(x: Tensor) -> Any:
     value = _only_value(x)
     if isinstance(value, complex) and value.imag:
@@ -616,6 +739,13 @@ class _Session:
         return Store(self)
 
 
+def _numpys_method(name: str) -> Callable[..., Any]:
+    return lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
+
+
+for _name in ("astype", "view"):
+    _method = known_as(_name)(getattr(Tensor, _name))
+    setattr(Tensor, _name, public.leaving(_method, _numpys_method(_name), _name))
 Store._repr_html_ = cards.of_store  # type: ignore[attr-defined]
 TensorList._repr_html_ = cards.of_list  # type: ignore[attr-defined]
 hooks.before_connecting.append(einops.introduce_to_einops)

@@ -16,28 +16,13 @@ from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import creation, masks, precision, rearranging
 from fartensor._numpy.creation import DeviceLike
+from fartensor._numpy.outputs import deliver
 from fartensor_protos.errors import ArgumentError
 
 __all__ = [
-    "fft",
-    "fft2",
-    "fftfreq",
-    "fftn",
-    "fftshift",
-    "hfft",
-    "ifft",
-    "ifft2",
-    "ifftn",
-    "ifftshift",
-    "ihfft",
-    "irfft",
-    "irfft2",
-    "irfftn",
-    "rfft",
-    "rfft2",
-    "rfftfreq",
-    "rfftn",
-]
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
+    "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Axes: TypeAlias = Sequence[int] | None
@@ -45,86 +30,162 @@ _Axes: TypeAlias = Sequence[int] | None
 _OPPOSITE: dict[_Norm, _Norm] = {None: "forward", "backward": "forward", "forward": "backward"}
 
 
-def fft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def fft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The transform along an axis."""
-    return _along("fft", x, n, axis, norm)
+    return deliver(_along("fft", a, n, axis, norm), out)
 
 
-def ifft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def ifft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The inverse of `fft`."""
-    return _along("ifft", x, n, axis, norm)
+    return deliver(_along("ifft", a, n, axis, norm), out)
 
 
-def rfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def rfft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The non-negative frequencies of the transform of real values."""
-    return _along("rfft", x, n, axis, norm)
+    return deliver(_along("rfft", a, n, axis, norm), out)
 
 
-def irfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def irfft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The inverse of `rfft`, with `n` real values; by default, an even number."""
-    return _along("irfft", x, n, axis, norm)
+    return deliver(_along("irfft", a, n, axis, norm), out)
 
 
-def hfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def hfft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The real transform of a Hermitian signal, given its first half."""
-    return irfft(precision.as_floating(x).conj(), n, axis, _OPPOSITE.get(norm, norm))
+    return deliver(irfft(precision.as_floating(a).conj(), n, axis, _OPPOSITE.get(norm, norm)), out)
 
 
-def ihfft(x: Operand, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Tensor:
+def ihfft(
+    a: Operand,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """The inverse of `hfft`."""
-    return rfft(x, n, axis, _OPPOSITE.get(norm, norm)).conj()
+    return deliver(rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj(), out)
 
 
-def fftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+def fftn(
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = None,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """`fft` along several axes; by default, all."""
-    return _over("fft", x, s, axes, norm)
+    return deliver(_over("fft", a, s, axes, norm), out)
 
 
-def ifftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+def ifftn(
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = None,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """`ifft` along several axes; by default, all."""
-    return _over("ifft", x, s, axes, norm)
+    return deliver(_over("ifft", a, s, axes, norm), out)
 
 
-def rfftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+def rfftn(
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = None,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """`rfft` along the last of several axes, and `fft` along the others."""
-    return _over("rfft", x, s, axes, norm)
+    return deliver(_over("rfft", a, s, axes, norm), out)
 
 
-def irfftn(x: Operand, /, s: _Axes = None, axes: _Axes = None, norm: _Norm = "backward") -> Tensor:
+def irfftn(
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = None,
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
+) -> Tensor:
     """`irfft` along the last of several axes, and `ifft` along the others."""
-    return _over("irfft", x, s, axes, norm)
+    return deliver(_over("irfft", a, s, axes, norm), out)
 
 
 def fft2(
-    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = (-2, -1),
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
 ) -> Tensor:
     """`fftn`, by default along the last two axes."""
-    return fftn(x, s, axes, norm)
+    return fftn(a, s, axes, norm, out)
 
 
 def ifft2(
-    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = (-2, -1),
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
 ) -> Tensor:
     """`ifftn`, by default along the last two axes."""
-    return ifftn(x, s, axes, norm)
+    return ifftn(a, s, axes, norm, out)
 
 
 def rfft2(
-    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = (-2, -1),
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
 ) -> Tensor:
     """`rfftn`, by default along the last two axes."""
-    return rfftn(x, s, axes, norm)
+    return rfftn(a, s, axes, norm, out)
 
 
 def irfft2(
-    x: Operand, /, s: _Axes = None, axes: _Axes = (-2, -1), norm: _Norm = "backward"
+    a: Operand,
+    s: _Axes = None,
+    axes: _Axes = (-2, -1),
+    norm: _Norm = "backward",
+    out: Tensor | None = None,
 ) -> Tensor:
     """`irfftn`, by default along the last two axes."""
-    return irfftn(x, s, axes, norm)
+    return irfftn(a, s, axes, norm, out)
 
 
 def fftfreq(
-    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The frequencies of `fft`, for `n` samples that are `d` apart."""
     counts = creation.arange(n, device=device)
@@ -132,18 +193,18 @@ def fftfreq(
 
 
 def rfftfreq(
-    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies(creation.arange(n // 2 + 1, device=device), n, d, dtype)
 
 
-def fftshift(x: Operand, /, axes: Axis = None) -> Tensor:
+def fftshift(x: Operand, axes: Axis = None) -> Tensor:
     """A spectrum with frequency zero moved to its middle."""
     return _shifted(x, axes, 1)
 
 
-def ifftshift(x: Operand, /, axes: Axis = None) -> Tensor:
+def ifftshift(x: Operand, axes: Axis = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fartensor_protos.errors import DTypeError, quote
+from fartensor_protos.leaving import left_to_numpy
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -104,7 +105,18 @@ def as_dtype(like: Any) -> DType:
         dtype = any_dtype(like)
     except (TypeError, ValueError):
         raise DTypeError(f"{quote(like)} is not a dtype") from None
-    return dtype_named(name_of(dtype))
+    try:
+        return dtype_named(name_of(dtype))
+    except DTypeError as error:
+        raise left_to_numpy(error) from None
+
+
+def as_asked(like: Any) -> DType:
+    """`as_dtype` for a result. Whoever asks for the other byte order cares about the bytes."""
+    dtype = as_dtype(like)
+    if not any_dtype(like).isnative:
+        raise left_to_numpy(DTypeError(f"a tensor has the machine's byte order; ask for {dtype}"))
+    return dtype
 
 
 def any_dtype(like: Any) -> DType:

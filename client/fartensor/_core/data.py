@@ -18,20 +18,23 @@ _FREED = Storage(None)
 class Family:
     """A tensor and its views. A twin shares their `Storage`, but has a family of its own."""
 
-    __slots__ = ("spec", "watch")
+    __slots__ = ("owner", "spec", "watch")
 
     def __init__(self, spec: Spec, watch: Any = None) -> None:
         self.spec = spec
         """That of the whole storage."""
         self.watch = watch
         """The observer's own. Unless it is None, the observer is told of each op on a member."""
+        self.owner: Callable[[], Any] | None = None
+        """A weak reference to the member that the others are views of."""
 
 
 class TensorData:
     """What is known of a tensor without asking."""
 
     __slots__ = (
-        "__weakref__", "_device", "_family", "_layout", "_note", "_scalar", "_spec", "_storage",
+        "__weakref__", "_device", "_family", "_layout", "_note", "_read_only", "_scalar", "_spec",
+        "_storage",
     )  # fmt: skip
 
     _device: Device
@@ -39,6 +42,7 @@ class TensorData:
     _storage: Storage
     _layout: Layout | None
     _scalar: bool
+    _read_only: bool
     _family: Family | None  # None until the tensor has a view or is watched.
     _note: Any
 
@@ -51,14 +55,14 @@ class TensorData:
     def _new(cls, device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Self:
         x = object.__new__(cls)
         x._device, x._spec, x._storage, x._layout = device, spec, storage, layout
-        x._scalar, x._family, x._note = False, None, None
+        x._scalar, x._read_only, x._family, x._note = False, False, None, None
         return x
 
     def _become(self, other: Self) -> None:
         # Python runs signal handlers only at calls and loops, so Ctrl-C cannot split these lines.
         self._device, self._spec, self._layout = other._device, other._spec, other._layout
         self._scalar, self._family, self._note = other._scalar, other._family, other._note
-        self._storage = other._storage
+        self._storage, self._read_only = other._storage, other._read_only
 
     def _recall(self) -> bytes | None:
         """Its first element, if that is remembered. If not, it is among the next `Wishes`."""

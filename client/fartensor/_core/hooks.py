@@ -51,3 +51,12 @@ class Observer(Protocol):
 observer: Observer
 
 before_connecting: list[Callable[[], object]] = []
+
+on_fallback: list[Callable[[str, int], object]] = []
+"""Each is given what `fell_back` is, in the thread that made the call."""
+
+
+def fell_back(name: str, nbytes: int) -> None:
+    """NumPy's function of this name has run on the client, which moved so many bytes."""
+    for listener in tuple(on_fallback):
+        listener(name, nbytes)

@@ -94,7 +94,7 @@ def params_of(**given: object) -> Params:
         if value is None:
             continue
         if name == "dtype":
-            value = dtypes.name_of(dtypes.as_dtype(value))
+            value = dtypes.name_of(dtypes.as_asked(value))
         elif type(value) not in _PLAIN:
             value = plain(value, name)
         params.append((name, value))

@@ -15,6 +15,7 @@ from fartensor._core.session import Device
 from fartensor._core.tensor import (
     Flattened,
     Tensor,
+    check_writeable,
     live,
     new_storage,
     new_tensor,
@@ -32,7 +33,7 @@ from fartensor_protos.errors import (
     ScalarOverflowError,
 )
 from fartensor_protos.limits import MAX_RANK
-from fartensor_protos.ops import TRANSFER, check_writable
+from fartensor_protos.ops import TRANSFER
 from fartensor_protos.ops.elementwise import COMPARISONS
 from fartensor_protos.spec import Spec
 
@@ -127,8 +128,7 @@ def apply(
         out._scalar = not outputs[0].shape
         tensors.append(out._operand)
     else:
-        if out._layout:
-            check_writable(out._spec, out._layout)
+        check_writeable(out)
         if watched:
             operands = hooks.observer.before_write(op, operands, params, out)
     if more is not None:
@@ -140,8 +140,6 @@ def apply(
         device._link.tape.put(call, tensors, scalars)
     else:
         storages[-1].write(call, tensors, scalars)
-    if values and len(tensors) == 1 and not (params or target is not None):
-        foresight.note(op, values, out)
     if watched:
         hooks.observer.after_op(op, operands, params, (out, *(more or ())), target is not None)
     return out
@@ -229,7 +227,7 @@ def _adopt(operands: Sequence[Any], device: Device | None, out: Tensor | None) -
     for x in operands:
         if type(x) is np.ndarray and not x.ndim and x.dtype.type in SCALAR_SPECS:
             x = x[()]
-        elif isinstance(x, np.generic) and is_bfloat16(x.dtype):
+        elif issubclass(type(x), np.generic) and is_bfloat16(x.dtype):
             SCALAR_SPECS[type(x)] = Spec((), x.dtype)  # Only now has its library been loaded.
         if type(x) is not Tensor and type(x) not in SCALAR_SPECS:
             x = from_host(x, None, device)

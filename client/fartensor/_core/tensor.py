@@ -8,13 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import ref
 
 from numpy.typing import ArrayLike
 
 from fartensor._core import data, storage
 from fartensor._core.session import Device
 from fartensor_protos import command_codec, commands, compiled
-from fartensor_protos.errors import HandleError
+from fartensor_protos.errors import ArgumentError, HandleError
+from fartensor_protos.ops import check_writable
 from fartensor_protos.spec import Layout, Spec, contiguous
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ layout_of: Callable[[Tensor], Layout | None] = attrgetter("_layout")
 """None for a whole storage, which is row-major."""
 is_scalar: Callable[[Tensor], bool] = attrgetter("_scalar")
 """Whether it is a computed 0-d result. As with a NumPy scalar, `+=` rebinds it."""
+is_read_only: Callable[[Tensor], bool] = attrgetter("_read_only")
+"""Views inherit it."""
 note_of: Callable[[Tensor], Any] = attrgetter("_note")
 """What the observer keeps with this one object, or None."""
 
@@ -98,6 +102,18 @@ def set_scalar(x: Tensor, scalar: bool) -> Tensor:
     return x
 
 
+def set_read_only(x: Tensor, read_only: bool) -> Tensor:
+    x._read_only = read_only
+    return x
+
+
+def check_writeable(x: Tensor) -> None:
+    if x._layout:
+        check_writable(x._spec, x._layout)
+    if x._read_only:
+        raise ArgumentError("the tensor is read-only; write to a copy() of it")
+
+
 def set_note(x: Tensor, note: object) -> None:
     x._note = note
 
@@ -105,6 +121,7 @@ def set_note(x: Tensor, note: object) -> None:
 def family_of(x: Tensor) -> Family:
     if x._family is None:
         fresh = Family(x._spec)
+        fresh.owner = ref(x)
         x._family = x._family or fresh  # Threads change only at calls, so this is atomic.
     return x._family
 
@@ -116,3 +133,20 @@ def watch_of(x: Tensor) -> Any:
 def start_family(x: Tensor, watch: object) -> None:
     """Part `x` from its earlier views. They still share its storage."""
     x._family = Family((x._family.spec if x._family else x._spec), watch)
+
+
+def owner_of(x: Tensor) -> Tensor:
+    """The tensor that `x` is a view of, or `x`. If that has gone, another of its whole storage."""
+    family = family_of(x)
+    owner: Tensor | None = family.owner() if family.owner else None
+    if owner is None or owner._family is not family:
+        owner = x if x._layout is None else new_tensor(x._device, family.spec, x._storage, None)
+        owner._family = family
+        make_owner(owner)
+    return owner
+
+
+def make_owner(x: Tensor) -> Tensor:
+    """For a function's result that is a view only of what the function has made."""
+    family_of(x).owner = ref(x)
+    return x

@@ -15,6 +15,7 @@ from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
+from fartensor_protos.leaving import left_to_numpy
 from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES, MAX_SMALL_READ_BYTES
 from fartensor_protos.spec import Shape, layout_of
 from fartensor_protos.v1 import service_pb2 as pb
@@ -36,7 +37,8 @@ def from_memory(data: Any, dtype: DType | None, device: Device, order: str) -> T
         except OverflowError as error:
             raise ScalarOverflowError(error) from None
         except TypeError as error:
-            raise DTypeError(f"cannot use this {type(data).__name__}: {error.args[0]}") from None
+            reason = f"cannot use this {type(data).__name__}: {error.args[0]}"
+            raise left_to_numpy(DTypeError(reason)) from None
         except ValueError as error:
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
             raise kind(error) from None
@@ -68,10 +70,11 @@ def check_meaning(data: object) -> None:
         return
     if any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _ARITHMETIC):
         advice = "x.filled(value)" if hasattr(kind, "filled") else "numpy.asarray(x)"
-        raise DTypeError(
+        reason = (
             f"a {kind.__name__} has rules of its own, which a tensor would not follow; "
             f"pass {advice} if its plain values are meant"
         )
+        raise left_to_numpy(DTypeError(reason))
 
 
 def _order_for(array: NDArray[Any], order: str) -> axis_order.Axes:

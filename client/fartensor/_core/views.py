@@ -9,6 +9,7 @@ from fartensor._core.tensor import (
     Tensor,
     family_of,
     live,
+    make_owner,
     new_storage,
     new_tensor,
     strides_of,
@@ -17,6 +18,9 @@ from fartensor._core.tensor import (
 from fartensor_protos.commands import Params
 from fartensor_protos.errors import UnsupportedError
 from fartensor_protos.ops.views import ELLIPSIS
+from fartensor_protos.spec import repeats_elements
+
+_REPEATING = frozenset({"broadcast_to", "sliding_window", "strided"})
 
 
 def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
@@ -28,6 +32,8 @@ def alias(op: str, x: Tensor, params: Params = ()) -> Tensor:
         return doubt(copy) if x._storage.unlike_numpy else copy
     device._link.tape.spend(1)  # It sends nothing, but the HTTP door bounds a function by this.
     result = new_tensor(device, spec, x._storage, layout)
+    if x._read_only or (op in _REPEATING and repeats_elements(spec, layout)):
+        result._read_only = True
     family = result._family = family_of(x)
     if family.watch is not None:
         hooks.observer.after_view(op, x, params, result)
@@ -76,7 +82,7 @@ def check_known(x: Tensor, order: str) -> None:
 
 def restored(x: Tensor, order: Axes) -> Tensor:
     """A view of `x`, whose axes are in this order, with them back in their own."""
-    return alias("permute_dims", x, (("axes", axis_order.inverse(order)),))
+    return make_owner(alias("permute_dims", x, (("axes", axis_order.inverse(order)),)))
 
 
 def permuted(x: Any, order: Axes) -> Any:

@@ -1,16 +1,15 @@
-"""What happens when code asks this namespace for a name of NumPy's that it lacks."""
+"""The names of NumPy's that this namespace does not list."""
 
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-# These load only when they are asked for. NumPy's have nothing to do with arrays' values.
-_MODULES = {"exceptions": "numpy", "typing": "numpy", "testing": "fartensor"}
 
-
-def explain(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"{_MODULES[name]}.{name}")
-    hint = f"; call numpy.{name} on t.numpy()" if name in np.__all__ else ""
-    raise AttributeError(f"module 'fartensor' has no attribute {name!r}{hint}")
+def find(name: str) -> Any:
+    """NumPy's own object, loaded when it is asked for. A function of it may fall back."""
+    if name == "testing":
+        return import_module("fartensor.testing")
+    if name in np.__all__:
+        return getattr(np, name)
+    raise AttributeError(f"module 'fartensor' has no attribute {name!r}")

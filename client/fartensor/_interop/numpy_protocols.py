@@ -14,10 +14,10 @@ import numpy as np
 from fartensor._autograd.trees import leaves_of
 from fartensor._core import hooks, recorder
 from fartensor._core.tensor import Tensor
+from fartensor._interop import fallback
 from fartensor._numpy.datatypes import iscomplexobj
 from fartensor._numpy.on_host import downloaded
-from fartensor._numpy.outputs import deliver, write_back
-from fartensor_protos.errors import UnsupportedError
+from fartensor._numpy.outputs import write_back
 
 _MODULES = {
     "numpy": "fartensor",
@@ -25,15 +25,15 @@ _MODULES = {
     "numpy.linalg": "fartensor.linalg",
     "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
 }
-# NumPy's names for leading operands, which here have other names or none.
-_OPERAND_NAMES = frozenset({"a", "arr", "array", "ar", "ary", "m", "x", "tup", "A", "dst"})
 # These write into their first argument.
-_WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
+_WRITERS = frozenset({"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
     function = _ours("fartensor", name)
+    if ufunc is not vars(np).get(name, ufunc):  # Another library's, with one of NumPy's names.
+        function = None
     if method != "__call__":
         name, function = f"{name}.{method}", getattr(function, method, None)
     if out := options.pop("out", None):
@@ -44,8 +44,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         if target.dtype.kind not in "biu":
             hooks.observer.check_exportable(inputs)
         return getattr(ufunc, method)(*downloaded(inputs), **downloaded(options))
-    title = f"numpy.{name}" if hasattr(np, ufunc.__name__) else f"the ufunc {name}"
-    return _call(title, function, inputs, options)
+    return _call(name, function, getattr(ufunc, method), inputs, options)
 
 
 def call_function(
@@ -54,37 +53,28 @@ def call_function(
     if not all(issubclass(kind, Tensor | np.ndarray) for kind in types):
         return NotImplemented
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if named := kwargs.keys() & _OPERAND_NAMES:
-        try:
-            bound = inspect.signature(function).bind(*args, **kwargs)
-            args, kwargs = bound.args, bound.kwargs
-        except ValueError:  # Before NumPy 2.4, its compiled functions have no signatures.
-            args = (*args, *map(kwargs.pop, named))
-    title, ours = f"numpy.{name}", _ours(_MODULES.get(function.__module__), function.__name__)
-    if name in _WRITERS and isinstance(args[0], np.ndarray):
+    ours = _ours(_MODULES.get(function.__module__), function.__name__)
+    ours = None if ours is function else ours
+    if name in _WRITERS and args and isinstance(args[0], np.ndarray):
         hooks.observer.check_exportable((args, kwargs))
         return function(*downloaded(args), **downloaded(kwargs))
     if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
         return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
     if ours is not None and isinstance(out := kwargs.get("out"), np.ndarray):
-        write_back(_into_copy(title, ours, args, kwargs), out)
+        write_back(_into_copy(ours, args, kwargs), out)
         return out
-    result = _call(title, ours, args, kwargs)
-    if name in ("linalg.eig", "linalg.eigvals") and not iscomplexobj(args[0]):
+    result = _call(name, ours, function, args, kwargs)
+    if name in ("linalg.eig", "linalg.eigvals") and not iscomplexobj((*args, *kwargs.values())[0]):
         return _real_if_possible(result)
     return result
 
 
-def _into_copy(
-    title: str, ours: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Tensor:
+def _into_copy(ours: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
     """The call, with an upload of `out`: its dtype, and what `where` leaves of it, both count."""
     beside = next((x for x in leaves_of((args, kwargs)) if isinstance(x, Tensor)), None)
     target = recorder.as_tensor(kwargs["out"], beside)
-    if "out" in inspect.signature(ours).parameters:
-        _call(title, ours, args, kwargs | {"out": target})
-        return target
-    return deliver(_call(title, ours, args, kwargs | {"out": None}), target)
+    ours(*args, **kwargs | {"out": target})
+    return target
 
 
 def _real_if_possible(result: Any) -> Any:
@@ -101,24 +91,26 @@ def _ours(module: str | None, name: str) -> Any:
 
 
 def _call(
-    name: str, function: Callable[..., Any] | None, args: Sequence[Any], kwargs: dict[str, Any]
+    name: str,
+    ours: Callable[..., Any] | None,
+    theirs: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
 ) -> Any:
-    if function is None:
-        raise UnsupportedError(f"{name} cannot run on the server; call it on t.numpy() instead")
-    # These ask for what is done anyway.
-    given = {
-        k: x
-        for k, x in kwargs.items()
-        if k != "subok" and not (k in ("out", "dtype") and x is None)
-    }
+    if ours is None:
+        return fallback.run(name, theirs, args, kwargs, "fartensor does not have it")
     try:
-        return function(*args, **given)
+        return ours(*args, **kwargs)
     except TypeError:
-        try:
-            inspect.signature(function).bind(*args, **given)
-        except TypeError as mismatch:
-            raise UnsupportedError(
-                f"{name} cannot run on the server with these arguments ({mismatch}); "
-                "call it on t.numpy() instead"
-            ) from None
-        raise
+        # Another release of NumPy may have other parameters.
+        if not (reason := _mismatch(ours, args, kwargs)):
+            raise
+    return fallback.run(name, theirs, args, kwargs, reason)
+
+
+def _mismatch(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        return str(error)
+    return ""

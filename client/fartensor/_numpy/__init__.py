@@ -4,6 +4,8 @@
 import typing as _typing
 
 from fartensor._numpy.aliases import *
+from fartensor._numpy.bits import *
+from fartensor._numpy.borrowed import *
 from fartensor._numpy.comparison import *
 from fartensor._numpy.contraction import *
 from fartensor._numpy.creation import *
@@ -19,8 +21,11 @@ from fartensor._numpy.joining import *
 from fartensor._numpy.linear_algebra import *
 from fartensor._numpy.manipulation import *
 from fartensor._numpy.masks import *
+from fartensor._numpy.memory import *
 from fartensor._numpy.nan_reductions import *
 from fartensor._numpy.on_host import *
+from fartensor._numpy.padding import *
+from fartensor._numpy.quantiles import *
 from fartensor._numpy.rearranging import *
 from fartensor._numpy.reductions import *
 from fartensor._numpy.searching import *

@@ -3,12 +3,12 @@
 from functools import update_wrapper
 from types import FunctionType
 
-from fartensor._numpy import elementwise, formulas, joining, manipulation, reductions, ufunc_methods
+from fartensor._numpy import elementwise, formulas, joining, manipulation, reductions
 
 __all__ = [
     "absolute", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
     "arctanh", "around", "bitwise_not", "concatenate", "conjugate", "degrees", "fix", "invert",
-    "left_shift", "mod", "power", "radians", "right_shift", "transpose", "true_divide",
+    "left_shift", "mod", "power", "radians", "right_shift", "row_stack", "transpose", "true_divide",
 ]  # fmt: skip
 
 absolute = elementwise.abs
@@ -24,7 +24,6 @@ arctanh = elementwise.atanh
 around = elementwise.round
 bitwise_not = invert = elementwise.bitwise_invert
 concatenate = joining.concat
-conjugate = elementwise.conj
 degrees = formulas.rad2deg
 fix = elementwise.trunc
 left_shift = elementwise.bitwise_left_shift
@@ -33,6 +32,7 @@ power = elementwise.pow
 radians = formulas.deg2rad
 right_shift = elementwise.bitwise_right_shift
 transpose = manipulation.permute_dims
+row_stack = joining.vstack
 true_divide = elementwise.divide
 
 
@@ -45,7 +45,8 @@ def _renamed(function: FunctionType, name: str) -> FunctionType:
     return copy
 
 
-ufunc_methods.attach()  # First, so that the copies have them too.
 for _name, _function in list(globals().items()):
     if isinstance(_function, FunctionType) and _function.__module__ not in (__name__, "functools"):
         globals()[_name] = _renamed(_function, _name)
+
+conjugate = elementwise.conj  # NumPy's manual says that the two are one object.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import inf
-
 from fartensor._core import recorder
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import elementwise, precision
@@ -51,21 +49,21 @@ def array_equiv(a1: Operand, a2: Operand) -> bool:
         return False
 
 
-def isposinf(x: Operand, /) -> Tensor:
+def isposinf(x: Operand, out: Tensor | None = None) -> Tensor:
     """Whether each element is positive infinity."""
-    return elementwise.equal(x, inf)
+    return elementwise.logical_and(elementwise.isinf(x), ~elementwise.signbit(x), out)
 
 
-def isneginf(x: Operand, /) -> Tensor:
+def isneginf(x: Operand, out: Tensor | None = None) -> Tensor:
     """Whether each element is negative infinity."""
-    return elementwise.equal(x, -inf)
+    return elementwise.logical_and(elementwise.isinf(x), elementwise.signbit(x), out)
 
 
-def isreal(x: Operand, /) -> Tensor:
+def isreal(x: Operand) -> Tensor:
     """Whether each element's imaginary part is zero."""
     return elementwise.imag(x) == 0
 
 
-def iscomplex(x: Operand, /) -> Tensor:
+def iscomplex(x: Operand) -> Tensor:
     """Whether each element's imaginary part is not zero."""
     return elementwise.imag(x) != 0

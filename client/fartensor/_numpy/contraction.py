@@ -8,16 +8,18 @@ from math import prod
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor._core import recorder, views
+from fartensor._core import axis_order, recorder, views
+from fartensor._core.axis_order import Order
 from fartensor._core.tensor import Tensor, storage_of
 from fartensor._numpy import datatypes, manipulation
-from fartensor._numpy.outputs import deliver
-from fartensor_protos.dtypes import as_dtype, check_can_hold
+from fartensor._numpy.outputs import Casting, check_cast, deliver
+from fartensor_protos.dtypes import as_dtype
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
 
-__all__ = ["einsum"]
+__all__ = ["einsum", "einsum_path"]
 
 _LETTERS = ascii_uppercase + ascii_lowercase
 # The axes under an ellipsis get these labels, which no user can write.
@@ -40,6 +42,8 @@ def einsum(
     out: Tensor | None = None,
     dtype: DTypeLike | None = None,
     optimize: object = True,
+    order: Order = "K",
+    casting: Casting = "same_kind",
 ) -> Tensor:
     """Sums of products, by subscripts such as `"bij,bjk->bik"`, followed by the operands.
 
@@ -52,7 +56,7 @@ def einsum(
     if dtype is None:  # A wider `out` widens the sums.
         dtype = datatypes.result_type(*tensors, *[out] if isinstance(out, Tensor) else [])
     for x in tensors:
-        check_can_hold(as_dtype(dtype), x.dtype)
+        check_cast(x.dtype, as_dtype(dtype), casting)
     terms = [
         _distinct(x.astype(dtype, copy=False), labels, lengths)
         for x, labels in zip(tensors, inputs, strict=True)
@@ -73,7 +77,17 @@ def einsum(
     result = terms[0].arranged(output)[()]
     if storage_of(result) is not storage_of(tensors[0]):  # Else it is a view, as NumPy's is.
         views.doubt(result)
-    return deliver(result, out)
+    if axis_order.letter(order, "K") == "A":
+        order = "F" if all(x.flags.f_contiguous for x in tensors) else "C"
+    if axis_order.letter(order, "K") != "K":
+        result = result.astype(result.dtype, order, copy=False)
+    return deliver(result, out, casting=casting)
+
+
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
+    """NumPy's choice of an order of contractions, and its report. It needs only the shapes."""
+    shaped = [np.broadcast_to(0, x.shape) if isinstance(x, Tensor) else x for x in operands]
+    return np.einsum_path(*shaped, optimize=optimize)
 
 
 def _split(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:

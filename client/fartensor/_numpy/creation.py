@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 from typing import Any, Literal, TypeAlias, cast, overload
@@ -38,93 +39,116 @@ from fartensor._core.tensor import (
 )
 from fartensor._numpy import datatypes, precision
 from fartensor_protos import dtypes
-from fartensor_protos.errors import ArgumentError
+from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.leaving import left_to_numpy
 from fartensor_protos.spec import Shape, is_row_major
 
 __all__ = [
-    "arange", "array", "asanyarray", "asarray", "astype", "copy", "empty", "empty_like", "eye",
-    "from_dlpack", "fromiter", "full", "full_like", "linspace", "ones", "ones_like", "tril", "triu",
-    "zeros", "zeros_like",
+    "arange", "array", "asanyarray", "asarray", "asarray_chkfinite", "astype", "copy", "empty",
+    "empty_like", "eye", "from_dlpack", "fromiter", "full", "full_like", "linspace", "ones",
+    "ones_like", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 DeviceLike: TypeAlias = Device | str | None
 
+_UNCOUNTED = complex, date, timedelta, np.datetime64, np.timedelta64
+
 
 def asarray(
-    obj: Any,
-    /,
+    a: Any,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    like: object = None,
 ) -> Tensor:
     """A tensor with the values of an array, a nested list, a number or a tensor.
 
     Data is uploaded, so later changes to it are not seen. Up to 1 MiB is copied into the queue.
     More is streamed from the caller's memory, and the call returns once the server has it.
     """
-    if isinstance(obj, Flattened):
-        obj = obj.base.reshape(-1)
-    if not isinstance(obj, Tensor):
+    device = _like_device(device, like)
+    if isinstance(a, Flattened):
+        a = a.base.reshape(-1)
+    if not isinstance(a, Tensor):
         if copy is False:
             raise ArgumentError("data cannot reach the server without a copy")
-        wanted = None if dtype is None else dtypes.as_dtype(dtype)
-        place, letter = (_place(device, recorder.leading(obj)), axis_order.letter(order, "K"))
-        return recorder.from_host(uploads.plain(obj), wanted, place, order=letter)
-    wanted = obj.dtype if dtype is None else dtypes.as_dtype(dtype)
+        is_own = dtype is None or dtype is getattr(a, "dtype", None)
+        wanted = None if is_own else dtypes.as_asked(dtype)
+        place, letter = (_place(device, recorder.leading(a)), axis_order.letter(order, "K"))
+        return recorder.from_host(uploads.plain(a), wanted, place, order=letter)
+    wanted = a.dtype if dtype is None else dtypes.as_dtype(dtype)
     letter = axis_order.letter(order, "K")
-    if copy is False and wanted != obj.dtype:
-        raise ArgumentError(f"{obj.dtype} cannot become {wanted} without a copy")
-    if copy is False and _place(device, obj) is not obj.device:
-        raise ArgumentError(f"the tensor cannot leave {obj.device} without a copy")
-    if copy is False and letter in "CF" and not _lies_in(obj, letter):
+    if copy is False and wanted != a.dtype:
+        raise ArgumentError(f"{a.dtype} cannot become {wanted} without a copy")
+    if copy is False and _place(device, a) is not a.device:
+        raise ArgumentError(f"the tensor cannot leave {a.device} without a copy")
+    if copy is False and letter in "CF" and not _lies_in(a, letter):
         raise ArgumentError(f"the tensor cannot take order {letter!r} without a copy")
     if letter == "A" and not copy:
         order = "K"
-    return convert("asarray", obj, wanted, order, bool(copy), device)
+    return convert("asarray", a, wanted, order, bool(copy), device)
 
 
 def asanyarray(
-    obj: Any,
-    /,
+    a: Any,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    like: object = None,
 ) -> Tensor:
     """`asarray`, except that a masked array or a matrix is refused, as it could not stay one."""
-    uploads.check_meaning(obj)
-    return asarray(obj, dtype, order, device=device, copy=copy)
+    uploads.check_meaning(a)
+    return asarray(a, dtype, order, device=device, copy=copy, like=like)
 
 
 def array(
-    obj: Any,
-    /,
+    object: Any,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
     order: Order | None = None,
+    subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
+    like: Any = None,
     device: DeviceLike = None,
 ) -> Tensor:
     """`asarray`, except that it copies a tensor. Leading axes are added to make up `ndmin`."""
-    x = asarray(obj, dtype, order, device=device, copy=copy)
+    make = asanyarray if subok else asarray
+    x = make(object, dtype, order, device=device, copy=copy, like=like)
+    if 0 < ndmax < x.ndim:
+        raise ShapeError(f"shape {x.shape} has more than {ndmax} axes")
     return x[(*[None] * (ndmin - x.ndim), ...)] if x.ndim < ndmin or is_scalar(x) else x
 
 
-def copy(x: Operand, /, order: Order | None = None) -> Tensor:
+def asarray_chkfinite(
+    a: Operand, dtype: DTypeLike | None = None, order: Order | None = None
+) -> Tensor:
+    """`asarray`, unless there is a NaN or an infinity. It waits."""
+    x = asarray(a, dtype, order)
+    if not recorder.apply("isfinite", (x,)).all():
+        raise ArgumentError("there must be no NaN and no infinity")
+    return x
+
+
+def copy(a: Operand, order: Order | None = None, subok: bool = False) -> Tensor:
     """A copy, made on the server."""
-    return array(x, order=order)
+    return array(a, order=order, subok=subok)
 
 
-def fromiter(values: Iterable[Any], /, dtype: DTypeLike, count: int = -1) -> Tensor:
+def fromiter(
+    iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, like: object = None
+) -> Tensor:
     """A vector of the first `count` values, or of all."""
-    taken = list(islice(values, None if count < 0 else count))
+    wanted, device = dtypes.as_dtype(dtype), _like_device(None, like)
+    taken = list(islice(iter, None if count < 0 else count))
     if len(taken) < count:
         raise ArgumentError(f"count is {count}, but there are only {len(taken)} values")
-    return asarray(taken, dtype)
+    return asarray(taken, wanted, device=device)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Tensor:
@@ -178,8 +202,10 @@ def zeros(
     order: Order | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """A tensor of zeros, float64 by default."""
+    device = _like_device(device, like)
     return _new(lambda s: _create("zeros", (), device, shape=s, dtype=dtype), shape, order)
 
 
@@ -189,9 +215,10 @@ def empty(
     order: Order | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """A tensor to be filled. It holds zeros, never what another session left in the memory."""
-    return zeros(shape, dtype, order, device=device)
+    return zeros(shape, dtype, order, device=device, like=like)
 
 
 def ones(
@@ -200,9 +227,10 @@ def ones(
     order: Order | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """A tensor of ones, float64 by default."""
-    return full(shape, 1.0 if dtype is None else 1, dtype, order, device=device)
+    return full(shape, 1.0 if dtype is None else 1, dtype, order, device=device, like=like)
 
 
 def full(
@@ -212,8 +240,10 @@ def full(
     order: Order | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """A tensor filled with `fill_value`, and by default of its dtype."""
+    device = _like_device(device, like)
     if dtype is None and type(fill_value) is int and fill_value >= 1 << 63:
         dtype = dtypes.UINT64
     fill = uploads.plain(fill_value)
@@ -224,16 +254,16 @@ def full(
 
 
 def zeros_like(
-    x: Operand,
-    /,
+    a: Operand,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Tensor:
-    """Zeros with, by default, the shape, dtype and device of `x`."""
-    return _like(zeros, x, dtype, order, shape, device)
+    """Zeros with, by default, the shape, dtype and device of `a`."""
+    return _like(zeros, a, dtype, order, shape, device)
 
 
 def empty_like(
@@ -241,8 +271,9 @@ def empty_like(
     /,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Tensor:
     """`empty` with, by default, the shape, dtype and device of `x`."""
@@ -250,33 +281,33 @@ def empty_like(
 
 
 def ones_like(
-    x: Operand,
-    /,
+    a: Operand,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Tensor:
-    """Ones with, by default, the shape, dtype and device of `x`."""
-    return full_like(x, 1, dtype, order, shape=shape, device=device)
+    """Ones with, by default, the shape, dtype and device of `a`."""
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def full_like(
-    x: Operand,
-    /,
+    a: Operand,
     fill_value: Operand,
     dtype: DTypeLike | None = None,
     order: Order | None = None,
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Tensor:
-    """`fill_value` with, by default, the shape, dtype and device of `x`."""
+    """`fill_value` with, by default, the shape, dtype and device of `a`."""
     if datatypes.ndim(fill_value):
-        blank = zeros_like(x, dtype, order, shape=shape, device=device)
+        blank = zeros_like(a, dtype, order, shape=shape, device=device)
         return recorder.finished(blank.copy_(fill_value))
-    return _like(partial(full, fill_value=fill_value), x, dtype, order, shape, device)
+    return _like(partial(full, fill_value=fill_value), a, dtype, order, shape, device)
 
 
 def _like(
@@ -320,9 +351,15 @@ def arange(
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """Values from `start` up to, but not including, `stop`. With one argument, that is `stop`."""
+    device = _like_device(device, like)
     given = (0, start, step) if stop is None else (start, stop, step)
+    if dtype is not None:
+        dtypes.as_dtype(dtype)
+    if any(isinstance(x, _UNCOUNTED) for x in given):
+        raise left_to_numpy(ArgumentError(f"counts in real numbers, not {quote(given)}"))
     with hooks.observer.paused():
         first, end, stride = map(plain, given, ("start", "stop", "step"))
     device = _place(device)
@@ -340,8 +377,10 @@ def linspace(
     stop: Operand,
     num: int = ...,
     endpoint: bool = ...,
-    *,
+    retstep: Literal[False] = ...,
     dtype: DTypeLike | None = ...,
+    axis: int = ...,
+    *,
     device: DeviceLike = ...,
 ) -> Tensor: ...
 @overload
@@ -353,6 +392,7 @@ def linspace(
     *,
     retstep: Literal[True],
     dtype: DTypeLike | None = ...,
+    axis: int = ...,
     device: DeviceLike = ...,
 ) -> tuple[Tensor, Tensor]: ...
 def linspace(
@@ -360,17 +400,24 @@ def linspace(
     stop: Operand,
     num: int = 50,
     endpoint: bool = True,
-    *,
     retstep: bool = False,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
     device: DeviceLike = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`; with `retstep`, their spacing too."""
     values = _create("linspace", (start, stop), device, num=num, endpoint=endpoint, dtype=dtype)
+    values = with_first_axis_at(values, axis)
     if not retstep:
         return values
     span = precision.as_floating(recorder.apply("subtract", (stop, start), device=values.device))
     return values, span / (num - endpoint if num > endpoint else np.nan)
+
+
+def with_first_axis_at(x: Tensor, axis: int) -> Tensor:
+    place = dimensions.axis_of(axis, x.ndim)
+    return x.transpose(*range(1, place + 1), 0, *range(place + 1, x.ndim)) if place else x
 
 
 def eye(
@@ -378,21 +425,25 @@ def eye(
     M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: Order | None = None,
     *,
     device: DeviceLike = None,
+    like: object = None,
 ) -> Tensor:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    return _create("eye", (), device, n_rows=N, n_cols=M, k=_diagonal(k), dtype=dtype)
+    device = _like_device(device, like)
+    matrix = _create("eye", (), device, n_rows=N, n_cols=M, k=_diagonal(k), dtype=dtype)
+    return matrix if axis_order.letter(order, "C", "CF") == "C" else matrix.copy("F")
 
 
-def tril(x: Operand, /, k: int = 0) -> Tensor:
-    """The matrices of `x`, with zeros above diagonal `k`."""
-    return recorder.apply("tril", (x,), params_of(k=_diagonal(k)))
+def tril(m: Operand, k: int = 0) -> Tensor:
+    """The matrices of `m`, with zeros above diagonal `k`."""
+    return recorder.apply("tril", (m,), params_of(k=_diagonal(k)))
 
 
-def triu(x: Operand, /, k: int = 0) -> Tensor:
-    """The matrices of `x`, with zeros below diagonal `k`."""
-    return recorder.apply("triu", (x,), params_of(k=_diagonal(k)))
+def triu(m: Operand, k: int = 0) -> Tensor:
+    """The matrices of `m`, with zeros below diagonal `k`."""
+    return recorder.apply("triu", (m,), params_of(k=_diagonal(k)))
 
 
 def _diagonal(k: int) -> int:
@@ -413,3 +464,11 @@ def _place(device: DeviceLike, *beside: object) -> Device:
                 x.device if device is None else device, x.device.session
             )
     return connections.resolve_device(device)
+
+
+def _like_device(device: DeviceLike, like: object) -> DeviceLike:
+    if like is None or device is not None:
+        return device
+    if not isinstance(like, Tensor):
+        raise left_to_numpy(ArgumentError(f"like must be a Tensor, not {type(like).__name__}"))
+    return like.device

@@ -15,30 +15,29 @@ from fartensor_protos.dtypes import kind, promote
 from fartensor_protos.errors import ArgumentError, ShapeError
 
 __all__ = [
-    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "gradient", "trapezoid",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d", "gradient",
+    "trapezoid",
 ]  # fmt: skip
 
 
 def cumsum(
-    x: Operand,
-    /,
+    a: Operand,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The running sum along an axis; by default, of the flattened tensor."""
-    return scan("cumulative_sum", x, axis, dtype, out)
+    return scan("cumulative_sum", a, axis, dtype, out)
 
 
 def cumprod(
-    x: Operand,
-    /,
+    a: Operand,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The running product along an axis; by default, of the flattened tensor."""
-    return scan("cumulative_prod", x, axis, dtype, out)
+    return scan("cumulative_prod", a, axis, dtype, out)
 
 
 def cumulative_sum(
@@ -47,10 +46,11 @@ def cumulative_sum(
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running sum along an axis, which only a vector may leave out. It can start with 0."""
-    return _standard("cumulative_sum", x, axis, dtype, 0 if include_initial else None)
+    return deliver(_standard("cumulative_sum", x, axis, dtype, 0 if include_initial else None), out)
 
 
 def cumulative_prod(
@@ -59,10 +59,13 @@ def cumulative_prod(
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running product along an axis, which only a vector may leave out. It can start with 1."""
-    return _standard("cumulative_prod", x, axis, dtype, 1 if include_initial else None)
+    return deliver(
+        _standard("cumulative_prod", x, axis, dtype, 1 if include_initial else None), out
+    )
 
 
 def scan(
@@ -92,30 +95,36 @@ def _standard(
 
 
 def diff(
-    x: Operand,
-    /,
+    a: Operand,
     n: int = 1,
     axis: int = -1,
     prepend: Operand | None = None,
     append: Operand | None = None,
 ) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
-    x = recorder.as_tensor(x)
+    a = recorder.as_tensor(a)
     if dimensions.integers("n", n) < (0,):
         raise ArgumentError(f"n must not be negative, but is {n}")
     if n == 0:
-        return x
-    axis = dimensions.axis_of(axis, x.ndim)
+        return a
+    axis = dimensions.axis_of(axis, a.ndim)
     if prepend is not None or append is not None:
-        parts = recorder.as_tensors(*[part for part in (prepend, x, append) if part is not None])
-        end = dimensions.resized(x.shape, axis, 1)
-        x = joining.concat(
+        parts = recorder.as_tensors(*[part for part in (prepend, a, append) if part is not None])
+        end = dimensions.resized(a.shape, axis, 1)
+        a = joining.concat(
             [p if p.ndim else manipulation.broadcast_to(p, end) for p in parts], axis
         )
-    for _ in range(min(n, x.shape[axis] + 1)):
-        later, earlier = _neighbours(x, axis)
-        x = later != earlier if x.dtype == bool else later - earlier
-    return x
+    for _ in range(min(n, a.shape[axis] + 1)):
+        later, earlier = _neighbours(a, axis)
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+def ediff1d(ary: Operand, to_end: Operand | None = None, to_begin: Operand | None = None) -> Tensor:
+    """The differences between neighbours in the flattened tensor, with values around them."""
+    later, earlier = _neighbours(recorder.as_tensor(ary).reshape(-1), 0)
+    parts = [x for x in (to_begin, later - earlier, to_end) if x is not None]
+    return joining.concat(recorder.as_tensors(*parts), None, dtype=later.dtype)
 
 
 def trapezoid(y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -12,16 +13,16 @@ from numpy.typing import DTypeLike
 from fartensor._core import connections, dimensions, recorder
 from fartensor._core.compact import compact_dtype
 from fartensor._core.prepare import SCALAR_SPECS
-from fartensor._core.tensor import Axis, Operand, Tensor, is_scalar, layout_of, spec_of, storage_of
+from fartensor._core.tensor import Axis, Operand, Tensor, is_scalar
 from fartensor_protos import dtypes
 from fartensor_protos.dtypes import DType, any_dtype, as_dtype, is_bfloat16
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, quote
 from fartensor_protos.ops.arguments import common_dtype
-from fartensor_protos.spec import Spec, contiguous, extent
+from fartensor_protos.spec import Spec
 
 __all__ = [
-    "can_cast", "finfo", "iinfo", "iscomplexobj", "isdtype", "isrealobj", "isscalar", "issubdtype",
-    "may_share_memory", "ndim", "promote_types", "result_type", "shape", "size",
+    "can_cast", "common_type", "finfo", "iinfo", "iscomplexobj", "isdtype", "isrealobj", "isscalar",
+    "issubdtype", "min_scalar_type", "ndim", "promote_types", "result_type", "shape", "size",
 ]  # fmt: skip
 
 _KINDS = {
@@ -85,12 +86,12 @@ def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     return dtypes.kind(any_dtype(dtype)) in _KINDS[kind]
 
 
-def issubdtype(dtype: DTypeLike, kind: DTypeLike, /) -> bool:
+def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:
     """NumPy's `issubdtype`, for which bfloat16 is `floating`."""
-    given, kind = (any_dtype(x).type if isinstance(x, str | np.dtype) else x for x in (dtype, kind))
-    abstract = kind in (np.floating, np.inexact, np.number)
+    given, arg2 = (any_dtype(x).type if isinstance(x, str | np.dtype) else x for x in (arg1, arg2))
+    abstract = arg2 in (np.floating, np.inexact, np.number)
     is_half = getattr(given, "__name__", None) == "bfloat16"
-    return (abstract and is_half) or np.issubdtype(given, kind)
+    return (abstract and is_half) or np.issubdtype(given, arg2)
 
 
 def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
@@ -105,14 +106,34 @@ def result_type(*arrays_and_dtypes: DTypeLike | Operand) -> DType:
     return dtypes.narrowed(dtype, device.dtypes) if device else dtype
 
 
+def weak_or_else(given: Iterable[Any], tensors: Iterable[Tensor]) -> list[Any]:
+    """The tensors that were made of operands, but Python's numbers still, which adopt a dtype."""
+    pairs = zip(given, tensors, strict=True)
+    return [x if type(x) in (int, float, complex) else tensor for x, tensor in pairs]
+
+
 def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
     """`result_type` of two dtypes."""
     return result_type(as_dtype(type1), as_dtype(type2))
 
 
-def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe") -> bool:
+def common_type(*arrays: Operand) -> type:
+    """The floating scalar type that holds them all. Integers need float64."""
+    return np.common_type(*[np.zeros(0, _dtype_of(x)) for x in arrays])
+
+
+def min_scalar_type(a: Operand, /) -> DType:
+    """The smallest dtype that holds a single value, for which it waits; or else the dtype."""
+    if isinstance(a, Tensor):
+        return a.dtype if a.ndim else np.min_scalar_type(a.item())
+    return np.min_scalar_type(a)
+
+
+def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, casting: Any = "safe") -> bool:
     """Whether the one dtype converts to the other under NumPy's rule `casting`."""
     source, target = _dtype_of(from_), as_dtype(to)
+    if not any(map(is_bfloat16, (source, target))):
+        return np.can_cast(from_.dtype if isinstance(from_, Tensor) else from_, to, casting)
     if casting == "safe":
         return bool(dtypes.promote((source, target)) == target)
     return (
@@ -122,54 +143,38 @@ def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe")
     )
 
 
-def shape(x: Operand, /) -> tuple[int, ...]:
+def shape(a: Operand) -> tuple[int, ...]:
     """The shape of a tensor, or of anything that could become one."""
-    if isinstance(x, list | tuple) and recorder.holds_tensor(x):
-        first, *others = map(shape, x)
+    if isinstance(a, list | tuple) and recorder.holds_tensor(a):
+        first, *others = map(shape, a)
         if different := [other for other in others if other != first]:
             raise ShapeError(f"the rows have shapes {first} and {different[0]}")
-        return (len(x), *first)
-    return x.shape if isinstance(x, Tensor) else np.shape(x)
+        return (len(a), *first)
+    return a.shape if isinstance(a, Tensor) else np.shape(a)
 
 
-def ndim(x: Operand, /) -> int:
+def ndim(a: Operand) -> int:
     """The number of axes."""
-    return len(shape(x))
+    return len(shape(a))
 
 
-def size(x: Operand, /, axis: Axis = None) -> int:
+def size(a: Operand, axis: Axis = None) -> int:
     """The number of elements, or the number along some axes."""
-    lengths = shape(x)
+    lengths = shape(a)
     return prod(lengths[i] for i in dimensions.axes_of(axis, len(lengths)))
 
 
-def isscalar(x: object, /) -> bool:
-    """Whether `x` is a number, or a computed 0-d result, which acts as one."""
-    return is_scalar(x) if isinstance(x, Tensor) else np.isscalar(x)
+def isscalar(element: object) -> bool:
+    """Whether `element` is a number, or a computed 0-d result, which acts as one."""
+    return is_scalar(element) if isinstance(element, Tensor) else np.isscalar(element)
 
 
-def may_share_memory(a: object, b: object, /) -> bool:
-    """Whether two tensors are views of one storage, within the same span of it.
-
-    A read-only array may be the `numpy.asarray` of a tensor. Libraries ask so as to copy it.
-    """
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.may_share_memory(a, b)
-    for array, tensor in ((a, b), (b, a)):
-        if isinstance(array, np.ndarray) and isinstance(tensor, Tensor):
-            return not array.flags.writeable
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and storage_of(a) is storage_of(b)):
-        return False
-    one, other = (extent(spec_of(x), layout_of(x) or contiguous(spec_of(x))) for x in (a, b))
-    return max(one.start, other.start) < min(one.stop, other.stop)
-
-
-def iscomplexobj(x: Operand, /) -> bool:
+def iscomplexobj(x: Operand) -> bool:
     """Whether the dtype is complex."""
     return x.dtype.kind == "c" if isinstance(x, Tensor) else np.iscomplexobj(x)
 
 
-def isrealobj(x: Operand, /) -> bool:
+def isrealobj(x: Operand) -> bool:
     """Whether the dtype is not complex."""
     return not iscomplexobj(x)
 

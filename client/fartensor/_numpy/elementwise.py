@@ -1,8 +1,7 @@
 """The elementwise functions.
 
 Operands broadcast, and may be tensors, arrays or numbers. With `out=`, the result is written into
-that tensor, which may overlap an operand. The options are `accumulate`, `where`, `dtype` and
-`casting`.
+that tensor, which may overlap an operand. The options are NumPy's, and `accumulate`.
 """
 
 from __future__ import annotations
@@ -20,83 +19,15 @@ from fartensor._numpy.outputs import Options, apply_into
 from fartensor_protos.errors import ArgumentError
 
 __all__ = [
-    "abs",
-    "acos",
-    "acosh",
-    "add",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "cbrt",
-    "ceil",
-    "clip",
-    "conj",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
-    "equal",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "gcd",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "imag",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "nextafter",
-    "not_equal",
-    "positive",
-    "pow",
-    "real",
-    "reciprocal",
-    "remainder",
-    "rint",
-    "round",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "trunc",
-    "trunc_divide",
+    "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "cbrt", "ceil", "clip", "conj", "copysign", "cos", "cosh", "divide", "equal", "erf", "erfc",
+    "exp", "exp2", "expm1", "floor", "floor_divide", "fmax", "fmin", "fmod", "gcd", "greater",
+    "greater_equal", "hypot", "imag", "isfinite", "isinf", "isnan", "less", "less_equal", "log",
+    "log1p", "log2", "log10", "logaddexp", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "maximum", "minimum", "multiply", "negative", "nextafter", "not_equal",
+    "positive", "pow", "real", "reciprocal", "remainder", "rint", "round", "sign", "signbit", "sin",
+    "sinh", "sqrt", "square", "subtract", "tan", "tanh", "trunc", "trunc_divide",
 ]  # fmt: skip
 
 
@@ -200,8 +131,7 @@ def ceil(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -
 
 
 def clip(
-    x: Operand,
-    /,
+    a: Operand,
     min: Operand | None = None,
     max: Operand | None = None,
     out: Tensor | None = None,
@@ -214,17 +144,17 @@ def clip(
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ArgumentError("give each bound once, as min and max or as a_min and a_max")
     min, max = a_min if min is None else min, a_max if max is None else max
-    x = recorder.as_tensor(x, beside=min if isinstance(min, Tensor) else max)
-    if x.dtype.kind in "iu":
+    a = recorder.as_tensor(a, beside=min if isinstance(min, Tensor) else max)
+    if a.dtype.kind in "iu":
         # A bound that the dtype cannot reach is no bound.
-        reach = np.iinfo(x.dtype)
+        reach = np.iinfo(a.dtype)
         min = None if type(min) is int and min <= reach.min else min
         max = None if type(max) is int and max >= reach.max else max
-    if x.requires_grad:  # At a lone bound, `maximum` and `minimum` would pass half the gradient.
+    if a.requires_grad:  # At a lone bound, `maximum` and `minimum` would pass half the gradient.
         min, max = -inf if min is None else min, inf if max is None else max
     bounds: list[Any] = [bound for bound in (min, max) if bound is not None]
     op = ("copy", "minimum" if min is None else "maximum", "clip")[len(bounds)]
-    return apply_into(op, (x, *bounds), out, options)
+    return apply_into(op, (a, *bounds), out, options)
 
 
 def conj(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
@@ -349,12 +279,14 @@ def hypot(
     return apply_into("hypot", (x1, x2), out, options)
 
 
-def imag(x: Operand, /) -> Tensor:
+def imag(val: Operand) -> Tensor:
     """A view of the imaginary parts; for a real dtype, read-only zeros."""
-    x = recorder.as_tensor(x)
-    if x.dtype.kind == "c":
-        return recorder.view("imag", x)
-    return recorder.view("broadcast_to", creation.zeros_like(x, shape=()), params_of(shape=x.shape))
+    val = recorder.as_tensor(val)
+    if val.dtype.kind == "c":
+        return recorder.view("imag", val)
+    return recorder.view(
+        "broadcast_to", creation.zeros_like(val, shape=()), params_of(shape=val.shape)
+    )
 
 
 def isfinite(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
@@ -493,9 +425,9 @@ def pow(
     return apply_into("pow", (x1, x2), out, options)
 
 
-def real(x: Operand, /) -> Tensor:
+def real(val: Operand) -> Tensor:
     """A view of the real parts."""
-    return recorder.view("real", x)
+    return recorder.view("real", val)
 
 
 def reciprocal(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
@@ -516,10 +448,10 @@ def rint(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -
 
 
 def round(
-    x: Operand, /, decimals: int = 0, out: Tensor | None = None, **options: Unpack[Options]
+    a: Operand, decimals: int = 0, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """Each element rounded to `decimals` places, with halves going to the even neighbour."""
-    return apply_into("round", (x,), out, options, params_of(decimals=decimals))
+    return apply_into("round", (a,), out, options, params_of(decimals=decimals))
 
 
 def sign(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
@@ -569,7 +501,7 @@ def tanh(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -
     return apply_into("tanh", (x,), out, options)
 
 
-def trunc(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
+def trunc(x: Operand, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Each element rounded toward zero."""
     return apply_into("trunc", (x,), out, options)
 

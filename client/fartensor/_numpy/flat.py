@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fartensor._core import chained, recorder
-from fartensor._core.tensor import Flattened, Operand, Tensor, storage_of
+from fartensor._core.tensor import Flattened, Operand, Tensor, check_writeable, storage_of
 from fartensor._link.sites import known_as
 from fartensor._numpy import datatypes, manipulation
+from fartensor_protos.errors import OutOfRangeError
 
 
 def _comparison(name: str) -> Callable[["Flat", Any], Any]:
@@ -40,12 +41,13 @@ class Flat(Flattened):
         return self.base[np.unravel_index(self.index - 1, self.base.shape)]
 
     def __getitem__(self, key: Any) -> Tensor:
-        return self.base.reshape(-1)[key].copy()
+        return self.base.reshape(-1)[_checked(key)].copy()
 
     @known_as("flat")
     def __setitem__(self, key: Any, value: Operand) -> None:
         chained.check_base_held(self)
-        elements = self.base.reshape(-1)
+        check_writeable(self.base)
+        elements, key = self.base.reshape(-1), _checked(key)
         if datatypes.ndim(value) and (shape := elements[key].shape):
             value = manipulation.resize(recorder.as_tensor(value, elements), shape)
         elements[key] = value
@@ -62,3 +64,9 @@ class Flat(Flattened):
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
     __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
     __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
+
+
+def _checked(key: Any) -> Any:
+    if isinstance(key, bool | np.bool):  # NumPy takes it for a length, and not for a mask.
+        raise OutOfRangeError("flat takes no single bool")
+    return key

@@ -5,33 +5,32 @@ from __future__ import annotations
 import math
 from typing import Unpack
 
-import numpy as np
-
 from fartensor._core import recorder, views
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import datatypes, elementwise, masks, precision
 from fartensor._numpy.elementwise import exp, log
-from fartensor._numpy.outputs import Options, deliver, formula_into, write_back
+from fartensor._numpy.outputs import Options, Pair, deliver, formula_into, pair_into, write_back
+from fartensor._numpy.precision import as_inexact
 from fartensor_protos import dtypes
 from fartensor_protos.errors import DTypeError
 
 __all__ = [
-    "angle", "deg2rad", "divmod", "fabs", "float_power", "heaviside", "lcm", "log_softmax",
-    "logsumexp", "modf", "nan_to_num", "rad2deg", "real_if_close", "sinc", "softmax",
+    "angle", "deg2rad", "divmod", "fabs", "float_power", "heaviside", "i0", "lcm", "log_softmax",
+    "logaddexp2", "logsumexp", "modf", "nan_to_num", "rad2deg", "real_if_close", "sinc", "softmax",
 ]  # fmt: skip
 
 
 def deg2rad(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Degrees as radians."""
-    return formula_into("deg2rad", lambda x: _inexact(x) * (math.pi / 180), (x,), out, options)
+    return formula_into("deg2rad", lambda x: as_inexact(x) * (math.pi / 180), (x,), out, options)
 
 
 def rad2deg(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """Radians as degrees."""
-    return formula_into("rad2deg", lambda x: _inexact(x) * (180 / math.pi), (x,), out, options)
+    return formula_into("rad2deg", lambda x: as_inexact(x) * (180 / math.pi), (x,), out, options)
 
 
-def angle(z: Operand, /, deg: bool = False) -> Tensor:
+def angle(z: Operand, deg: bool = False) -> Tensor:
     """The argument of complex numbers."""
     z = recorder.as_tensor(z)
     radians = elementwise.atan2(z.imag if z.dtype.kind == "c" else 0, z.real)
@@ -40,7 +39,9 @@ def angle(z: Operand, /, deg: bool = False) -> Tensor:
 
 def fabs(x: Operand, /, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """The absolute value, as a float."""
-    return formula_into("fabs", lambda x: elementwise.copysign(_inexact(x), 1), (x,), out, options)
+    return formula_into(
+        "fabs", lambda x: elementwise.copysign(as_inexact(x), 1), (x,), out, options
+    )
 
 
 def float_power(
@@ -82,19 +83,61 @@ def _least_multiple(x1: Operand, x2: Operand) -> Tensor:
     return abs(x1 // divisor) * abs(x2 + 0 * divisor)  # Each is widened before it is negated.
 
 
-def divmod(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
+def divmod(
+    x1: Operand, x2: Operand, /, *outs: Tensor | None, out: Pair = (), **options: Unpack[Options]
+) -> tuple[Tensor, Tensor]:
     """`x1 // x2` and `x1 % x2`."""
-    return elementwise.floor_divide(x1, x2), elementwise.remainder(x1, x2)
+    parts = elementwise.floor_divide, elementwise.remainder
+    return pair_into("divmod", parts, (x1, x2), outs, out, options)
 
 
-def modf(x: Operand, /) -> tuple[Tensor, Tensor]:
+def modf(
+    x: Operand, /, *outs: Tensor | None, out: Pair = (), **options: Unpack[Options]
+) -> tuple[Tensor, Tensor]:
     """The fractional parts and the whole parts, each with the sign of `x`."""
-    x = _inexact(x)
-    whole = elementwise.trunc(x)
-    return elementwise.copysign(masks.where(elementwise.isinf(x), 0, x - whole), x), whole
+    parts = _fraction, lambda x: elementwise.trunc(as_inexact(x))
+    return pair_into("modf", parts, (x,), outs, out, options)
 
 
-def sinc(x: Operand, /) -> Tensor:
+def _fraction(given: Operand) -> Tensor:
+    x = as_inexact(given)
+    return elementwise.copysign(masks.where(elementwise.isinf(x), 0, x - elementwise.trunc(x)), x)
+
+
+def logaddexp2(
+    x1: Operand, x2: Operand, /, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`log2(2**x1 + 2**x2)`, without overflow on the way."""
+    return formula_into("logaddexp2", _log_of_powers, (x1, x2), out, options)
+
+
+def _log_of_powers(x1: Operand, x2: Operand) -> Tensor:
+    high = as_inexact(elementwise.maximum(x1, x2))
+    if high.dtype.kind == "c":
+        raise DTypeError(f"does not take {high.dtype}")
+    gap = masks.where(
+        elementwise.equal(x1, x2), 0, elementwise.minimum(x1, x2) - precision.in_single(high)
+    )
+    return (high + elementwise.log1p(elementwise.exp2(gap)) / math.log(2)).astype(high.dtype)
+
+
+def i0(x: Operand) -> Tensor:
+    """The modified Bessel function of the first kind, of order 0."""
+    given = precision.as_floating(x)
+    if given.dtype.kind == "c":
+        raise DTypeError(f"does not take {given.dtype}")
+    size = abs(precision.as_double(given))
+    # From 20 on, the asymptotic series reaches double precision before it starts to diverge.
+    quarter, far = size.clip(0, 20) ** 2 / 4, size.clip(20)
+    series = asymptote = 1 + 0 * quarter
+    for k in range(36, 0, -1):
+        series = 1 + series * quarter / k**2
+        asymptote = 1 + asymptote * ((2 * k - 1) ** 2 / (8 * k)) / far
+    asymptote = exp(far) * asymptote / (2 * math.pi * far) ** 0.5
+    return masks.where(size < 20, series, asymptote).astype(given.dtype, copy=False)
+
+
+def sinc(x: Operand) -> Tensor:
     """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
     y = precision.as_floating(x) * math.pi
     if not y.requires_grad:
@@ -108,11 +151,10 @@ def sinc(x: Operand, /) -> Tensor:
 
 def nan_to_num(
     x: Operand,
-    /,
     copy: bool | None = True,
-    nan: float = 0.0,
-    posinf: float | None = None,
-    neginf: float | None = None,
+    nan: Operand = 0.0,
+    posinf: Operand | None = None,
+    neginf: Operand | None = None,
 ) -> Tensor:
     """`x` with NaNs and infinities replaced; by default, with 0 and the largest finite numbers.
 
@@ -128,16 +170,16 @@ def nan_to_num(
             bounded = masks.where(y == math.inf, high, masks.where(y == -math.inf, low, y))
             deliver(masks.where(y == y, bounded, nan), y)
     # With None, NumPy copies only what is not an array yet.
-    copied = isinstance(x, list | tuple) or np.isscalar(x) if copy is None else copy
+    copied = isinstance(x, list | tuple) or datatypes.isscalar(x) if copy is None else copy
     return result if copied or result is x else write_back(result, x)
 
 
-def real_if_close(x: Operand, /, tol: float = 100) -> Tensor:
-    """The real parts, if every imaginary part is under `tol` roundings; else `x`. It waits."""
-    x = recorder.as_tensor(x)
-    if x.dtype.kind != "c":
-        return x
-    return x.real if (abs(x.imag) < tol * (datatypes.finfo(x).eps if tol > 1 else 1)).all() else x
+def real_if_close(a: Operand, tol: float = 100) -> Tensor:
+    """The real parts, if every imaginary part is under `tol` roundings; else `a`. It waits."""
+    a = recorder.as_tensor(a)
+    if a.dtype.kind != "c":
+        return a
+    return a.real if (abs(a.imag) < tol * (datatypes.finfo(a).eps if tol > 1 else 1)).all() else a
 
 
 def logsumexp(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -162,11 +204,6 @@ def log_softmax(x: Operand, /, axis: Axis = -1) -> Tensor:
     return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(x.dtype, copy=False)
 
 
-def squared_sizes(x: Tensor) -> Tensor:
-    """`abs(x) ** 2`. For reals it avoids `abs`, whose kink would spoil second derivatives at 0."""
-    return (abs(x) if x.dtype.kind == "c" else x) ** 2
-
-
 def _shifted(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     """`x` less its largest element, if that is finite, and what was taken off."""
     x = precision.in_single(x)
@@ -174,8 +211,3 @@ def _shifted(x: Tensor, axis: Axis) -> tuple[Tensor, Tensor]:
     peak = real.max(axis, keepdims=True) if x.size else real.sum(axis, keepdims=True)
     peak = masks.where(elementwise.isfinite(peak), peak, 0)
     return x - peak, peak
-
-
-def _inexact(x: Operand) -> Tensor:
-    x = recorder.as_tensor(x)
-    return x.astype(dtypes.narrowed(dtypes.floating(x.dtype), x.device.dtypes), copy=False)

@@ -23,13 +23,15 @@ from fartensor._numpy import (
 )
 from fartensor._numpy.conditions import provided, values_of
 from fartensor._numpy.creation import DeviceLike
-from fartensor_protos.dtypes import as_dtype
+from fartensor_protos import dtypes
+from fartensor_protos.dtypes import as_dtype, narrowed
 from fartensor_protos.errors import ArgumentError, ShapeError, UnsupportedError, quote
+from fartensor_protos.leaving import left_to_numpy
 
 __all__ = [
-    "c_", "diag", "diag_indices", "diag_indices_from", "fromfunction", "geomspace", "identity",
-    "indices", "ix_", "logspace", "meshgrid", "mgrid", "ogrid", "r_", "tri", "tril_indices",
-    "tril_indices_from", "triu_indices", "triu_indices_from", "vander",
+    "c_", "diag", "diag_indices", "diag_indices_from", "diagflat", "fromfunction", "geomspace",
+    "identity", "indices", "ix_", "logspace", "mask_indices", "meshgrid", "mgrid", "ogrid", "r_",
+    "tri", "tril_indices", "tril_indices_from", "triu_indices", "triu_indices_from", "vander",
 ]  # fmt: skip
 
 
@@ -58,10 +60,11 @@ def meshgrid(
 def ix_(*arrays: Operand) -> tuple[Tensor, ...]:
     """Indices that select every combination of these, one vector for each axis."""
     vectors = []
-    for x in recorder.as_tensors(*arrays):
+    for given, x in zip(arrays, recorder.as_tensors(*arrays), strict=True):
         if x.ndim != 1:
             raise ShapeError(f"shape {x.shape} is not that of a vector")
-        x = x if x.size else x.astype(precision.index_dtype(x))  # `[]` would be floats.
+        if not (x.size or hasattr(given, "dtype")):  # `[]` would be floats.
+            x = x.astype(precision.index_dtype(x))
         vectors.append(masks.flatnonzero(x) if x.dtype == bool else x)
     return meshgrid(*vectors, indexing="ij", sparse=True)
 
@@ -79,16 +82,21 @@ def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool 
 
 
 def fromfunction(
-    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float
+    function: Callable[..., Any],
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike = float,
+    like: object = None,
+    **kwargs: Any,
 ) -> Any:
-    """`function(*indices(shape))`."""
-    return function(*indices(shape, dtype))
+    """`function(*indices(shape), **kwargs)`."""
+    return function(*creation.asarray(indices(shape, dtype), like=like), **kwargs)
 
 
 def _line(key: slice) -> Tensor:
     """`start:stop:step` as a range; or, with an imaginary step, as that many points."""
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
-    if isinstance(step, complex):
+    if isinstance(step, complex | np.complexfloating):
         return creation.linspace(start, key.stop, int(abs(step)))
     return creation.arange(start, key.stop, step)
 
@@ -99,42 +107,47 @@ class _Indexed:
     def __init__(
         self, name: str, function: Callable[[Any, bool], Any], variant: bool, doc: str
     ) -> None:
-        self._call: Callable[[Any], Any] = known_as(name)(lambda key: function(key, variant))
+        self.call: Callable[[Any], Any] = known_as(name)(lambda key: function(key, variant))
         self.__doc__ = doc
 
     def __getitem__(self, key: Any) -> Any:
-        return self._call(key)
+        return self.call(key)
 
 
 def _grid(key: slice | tuple[slice, ...], sparse: bool) -> Any:
     if isinstance(key, slice):
         return _line(key)
     lines = [_line(part) for part in key]
-    dtype = np.result_type(*[line.dtype for line in lines])
+    given = [x for part in key for x in (part.start, part.stop, part.step) if x is not None]
+    dtype = narrowed(dtypes.real_part(datatypes.result_type(0, *given)), lines[0].device.dtypes)
     grids = meshgrid(*[x.astype(dtype) for x in lines], indexing="ij", sparse=sparse, copy=sparse)
     return grids if sparse else joining.stack(grids)
 
 
 def _joined(key: Any, columns: bool) -> Tensor:
-    items = [
-        _line(x) if isinstance(x, slice) else x for x in (key if isinstance(key, tuple) else [key])
-    ]
-    if any(isinstance(x, str) for x in items):
-        raise UnsupportedError("takes no directives; use concat or stack")
+    given = list(key) if isinstance(key, tuple) else [key]
+    directive = given.pop(0) if given and isinstance(given[0], str) else ""
+    try:
+        settings = list(map(int, directive.split(","))) if directive else []
+    except ValueError:
+        error = UnsupportedError(f"{quote(directive)} is not 'axis,rank,start'")
+        raise left_to_numpy(error) from None
+    axis, rank, start = (*settings, *((-1, 2, 0) if columns else (0, 1, -1))[len(settings) :])
+    items = [_line(x) if isinstance(x, slice) else x for x in given]
     parts = recorder.as_tensors(*items)
-    # Python numbers adopt the dtype of the rest.
-    dtype = np.result_type(
-        *[x if np.isscalar(x) else p.dtype for x, p in zip(items, parts, strict=True)]
-    )
+    dtype = datatypes.result_type(*datatypes.weak_or_else(items, parts))
     parts = [
         creation.asarray(x, dtype, device=part.device) if type(x) is int else part
         for x, part in zip(items, parts, strict=True)
     ]
-    if columns:
-        return joining.concat(
-            [x.reshape(-1, 1) if x.ndim < 2 else x for x in parts], -1, dtype=dtype
-        )
-    return joining.concat([manipulation.atleast_1d(x) for x in parts], dtype=dtype)
+
+    def upgraded(x: Tensor) -> Tensor:
+        added = max(rank - x.ndim, 0)
+        return x[*[None] * (start % (added + 1)), ..., *[None] * (added - start % (added + 1))]
+
+    return joining.concat(
+        list(map(upgraded, parts)), axis, dtype=narrowed(dtype, parts[0].device.dtypes)
+    )
 
 
 mgrid = _Indexed(
@@ -158,12 +171,13 @@ def logspace(
     endpoint: bool = True,
     base: Operand = 10.0,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Tensor:
     """`num` values from `base ** start` to `base ** stop`, evenly spaced in their logarithms."""
     exponents = creation.linspace(start, stop, num, endpoint)
     # Several bases broadcast with `start` and `stop`, behind the axis of the values.
     added = max(datatypes.ndim(base) - exponents.ndim + 1, 0)
-    values = elementwise.pow(base, exponents[:, *[None] * added])
+    values = creation.with_first_axis_at(elementwise.pow(base, exponents[:, *[None] * added]), axis)
     return values if dtype is None else values.astype(dtype)
 
 
@@ -173,6 +187,7 @@ def geomspace(
     num: int = 50,
     endpoint: bool = True,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     first, last = map(precision.as_double, recorder.as_tensors(start, stop))
@@ -187,15 +202,23 @@ def geomspace(
     values[:1] = first
     if endpoint and num > 1:
         values[-1] = last
+    values = creation.with_first_axis_at(values, axis)
     return values if dtype is None else values.astype(dtype)
 
 
-def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Tensor:
+def identity(
+    n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: object = None
+) -> Tensor:
     """The identity matrix."""
-    return creation.eye(n, dtype=dtype, device=device)
+    return creation.eye(n, dtype=dtype, device=device, like=like)
 
 
-def diag(v: Operand, /, k: int = 0) -> Tensor:
+def diagflat(v: Operand, k: int = 0) -> Tensor:
+    """The matrix that has the flattened elements as diagonal `k`."""
+    return diag(recorder.as_tensor(v).reshape(-1), k)
+
+
+def diag(v: Operand, k: int = 0) -> Tensor:
     """A view of diagonal `k` of a matrix; or the matrix that has a vector as that diagonal."""
     v = recorder.as_tensor(v)
     if v.ndim == 2:
@@ -207,16 +230,23 @@ def diag(v: Operand, /, k: int = 0) -> Tensor:
     return recorder.finished(matrix)
 
 
-def tri(n: int, m: int | None = None, /, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None, *, like: object = None
+) -> Tensor:
     """A matrix with ones on and below diagonal `k`."""
-    n, m, k = integer("n", n), integer("m", n if m is None else m), integer("k", k)
+    n, m, k = integer("N", N), integer("M", N if M is None else M), integer("k", k)
     narrow = "int32" if max(n, m) < 1 << 30 else None  # Twice as many are compared at once.
-    k = max(-n, min(k, m))
-    below = creation.arange(k, n + k, dtype=narrow)[:, None] >= creation.arange(m, dtype=narrow)
-    return below.astype(creation.ones((), dtype).dtype, copy=False)
+    k, one = max(-n, min(k, m)), creation.ones((), dtype, like=like)
+    rows, columns = (creation.arange(a, b, 1, narrow, like=one) for a, b in ((k, n + k), (0, m)))
+    return (rows[:, None] >= columns).astype(one.dtype, copy=False)
 
 
-def vander(x: Operand, /, N: int | None = None, increasing: bool = False) -> Tensor:
+def mask_indices(n: int, mask_func: Callable[[Tensor, int], Any], k: int = 0) -> tuple[Tensor, ...]:
+    """The indices that a function such as `triu` leaves of an `n` by `n` matrix. It waits."""
+    return masks.nonzero(mask_func(creation.ones((n, n), int), k))
+
+
+def vander(x: Operand, N: int | None = None, increasing: bool = False) -> Tensor:
     """The matrix whose `N` columns are the powers of a vector, by default highest first."""
     x = recorder.as_tensor(x)
     if x.ndim != 1:
@@ -237,14 +267,14 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]
     return masks.nonzero(~tri(n, m, integer("k", k) - 1, bool))
 
 
-def tril_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+def tril_indices_from(arr: Tensor, k: int = 0) -> tuple[Tensor, ...]:
     """`tril_indices` for the shape of a matrix, and on its device."""
-    return masks.nonzero(creation.tril(_ones_of_matrix(x), k))
+    return masks.nonzero(creation.tril(_ones_of_matrix(arr), k))
 
 
-def triu_indices_from(x: Tensor, /, k: int = 0) -> tuple[Tensor, ...]:
+def triu_indices_from(arr: Tensor, k: int = 0) -> tuple[Tensor, ...]:
     """`triu_indices` for the shape of a matrix, and on its device."""
-    return masks.nonzero(creation.triu(_ones_of_matrix(x), k))
+    return masks.nonzero(creation.triu(_ones_of_matrix(arr), k))
 
 
 def _ones_of_matrix(x: Tensor) -> Tensor:
@@ -253,11 +283,11 @@ def _ones_of_matrix(x: Tensor) -> Tensor:
     return creation.ones_like(x, bool)
 
 
-def diag_indices_from(x: Tensor, /) -> tuple[Tensor, ...]:
+def diag_indices_from(arr: Tensor) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of a square matrix, and on its device."""
-    if x.ndim < 2 or len(set(x.shape)) > 1:
-        raise ShapeError(f"shape {x.shape} is not two or more equal lengths")
-    return (creation.arange(len(x), device=x.device),) * x.ndim
+    if arr.ndim < 2 or len(set(arr.shape)) > 1:
+        raise ShapeError(f"shape {arr.shape} is not two or more equal lengths")
+    return (creation.arange(len(arr), device=arr.device),) * arr.ndim
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:

@@ -7,14 +7,13 @@ import numpy as np
 from fartensor._core import recorder, uploads, views
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.recorder import to
-from fartensor._core.tensor import Tensor, layout_of, live, spec_of
+from fartensor._core.tensor import Tensor, check_writeable, live
 from fartensor._core.views import doubt
 from fartensor._numpy import keys
 from fartensor_protos import scalars
 from fartensor_protos.commands import Params
 from fartensor_protos.dtypes import name_of
 from fartensor_protos.errors import ShapeError
-from fartensor_protos.ops import check_writable
 from fartensor_protos.ops.arguments import broadcasts_to
 from fartensor_protos.ops.views import ELLIPSIS
 
@@ -34,8 +33,7 @@ def get(x: Tensor, key: Any) -> Tensor:
 
 
 def put(x: Tensor, key: Any, value: Any) -> None:
-    if layout := layout_of(x):  # One row of a broadcast repeats nothing, but is all the others.
-        check_writable(spec_of(x), layout)
+    check_writeable(x)
     entries = None if type(key) is Tensor else keys.basic(key)
     if entries is None:
         scatter(x, key, value)
@@ -87,9 +85,11 @@ def _put_where(x: Tensor, key: Any, value: Any) -> bool:
 
 def _held(value: Any, target: Tensor) -> Any:
     """A value to assign, as a scalar or a tensor."""
+    if type(value) is Tensor:
+        return value
     if isinstance(value, np.generic) and target.dtype.kind == "i":
         return value.item()  # NumPy checks its range, as it does a Python number's.
-    if type(value) is Tensor or type(value) in SCALAR_SPECS:
+    if type(value) in SCALAR_SPECS:
         return value
     return recorder.from_host(uploads.plain(value), target.dtype, target.device)
 

@@ -12,17 +12,17 @@ from fartensor_protos.errors import ArgumentError, ShapeError
 __all__ = ["flatnonzero", "nonzero", "where"]
 
 
-def flatnonzero(x: Operand, /) -> Tensor:
+def flatnonzero(a: Operand) -> Tensor:
     """The positions of the nonzero elements in the flattened tensor."""
-    return selections.positions_in(recorder.as_tensor(x))
+    return selections.positions_in(recorder.as_tensor(a))
 
 
-def nonzero(x: Operand, /) -> tuple[Tensor, ...]:
+def nonzero(a: Operand) -> tuple[Tensor, ...]:
     """The indices of the nonzero elements, as a tensor for each axis."""
-    x = recorder.as_tensor(x)
-    if not x.ndim:
+    a = recorder.as_tensor(a)
+    if not a.ndim:
         raise ShapeError("a 0-d tensor has no indices")
-    return unravelled(flatnonzero(x), x.shape)
+    return unravelled(flatnonzero(a), a.shape)
 
 
 @overload

@@ -7,128 +7,154 @@ from math import inf, nan
 from numpy.typing import DTypeLike
 
 from fartensor._core import recorder
-from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Axis, Operand, Tensor
-from fartensor._numpy import elementwise, masks, precision
-from fartensor._numpy.formulas import squared_sizes
-from fartensor._numpy.statistics import Method, order_statistic
+from fartensor._numpy import datatypes, masks, reductions
+from fartensor._numpy.outputs import deliver
 from fartensor_protos.dtypes import as_dtype, can_hold
 from fartensor_protos.errors import ArgumentError, DTypeError
 
 __all__ = [
-    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
-    "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
+    "nanstd", "nansum", "nanvar",
 ]  # fmt: skip
 
 
 def nansum(
-    x: Operand, /, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    a: Operand,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand | None = None,
 ) -> Tensor:
     """The sum, with NaNs as zeros."""
-    return _filled(x, 0).sum(axis, dtype, keepdims=keepdims)
+    return _filled(a, 0).sum(axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
-    x: Operand, /, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    a: Operand,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand | None = None,
 ) -> Tensor:
     """The product, with NaNs as ones."""
-    return _filled(x, 1).prod(axis, dtype, keepdims=keepdims)
+    return _filled(a, 1).prod(axis, dtype, out, keepdims, initial, where)
 
 
-def nancumsum(x: Operand, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def nancumsum(
+    a: Operand, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """The running sum, with NaNs as zeros."""
-    return _filled(x, 0).cumsum(axis, dtype)
+    return _filled(a, 0).cumsum(axis, dtype, out)
 
 
-def nancumprod(x: Operand, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+def nancumprod(
+    a: Operand, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """The running product, with NaNs as ones."""
-    return _filled(x, 1).cumprod(axis, dtype)
+    return _filled(a, 1).cumprod(axis, dtype, out)
 
 
 def nanmean(
-    x: Operand, /, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    a: Operand,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: Operand | None = None,
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
-    x = recorder.as_tensor(x)
-    known = x == x if _may_be_nan(x, dtype) else None
-    return x.mean(axis, dtype, keepdims=keepdims, where=known)
+    x = recorder.as_tensor(a)
+    counted = _known(x, where) if _may_be_nan(x, dtype) else where
+    return x.mean(axis, dtype, out, keepdims, where=counted)
 
 
 def nanvar(
-    x: Operand,
-    /,
+    a: Operand,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    *,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Operand | None = None,
+    mean: Operand | None = None,
+    correction: float = 0,
 ) -> Tensor:
     """The variance of the elements that are not NaN."""
-    x = recorder.as_tensor(x)
+    x, ddof = recorder.as_tensor(a), reductions.either(correction, ddof)
     if not _may_be_nan(x, dtype):
-        return x.var(axis, dtype, ddof=ddof, keepdims=keepdims)
-    x = x if dtype is None else x.astype(dtype)
-    wide, known = precision.in_single(x), x == x
-    squares = squared_sizes(masks.where(known, wide - nanmean(wide, axis, keepdims=True), 0))
-    freedom = known.sum(axis, keepdims=keepdims).astype(squares.dtype) - ddof
-    spread = squares.sum(axis, keepdims=keepdims) / masks.where(freedom > 0, freedom, 1)
-    return masks.where(freedom > 0, spread, nan).astype(x.real.dtype, copy=False)
+        return x.var(axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+    wide = x if dtype is None else x.astype(datatypes.result_type(x, dtype))
+    squares, count = reductions.squared_deviations(wide, axis, keepdims, _known(x, where), mean)
+    spread = masks.where(count > ddof, squares / masks.where(count > ddof, count - ddof, 1), nan)
+    return deliver(spread.astype(x.real.dtype if dtype is None else dtype, copy=False), out)
 
 
 def nanstd(
-    x: Operand,
-    /,
+    a: Operand,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    *,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Operand | None = None,
+    mean: Operand | None = None,
+    correction: float = 0,
 ) -> Tensor:
     """The standard deviation of the elements that are not NaN."""
-    spread = nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims)
-    if not spread.requires_grad:
-        return elementwise.sqrt(spread)
-    flat = spread == 0  # As for `std`, the gradient there is zero.
-    return masks.where(flat, 0, elementwise.sqrt(masks.where(flat, 1, spread)))
+    spread = nanvar(
+        a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction
+    )
+    return deliver(reductions.root(spread), out)
 
 
-def nanmin(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def nanmin(
+    a: Operand,
+    axis: Axis = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand | None = None,
+) -> Tensor:
     """The smallest element that is not NaN; or NaN, if all are."""
-    return recorder.apply("nanmin", (x,), params_of(axis=axis, keepdims=keepdims))
+    return reductions.reduce("nanmin", a, axis, keepdims, out, where, initial)
 
 
-def nanmax(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+def nanmax(
+    a: Operand,
+    axis: Axis = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Operand | None = None,
+) -> Tensor:
     """The largest element that is not NaN; or NaN, if all are."""
-    return recorder.apply("nanmax", (x,), params_of(axis=axis, keepdims=keepdims))
+    return reductions.reduce("nanmax", a, axis, keepdims, out, where, initial)
 
 
-def nanargmin(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def nanargmin(
+    a: Operand, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
     """The index of the smallest element that is not NaN. It waits, and raises if all are."""
-    return _filled(_some(x, axis), inf).argmin(axis, keepdims=keepdims)
+    return _filled(_some(a, axis), inf).argmin(axis, out, keepdims=keepdims)
 
 
-def nanargmax(x: Operand, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def nanargmax(
+    a: Operand, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
+) -> Tensor:
     """The index of the largest element that is not NaN. It waits, and raises if all are."""
-    return _filled(_some(x, axis), -inf).argmax(axis, keepdims=keepdims)
+    return _filled(_some(a, axis), -inf).argmax(axis, out, keepdims=keepdims)
 
 
-def nanmedian(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
-    """The median of the elements that are not NaN."""
-    return order_statistic("nanmedian", x, 0.5, axis, None, keepdims)
-
-
-def nanquantile(
-    x: Operand, q: Operand, axis: Axis = None, *, method: Method = "linear", keepdims: bool = False
-) -> Tensor:
-    """`quantile` of the elements that are not NaN."""
-    return order_statistic("nanquantile", x, q, axis, method, keepdims)
-
-
-def nanpercentile(
-    x: Operand, q: Operand, axis: Axis = None, *, method: Method = "linear", keepdims: bool = False
-) -> Tensor:
-    """`percentile` of the elements that are not NaN."""
-    return order_statistic("nanpercentile", x, q, axis, method, keepdims)
+def _known(x: Tensor, where: Operand | None) -> Tensor:
+    return x == x if where is None else (x == x) & where
 
 
 def _may_be_nan(x: Tensor, dtype: DTypeLike | None) -> bool:

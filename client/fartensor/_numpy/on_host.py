@@ -6,17 +6,19 @@ Each of these runs on the client. Tensors are downloaded for it, and its arrays 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from fartensor._core import hooks, recorder, transfer, views
 from fartensor._core.tensor import Operand, Tensor, is_scalar
+from fartensor_protos.dtypes import DTYPES
 
 __all__ = [
-    "array2string", "bartlett", "blackman", "frombuffer", "genfromtxt", "hamming", "hanning",
-    "kaiser", "loadtxt", "ndenumerate", "roots", "savetxt", "vectorize",
+    "array2string", "array_repr", "array_str", "bartlett", "blackman", "frombuffer", "fromfile",
+    "fromstring", "genfromtxt", "hamming", "hanning", "kaiser", "loadtxt", "ndenumerate", "roots",
+    "savetxt", "vectorize",
 ]  # fmt: skip
 
 
@@ -31,18 +33,21 @@ def downloaded(x: Any) -> Any:
     return x
 
 
+def fits_a_tensor(x: object) -> bool:
+    return type(x) is np.ndarray and x.dtype.name in DTYPES
+
+
 def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     given = [x for x in args if isinstance(x, Tensor)]
     beside = given[0] if given else None
-    name = "vectorize" if isinstance(function, np.vectorize) else function.__name__
 
     def uploaded(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(uploaded, x))
-        if not (isinstance(x, np.ndarray) and x.dtype.kind in "biufc"):
+        if not fits_a_tensor(x):
             return x
         tensor = views.doubt_unless_plain(recorder.as_tensor(x, beside), *given)
-        return hooks.observer.after_function(name, (args, kwargs), tensor)
+        return hooks.observer.after_function(function.__name__, (args, kwargs), tensor)
 
     return uploaded(function(*downloaded(args), **downloaded(kwargs)))
 
@@ -67,9 +72,29 @@ def frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
     return _through_numpy(np.frombuffer, buffer, *args, **kwargs)
 
 
-def array2string(x: Operand, /, *args: Any, **kwargs: Any) -> str:
+def fromfile(file: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.fromfile`, as a tensor."""
+    return _through_numpy(np.fromfile, file, *args, **kwargs)
+
+
+def fromstring(string: Any, *args: Any, **kwargs: Any) -> Any:
+    """`numpy.fromstring`, as a tensor."""
+    return _through_numpy(np.fromstring, string, *args, **kwargs)
+
+
+def array2string(a: Operand, *args: Any, **kwargs: Any) -> str:
     """`numpy.array2string` of a tensor's values. It waits."""
-    return np.array2string(np.asarray(downloaded(x)), *args, **kwargs)
+    return np.array2string(np.asanyarray(downloaded(a)), *args, **kwargs)
+
+
+def array_repr(arr: Operand, *args: Any, **kwargs: Any) -> str:
+    """`numpy.array_repr` of a tensor's values. It waits."""
+    return np.array_repr(np.asanyarray(downloaded(arr)), *args, **kwargs)
+
+
+def array_str(a: Operand, *args: Any, **kwargs: Any) -> str:
+    """`numpy.array_str` of a tensor's values. It waits."""
+    return np.array_str(np.asanyarray(downloaded(a)), *args, **kwargs)
 
 
 def ndenumerate(x: Operand, /) -> Iterator[tuple[tuple[int, ...], Any]]:
@@ -77,13 +102,22 @@ def ndenumerate(x: Operand, /) -> Iterator[tuple[tuple[int, ...], Any]]:
     return np.ndenumerate(np.asarray(x.numpy() if isinstance(x, Tensor) else x))
 
 
-def vectorize(function: Callable[..., Any], /, **options: Any) -> Callable[..., Any]:
-    """A function of tensors that calls `function` for each element, on the client. It waits."""
-    vectorized = np.vectorize(function, **options)
-    return wraps(function)(lambda *args, **kwargs: _through_numpy(vectorized, *args, **kwargs))
+def vectorize(pyfunc: Callable[..., Any] | None = None, *args: Any, **kwargs: Any) -> Any:
+    """A function of tensors that calls `pyfunc` for each element, on the client. It waits.
+
+    With only options, it is a decorator.
+    """
+    if pyfunc is None:
+        return lambda function: vectorize(function, *args, **kwargs)
+    return _Vectorized(pyfunc, *args, **kwargs)
 
 
-def roots(p: Operand, /) -> Any:
+class _Vectorized(np.vectorize):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _through_numpy(wraps(vectorize)(partial(super().__call__)), *args, **kwargs)
+
+
+def roots(p: Operand) -> Any:
     """The roots of the polynomial with these coefficients, highest power first. It waits."""
     return _through_numpy(np.roots, p)
 

@@ -8,6 +8,7 @@ from fartensor_protos.dtypes import (
     FLOAT64,
     INT64,
     DType,
+    floating,
     floating_or_double,
     narrowed,
     promote,
@@ -36,3 +37,14 @@ def index_dtype(x: Tensor) -> DType:
 def in_single(x: Tensor) -> Tensor:
     """`x` in float32 if it is of halves, and otherwise as it is."""
     return x.astype(widened(x.dtype), copy=False)
+
+
+def squared_sizes(x: Tensor) -> Tensor:
+    """`abs(x) ** 2`. For reals it avoids `abs`, whose kink would spoil second derivatives at 0."""
+    return (abs(x) if x.dtype.kind == "c" else x) ** 2
+
+
+def as_inexact(given: Any) -> Tensor:
+    """`as_tensor`, in the smallest floating dtype that holds it, as a ufunc would have it."""
+    x = as_tensor(given)
+    return x.astype(narrowed(floating(x.dtype), x.device.dtypes), copy=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,17 +29,12 @@ from fartensor._numpy.manipulation import (
     moveaxis,
     reshape,
 )
-from fartensor_protos.errors import (
-    ArgumentError,
-    OutOfRangeError,
-    ShapeError,
-    UnsupportedError,
-    quote,
-)
+from fartensor_protos.errors import ArgumentError, OutOfRangeError, ShapeError, quote
+from fartensor_protos.ops.arguments import choice
 
-__all__ = ["apply_along_axis", "delete", "insert", "pad", "repeat", "roll"]
-
-_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+__all__ = [
+    "apply_along_axis", "apply_over_axes", "delete", "insert", "repeat", "roll", "trim_zeros",
+]  # fmt: skip
 
 
 def apply_along_axis(
@@ -51,86 +46,114 @@ def apply_along_axis(
     lanes = moveaxis(x, axis, -1)
     outer = lanes.shape[:-1]
     results = [func1d(lanes[index], *args, **kwargs) for index in np.ndindex(outer)]
-    joined = joining.stack(recorder.as_tensors(x, *results)[1:])
+    tensors = recorder.as_tensors(x, *results)[1:]
+    # As in NumPy, the first result decides the dtype.
+    joined = joining.stack([y.astype(tensors[0].dtype, copy=False) for y in tensors])
     joined, more = joined.reshape(outer + joined.shape[1:]), joined.ndim - 1
     return moveaxis(joined, range(len(outer), joined.ndim), range(axis, axis + more))
 
 
-def roll(x: Operand, /, shift: ShapeLike, axis: Axis = None) -> Tensor:
+def apply_over_axes(func: Callable[[Tensor, int], Any], a: Operand, axes: ShapeLike) -> Tensor:
+    """`func(a, axis)` for each axis in turn. An axis that it takes away is put back."""
+    x = recorder.as_tensor(a)
+    for axis in [dimensions.axis_of(each, x.ndim) for each in dimensions.integers("axes", axes)]:
+        result = recorder.as_tensor(func(x, axis), beside=x)
+        if result.ndim not in (x.ndim, x.ndim - 1):
+            raise ShapeError(f"the function turned shape {x.shape} into {result.shape}")
+        x = result if result.ndim == x.ndim else expand_dims(result, axis)
+    return x
+
+
+def trim_zeros(filt: Any, trim: str = "fb", axis: Axis = None) -> Any:
+    """A view without the zeros at the front, the back or both, along these axes. It waits."""
+    x, sides = recorder.as_tensor(filt), choice("trim", trim.lower(), ("fb", "bf", "f", "b"))
+    axes, key = dimensions.axes_of(axis, x.ndim), [slice(None)] * x.ndim
+    kept = [x.any([other for other in range(x.ndim) if other != at]) for at in axes if x.size]
+    ends = [joining.stack([y.any(), y.argmax(), y[::-1].argmax()]) for y in kept]
+    found = transfer.fetch(*ends) or [(0, 0, 0)] * len(axes)
+    for at, (has_any, front, back) in zip(axes, found, strict=True):
+        stop = x.shape[at] - back * ("b" in str(sides))
+        key[at] = slice(front * ("f" in str(sides)), stop if has_any else 0)
+    return filt[key[0]] if x.ndim == 1 else x[*key]
+
+
+def roll(a: Operand, shift: ShapeLike, axis: Axis = None) -> Tensor:
     """A copy with the elements moved along axes, and around their ends; by default, flattened."""
-    x = recorder.as_tensor(x)
+    a = recorder.as_tensor(a)
     if axis is None:
-        return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    if type(shift) is type(axis) is int and -x.ndim <= axis < x.ndim:  # Simulations' inner loops.
-        moves = [(shift, axis % x.ndim)]
+        return roll(a.reshape(-1), shift, 0).reshape(a.shape)
+    if type(shift) is type(axis) is int and -a.ndim <= axis < a.ndim:  # Simulations' inner loops.
+        moves = [(shift, axis % a.ndim)]
     else:
         shifts, axes = dimensions.integers("shift", shift), dimensions.integers("axis", axis)
         (count,) = broadcast_shapes(len(shifts), len(axes))
         moves = [
-            (shifts[at % len(shifts)], dimensions.axis_of(axes[at % len(axes)], x.ndim))
+            (shifts[at % len(shifts)], dimensions.axis_of(axes[at % len(axes)], a.ndim))
             for at in range(count)
         ]
-    rolled = x
+    rolled = a
     for steps, along in moves:
-        cut, before = -steps % max(x.shape[along], 1), (slice(None),) * along
+        cut, before = -steps % max(a.shape[along], 1), (slice(None),) * along
         parts = rolled[*before, cut:], rolled[*before, :cut]
         rolled = recorder.apply("concat", parts, (("axis", along),))
-    return views.doubt_unless_plain(rolled if moves else x.copy(), x)
+    return views.doubt_unless_plain(rolled if moves else a.copy(), a)
 
 
-def repeat(x: Operand, /, repeats: Operand, axis: int | None = None) -> Tensor:
+def repeat(a: Operand, repeats: Operand, axis: int | None = None) -> Tensor:
     """Each element along an axis, repeated. If `repeats` is a tensor, it waits for their total."""
-    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=repeats), axis)
+    a, axis = dimensions.along_or_flat(recorder.as_tensor(a, beside=repeats), axis)
     counts: Any = repeats if isinstance(repeats, Tensor) else np.asarray(repeats)
-    length = x.shape[axis]
+    if counts.dtype.kind == "f" and not isinstance(repeats, Tensor | np.ndarray):
+        counts = counts.astype(int)  # NumPy cuts Python's floats short.
+    length = a.shape[axis]
     if counts.size and counts.dtype.kind not in "biu":
         raise ArgumentError(f"repeats must be integers, not {counts.dtype}")
     if counts.ndim > 1 or counts.size not in (1, length):
         raise ShapeError(f"repeats of shape {counts.shape} do not suit length {length}")
     if not counts.size:
-        return x.copy()
+        return a.copy()
     figures = counts.min(), counts.sum()
     least, total = map(int, transfer.fetch(*figures) if isinstance(counts, Tensor) else figures)
     if least < 0:
         raise ArgumentError(f"a count cannot be negative, but one is {least}")
     if counts.size == 1:
         spread = broadcast_to(
-            expand_dims(x, axis + 1), dimensions.resized(x.shape, axis, length, total)
+            expand_dims(a, axis + 1), dimensions.resized(a.shape, axis, length, total)
         )
-        return reshape(spread, dimensions.resized(x.shape, axis, length * total), copy=True)
+        return reshape(spread, dimensions.resized(a.shape, axis, length * total), copy=True)
     # A copy's source is the number of elements whose copies have all come before it.
-    ended = creation.zeros(total + 1, precision.index_dtype(x), device=x.device)
-    ends = cumulative.cumsum(creation.asarray(counts, ended.dtype, device=x.device))
+    ended = creation.zeros(total + 1, precision.index_dtype(a), device=a.device)
+    ends = cumulative.cumsum(creation.asarray(counts, ended.dtype, device=a.device))
     places = cumulative.cumsum(selection.scatter_add(ended, ends, 1)[:-1])
-    return x[dimensions.along(axis, places)]
+    return a[dimensions.along(axis, places)]
 
 
-def insert(x: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:
-    """A copy of `x` with `values` before the positions `obj` of an axis; by default, flattened."""
-    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=values), axis)
-    new = creation.array(values, x.dtype, ndmin=x.ndim, device=x.device)
-    places = _places(obj, x.shape[axis], end_too=True)
+def insert(arr: Operand, obj: Any, values: Operand, axis: int | None = None) -> Tensor:
+    """A copy with `values` before the positions `obj` of an axis; by default, flattened."""
+    arr, axis = dimensions.along_or_flat(recorder.as_tensor(arr, beside=values), axis)
+    new = creation.array(values, arr.dtype, ndmin=arr.ndim, device=arr.device)
+    places = _places(obj, arr.shape[axis], end_too=True)
     new = new if places.ndim else manipulation.moveaxis(new, 0, axis)
     count = new.shape[axis] if places.size == 1 else places.size
-    new = manipulation.broadcast_to(new, dimensions.resized(x.shape, axis, count))
+    new = manipulation.broadcast_to(new, dimensions.resized(arr.shape, axis, count))
     if places.size == 1:
-        before, after = array_split(x, [places.item()], axis)
-        return views.doubt_unless_plain(concat([before, new, after], axis), x, new)
-    old = creation.arange(x.shape[axis], device=x.device)
-    order = sorting.argsort(concat([keys.index_array(places, x), old]))
-    return views.doubt_unless_plain(selection.take(concat([new, x], axis), order, axis), x)
+        before, after = array_split(arr, [places.item()], axis)
+        return views.doubt_unless_plain(concat([before, new, after], axis), arr, new)
+    old = creation.arange(arr.shape[axis], device=arr.device)
+    order = sorting.argsort(concat([keys.index_array(places, arr), old]))
+    return views.doubt_unless_plain(selection.take(concat([new, arr], axis), order, axis), arr)
 
 
-def delete(x: Operand, obj: Any, axis: int | None = None) -> Tensor:
-    """A copy of `x` without the positions `obj` of an axis; by default, flattened."""
-    x, axis = dimensions.along_or_flat(recorder.as_tensor(x, beside=obj), axis)
-    places = _places(obj, x.shape[axis], end_too=False)
+def delete(arr: Operand, obj: Any, axis: int | None = None) -> Tensor:
+    """A copy of `arr` without the positions `obj` of an axis; by default, flattened."""
+    arr, axis = dimensions.along_or_flat(recorder.as_tensor(arr, beside=obj), axis)
+    places = _places(obj, arr.shape[axis], end_too=False)
     if places.size == 1:
-        return concat(array_split(x, [places.item(), places.item() + 1], axis)[::2], axis)
-    stays = creation.ones(x.shape[axis], bool, device=x.device)
+        return concat(array_split(arr, [places.item(), places.item() + 1], axis)[::2], axis)
+    stays = creation.ones(arr.shape[axis], bool, device=arr.device)
     stays[places] = False
     count = params_of(count=len(stays) - np.unique(places).size)
-    kept = selection.take(x, recorder.apply("flatnonzero", (stays,), count), axis)
+    kept = selection.take(arr, recorder.apply("flatnonzero", (stays,), count), axis)
     return views.doubt(kept) if axis else kept  # NumPy indexes, and puts that axis outermost.
 
 
@@ -147,66 +170,3 @@ def _places(obj: Any, length: int, *, end_too: bool) -> NDArray[Any]:
     ):
         raise OutOfRangeError(f"{quote(obj)} is not positions along a length of {length}")
     return np.where(places < 0, places.astype(int) + length, places).astype(int)
-
-
-def pad(
-    x: Operand,
-    pad_width: Any,
-    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
-    *,
-    constant_values: Any = None,
-) -> Tensor:
-    """A copy of `x` with elements added at both ends of each axis.
-
-    `pad_width` and `constant_values` are one number, a pair `(before, after)`, or a pair per axis.
-    The constant is zero by default.
-    """
-    x = recorder.as_tensor(x)
-    if mode != "constant" and mode not in _COPYING_MODES:
-        raise UnsupportedError(
-            f"mode {quote(mode)} is not one of constant, {', '.join(_COPYING_MODES)}"
-        )
-    if mode != "constant" and constant_values is not None:
-        raise ArgumentError(f"mode {quote(mode)} takes no constant_values")
-    given = constant_values is not None
-    constant_values = constant_values if given else 0
-    remote = isinstance(constant_values, Tensor) or recorder.holds_tensor(constant_values)
-    try:
-        widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2))
-        fills: Any = np.broadcast_to(
-            recorder.as_tensor(constant_values, x) if remote else constant_values, (x.ndim, 2)
-        )
-    except ValueError:
-        raise ShapeError(f"give a number, a pair, or a pair for each of {x.ndim} axes") from None
-    if widths.dtype.kind not in "iu" or (widths < 0).any():
-        raise ArgumentError(f"widths must be integers from 0, not {quote(pad_width)}")
-    if mode != "constant":
-        padded = x
-        for axis, width in enumerate(widths):
-            if width.any() and not x.shape[axis]:
-                raise ShapeError(f"mode {quote(mode)} cannot extend an empty axis")
-            if width.any():
-                places = creation.arange(
-                    -int(width[0]), x.shape[axis] + int(width[1]), device=x.device
-                )
-                padded = selection.take(padded, _folded(places, x.shape[axis], mode), axis)
-        return views.doubt_unless_plain(padded.copy(), x)
-    inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
-    padded = creation.zeros(widths.sum(axis=1) + x.shape, x.dtype, device=x.device)
-    padded[*inner, ...] = x
-    for axis, (span, (before, after)) in enumerate(zip(inner, fills, strict=True)):
-        if given:
-            padded[dimensions.along(axis, slice(span.start))] = before
-            padded[dimensions.along(axis, slice(span.stop, None))] = after
-    return views.doubt_unless_plain(recorder.finished(padded), x)
-
-
-def _folded(places: Tensor, length: int, mode: str) -> Tensor:
-    """For each position, even beyond the ends of an axis, that of the element which it copies."""
-    if mode == "edge" or length == 1:
-        return places.clip(0, length - 1)
-    if mode == "wrap":
-        return places % length
-    mirror = 2 * length - (2 if mode == "reflect" else 1)
-    places = places % (mirror + (mode == "symmetric"))
-    return recorder.apply("minimum", (places, mirror - places))

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fartensor._core import dimensions, recorder
+from fartensor._core import axis_order, dimensions, recorder
 from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Operand, ShapeLike, Tensor
-from fartensor._numpy import creation, joining, manipulation, precision, selection
-from fartensor._numpy.masks import nonzero, ravelled, unravelled, where
+from fartensor._numpy import datatypes, joining, manipulation, precision, selection
+from fartensor._numpy.conditions import provided, values_of
+from fartensor._numpy.masks import nonzero, ravelled, unravelled
+from fartensor._numpy.outputs import deliver
+from fartensor._numpy.selection import Mode
+from fartensor_protos.dtypes import narrowed
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
+from fartensor_protos.ops.arguments import choice
 
-__all__ = ["argwhere", "digitize", "ravel_multi_index", "searchsorted", "unravel_index"]
+__all__ = ["argwhere", "choose", "digitize", "ravel_multi_index", "searchsorted", "unravel_index"]
 
 
-def argwhere(x: Operand, /) -> Tensor:
+def argwhere(a: Operand) -> Tensor:
     """The indices of the nonzero elements, as a row for each. It waits for their number."""
-    x = recorder.as_tensor(x)
-    return joining.stack(nonzero(x if x.ndim else x[None]))[: x.ndim].T
+    a = recorder.as_tensor(a)
+    return joining.stack(nonzero(a if a.ndim else a[None]))[: a.ndim].T
 
 
 def searchsorted(
@@ -50,19 +56,42 @@ def digitize(x: Operand, bins: Operand, right: bool = False) -> Tensor:
     return edges.size - searchsorted(edges[::-1], x, side)
 
 
-def unravel_index(indices: Operand, shape: ShapeLike) -> tuple[Tensor, ...]:
+def unravel_index(
+    indices: Operand, shape: ShapeLike, order: Literal["C", "F"] = "C"
+) -> tuple[Tensor, ...]:
     """Positions in a flattened tensor of this shape, as an index for each axis."""
-    lengths = _lengths(shape)
-    return unravelled(_within(recorder.as_tensor(indices), prod(lengths)), lengths)[: len(lengths)]
+    step = -1 if axis_order.letter(order, "C", "CF") == "F" else 1
+    lengths = _lengths(shape)[::step]
+    flat = _within(indices, recorder.as_tensor(indices), prod(lengths), "raise")
+    return unravelled(flat, lengths)[: len(lengths)][::step]
 
 
-def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Tensor:
-    """The reverse of `unravel_index`."""
-    lengths = _lengths(dims)
-    indices = recorder.as_tensors(*multi_index)
-    if len(indices) != len(lengths):
-        raise ShapeError(f"{len(indices)} indices do not suit {lengths}")
-    return ravelled(list(map(_within, indices, lengths)), lengths)
+def ravel_multi_index(
+    multi_index: Any,
+    dims: ShapeLike,
+    mode: Mode | Sequence[Mode] = "raise",
+    order: Literal["C", "F"] = "C",
+) -> Tensor:
+    """The reverse of `unravel_index`. There may be a `mode` for each axis."""
+    step = -1 if axis_order.letter(order, "C", "CF") == "F" else 1
+    lengths, given = _lengths(dims), list(multi_index)
+    modes = [mode] * len(lengths) if isinstance(mode, str) else mode
+    if not len(given) == len(modes) == len(lengths):
+        raise ShapeError(f"{len(given)} indices and {len(modes)} modes do not suit {lengths}")
+    indices = list(map(_within, given, recorder.as_tensors(*given), lengths, modes))
+    return ravelled(indices[::step], lengths[::step])
+
+
+def choose(
+    a: Operand, choices: Sequence[Operand], out: Tensor | None = None, mode: Mode = "raise"
+) -> Tensor:
+    """For each element of `a`, the element of the choice that it is the number of."""
+    numbers, *options = recorder.as_tensors(a, *choices)
+    dtype = datatypes.result_type(*datatypes.weak_or_else(choices, options))
+    numbers = _within(a, numbers, len(options), mode)
+    numbers, *options = manipulation.broadcast_arrays(numbers, *options)
+    stacked = joining.stack(options, dtype=narrowed(dtype, numbers.device.dtypes), casting="unsafe")
+    return deliver(selection.take_along_axis(stacked, numbers[None], 0)[0], out, casting="unsafe")
 
 
 def _lengths(shape: ShapeLike) -> tuple[int, ...]:
@@ -72,11 +101,13 @@ def _lengths(shape: ShapeLike) -> tuple[int, ...]:
     return lengths
 
 
-def _within(indices: Tensor, length: int) -> Tensor:
-    """The indices, as a result that fails unless all are from 0 to below `length`."""
-    zeros = creation.zeros((), precision.index_dtype(indices), device=indices.device)
-    ends = joining.stack([indices.min(), indices.max()]) if indices.size else indices
-    ends = ends.astype(zeros.dtype, copy=False) if ends.dtype.kind in "iu" else ends
-    # `take` makes the check. It would let a negative index count from the end.
-    probe = manipulation.broadcast_to(zeros, length)[where(ends < 0, length, ends)]
-    return indices.astype(probe.dtype, copy=False) + probe.sum()
+def _within(given: Operand, indices: Tensor, length: int, mode: Mode) -> Tensor:
+    """Indices from 0 to below `length`. Unless the mode makes them so, the result may fail."""
+    if indices.dtype.kind not in "biu":
+        raise DTypeError(f"indices must be integers, not {indices.dtype}")
+    values = values_of(given, indices)
+    indices = indices.astype(precision.index_dtype(indices), copy=False)
+    if choice("mode", mode, get_args(Mode)) != "raise" and length:
+        return indices % length if mode == "wrap" else indices.clip(0, length - 1)
+    outside = ArgumentError(f"an index is not from 0 to below {length}")
+    return provided((values >= 0) & (values < length), indices, outside)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fartensor._core import dimensions, recorder
 from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Operand, ShapeLike, Tensor
 from fartensor._numpy import manipulation, selection
+from fartensor_protos.dtypes import COMPLEX64, COMPLEX128, narrowed
 from fartensor_protos.errors import ArgumentError, ShapeError, quote
+from fartensor_protos.ops.arguments import choice
 
-__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "topk"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex", "topk"]
 
 # Along a shorter axis, `topk` might as well sort.
 _SELECT_FROM = 512
@@ -23,50 +25,72 @@ class TopKResult(NamedTuple):
 
 
 def sort(
-    x: Operand,
-    /,
+    a: Operand,
     axis: int | None = -1,
     kind: str | None = None,
+    order: None = None,
     *,
     descending: bool = False,
     stable: bool | None = True,
 ) -> Tensor:
     """A sorted copy; with `axis=None`, flattened. It is stable, which suits every `kind`."""
     _is_stable(kind, stable)
-    x, axis = dimensions.along_or_flat(x, axis)
+    a, axis = _lanes(a, axis, order)
     if descending:
-        return manipulation.flip(sort(manipulation.flip(x, axis), axis), axis)
-    return recorder.apply("sort", (x,), params_of(axis=axis))
+        return manipulation.flip(sort(manipulation.flip(a, axis), axis), axis)
+    return recorder.apply("sort", (a,), params_of(axis=axis))
 
 
 def argsort(
-    x: Operand,
-    /,
+    a: Operand,
     axis: int | None = -1,
     kind: str | None = None,
+    order: None = None,
     *,
     descending: bool = False,
     stable: bool | None = True,
 ) -> Tensor:
-    """The indices that would sort `x`. With `stable=False` it is quicker, and ties go any way."""
-    x, axis = dimensions.along_or_flat(x, axis)
+    """The indices that would sort `a`. With `stable=False` it is quicker, and ties go any way."""
+    a, axis = _lanes(a, axis, order)
     if descending:
-        backward = argsort(manipulation.flip(x, axis), axis, kind, stable=stable)
-        return x.shape[axis] - 1 - manipulation.flip(backward, axis)
+        backward = argsort(manipulation.flip(a, axis), axis, kind, stable=stable)
+        return a.shape[axis] - 1 - manipulation.flip(backward, axis)
     stable = _is_stable(kind, stable)
-    return recorder.apply("argsort", (x,), params_of(axis=axis, stable=stable))
+    return recorder.apply("argsort", (a,), params_of(axis=axis, stable=stable))
 
 
-def partition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
+def sort_complex(a: Operand) -> Tensor:
+    """A sorted copy, as complex numbers."""
+    x = sort(a)
+    is_short = x.dtype.kind in "iu" and x.itemsize <= 2
+    wanted = x.dtype if x.dtype.kind == "c" else COMPLEX64 if is_short else COMPLEX128
+    return x.astype(narrowed(wanted, x.device.dtypes), copy=False)
+
+
+def partition(
+    a: Operand,
+    kth: ShapeLike,
+    axis: int | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: None = None,
+) -> Tensor:
     """A copy with element `kth` in its sorted place, and none that is larger before it."""
-    x, axis = dimensions.along_or_flat(x, axis)
-    return recorder.apply("partition", (x,), params_of(kth=kth, axis=axis))
+    choice("kind", kind, ("introselect",))
+    a, axis = _lanes(a, axis, order)
+    return recorder.apply("partition", (a,), params_of(kth=kth, axis=axis))
 
 
-def argpartition(x: Operand, kth: ShapeLike, axis: int | None = -1) -> Tensor:
-    """The indices that would partition `x`."""
-    x, axis = dimensions.along_or_flat(x, axis)
-    return recorder.apply("argpartition", (x,), params_of(kth=kth, axis=axis))
+def argpartition(
+    a: Operand,
+    kth: ShapeLike,
+    axis: int | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: None = None,
+) -> Tensor:
+    """The indices that would partition `a`."""
+    choice("kind", kind, ("introselect",))
+    a, axis = _lanes(a, axis, order)
+    return recorder.apply("argpartition", (a,), params_of(kth=kth, axis=axis))
 
 
 def lexsort(keys: Sequence[Operand] | Tensor, axis: int = -1) -> Tensor:
@@ -100,6 +124,13 @@ def topk(x: Operand, k: int, /, axis: int = -1, *, largest: bool = True) -> TopK
         order = argsort(selection.take_along_axis(x, best, axis), axis, descending=largest)
         indices = selection.take_along_axis(best, order, axis)
     return TopKResult(selection.take_along_axis(x, indices, axis), indices)
+
+
+def _lanes(given: Operand, axis: int | None, order: object) -> tuple[Tensor, int]:
+    x = recorder.as_tensor(given)
+    if order is not None:
+        raise ArgumentError("order names fields, and a tensor has none")
+    return dimensions.along_or_flat(x, axis)
 
 
 def _is_stable(kind: str | None, stable: bool | None) -> bool:

@@ -1,5 +1,6 @@
-"""Views with unusual strides. There is no `as_strided`, which could reach outside a tensor."""
+"""Views with unusual strides."""
 
 from fartensor._numpy.manipulation import sliding_window_view
+from fartensor._numpy.memory import as_strided
 
-__all__ = ["sliding_window_view"]
+__all__ = ["as_strided", "sliding_window_view"]

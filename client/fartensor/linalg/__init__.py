@@ -1,7 +1,8 @@
 """Linear algebra. Each function works on stacks of matrices in the last two axes."""
 
-from fartensor._numpy.linear_algebra import cross, matmul, matrix_transpose, tensordot, vecdot
+from fartensor._numpy.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from fartensor.linalg._derived import (
+    cross,
     diagonal,
     lstsq,
     matrix_power,
@@ -9,6 +10,8 @@ from fartensor.linalg._derived import (
     multi_dot,
     outer,
     pinv,
+    tensorinv,
+    tensorsolve,
     trace,
 )
 from fartensor.linalg._factorisations import (
@@ -37,6 +40,6 @@ __all__ = [
     "EigResult", "EighResult", "LinAlgError", "QRResult", "SVDResult", "SlogdetResult", "cholesky",
     "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
     "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm",
-    "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot",
-    "vector_norm",
+    "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "tensorinv",
+    "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip

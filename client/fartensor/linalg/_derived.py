@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from itertools import pairwise
+from math import prod
 from types import EllipsisType
 
 from numpy.typing import DTypeLike
@@ -11,8 +12,9 @@ from numpy.typing import DTypeLike
 from fartensor._core import dimensions, hooks, recorder
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import creation, datatypes, linear_algebra, manipulation, masks, precision
-from fartensor._numpy.formulas import squared_sizes
-from fartensor.linalg._factorisations import adjoint, inv, svd, svdvals
+from fartensor._numpy.outputs import deliver
+from fartensor._numpy.precision import squared_sizes
+from fartensor.linalg._factorisations import adjoint, inv, mirrored, solve, square, svd, svdvals
 from fartensor_protos.dtypes import FLOAT64, floating_or_double, real_part, widened
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, ShapeError
 
@@ -29,6 +31,15 @@ def trace(x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> 
     return linear_algebra.trace(x, offset, -2, -1, dtype)
 
 
+def cross(x1: Operand, x2: Operand, /, *, axis: int = -1) -> Tensor:
+    """The cross products of the vectors of length 3 along an axis."""
+    a, b = recorder.as_tensors(x1, x2)
+    lengths = [x.shape[dimensions.axis_of(axis, x.ndim)] for x in (a, b)]
+    if lengths != [3, 3]:
+        raise ShapeError(f"the vectors must have length 3, not {lengths[0]} and {lengths[1]}")
+    return linear_algebra.cross(a, b, axis=axis)
+
+
 def outer(x1: Operand, x2: Operand, /) -> Tensor:
     """The outer product of two vectors."""
     a, b = recorder.as_tensors(x1, x2)
@@ -37,8 +48,8 @@ def outer(x1: Operand, x2: Operand, /) -> Tensor:
     return linear_algebra.outer(a, b)
 
 
-def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
-    """The product of several matrices, from left to right."""
+def multi_dot(arrays: Sequence[Operand], *, out: Tensor | None = None) -> Tensor:
+    """The product of several matrices. The pair with the smallest product goes first."""
     tensors = recorder.as_tensors(*arrays)
     ranks = [x.ndim for x in tensors]
     if len(ranks) < 2 or (len(ranks) > 2 and not ({*ranks} <= {1, 2} and 1 not in ranks[1:-1])):
@@ -46,26 +57,49 @@ def multi_dot(arrays: Sequence[Operand], /) -> Tensor:
             "takes two or more matrices, of which the first and the last may be "
             f"vectors, not shapes {[x.shape for x in tensors]}"
         )
-    return reduce(linear_algebra.dot, tensors)
+    while len(tensors) > 1:
+        sizes = [prod(a.shape[:-1] + b.shape[1:]) for a, b in pairwise(tensors)]
+        at = sizes.index(min(sizes))
+        tensors[at] = linear_algebra.dot(tensors[at], tensors.pop(at + 1))
+    return deliver(tensors[0], out)
 
 
-def matrix_power(x: Operand, n: int, /) -> Tensor:
+def tensorinv(a: Operand, ind: int = 2) -> Tensor:
+    """The inverse under `tensordot` over `ind` axes. It waits, as `inv` does."""
+    x = recorder.as_tensor(a)
+    if ind < 1:
+        raise ArgumentError(f"ind must be positive, not {ind}")
+    inner, outer = x.shape[:ind], x.shape[ind:]
+    return inv(x.reshape(prod(inner), prod(outer))).reshape(outer + inner)
+
+
+def tensorsolve(a: Operand, b: Operand, axes: Sequence[int] | None = None) -> Tensor:
+    """The `x` with `tensordot(a, x, x.ndim) == b`, once `axes` of `a` are moved to its end."""
+    a, b = recorder.as_tensors(a, b)
+    if axes is not None:
+        a = manipulation.moveaxis(a, axes, range(-len(axes), 0))
+    unknowns = a.shape[b.ndim :]
+    if a.size != prod(unknowns) ** 2:
+        raise MatrixShapeError(f"shapes {a.shape} and {b.shape} are not a square system")
+    return solve(a.reshape(prod(unknowns), prod(unknowns)), b.reshape(-1)).reshape(unknowns)
+
+
+def matrix_power(a: Operand, n: int) -> Tensor:
     """Square matrices to an integer power. For a negative one, it waits as `inv` does."""
-    x = _square(x)
-    (n,) = dimensions.integers("n", n)
+    a = square(a)
+    n = dimensions.integer("n", n)
     if n < 0:
-        return matrix_power(inv(x), -n)
+        return matrix_power(inv(a), -n)
     if n == 0:
-        return creation.full(x.shape, creation.eye(x.shape[-1], dtype=x.dtype, device=x.device))
+        return creation.full(a.shape, creation.eye(a.shape[-1], dtype=a.dtype, device=a.device))
     if n == 1:
-        return x.copy()
-    even = matrix_power(x @ x, n // 2)
-    return even @ x if n % 2 else even
+        return a.copy()
+    even = matrix_power(a @ a, n // 2)
+    return even @ a if n % 2 else even
 
 
 def matrix_rank(
-    x: Operand,
-    /,
+    A: Operand,
     tol: Operand | None = None,
     hermitian: bool = False,
     *,
@@ -77,18 +111,17 @@ def matrix_rank(
     """
     if tol is not None and rtol is not None:
         raise ArgumentError("give tol or rtol, not both")
-    x = recorder.as_tensor(x)
-    if x.ndim < 2:
-        return x.any().astype(precision.index_dtype(x))
-    values = svdvals(_mirrored(x) if hermitian else x)
+    A = recorder.as_tensor(A)
+    if A.ndim < 2:
+        return A.any().astype(precision.index_dtype(A))
+    values = svdvals(mirrored(A) if hermitian else A)
     if tol is not None:
-        return (values > recorder.as_tensor(tol, beside=x)[..., None]).sum(-1)
-    return _significant(values, _rounding(x) if rtol is None else rtol).sum(-1)
+        return (values > recorder.as_tensor(tol, beside=A)[..., None]).sum(-1)
+    return _significant(values, _rounding(A) if rtol is None else rtol).sum(-1)
 
 
 def pinv(
-    x: Operand,
-    /,
+    a: Operand,
     rcond: Operand | None = None,
     hermitian: bool = False,
     *,
@@ -101,16 +134,16 @@ def pinv(
     """
     if rcond is not None and rtol is not ...:
         raise ArgumentError("give rcond or rtol, not both")
-    x = precision.as_floating(x)
-    wide = _in_double(_mirrored(x) if hermitian else x)
+    a = precision.as_floating(a)
+    wide = _in_double(mirrored(a) if hermitian else a)
     if rcond is None and rtol is ...:
         # Without double precision, so low a cut-off would let the SVD's own errors through.
         rcond = _PINV_CUTOFF if real_part(wide.dtype) == FLOAT64 else _rounding(wide)
     elif rcond is None and rtol is not ...:
         rcond = rtol
     u, values, vh = svd(wide, full_matrices=False)
-    kept = _significant(values, _rounding(x) if rcond is None else rcond)
-    return _pseudo_inverse(wide, u, values, vh, kept).astype(x.dtype, copy=False)
+    kept = _significant(values, _rounding(a) if rcond is None else rcond)
+    return _pseudo_inverse(wide, u, values, vh, kept).astype(a.dtype, copy=False)
 
 
 def lstsq(
@@ -142,19 +175,6 @@ def lstsq(
     residuals = squared_sizes(sides - a @ x).sum(0) if determined else values[:0].copy()
     residuals, values = (y.astype(real_part(dtype), copy=False) for y in (residuals, values))
     return (x if b.ndim == 2 else x[:, 0]).astype(dtype, copy=False), residuals, rank, values
-
-
-def _square(given: Operand) -> Tensor:
-    x = recorder.as_tensor(given)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise MatrixShapeError(f"shape {x.shape} is not that of square matrices")
-    return x
-
-
-def _mirrored(x: Tensor) -> Tensor:
-    """The Hermitian matrices that have the lower triangles of `x`."""
-    below = creation.tril(_square(x), -1)
-    return below + adjoint(below) + creation.triu(creation.tril(x.real))
 
 
 def _in_double(x: Tensor) -> Tensor:

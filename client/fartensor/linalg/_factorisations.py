@@ -10,8 +10,10 @@ from typing import Literal, NamedTuple, overload
 from fartensor._core import recorder, transfer
 from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Operand, Tensor
-from fartensor._numpy import elementwise
+from fartensor._numpy import creation, elementwise
 from fartensor._numpy.linear_algebra import matrix_transpose
+from fartensor_protos.errors import MatrixShapeError, UnsupportedError
+from fartensor_protos.leaving import left_to_numpy
 
 
 class EighResult(NamedTuple):
@@ -40,59 +42,69 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def eigh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
+def eigh(a: Operand, UPLO: Literal["L", "U"] = "L") -> EighResult:
     """The eigenvalues, ascending, and the eigenvectors, as columns, of Hermitian matrices.
 
     Only the lower or the upper triangle is read.
     """
-    return EighResult(*_factors("linalg.eigh", x, UPLO=UPLO))
+    return EighResult(*_factors("linalg.eigh", a, UPLO=str(UPLO).upper()))
 
 
-def eigvalsh(x: Operand, /, UPLO: Literal["L", "U"] = "L") -> Tensor:
+def eigvalsh(a: Operand, UPLO: Literal["L", "U"] = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
-    return recorder.apply("linalg.eigvalsh", (x,), params_of(UPLO=UPLO))
+    return recorder.apply("linalg.eigvalsh", (a,), params_of(UPLO=str(UPLO).upper()))
 
 
-def eig(x: Operand, /) -> EigResult:
+def eig(a: Operand) -> EigResult:
     """The eigenvalues and eigenvectors of square matrices. Both are always complex.
 
     That is the standard's rule. `numpy.linalg.eig(t)` waits, and makes them real if it can.
     """
-    return EigResult(*_factors("linalg.eig", x))
+    return EigResult(*_factors("linalg.eig", a))
 
 
-def eigvals(x: Operand, /) -> Tensor:
+def eigvals(a: Operand) -> Tensor:
     """The eigenvalues of `eig`."""
-    return recorder.apply("linalg.eigvals", (x,))
+    return recorder.apply("linalg.eigvals", (a,))
 
 
-def det(x: Operand, /) -> Tensor:
+def det(a: Operand) -> Tensor:
     """The determinants of square matrices."""
-    return recorder.apply("linalg.det", (x,))
+    return recorder.apply("linalg.det", (a,))
 
 
-def slogdet(x: Operand, /) -> SlogdetResult:
+def slogdet(a: Operand) -> SlogdetResult:
     """The determinants' signs, and the logarithms of their magnitudes."""
-    return SlogdetResult(*_factors("linalg.slogdet", x))
+    return SlogdetResult(*_factors("linalg.slogdet", a))
 
 
 @overload
-def qr(x: Operand, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+def qr(a: Operand, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
 @overload
-def qr(x: Operand, /, mode: Literal["r"]) -> Tensor: ...
-def qr(x: Operand, /, mode: str = "reduced") -> QRResult | Tensor:
-    """An orthonormal `Q` and an upper-triangular `R` with `Q @ R == x`. Mode "r" gives only `R`."""
-    return qr(x).R if mode == "r" else QRResult(*_factors("linalg.qr", x, mode=mode))
+def qr(a: Operand, mode: Literal["r"]) -> Tensor: ...
+def qr(a: Operand, mode: str = "reduced") -> QRResult | Tensor:
+    """An orthonormal `Q` and an upper-triangular `R` with `Q @ R == a`. Mode "r" gives only `R`."""
+    if mode == "raw":
+        raise left_to_numpy(UnsupportedError("no device gives the reflectors"))
+    return qr(a).R if mode == "r" else QRResult(*_factors("linalg.qr", a, mode=mode))
 
 
 @overload
 def svd(
-    x: Operand, /, full_matrices: bool = True, compute_uv: Literal[True] = True
+    a: Operand, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = ...
 ) -> SVDResult: ...
 @overload
-def svd(x: Operand, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
-def svd(x: Operand, /, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Tensor:
-    """The singular value decomposition: `x == U * S @ Vh`, if `full_matrices` is false."""
+def svd(
+    a: Operand, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = ...
+) -> Tensor: ...
+def svd(
+    a: Operand, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> SVDResult | Tensor:
+    """The singular value decomposition: `a == U * S @ Vh`, if `full_matrices` is false.
+
+    With `hermitian`, only the lower triangle is read.
+    """
+    x = mirrored(recorder.as_tensor(a)) if hermitian else a
     if not compute_uv:
         return svdvals(x)
     return SVDResult(*_factors("linalg.svd", x, full_matrices=full_matrices))
@@ -114,13 +126,13 @@ def cholesky(x: Operand, /, *, upper: bool = False, check: bool = True) -> Tenso
     return _solver("linalg.cholesky", (x,), check)
 
 
-def inv(x: Operand, /, *, check: bool = True) -> Tensor:
+def inv(a: Operand, *, check: bool = True) -> Tensor:
     """The inverses of square matrices.
 
     It waits, and raises `LinAlgError` if one is singular. With `check=False` it returns at once,
     and reading the result raises.
     """
-    return _solver("linalg.inv", (x,), check)
+    return _solver("linalg.inv", (a,), check)
 
 
 def solve(a: Operand, b: Operand, *, check: bool = True) -> Tensor:
@@ -147,3 +159,16 @@ def _solver(op: str, operands: tuple[Operand, ...], check: bool) -> Tensor:
 def adjoint(x: Operand) -> Tensor:
     swapped = matrix_transpose(x)
     return elementwise.conj(swapped) if swapped.dtype.kind == "c" else swapped
+
+
+def square(given: Operand) -> Tensor:
+    x = recorder.as_tensor(given)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise MatrixShapeError(f"shape {x.shape} is not that of square matrices")
+    return x
+
+
+def mirrored(x: Tensor) -> Tensor:
+    """The Hermitian matrices that have the lower triangles of `x`."""
+    below = creation.tril(square(x), -1)
+    return below + adjoint(below) + creation.triu(creation.tril(x.real))

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from fartensor._core import dimensions, hooks, recorder
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import creation, manipulation, masks, precision
-from fartensor._numpy.formulas import squared_sizes
+from fartensor._numpy.precision import squared_sizes
 from fartensor.linalg._factorisations import inv, slogdet, svdvals
 from fartensor_protos.dtypes import FLOAT64
 from fartensor_protos.errors import ArgumentError, MatrixShapeError, quote
@@ -70,9 +70,7 @@ def matrix_norm(x: Operand, /, *, keepdims: bool = False, ord: Order = "fro") ->
     return norms[..., None, None] if keepdims else norms
 
 
-def norm(
-    x: Operand, /, ord: Order | None = None, axis: Axis = None, keepdims: bool = False
-) -> Tensor:
+def norm(x: Operand, ord: Order | None = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """`vector_norm` over one axis, or `matrix_norm` over two. By default, the 2-norm of all."""
     x = recorder.as_tensor(x)
     axes = dimensions.axes_of(axis, x.ndim)
@@ -84,7 +82,7 @@ def norm(
     return norms.reshape(collapsed(x.shape, axes)) if keepdims else norms
 
 
-def cond(x: Operand, /, p: Order | None = None) -> Tensor:
+def cond(x: Operand, p: Order | None = None) -> Tensor:
     """The condition number, by default in the 2-norm. That of a singular matrix is infinite."""
     x = precision.as_floating(x)
     if 0 in x.shape[-2:]:

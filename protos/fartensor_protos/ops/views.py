@@ -162,6 +162,15 @@ def _sliding_window(x: Spec, layout: Layout, /, *, length: Value, axis: Value = 
     return _view(x, shape, (*layout.strides, layout.strides[along]), layout.offset)
 
 
+@define(Kind.VIEW, "strided")
+def _strided(x: Spec, layout: Layout, /, *, shape: Value, strides: Value) -> Viewed:
+    """Strides are in bytes, from the first element of `x`."""
+    lengths, steps = arguments.shape_of(shape), arguments.integers("strides", strides)
+    if len(lengths) != len(steps):
+        raise ShapeError(f"strides {quote(steps)} do not suit shape {quote(lengths)}")
+    return _view(x, lengths, steps, layout.offset)
+
+
 @define(Kind.VIEW, "reinterpret")
 def _reinterpret(x: Spec, layout: Layout, /, *, dtype: Value) -> Viewed:
     result, old = Spec(x.shape, dtype_named(dtype)), x.dtype.itemsize

@@ -7,6 +7,7 @@ from fartensor._autograd.graph import Patch
 from fartensor._autograd.table import define
 from fartensor._core.tensor import Tensor
 from fartensor._numpy import selection
+from fartensor._numpy.cumulative import scan
 from fartensor_protos.spec import Shape
 
 
@@ -26,7 +27,7 @@ def _running_extreme(g: Tensor, x: Tensor, y: Tensor, *, axis: int = 0) -> Patch
     """Each result came from the latest element that equals it."""
     places = xp.arange(x.shape[axis], device=x.device)[:, *[None] * (x.ndim - 1 - axis % x.ndim)]
     records = xp.where((x == y) | (x != x), places, 0)
-    return _from_along(g, xp.maximum.accumulate(records, axis), axis)  # type: ignore[attr-defined]
+    return _from_along(g, scan("cumulative_max", records, axis), axis)
 
 
 define("sort", lambda g, x, *, axis=-1: _from_along(g, xp.argsort(x, axis), axis))

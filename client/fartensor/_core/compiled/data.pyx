@@ -9,6 +9,7 @@ The parts are included, and not imported, so that the C compiler can inline them
 cimport cython
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -83,7 +84,7 @@ cdef Storage UNSENT = Storage(None)  # That of a constant.
 @cython.final
 cdef class Family:
     cdef readonly object spec
-    cdef public object watch
+    cdef public object watch, owner
 
     def __init__(self, spec, watch=None):
         self.spec, self.watch = spec, watch
@@ -109,7 +110,7 @@ cdef class TensorData:
     cdef Forms forms
     cdef object spec, layout  # Made when they are asked for.
     cdef int dtype_number
-    cdef bint whole, writable, scalar
+    cdef bint whole, writable, read_only, scalar
     cdef uint64_t indexed_at  # A site, if it is an element that has yet to be copied.
     cdef char cell[SCALAR_BYTES]  # The value of a constant.
     cdef Geometry geometry  # Past `RANK` axes, only its rank counts.
@@ -154,7 +155,12 @@ cdef class TensorData:
         self._family, self._note, self.scalar = other._family, other._note, other.scalar
         self.spec, self.layout, self.dtype_number = other.spec, other.layout, other.dtype_number
         self.whole, self.writable, self.geometry = other.whole, other.writable, other.geometry
+        self.read_only = other.read_only
         del before
+
+    @property
+    def __class__(self):
+        return general["__class__"].fget(self) if self.scalar else TensorData
 
     @property
     def _storage(self):
@@ -184,6 +190,18 @@ cdef class TensorData:
         self.scalar = scalar
         if scalar and self.storage.handle and not self.storage.known(0):
             self.storage.wish_as_scalar()
+
+    @property
+    def _read_only(self):
+        return self.read_only
+
+    @_read_only.setter
+    def _read_only(self, bint read_only):
+        settle(self)
+        self.read_only = read_only
+        self.writable = not read_only and self.geometry.rank <= RANK and (
+            self.whole or is_nested(&self.geometry, itemsize_of(self.dtype_number))
+        )
 
     def _recall(self):
         cdef const char* value = NULL
@@ -489,7 +507,7 @@ cdef inline TensorData allocate():
 
 cdef int start_family(TensorData x) except -1:
     cdef Family fresh = Family.__new__(Family)
-    fresh.spec = spec_of(x)
+    fresh.spec, fresh.owner = spec_of(x), PyWeakref_NewRef(x, None)
     if x._family is None:  # Another thread may have come between.
         x._family = fresh
     return 0

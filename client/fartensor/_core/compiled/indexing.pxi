@@ -7,7 +7,7 @@ cdef TensorData view_of(TensorData x, const Geometry* part):
     cdef TensorData view = allocate()
     view._device, view.forms, view.storage = x._device, x.forms, x.storage
     view._family, view.dtype_number, view.geometry = x._family, x.dtype_number, part[0]
-    view.writable = x.writable
+    view.writable, view.read_only = x.writable, x.read_only
     return view
 
 

@@ -39,11 +39,14 @@ _NAMES = {
         nanargmax nanargmin nancumprod nancumsum nanmean nanmedian nanpercentile
         nanprod nanquantile nanstd nansum nanvar
         cumprod cumsum diff gradient trapezoid correlate interp unwrap polyder polyfit polyval roots
+        bitwise_count choose diagflat dsplit ediff1d extract frexp i0 ldexp logaddexp2 matvec
+        packbits place putmask rollaxis row_stack setxor1d sort_complex spacing trim_zeros
+        unpackbits vecmat asarray_chkfinite
         cross dot einsum inner kron outer tensordot trace vdot vecdot
     """,
     "linalg.": """
         cond cross diagonal lstsq matmul matrix_norm matrix_power matrix_rank matrix_transpose
-        multi_dot norm outer pinv tensordot trace vecdot vector_norm
+        multi_dot norm outer pinv tensordot tensorinv tensorsolve trace vecdot vector_norm
     """,
     "fft.": """
         fft2 fftn fftshift fftfreq hfft ifft2 ifftn ifftshift ihfft irfft2 irfftn rfft2 rfftn
@@ -64,11 +67,16 @@ _BEYOND_OPS = """
 """
 
 # They write into their first operand.
-_UPDATES = frozenset({"copyto", "fill_diagonal", "put_along_axis", "scatter_add"})
+_UPDATES = frozenset(
+    {"copyto", "fill_diagonal", "place", "put_along_axis", "putmask", "scatter_add"}
+)
 
 # Parameters that take tensors, although their annotations do not say so.
 _ALSO_OPERANDS = {
-    **dict.fromkeys(["array", "asanyarray", "asarray", "delete", "insert"], "obj"),
+    **dict.fromkeys(["asanyarray", "asarray"], "a"),
+    **dict.fromkeys(["delete", "insert"], "obj"),
+    "array": "object",
+    "trim_zeros": "filt",
     "block": "arrays",
     "einsum": "arguments",
     "pad": "constant_values",
@@ -80,7 +88,7 @@ _ALSO_OPERANDS = {
 _MOST = {
     name: (parameter, most)
     for names, parameter, most in [
-        ("array_split hsplit split vsplit", "indices_or_sections", MAX_FUNCTION_VALUES),
+        ("array_split dsplit hsplit split vsplit", "indices_or_sections", MAX_FUNCTION_VALUES),
         ("histogram histogram2d histogram_bin_edges", "bins", MAX_FUNCTION_VALUES),
         ("bartlett blackman hamming hanning kaiser", "M", MAX_FUNCTION_VALUES),
         ("tensordot linalg.tensordot", "axes", MAX_RANK),
@@ -101,10 +109,15 @@ class Function(NamedTuple):
     most: tuple[str, int] | None
 
 
+def _on_the_server_alone(function: Any) -> Any:
+    """A public function would leave some calls to NumPy, in this process and without bounds."""
+    return getattr(function, "on_server", function)
+
+
 FUNCTIONS = {
     name: Function(
         name,
-        attrgetter(name)(fartensor),
+        _on_the_server_alone(attrgetter(name)(fartensor)),
         name in _UPDATES,
         _ALSO_OPERANDS.get(name),
         _MOST.get(name),

@@ -19,7 +19,9 @@ from fartensor_server.doors.rest.jobs.functions import Function
 _MAX_PARAM_DEPTH = 2
 
 # The door has its own `out` and `device`. The others would write to an operand, or draw at random.
-_WITHHELD = frozenset({"out", "accumulate", "device", "copy", "inplace", "dropout_p"})
+_WITHHELD = frozenset(
+    {"out", "outs", "accumulate", "device", "like", "copy", "inplace", "dropout_p"}
+)
 
 
 class _Exact(tuple[Any, ...]):
@@ -109,7 +111,7 @@ def form_of_function(function: Function) -> Form:
             default=None if x.default is ... else x.default,
         )
         for x in own
-        if x.name not in _WITHHELD
+        if x.name not in _WITHHELD and (x.kind is not x.VAR_KEYWORD or x.name == "options")
     ]
     takes_tensors = [x.name for x in own if re.search(r"\b(Operand|Tensor)\b", str(x.annotation))]
     operands = {*takes_tensors, function.also_operand}

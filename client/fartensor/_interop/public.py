@@ -1,0 +1,145 @@
+"""NumPy's functions as users get them: each leaves to NumPy what a server cannot or need not do.
+
+Each has the function that does not as `on_server`. Those of this package call each other so.
+"""
+
+from __future__ import annotations
+
+from abc import ABCMeta
+from collections.abc import Callable
+from functools import cache, cached_property, update_wrapper, wraps
+from inspect import isbuiltin
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fartensor._core.prepare import SCALAR_SPECS
+from fartensor._interop import fallback
+from fartensor._link.sites import known_as
+from fartensor._numpy.ufunc_methods import Methods
+from fartensor_protos.errors import Error
+from fartensor_protos.leaving import is_left_to_numpy
+
+_NUMBERS = frozenset(SCALAR_SPECS)
+_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
+# Besides the ufuncs, these give a number for numbers.
+_OF_NUMBERS = """
+    all amax amin angle any around average clip dot fix i0 imag inner isclose iscomplex isneginf
+    isposinf isreal max mean median min nan_to_num prod real round sinc std sum var
+""".split()  # noqa: SIM905
+_OURS_ALONE = frozenset({"accumulate", "device", "out", "where"})
+
+
+class ufunc(metaclass=ABCMeta):  # noqa: B024
+    """An elementwise function, with the methods and the attributes of NumPy's of its name."""
+
+    def __init__(self, function: Callable[..., Any], like: np.ufunc) -> None:
+        update_wrapper(self, function)
+        self.__module__, self.on_server, self._like = "fartensor", function, like
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) in _NUMBERS and _are_numbers(args, kwargs):
+            return self._like(*args, **kwargs)
+        try:
+            return self.on_server(*args, **kwargs)
+        except Error as error:
+            reason = _reason_to_leave(error, kwargs)
+        if len(args) > self._like.nin:
+            args, kwargs = args[: self._like.nin], kwargs | {"out": args[self._like.nin :]}
+        return fallback.run(self.__name__, self._like, args, kwargs, reason)
+
+    @cached_property
+    def _methods(self) -> dict[str, Callable[..., Any]]:
+        ours, found = Methods(self._like, self.on_server), {}
+        for name in _METHODS:
+            title = f"{self.__name__}.{name}"
+            found[name] = leaving(
+                _named(title, getattr(ours, name)), getattr(self._like, name), title
+            )
+        return found
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"'ufunc' object has no attribute {name!r}")
+        return self._methods[name] if name in _METHODS else getattr(self._like, name)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._like)
+
+    def __eq__(self, other: object) -> bool:
+        return self._like is getattr(other, "_like", other)
+
+    def __hash__(self) -> int:
+        return hash(self._like)
+
+    def __reduce__(self) -> str:
+        return str(self.__name__)
+
+    def __repr__(self) -> str:
+        return repr(self._like)
+
+
+ufunc.register(np.ufunc)
+_ufunc_for = cache(ufunc)
+
+
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """Like NumPy's compiled functions, it does not become a method as a class's attribute."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        vars(self).update(vars(function))
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
+def publish(namespace: ModuleType, numpys: ModuleType) -> None:
+    """Replace each of its functions that NumPy has too."""
+    prefix = f"{numpys.__name__}.".removeprefix("numpy.")
+    for name in namespace.__all__:
+        ours, theirs = vars(namespace).get(name), vars(numpys).get(name)
+        if theirs is None or ours is theirs:
+            continue
+        if isinstance(theirs, np.ufunc):
+            setattr(namespace, name, _ufunc_for(ours, theirs))
+        elif isinstance(ours, FunctionType):
+            public = leaving(ours, theirs, prefix + name)
+            public.__module__, public.__qualname__ = namespace.__name__, name  # For pickle.
+            setattr(namespace, name, _Builtin(public) if isbuiltin(theirs) else public)
+        elif hasattr(ours, "call"):
+            ours.call = leaving(ours.call, theirs.__getitem__, name)  # type: ignore[union-attr]
+
+
+def leaving(ours: Callable[..., Any], theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
+    of_numbers = name in _OF_NUMBERS
+
+    @wraps(ours)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if of_numbers and args and type(args[0]) in _NUMBERS and _are_numbers(args, kwargs):
+            return theirs(*args, **kwargs)
+        try:
+            return ours(*args, **kwargs)
+        except Error as error:
+            reason = _reason_to_leave(error, kwargs)
+        return fallback.run(name, theirs, args, kwargs, reason)
+
+    vars(call)["on_server"] = ours
+    return call
+
+
+def _named(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    return wraps(method)(known_as(name)(lambda *args, **kwargs: method(*args, **kwargs)))
+
+
+def _are_numbers(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    given = [*args, *[x for name, x in kwargs.items() if name != "dtype"]]
+    return _OURS_ALONE.isdisjoint(kwargs) and all(x is None or type(x) in _NUMBERS for x in given)
+
+
+def _reason_to_leave(error: Error, kwargs: dict[str, Any]) -> str:
+    """Raises any other error again, as it does if the caller has asked for a device."""
+    if not is_left_to_numpy(error) or kwargs.get("device") is not None:
+        raise error
+    return error.reason.partition(";")[0]
