@@ -1,6 +1,8 @@
 """`ft.random` on the CPU, where it gives NumPy's numbers."""
 
 import copy
+import inspect
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -51,6 +53,25 @@ SHARED = [
     lambda r, a: r.geometric(a([1, 0.5, 0.01]), (20, 3)),
     lambda r, a: r.multinomial(20, a(P), (2, 3)),
     lambda r, a: r.multinomial(20, P),
+    lambda r, a: r.standard_cauchy(3),
+    lambda r, a: r.gumbel(a([1, -2]), 0.3, (50, 2)),
+    lambda r, a: r.logistic(0.7, a([0, 2.1]), (50, 2)),
+    lambda r, a: r.rayleigh(a([0, 2.1]), (50, 2)),
+    lambda r, a: r.pareto(a([0.5, 3])),
+    lambda r, a: r.power(a([0.5, 3])),
+    lambda r, a: r.weibull(a([0, 0.5, 3])),
+    lambda r, a: r.f(a([1, 5]), a([[2], [30]])),
+    lambda r, a: r.noncentral_chisquare(a([0.5, 3]), a([[0], [4]])),
+    lambda r, a: r.noncentral_f(3, a([2, 9]), 1.5),
+    lambda r, a: r.triangular(a([0, 1]), 1, a([[2], [3.5]])),
+    lambda r, a: r.vonmises(a([0, 9]), a([[0], [4], [1e7]])),
+    lambda r, a: r.wald(a([1, 3]), 0.2),
+    lambda r, a: r.negative_binomial(a([0.5, 20]), a([[0.1], [1]])),
+    lambda r, a: r.hypergeometric(a([5, 300]), 200, a([[3], [150]])),
+    lambda r, a: r.hypergeometric(5, 3, 4),
+    lambda r, a: r.logseries(a([0, 0.9]), (9, 2)),
+    lambda r, a: r.zipf(a([1.1, 4]), (9, 2)),
+    lambda r, a: [r.bytes(n) for n in (0, 3, 4, 9)],
     lambda r, a: r.dirichlet(a([0.5, 2, 3]), 4),
     lambda r, a: r.dirichlet([0.01, 0.02]),
     lambda r, a: r.multivariate_normal(a([1, 2, 3]), a(COV), (4, 2)),
@@ -95,6 +116,17 @@ MODERN = [
     lambda r, a: r.choice(10**15, 5, replace=False, shuffle=False),
     lambda r, a: r.permutation(a(np.arange(12).reshape(3, 4)), axis=-1),
     lambda r, a: shuffled(r, a(np.arange(12).reshape(3, 4)), axis=1),
+    lambda r, a: r.multivariate_hypergeometric(a([30, 0, 8]), 12, (2, 3)),
+    lambda r, a: r.multivariate_hypergeometric(a([30, 0, 8]), 30, 2, "count"),
+    lambda r, a: r.multivariate_hypergeometric([], 0),
+    lambda r, a: r.permuted(a(np.arange(24).reshape(2, 3, 4))),
+    lambda r, a: r.permuted(a(np.arange(24).reshape(2, 3, 4)).T),
+    lambda r, a: r.permuted(a(np.arange(24).reshape(2, 3, 4)).swapaxes(0, 1)),
+    lambda r, a: r.permuted(a(np.arange(24).reshape(2, 3, 4)).T, axis=1),
+    lambda r, a: r.permuted(a(np.zeros((0, 3))), axis=1),
+    lambda r, a: r.permuted(x := a(np.arange(12).reshape(3, 4)), axis=0, out=x),
+    lambda r, a: r.permuted(a([1, 2, 3, 4]), axis=0, out=a(np.zeros(4))),
+    lambda r, a: r.permuted([list("abc"), list("def")], axis=-1),
     lambda r, a: r.spawn(2)[1].spawn(1)[0].random(2),
 ]
 OLD = [
@@ -104,6 +136,7 @@ OLD = [
     lambda r, a: r.random_sample(2),
     lambda r, a: r.uniform(3, 1),
     lambda r, a: r.randint(5),
+    lambda r, a: r.tomaxint(3) if hasattr(r, "tomaxint") else 0,
     lambda r, a: r.randint(2, size=9, dtype=bool),
     lambda r, a: r.randint(-5, a([3, 128]), (4, 2), np.int8),
     lambda r, a: r.randint(2**64, size=2, dtype=np.uint64),
@@ -185,6 +218,50 @@ def test_a_state_can_be_saved_and_copied():
     assert ft.random.randn(3).tolist() == old.randn(3).tolist() == first
 
 
+@pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+def test_a_pickled_generator_goes_on_with_its_stream_in_another_session(make, server):
+    ours, theirs = (getattr(xp.random, make)(1) for xp in (ft, np))
+    assert ours.normal() == theirs.normal()  # The legacy state now has a normal left over.
+    pickled, twin, expected = pickle.dumps(ours), copy.deepcopy(ours), theirs.normal(size=3)
+    with server.connect() as other:
+        loaded = pickle.loads(pickled)
+        assert loaded.device.session is other
+        assert copy.deepcopy(ours).device is ours.device
+        for rng in (loaded, twin, ours):
+            assert rng.normal(size=3).tolist() == expected.tolist()
+
+
+def test_a_pickle_keeps_count_of_spawned_generators():
+    ours, theirs = ft.random.default_rng(1), np.random.default_rng(1)
+    ours.spawn(2), theirs.spawn(2)
+    assert pickle.loads(pickle.dumps(ours)).spawn(1)[0].random() == theirs.spawn(1)[0].random()
+
+
+def test_a_copy_of_a_global_function_has_its_own_state():
+    ft.random.seed(2)
+    copies = pickle.loads(pickle.dumps(ft.random.rand)), copy.deepcopy(ft.random.rand)
+    assert {rand() for rand in (*copies, ft.random.rand)} == {np.random.RandomState(2).rand()}
+
+
+def test_every_name_of_numpys_is_here_with_its_parameters():
+    assert set(np.random.__all__) <= set(ft.random.__all__)
+    for make in ("default_rng", "RandomState"):
+        ours, theirs = (getattr(xp.random, make)(1) for xp in (ft, np))
+        for name in [x for x in dir(theirs) if not x.startswith("_")]:
+            own, method = getattr(ours, name), getattr(theirs, name)
+            # Before NumPy 2.4, only the docstrings have them.
+            if inspect.ismethod(method) and name not in ("rand", "randn"):
+                assert [*inspect.signature(own).parameters] == [
+                    *inspect.signature(method).parameters
+                ]
+
+
+def test_random_integers_includes_both_ends_and_is_deprecated():
+    with pytest.warns(DeprecationWarning, match="randint"):
+        ours, theirs = (xp.random.RandomState(1).random_integers(3, size=20) for xp in (ft, np))
+    assert ours.tolist() == theirs.tolist()
+
+
 def test_no_draw_waits(session):
     rng, before = ft.random.default_rng(1), session.stats().round_trips
     x, p = ft.arange(1, 5), ft.asarray(P)
@@ -216,6 +293,16 @@ BAD_VALUES = [
     lambda r, a: r.binomial(3, a(np.nan)),
     lambda r, a: r.poisson(a(1e19)),
     lambda r, a: r.geometric(a(0)),
+    lambda r, a: r.triangular(a([0, 2]), 1, 3),
+    lambda r, a: r.triangular(a(1), 1, 1),
+    lambda r, a: r.hypergeometric(a(2), 1, 4),
+    lambda r, a: r.hypergeometric(a(10**9), 1, 4),
+    lambda r, a: r.negative_binomial(a(1e10), 1e-10),
+    lambda r, a: r.multivariate_hypergeometric(a([1, 2]), 4),
+    lambda r, a: r.multivariate_hypergeometric(a([-1, 9]), 4),
+    lambda r, a: r.logseries(a(1)),
+    lambda r, a: r.zipf(a(1)),
+    lambda r, a: r.wald(a(0), 1),
     lambda r, a: r.integers(a([3, 5]), 5),
     lambda r, a: r.integers(a([257]), dtype=np.uint8),
     lambda r, a: r.integers(a([-1]), 5, dtype=np.uint8),
@@ -253,6 +340,11 @@ def test_a_bad_value_is_refused_where_it_is_seen_and_draws_nothing(draw):
         (lambda r: r.choice([]), ValueError),
         (lambda r: r.permutation([1, 2], axis=1), ft.AxisError),
         (lambda r: r.shuffle((1, 2)), TypeError),
+        (lambda r: r.permuted([1.5, 2], out=ft.zeros(2, int)), TypeError),
+        (lambda r: r.permuted([1, 2], out=ft.zeros(3)), ValueError),
+        (lambda r: r.triangular([0, 0], [1, 1, 1], 2), ft.ShapeError),
+        (lambda r: r.multivariate_hypergeometric([1.5, 2], 1), ft.DTypeError),
+        (lambda r: r.bytes(-1), ValueError),
         (lambda r: r.multivariate_normal([0], [[-1]], method="cholesky"), ft.LinAlgError),
     ],
 )
@@ -318,8 +410,9 @@ def test_a_uniform_number_that_numpys_search_never_reaches_is_skipped():
 def test_extreme_parameters_give_an_answer_or_an_error(rng):
     words = pack_state(rng.state if hasattr(rng, "state") else rng.get_state(legacy=False))
     for op, distribution in DISTRIBUTIONS.items():
-        for value in (np.nan, np.inf, -1.0, -0.0, 5e-324, 1e-17, 1e308):
-            given = [2**53 if name == "n" else value for name in distribution.parameters]
+        for value in (np.nan, np.inf, -1.0, -0.0, 5e-324, 1e-17, 1 + 2e-16, 1e3, 1e14, 1e308):
+            whole = {"n": 2**53} | dict.fromkeys(["ngood", "nbad", "nsample"], 10**9 - 1)
+            given = [whole.get(name, value) for name in distribution.parameters]
             try:
                 assert draw_from(words, op, *given, size=20).shape == (20,)
             except ft.ArgumentError:
@@ -337,6 +430,8 @@ ONES = np.ones(N, np.int8)
         ("random", (), {"size": N}),
         ("standard_gamma", (ONES,), {}),
         ("binomial", (ONES, ONES), {}),
+        ("negative_binomial", (ONES[:250, None], ONES[:200]), {}),
+        ("hypergeometric", (ONES[:250, None], ONES[:200], ONES[:1]), {}),
         ("geometric", (np.array(0.5),), {"size": N}),
         ("integers", (ONES[:1], np.full(N, 2**64 - 1, np.uint64)), {"dtype": "uint64"}),
         ("multinomial", (np.array(5), np.full(N, 1 / N)), {}),

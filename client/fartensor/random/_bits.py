@@ -1,20 +1,23 @@
 """A generator's state on its device, and the way from it and some parameters to a draw."""
 
+from __future__ import annotations
+
+import copy
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fartensor._core import recorder
+from fartensor._core import connections, recorder
 from fartensor._core.prepare import params_of
 from fartensor._core.session import Device
 from fartensor._core.tensor import ShapeLike, Tensor, spec_of
 from fartensor_protos.dtypes import FLOAT64, DType, kind, narrowed
 from fartensor_protos.errors import ArgumentError, DTypeError, Error
-from fartensor_protos.ops.random import DOMAINS, LEGACY, pack_state, unpack_state
+from fartensor_protos.ops.random import DOMAINS, LEGACY, domain_for, pack_state, unpack_state
 
 Size: TypeAlias = ShapeLike | None
 Drawn: TypeAlias = Tensor | Any
@@ -30,6 +33,15 @@ class BitGenerator:
 
     def __init__(self, state: Mapping[str, Any], device: Device) -> None:
         self.words = recorder.from_host(pack_state(state), None, device)
+
+    def __reduce__(self) -> tuple[Callable[..., BitGenerator], tuple[dict[str, Any], str]]:
+        return restored, (self.state, self.device.name)
+
+    def __deepcopy__(self, memo: object) -> BitGenerator:
+        """A copy stays in its session, and does not wait."""
+        twin = object.__new__(BitGenerator)
+        twin.words = copy.copy(self.words)
+        return twin
 
     @property
     def device(self) -> Device:
@@ -84,7 +96,7 @@ class BitGenerator:
         if x.dtype.kind in "cSU":
             raise DTypeError(f"a parameter of {x.dtype} cannot become {dtype}")
         values: NDArray[Any] = x.astype(FLOAT64, copy=False)
-        DOMAINS[domain].check(values if values.ndim else values.item())
+        domain_for(domain, self.legacy).check(values if values.ndim else values.item())
         return values.astype(dtype, copy=False)
 
     def require(self, x: Any, domain: str) -> None:
@@ -101,6 +113,12 @@ class BitGenerator:
         if not x.ndim:
             return x.item()
         return recorder.from_host(x, narrowed(x.dtype, self.device.dtypes), self.device)
+
+
+def restored(state: Mapping[str, Any], device: str) -> BitGenerator:
+    """On the current session's device of that name, or else its default. Pickles name this."""
+    named = [x for x in connections.current_session().devices() if x == device]
+    return BitGenerator(state, named[0] if named else connections.resolve_device(None))
 
 
 def or_number(result: Tensor, size: object) -> Drawn:

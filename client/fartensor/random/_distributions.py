@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import operator
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -10,8 +12,9 @@ from fartensor._core.prepare import plain
 from fartensor._core.session import Device
 from fartensor._core.tensor import Operand, Tensor
 from fartensor.random._bits import BitGenerator, Drawn, Parameter, Size, or_number, refusals
-from fartensor_protos.errors import ScalarOverflowError
-from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, drawn_shape
+from fartensor.random._integers import integers
+from fartensor_protos.errors import ArgumentError, ScalarOverflowError
+from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, RELATIONS, drawn_shape
 
 
 class Distributions(ABC):
@@ -35,8 +38,7 @@ class Distributions(ABC):
                 span = bits.operand(end) - bits.operand(start)
             elif not np.isfinite(span := np.asarray(end - start)).all():
                 raise ScalarOverflowError(DOMAINS["legacy span"].demand)
-            domain = "legacy span" if bits.legacy else "span"
-            return _scaled(bits, "random", size, span, domain, start)
+            return _scaled(bits, "random", size, span, "span", start)
 
     def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Normal numbers with mean `loc` and standard deviation `scale`."""
@@ -47,6 +49,21 @@ class Distributions(ABC):
         """Numbers whose distance from `loc` is exponential with mean `scale`."""
         with refusals():
             return _scaled(self._bits, "laplace", size, scale, "scale", loc)
+
+    def gumbel(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
+        """Extreme values of the first type, whose mode is `loc`."""
+        with refusals():
+            return _scaled(self._bits, "gumbel", size, scale, "scale", loc)
+
+    def logistic(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None) -> Drawn:
+        """Logistic numbers with mean `loc`."""
+        with refusals():
+            return _scaled(self._bits, "logistic", size, scale, "scale", loc)
+
+    def rayleigh(self, scale: Operand = 1.0, size: Size = None) -> Drawn:
+        """The lengths of plane vectors whose parts are normal, with standard deviation `scale`."""
+        with refusals():
+            return _scaled(self._bits, "rayleigh", size, scale, "scale")
 
     def exponential(self, scale: Operand = 1.0, size: Size = None) -> Drawn:
         """Exponential numbers with mean `scale`."""
@@ -81,6 +98,48 @@ class Distributions(ABC):
         """Student's t numbers with `df` degrees of freedom."""
         return self._draw("standard_t", df, size=size)
 
+    def standard_cauchy(self, size: Size = None) -> Drawn:
+        """Cauchy numbers, half of which are between -1 and 1."""
+        return self._draw("standard_cauchy", size=size)
+
+    def pareto(self, a: Operand, size: Size = None) -> Drawn:
+        """Numbers that pass `x` with probability `(1 + x) ** -a`."""
+        return self._draw("pareto", a, size=size)
+
+    def power(self, a: Operand, size: Size = None) -> Drawn:
+        """Numbers from 0 to 1, which are below `x` with probability `x ** a`."""
+        return self._draw("power", a, size=size)
+
+    def weibull(self, a: Operand, size: Size = None) -> Drawn:
+        """Numbers that pass `x` with probability `exp(-x ** a)`."""
+        return self._draw("weibull", a, size=size)
+
+    def f(self, dfnum: Operand, dfden: Operand, size: Size = None) -> Drawn:
+        """Ratios of two chi-square numbers, each divided by its degrees of freedom."""
+        return self._draw("f", dfnum, dfden, size=size)
+
+    def noncentral_chisquare(self, df: Operand, nonc: Operand, size: Size = None) -> Drawn:
+        """Sums of `df` squared normal numbers, whose squared means sum to `nonc`."""
+        return self._draw("noncentral_chisquare", df, nonc, size=size)
+
+    def noncentral_f(
+        self, dfnum: Operand, dfden: Operand, nonc: Operand, size: Size = None
+    ) -> Drawn:
+        """`f`, with a noncentral numerator."""
+        return self._draw("noncentral_f", dfnum, dfden, nonc, size=size)
+
+    def triangular(self, left: Operand, mode: Operand, right: Operand, size: Size = None) -> Drawn:
+        """Numbers whose density rises from `left` to `mode`, and falls to `right`."""
+        return self._draw("triangular", left, mode, right, size=size)
+
+    def vonmises(self, mu: Operand, kappa: Operand, size: Size = None) -> Drawn:
+        """Angles from -pi to pi, which gather around `mu` as `kappa` grows."""
+        return self._draw("vonmises", mu, kappa, size=size)
+
+    def wald(self, mean: Operand, scale: Operand, size: Size = None) -> Drawn:
+        """Inverse Gaussian numbers, whose variance is `mean ** 3 / scale`."""
+        return self._draw("wald", mean, scale, size=size)
+
     def binomial(self, n: Operand, p: Operand, size: Size = None) -> Drawn:
         """The numbers of successes in `n` trials, each with probability `p`."""
         return self._draw("binomial", n, p, size=size)
@@ -92,6 +151,24 @@ class Distributions(ABC):
     def geometric(self, p: Operand, size: Size = None) -> Drawn:
         """The numbers of trials up to and including the first success."""
         return self._draw("geometric", p, size=size)
+
+    def negative_binomial(self, n: Operand, p: Operand, size: Size = None) -> Drawn:
+        """The numbers of failures before `n` successes, each with probability `p`."""
+        return self._draw("negative_binomial", n, p, size=size)
+
+    def hypergeometric(
+        self, ngood: Operand, nbad: Operand, nsample: Operand, size: Size = None
+    ) -> Drawn:
+        """The numbers of good items among `nsample` that are taken without replacement."""
+        return self._draw("hypergeometric", ngood, nbad, nsample, size=size)
+
+    def logseries(self, p: Operand, size: Size = None) -> Drawn:
+        """Positive integers `k`, with probabilities in proportion to `p ** k / k`."""
+        return self._draw("logseries", p, size=size)
+
+    def zipf(self, a: Operand, size: Size = None) -> Drawn:
+        """Positive integers `k`, with probabilities in proportion to `k ** -a`."""
+        return self._draw("zipf", a, size=size)
 
     def multinomial(self, n: Operand, pvals: Operand, size: Size = None) -> Tensor:
         """How often each outcome occurs in `n` trials. The last takes what `pvals` leave."""
@@ -106,14 +183,26 @@ class Distributions(ABC):
         """Vectors that sum to 1, whose mean is proportional to `alpha`."""
         bits = self._bits
         with refusals():
-            given = bits.parameter(alpha, "legacy alpha" if bits.legacy else "alpha")
-            return bits.draw("dirichlet", given, size=size)
+            return bits.draw("dirichlet", bits.parameter(alpha, "alpha"), size=size)
+
+    def bytes(self, length: int) -> builtins.bytes:
+        """So many random bytes. It waits."""
+        with refusals():
+            if (length := operator.index(length)) < 0:
+                raise ArgumentError(f"length must not be negative, but is {length}")
+        # NumPy takes a word even for no bytes.
+        words = integers(self._bits, 0, 1 << 32, max(-(-length // 4), 1), np.uint32)
+        return words.numpy().astype("<u4", copy=False).tobytes()[:length]
 
     def _draw(self, name: str, *given: Operand, **params: object) -> Drawn:
         bits, domains = self._bits, DISTRIBUTIONS[f"random.{name}"].parameters
         with refusals():
-            result = bits.draw(name, *map(bits.parameter, given, domains), **params)
-            return or_number(result, params["size"])
+            parameters = list(map(bits.parameter, given, domains))
+            arrays = [x for x in parameters if not isinstance(x, Tensor)]
+            if len(arrays) == len(parameters) and (relation := RELATIONS.get(f"random.{name}")):
+                drawn_shape(None, *[x.shape for x in arrays])
+                relation.check(*arrays)
+            return or_number(bits.draw(name, *parameters, **params), params["size"])
 
 
 def _scaled(

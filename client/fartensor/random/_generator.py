@@ -105,6 +105,16 @@ class Generator(Distributions):
             self._bits, mean, cov, size, check_valid, tol, method
         )
 
+    def multivariate_hypergeometric(
+        self,
+        colors: Operand,
+        nsample: int,
+        size: Size = None,
+        method: Literal["marginals", "count"] = "marginals",
+    ) -> Tensor:
+        """How many of each colour are among `nsample` items that are taken without replacement."""
+        return _multivariate.multivariate_hypergeometric(self._bits, colors, nsample, size, method)
+
     def choice(
         self,
         a: Any,
@@ -120,6 +130,10 @@ class Generator(Distributions):
     def permutation(self, x: Any, axis: int = 0) -> Any:
         """A copy of `x`, or the integers below `x`, in a random order along an axis."""
         return _picking.permutation(self._bits, x, axis)
+
+    def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> Any:
+        """A copy of `x` in which each lane of an axis, or else the whole, has its own new order."""
+        return _picking.permuted(self._bits, x, axis, out)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Reorder a tensor in place along an axis. For a list or an array, it waits."""

@@ -22,6 +22,10 @@ class GlobalState(RandomState):
         self._lock = threading.Lock()
         self.seed()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As in NumPy, a copy of one of the module's functions has a state of its own."""
+        return object.__new__, (RandomState,), {"_own": self._bits}
+
     def _restart(self, state: dict[str, Any]) -> None:
         with self._lock:
             self._seeded = state

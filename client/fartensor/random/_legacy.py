@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -88,6 +89,17 @@ class RandomState(Distributions):
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
         drawn = _integers.integers(self._bits, low, high, size, dtype)
         return or_number(drawn, size) if dtype in (None, int) else drawn
+
+    def random_integers(self, low: int, high: int | None = None, size: Size = None) -> Tensor:
+        """Integers from `low` to `high`, or from 1 to `low`, both included. NumPy deprecates it."""
+        warnings.warn("random_integers is deprecated; use randint", DeprecationWarning, 2)
+        ends = (1, low) if high is None else (low, high)
+        return _integers.integers(self._bits, *ends, size, endpoint=True)
+
+    def tomaxint(self, size: Size = None) -> Drawn:
+        """Integers from 0 to the largest that int64 holds."""
+        words = _integers.integers(self._bits, 0, 1 << 64, size, np.uint64)
+        return or_number((words >> 1).astype(np.int64), size)
 
     def multivariate_normal(
         self,

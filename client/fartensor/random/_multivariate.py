@@ -1,5 +1,6 @@
-"""The multivariate normal distribution, from standard normals and a factor of the covariance."""
+"""Distributions of vectors. The normal is made of standard normals and a factor of `cov`."""
 
+import operator
 import warnings
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from fartensor._core.prepare import plain
 from fartensor._core.tensor import Tensor
 from fartensor._numpy import elementwise
 from fartensor.random._bits import BitGenerator, Size, refusals
-from fartensor_protos.errors import LinAlgError, ShapeError
+from fartensor_protos.errors import DTypeError, LinAlgError, ShapeError
 from fartensor_protos.ops import arguments
 from fartensor_protos.ops.random import DOMAINS, drawn_shape
 
@@ -42,6 +43,22 @@ def multivariate_normal(
     rows = bits.draw("standard_normal", size=shape).reshape(prod(shape[:-1]), mean.size)
     result: Tensor = (rows @ factor + offset).reshape(shape)
     return result
+
+
+@refusals()
+def multivariate_hypergeometric(
+    bits: BitGenerator, colors: Any, nsample: int, size: Size, method: str
+) -> Tensor:
+    arguments.choice("method", method, ("marginals", "count"))
+    given, taken = bits.parameter(colors), operator.index(nsample)
+    if given.size and given.dtype.kind not in "iu":
+        raise DTypeError(f"colors must be integers, not {given.dtype}")
+    counts = bits.parameter(given, "colors")
+    # This method lists every item, and the server has to know the memory that it will take.
+    listed = int(counts.sum()) if method == "count" else None
+    if not isinstance(counts, Tensor):
+        bits.require(taken <= counts.sum() <= DOMAINS["colors"].highest, "urn")
+    return bits.draw("multivariate_hypergeometric", counts, nsample=taken, size=size, listed=listed)
 
 
 def _factorised(cov: Any, method: str, tol: float, legacy: bool) -> tuple[Any, Any]:

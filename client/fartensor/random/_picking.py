@@ -12,8 +12,8 @@ import numpy as np
 
 from fartensor._core import recorder
 from fartensor._core.prepare import plain
-from fartensor._core.tensor import Tensor
-from fartensor._numpy import cumulative, searching, selection
+from fartensor._core.tensor import Tensor, strides_of
+from fartensor._numpy import cumulative, manipulation, searching, selection
 from fartensor.random._bits import BitGenerator, Parameter, Size, or_number, refusals
 from fartensor.random._integers import integers
 from fartensor_protos.dtypes import FLOAT64
@@ -61,6 +61,42 @@ def permutation(bits: BitGenerator, x: Any, axis: int) -> Any:
 
 
 @refusals()
+def permuted(bits: BitGenerator, x: Any, axis: int | None, out: Any) -> Any:
+    pool = _elements(bits, x)
+    if not isinstance(pool, Tensor) and pool.dtype.kind in "biufc":
+        pool = recorder.as_tensor(pool, beside=bits.words)
+    if axis is not None:
+        axis = arguments.axis_of(operator.index(axis), pool.ndim)
+    if out is None:
+        out = pool.copy("K")
+    elif not isinstance(out, Tensor | np.ndarray) or not np.can_cast(pool.dtype, out.dtype):
+        raise DTypeError(f"out must be a tensor or an array that can hold any {pool.dtype}")
+    elif out.shape != pool.shape:
+        raise ShapeError(f"out has shape {out.shape}, but x has {pool.shape}")
+    if axis is None:
+        source, target = (pool.T, out.T) if _is_column_major(out) else (pool, out)
+        target[...] = permutation(bits, source.reshape(-1), 0).reshape(source.shape)
+        return out
+    others = pool.shape[:axis] + pool.shape[axis + 1 :]
+    orders = bits.draw("permutation", n=pool.shape[axis], size=others)
+    orders = manipulation.moveaxis(orders, -1, axis)
+    if isinstance(pool, Tensor):
+        out[...] = selection.take_along_axis(pool, orders.to(pool.device), axis)
+    else:
+        out[...] = np.take_along_axis(pool, orders.numpy(), axis)
+    return out
+
+
+def _is_column_major(x: Parameter) -> bool:
+    """NumPy shuffles such an array in the order of its memory."""
+    strides = strides_of(x) if isinstance(x, Tensor) else x.strides
+    return all(
+        length == 1 or stride == x.itemsize * prod(x.shape[:at])
+        for at, (length, stride) in enumerate(zip(x.shape, strides, strict=True))
+    )
+
+
+@refusals()
 def shuffle(bits: BitGenerator, x: Any, axis: int) -> None:
     if isinstance(x, Tensor | np.ndarray):
         axis = arguments.axis_of(operator.index(axis), x.ndim)
@@ -79,10 +115,14 @@ def shuffle(bits: BitGenerator, x: Any, axis: int) -> None:
 
 def _pool(bits: BitGenerator, x: Any) -> int | Parameter:
     """The elements to pick from, or their number."""
+    pool = _elements(bits, x)
+    return pool if pool.ndim else operator.index(pool.item())
+
+
+def _elements(bits: BitGenerator, x: Any) -> Parameter:
     if recorder.holds_tensor(x):
         x = recorder.as_tensor(x, beside=bits.words)
-    pool: Parameter = x if isinstance(x, Tensor) else np.asarray(x)
-    return pool if pool.ndim else operator.index(pool.item())
+    return x if isinstance(x, Tensor) else np.asarray(x)
 
 
 def _taken(pool: Parameter, indices: Tensor, axis: int) -> Any:

@@ -7,7 +7,7 @@ length says which of NumPy's generators it was seeded as. How it advances is up 
 import math
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import Signature, signature
 from typing import Any, NamedTuple
@@ -88,18 +88,40 @@ class Domain(NamedTuple):
 
 
 _ABOVE_ZERO, _FINITE = math.ulp(0.0), sys.float_info.max
+_LARGEST_MEAN = 2.0**63 - 10 * 2**31.5  # Of a Poisson count that is to fit int64.
+_LARGEST_URN = 10**9 - 1
+_REAL = Domain("", -math.inf, takes_nan=True)
 
+# The last word of a key is the parameter's name. A legacy state prefers the key after "legacy".
 DOMAINS = {
-    "real": Domain("", -math.inf, takes_nan=True),
-    **{x: Domain(f"{x} must not be negative", takes_nan=True) for x in ("scale", "shape", "sigma")},
-    **{x: Domain(f"{x} must be positive", _ABOVE_ZERO, takes_nan=True) for x in ("a", "b", "df")},
+    "real": _REAL,
+    **{f"real {x}": _REAL for x in ("mean", "mu", "left", "mode", "right")},
+    **{
+        x: Domain(f"{x.split()[-1]} must not be negative", takes_nan=True)
+        for x in ("scale", "shape", "sigma", "nonc", "kappa", "weibull a")
+    },
+    **{
+        x: Domain(f"{x.split()[-1]} must be positive", _ABOVE_ZERO, takes_nan=True)
+        for x in ("a", "b", "df", "dfnum", "dfden", "wald mean", "wald scale")
+    },
+    **{
+        x: Domain(f"{x} must be at least 0 and below 10**9", highest=_LARGEST_URN, dtype=INT64)
+        for x in ("ngood", "nbad", "colors")
+    },
+    "nsample": Domain("nsample must not be negative", highest=2.0**62, dtype=INT64),
+    "legacy nsample": Domain("nsample must be at least 1", 1.0, 2.0**62, dtype=INT64),
+    # Outside these two, some of NumPy's rejection loops take for ever.
+    "zipf a": Domain("a must be from 1.0001 to 1024", 1.0001, 1024.0),
+    "legacy kappa": Domain("kappa must be from 0 to 1e14", highest=1e14, takes_nan=True),
     "alpha": Domain("alpha must not be negative or NaN"),
     "legacy alpha": Domain("alpha must be positive", _ABOVE_ZERO),
-    "lam": Domain("lam must be from 0 to 9.2e18", highest=2.0**63 - 10 * 2**31.5),
+    "lam": Domain("lam must be from 0 to 9.2e18", highest=_LARGEST_MEAN),
     # Past this the rounding of 1 - p matters so much that NumPy's search may never end.
     "n": Domain("n must be from 0 to 2**53", highest=2.0**53, dtype=INT64),
     "p": Domain("probabilities must be from 0 to 1", highest=1.0),
     "positive p": Domain("p must be above 0 and at most 1", _ABOVE_ZERO, 1.0),
+    "positive n": Domain("n must be positive and finite", _ABOVE_ZERO, _FINITE),
+    "logseries p": Domain("p must be at least 0 and below 1", highest=math.nextafter(1.0, 0.0)),
     "weight": Domain("probabilities must not be negative or NaN", highest=_FINITE),
     "span": Domain("high - low must be finite and not negative", highest=_FINITE),
     "legacy span": Domain("high - low must be finite", -_FINITE, _FINITE),
@@ -109,6 +131,40 @@ DOMAINS = {
     "partial total": Domain("sum(pvals[:-1]) must not pass 1", 1.0),
     "enough": Domain("p has fewer entries above 0 than size", 1.0),
     "covariance": Domain("covariance is not symmetric positive-semidefinite", 1.0),
+    "urn": Domain("sum(colors) must be at least nsample, and below 10**9", 1.0),
+}
+
+
+def domain_for(name: str, legacy: bool) -> Domain:
+    return DOMAINS.get(f"legacy {name}" if legacy else name) or DOMAINS[name]
+
+
+class Relation(NamedTuple):
+    """What a draw's parameters must satisfy together."""
+
+    demand: str
+    is_broken: Callable[..., Any]
+
+    def check(self, *parameters: NDArray[Any]) -> None:
+        """Refuse values on the host, unless all satisfy it."""
+        with np.errstate(all="ignore"):
+            if np.any(self.is_broken(*parameters)):
+                raise ArgumentError(self.demand)
+
+
+RELATIONS = {
+    "random.integers": Relation(DOMAINS["bounds"].demand, lambda low, high: low > high),
+    "random.triangular": Relation(
+        "left must be below right, and mode from left to right",
+        lambda left, mode, right: (left > mode) | (mode > right) | (left == right),
+    ),
+    "random.hypergeometric": Relation(
+        "nsample must not pass ngood + nbad", lambda ngood, nbad, nsample: nsample > ngood + nbad
+    ),
+    "random.negative_binomial": Relation(
+        "n is so large, or p so small, that a count might not fit int64",
+        lambda n, p: (1 - p) / p * (n + 10 * n**0.5) > _LARGEST_MEAN,
+    ),
 }
 
 
@@ -127,12 +183,29 @@ DISTRIBUTIONS = {
     "random.standard_exponential": Distribution(dtypes=(FLOAT64, FLOAT32)),
     "random.standard_gamma": Distribution(("shape",), (FLOAT64, FLOAT32)),
     "random.standard_t": Distribution(("df",)),
+    "random.standard_cauchy": Distribution(),
     "random.laplace": Distribution(),
-    "random.lognormal": Distribution(("real", "sigma")),
+    "random.gumbel": Distribution(),
+    "random.logistic": Distribution(),
+    "random.rayleigh": Distribution(),
+    "random.lognormal": Distribution(("real mean", "sigma")),
     "random.beta": Distribution(("a", "b")),
+    "random.pareto": Distribution(("a",)),
+    "random.power": Distribution(("a",)),
+    "random.weibull": Distribution(("weibull a",)),
+    "random.f": Distribution(("dfnum", "dfden")),
+    "random.noncentral_chisquare": Distribution(("df", "nonc")),
+    "random.noncentral_f": Distribution(("dfnum", "dfden", "nonc")),
+    "random.triangular": Distribution(("real left", "real mode", "real right")),
+    "random.vonmises": Distribution(("real mu", "kappa")),
+    "random.wald": Distribution(("wald mean", "wald scale")),
     "random.binomial": Distribution(("n", "p"), (INT64,)),
     "random.poisson": Distribution(("lam",), (INT64,)),
     "random.geometric": Distribution(("positive p",), (INT64,)),
+    "random.negative_binomial": Distribution(("positive n", "positive p"), (INT64,)),
+    "random.hypergeometric": Distribution(("ngood", "nbad", "nsample"), (INT64,)),
+    "random.logseries": Distribution(("logseries p",), (INT64,)),
+    "random.zipf": Distribution(("zipf a",), (INT64,)),
 }
 
 
@@ -156,7 +229,7 @@ def _drawing(
     """Kernels must check each operand against its entry in the param `domains`, if it has one."""
     if state not in (GENERATOR, LEGACY):
         raise ArgumentError(f"{state.dtype} of shape {state.shape} is not a generator's state")
-    checks = tuple([DOMAINS[name] for name in domains])
+    checks = tuple([domain_for(name, state == LEGACY) for name in domains])
     loop = tuple([domain.dtype for domain in checks]) if loop is None else loop
     if len(operands) != len(loop):
         raise ArgumentError(f"takes {len(loop)} parameters, not {len(operands)}")
@@ -191,7 +264,7 @@ def _define_independent(name: str, distribution: Distribution) -> None:
     rule = partial(_independent, distribution)
     # The catalogue of ops shows this, in which each parameter has NumPy's name.
     state, _, *params = signature(rule).parameters.values()
-    names = [domain.split()[-1].replace("real", "mean") for domain in distribution.parameters]
+    names = [domain.split()[-1] for domain in distribution.parameters]
     vars(rule)["__signature__"] = Signature(
         [state, *[state.replace(name=x) for x in names], *params]
     )
@@ -228,13 +301,30 @@ def _dirichlet(state: Spec, alpha: Spec, /, *, size: Value = None) -> Inferred:
     if len(alpha.shape) != 1 or not alpha.size:
         raise ShapeError(f"alpha must be a vector that is not empty, but has shape {alpha.shape}")
     result = Spec(drawn_shape(size) + alpha.shape, FLOAT64)
-    return _drawing(state, result, (alpha,), ("legacy alpha" if state == LEGACY else "alpha",))
+    return _drawing(state, result, (alpha,), ("alpha",))
+
+
+@define(Kind.UPDATE, "random.multivariate_hypergeometric")
+def _multivariate_hypergeometric(
+    state: Spec, colors: Spec, /, *, nsample: Value, size: Value = None, listed: Value = None
+) -> Inferred:
+    """With `listed`, the sum of `colors`, a device that follows NumPy uses its "count" method."""
+    if state == LEGACY or len(colors.shape) != 1:
+        raise ShapeError(f"takes a Generator and a vector of colors, not shape {colors.shape}")
+    taken = arguments.integer("nsample", nsample)
+    most = _LARGEST_URN if listed is None else arguments.integer("listed", listed)
+    DOMAINS["urn"].check(0 <= taken <= most <= _LARGEST_URN)
+    result = Spec(drawn_shape(size) + colors.shape, INT64)
+    return _drawing(state, result, (colors,), ("colors",), nsample=taken, listed=listed, most=most)
 
 
 @define(Kind.UPDATE, "random.permutation")
-def _permutation(state: Spec, /, *, n: Value) -> Inferred:
-    result = Spec(arguments.shape_of((n,)), INT64)
-    return _drawing(state, result, (), (), n=result.size)
+def _permutation(state: Spec, /, *, n: Value, size: Value = None) -> Inferred:
+    """The integers below `n` in a random order; with `size`, so many orders."""
+    result = Spec(drawn_shape(size) + arguments.shape_of((n,)), INT64)
+    if state == LEGACY and result.shape[1:]:
+        raise ShapeError("the legacy interface draws one permutation at a time")
+    return _drawing(state, result, (), (), n=result.shape[-1])
 
 
 @define(Kind.UPDATE, "random.sample")

@@ -17,7 +17,7 @@ from fartensor_backends.cluster.worker import drawing, pickling
 from fartensor_backends.cluster.worker.works import Window
 from fartensor_protos.limits import CLUSTER_DRAW_ELEMENTS
 from fartensor_protos.ops import OPS, Bound
-from fartensor_protos.ops.random import DISTRIBUTIONS, GENERATOR
+from fartensor_protos.ops.random import DISTRIBUTIONS, GENERATOR, RELATIONS
 from fartensor_protos.spec import Spec
 
 _INDEPENDENT = frozenset({*DISTRIBUTIONS, "random.integers"})
@@ -56,10 +56,12 @@ def _known_to_succeed(bound: Bound, parameters: Sequence[Operand]) -> bool:
     scalars = [x for x in parameters if not isinstance(x, ClusterArray)]
     if len(scalars) < len(parameters):
         return False
-    values = [x.astype(dtype).item() for x, dtype in zip(scalars, bound.loop, strict=True)]
+    values = [x.astype(dtype) for x, dtype in zip(scalars, bound.loop, strict=True)]
     for value, domain in zip(values, bound.params["domains"], strict=False):
-        domain.check(value)
-    return bound.op.name != "random.integers" or bool(values[0] <= values[1])
+        domain.check(value.item())
+    if relation := RELATIONS.get(bound.op.name):
+        relation.check(*values)
+    return True
 
 
 def _in_blocks(

@@ -10,7 +10,14 @@ from fartensor_backends.cpu.kernels.table import Array, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops import Bound
-from fartensor_protos.ops.random import DISTRIBUTIONS, LEGACY, pack_state, unpack_state
+from fartensor_protos.ops.random import (
+    DISTRIBUTIONS,
+    DOMAINS,
+    LEGACY,
+    RELATIONS,
+    pack_state,
+    unpack_state,
+)
 
 # For each element of a parameter: its conversion, NumPy's own, and the masks that check it.
 _PARAMETER_BYTES = 24
@@ -83,7 +90,7 @@ def _check(bound: Bound) -> Kernel:
     return Kernel(lambda x, state: _parameters(bound, (x,)), lambda x: _PARAMETER_BYTES * x.size)
 
 
-@serves(*DISTRIBUTIONS.keys() - {"random.geometric"})
+@serves(*DISTRIBUTIONS.keys() - RELATIONS.keys() - {"random.geometric"})
 def _independent(bound: Bound) -> Kernel:
     name, (state, result) = bound.op.name.removeprefix("random."), bound.outputs
     if state == LEGACY or len(DISTRIBUTIONS[bound.op.name].dtypes) == 1:
@@ -94,6 +101,16 @@ def _independent(bound: Bound) -> Kernel:
     if name == "standard_exponential":
         options["method"] = bound.params["method"] or "zig"
     return _drawing(bound, lambda rng, out, *x: getattr(rng, name)(*x, out=out, **options), 0)
+
+
+@serves(*DISTRIBUTIONS.keys() & RELATIONS.keys())
+def _related(bound: Bound) -> Kernel:
+    def draw(rng: Any, out: Array, *parameters: Array) -> Any:
+        RELATIONS[bound.op.name].check(*parameters)
+        return getattr(rng, bound.op.name.removeprefix("random."))(*parameters, size=out.shape)
+
+    # The check's terms, ours or NumPy's, have the shape that the parameters broadcast to.
+    return _drawing(bound, draw, 3 * bound.outputs[1].nbytes)
 
 
 @serves("random.geometric")
@@ -136,9 +153,29 @@ def _vectors(bound: Bound) -> Kernel:
     )
 
 
+@serves("random.multivariate_hypergeometric")
+def _multivariate_hypergeometric(bound: Bound) -> Kernel:
+    nsample, listed, most = (bound.params[name] for name in ("nsample", "listed", "most"))
+    method = "marginals" if listed is None else "count"
+
+    def draw(rng: Any, out: Array, colors: Array) -> Any:
+        DOMAINS["urn"].check(nsample <= int(colors.sum()) <= most)
+        return rng.multivariate_hypergeometric(colors, nsample, out.shape[:-1], method)
+
+    return _drawing(bound, draw, bound.outputs[1].nbytes + 8 * (listed or 0))
+
+
 @serves("random.permutation")
 def _permutation(bound: Bound) -> Kernel:
-    return _drawing(bound, lambda rng, out: rng.permutation(out.size), bound.outputs[1].nbytes)
+    def draw(rng: Any, out: Array) -> Any:
+        if out.ndim == 1:
+            return rng.permutation(out.size)
+        if out.size:
+            out[...] = np.arange(out.shape[-1])
+            rng.permuted(out, axis=-1, out=out)
+        return out
+
+    return _drawing(bound, draw, bound.outputs[1].nbytes)
 
 
 @serves("random.sample")

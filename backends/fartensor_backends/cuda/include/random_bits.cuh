@@ -79,4 +79,11 @@ inline int64 permuted(const uint32* key, uint64 index, uint64 n) {
   return index;
 }
 
+// The same for rows of `n` elements, each with a permutation of its own.
+inline int64 permuted_in_row(const uint32* key, uint64 index, uint64 n) {
+  const Block own = Stream(key, index / n).next();
+  const uint32 words[] = {own.x, own.y, own.z, own.w};
+  return permuted(words, index % n, n);
+}
+
 }  // namespace rng

@@ -14,6 +14,9 @@ template <class T> T random(Stream& s) {
 // In (0, 1], and finer near 0, so that its logarithm has a long tail.
 template <class T> T positive(Stream& s) { return T(s.bits() | 1) * T(0x1p-64); }
 
+// In (0, 1).
+inline double interior(Stream& s) { return double(s.bits() >> 11 | 1) * 0x1p-53; }
+
 template <class T> T standard_exponential(Stream& s) { return 0 - log(positive<T>(s)); }
 
 // Box and Muller, 1958.
@@ -76,6 +79,54 @@ template <class T> T lognormal(Stream& s, T mean, T sigma) {
   return exp(mean + sigma * standard_normal<T>(s));
 }
 
+template <class T> T standard_cauchy(Stream& s) { return tan(two_pi / 2 * (interior(s) - 0.5)); }
+template <class T> T gumbel(Stream& s) { return -log(-log(interior(s))); }
+template <class T> T rayleigh(Stream& s) { return sqrt(2 * standard_exponential<T>(s)); }
+template <class T> T pareto(Stream& s, T a) { return expm1(standard_exponential<T>(s) / a); }
+template <class T> T power(Stream& s, T a) { return exp(-standard_exponential<T>(s) / a); }
+
+template <class T> T weibull(Stream& s, T a) {
+  return a == 0 ? 0 : exp(log(standard_exponential<T>(s)) / a);
+}
+
+template <class T> T logistic(Stream& s) {
+  const double u = interior(s);
+  return log(u / (1 - u));
+}
+
+template <class T> T triangular(Stream& s, T left, T mode, T right) {
+  const T u = random<T>(s), width = right - left, below = (mode - left) / width;
+  if (u <= below) return left + width * sqrt(u * below);
+  return right - width * sqrt((1 - u) * ((right - mode) / width));
+}
+
+// Michael, Schucany and Haas, 1976. The two roots are `mean` over and times one ratio.
+template <class T> T wald(Stream& s, T mean, T scale) {
+  const T x = standard_normal<T>(s), y = mean / scale * x * x / 2;
+  const T ratio = 1 + y + sqrt(y) * sqrt(y + 2);
+  return interior(s) * (1 + ratio) < 1 ? mean * ratio : mean / ratio;
+}
+
+// Best and Fisher, 1979, with no difference that cancels for a small `kappa`.
+inline double centred_vonmises(Stream& s, double kappa) {
+  if (kappa < 1e-8) return two_pi * (random<double>(s) - 0.5);
+  if (!(kappa <= 1e6)) return standard_normal<double>(s) / sqrt(kappa);
+  const double r = (1 + sqrt(1 + 4 * kappa * kappa)) / (2 * kappa);
+  const double rho = 1 / (r + sqrt(r / kappa)), peak = (1 + rho * rho) / (2 * rho);
+  while (true) {
+    const double z = cos(two_pi / 2 * random<double>(s)), cosine = (1 + peak * z) / (peak + z);
+    const double c = kappa * (peak - cosine);
+    if (log(c / positive<double>(s)) + 1 < c) continue;
+    const double angle = acos(fmin(fmax(cosine, -1.0), 1.0));
+    return s.bits() & 1 ? angle : -angle;
+  }
+}
+
+template <class T> T vonmises(Stream& s, T mu, T kappa) {
+  const T angle = mu + centred_vonmises(s, kappa);
+  return angle - two_pi * rint(angle / two_pi);
+}
+
 // Marsaglia and Tsang, 2000.
 template <class T> T gamma_from_one(Stream& s, T shape) {
   const T d = shape - T(1) / 3, c = 1 / (3 * sqrt(d));
@@ -122,6 +173,13 @@ inline void dirichlet(Stream s, const double* alpha, int64 count, double* out) {
   for (int64 k = 0; k < count; ++k) out[k] = scale ? out[k] / total : 0;
 }
 
+inline double chisquare(Stream& s, double df) { return 2 * standard_gamma(s, df / 2); }
+
+template <class T> T f(Stream& s, T dfnum, T dfden) {
+  const T numerator = chisquare(s, dfnum) / dfnum;
+  return numerator / (chisquare(s, dfden) / dfden);
+}
+
 template <class T> T integers(Stream& s, T low, T high) {
   const uint64 span = uint64(high) - uint64(low);
   uint64 mask = span, offset;
@@ -131,6 +189,15 @@ template <class T> T integers(Stream& s, T low, T high) {
   return T(uint64(low) + offset);
 }
 
+// Fisher and Yates, inside out.
+inline void permutation(Stream s, int64 n, int64* out) {
+  for (int64 k = 0; k < n; ++k) {
+    const int64 place = integers<int64>(s, 0, k);
+    if (place < k) out[k] = out[place];
+    out[place] = k;
+  }
+}
+
 inline int64 saturated(double count) { return count < 0x1p63 ? int64(count) : int64(~0ull >> 1); }
 
 inline double trials_to_success(Stream& s, double p) {
@@ -138,6 +205,20 @@ inline double trials_to_success(Stream& s, double p) {
 }
 
 template <class T> T geometric(Stream& s, double p) { return saturated(trials_to_success(s, p)); }
+
+// A geometric count, whose probability is (1 - p) to a uniform power.
+template <class T> T logseries(Stream& s, double p) {
+  return geometric<T>(s, exp(random<double>(s) * log1p(-p)));
+}
+
+// Devroye, 1986, with proposals from a Pareto distribution that is cut off at 2^63.
+template <class T> T zipf(Stream& s, double a) {
+  const double rate = a - 1, share = expm1(-rate * log(0x1p63)), bound = -expm1(-rate * log(2.0));
+  while (true) {
+    const double k = floor(exp(-log1p(random<double>(s) * share) / rate));
+    if (random<double>(s) * k * -expm1(-rate * log1p(1 / k)) <= bound) return saturated(k);
+  }
+}
 
 // The logarithm of Poisson's probability. Stirling's series lets its large terms cancel on paper.
 inline double log_poisson(double k, double mean) {
@@ -163,6 +244,22 @@ template <class T> T poisson(Stream& s, double mean) {
     if (edge >= 0.07 && v <= sure) return saturated(k);
     if (log(v * height / (a / (edge * edge) + b)) <= log_poisson(k, mean)) return saturated(k);
   }
+}
+
+template <class T> T negative_binomial(Stream& s, double n, double p) {
+  return poisson<T>(s, standard_gamma(s, n) * ((1 - p) / p));
+}
+
+// Where the Poisson count might not fit, one degree of freedom more or less is lost in rounding.
+template <class T> T noncentral_chisquare(Stream& s, T df, T nonc) {
+  if (!(df > 1) && nonc < 1e18) return chisquare(s, df + 2 * poisson<double>(s, nonc / 2));
+  const T shifted = standard_normal<T>(s) + sqrt(nonc);
+  return shifted * shifted + chisquare(s, df < 1 ? 0 : df - 1);
+}
+
+template <class T> T noncentral_f(Stream& s, T dfnum, T dfden, T nonc) {
+  const T numerator = noncentral_chisquare(s, dfnum, nonc) / dfnum;
+  return numerator / (chisquare(s, dfden) / dfden);
 }
 
 // For p up to a half. Counts successes if few are expected; otherwise Hormann's BTRS, 1993.
@@ -201,6 +298,42 @@ inline void multinomial(Stream s, int64 n, const double* p, int64 count, int64* 
     left -= p[k];
   }
   out[count - 1] = n;
+}
+
+// The logarithm of the probability of `k` successes in `n` trials, whose odds are `yes` to `no`.
+inline double log_binomial(double k, double n, double yes, double no) {
+  const double each = n / (yes + no);
+  return log_poisson(k, each * yes) + log_poisson(n - k, each * no) - log_poisson(n, n);
+}
+
+// Devroye's rejection for any log-concave law on the integers, 1987.
+template <class T> T hypergeometric(Stream& s, double good, double bad, double taken) {
+  const double lowest = fmax(taken - bad, 0.0), highest = fmin(taken, good);
+  if (lowest >= highest) return highest;
+  const double all = good + bad, left = all - taken;
+  const auto weight = [=](double k) {
+    return log_binomial(k, good, taken, left) + log_binomial(taken - k, bad, taken, left);
+  };
+  const double mode = int64(taken + 1) * int64(good + 1) / int64(all + 2), top = weight(mode);
+  const double peak = exp(top - log_binomial(taken, all, taken, left)), flat = 1 + peak / 2;
+  while (true) {
+    const double u = random<double>(s) * (flat + 1);
+    const double beyond = u < flat ? 0 : standard_exponential<double>(s);
+    const double distance = rint((fmin(u, flat) + beyond) / peak);
+    const double k = s.bits() & 1 ? mode + distance : mode - distance;
+    if (k < lowest || k > highest) continue;
+    if (log(positive<double>(s)) - beyond <= weight(k) - top) return k;
+  }
+}
+
+inline void multivariate_hypergeometric(
+    Stream s, const int64* colors, int64 count, int64 taken, int64* out) {
+  int64 others = 0;
+  for (int64 k = 0; k < count; ++k) others += colors[k];
+  for (int64 k = 0; k < count; ++k) {
+    others -= colors[k];
+    taken -= out[k] = hypergeometric<int64>(s, colors[k], others, taken);
+  }
 }
 
 }  // namespace rng

@@ -23,7 +23,7 @@ from fartensor_protos.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType, name_of
 from fartensor_protos.errors import ArgumentError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.arguments import broadcast
-from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, Domain
+from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, RELATIONS, Domain
 from fartensor_protos.spec import Spec
 
 _WORD = DTYPES["uint32"]
@@ -32,6 +32,14 @@ _KEY = Spec((4,), _WORD)
 # Up to this many elements are ordered by sorting random keys. More are permuted one by one, which
 # takes no workspace, and no time for those that a sample leaves out.
 _SORT_UP_TO = 1 << 16
+
+# Each of `RELATIONS`, as the condition that breaks it.
+_BROKEN_IF = {
+    "random.integers": "a0 > a1",
+    "random.triangular": "a0 > a1 || a1 > a2 || a0 == a2",
+    "random.hypergeometric": "a2 > a0 + a1",
+    "random.negative_binomial": f"(1 - a1) / a1 * (a0 + 10 * sqrt(a0)) > {DOMAINS['lam'].highest}",
+}
 
 
 def _body(code: str, *dtypes: DType, addresses: Sequence[int] = ()) -> Body:
@@ -143,8 +151,15 @@ def _sampling(bound: Bound) -> Body:
 
 
 def _independent(gpu: Gpu, bound: Bound) -> Kernel:
-    body = _sampling(bound)
-    return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays))
+    body, relation = _sampling(bound), RELATIONS.get(bound.op.name)
+
+    def check(*parameters: Any) -> None:
+        if relation and any(isinstance(x, GpuArray) for x in parameters):
+            _refuse_if(gpu, _BROKEN_IF[bound.op.name], parameters, relation.demand)
+        elif relation:
+            relation.check(*parameters)
+
+    return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays), check=check)
 
 
 def _in_packs(gpu: Gpu, bound: Bound) -> Kernel:
@@ -158,18 +173,6 @@ def _in_packs(gpu: Gpu, bound: Bound) -> Kernel:
         maps.run(gpu, body, (key, *int64s(size), out.part((-(-size // each),), (_KEY.nbytes,))))
 
     return _drawing(gpu, bound, draw)
-
-
-def _integers(gpu: Gpu, bound: Bound) -> Kernel:
-    body, demand = _sampling(bound), DOMAINS["bounds"].demand
-
-    def check(low: Operand, high: Operand) -> None:
-        if isinstance(low, GpuArray) or isinstance(high, GpuArray):
-            _refuse_if(gpu, "a0 > a1", (low, high), demand)
-        elif low > high:
-            raise ArgumentError(demand)
-
-    return _drawing(gpu, bound, lambda *arrays: maps.run(gpu, body, arrays), check=check)
 
 
 def _multinomial(gpu: Gpu, bound: Bound) -> Kernel:
@@ -189,6 +192,36 @@ def _dirichlet(gpu: Gpu, bound: Bound) -> Kernel:
         maps.run(gpu, body, (key, _first(alpha), *int64s(*alpha.shape), _rows(out)))
 
     return _drawing(gpu, bound, draw)
+
+
+def _multivariate_hypergeometric(gpu: Gpu, bound: Bound) -> Kernel:
+    code = "rng::multivariate_hypergeometric(s, a1, a2, a3, a4);"
+    body = _body(code, INT64, INT64, INT64, INT64, addresses=[1, 4])
+    code = "int64 sum = 0; for (int64 k = 0; k < a1; ++k) sum += a0[k]; a2 = sum;"
+    adding = Body.of(code, (INT64, INT64, INT64), addresses=[0], writes=[2])
+    nsample = bound.params["nsample"]
+
+    def check(colors: GpuArray) -> None:
+        total = gpu.allocate(Spec((), INT64))
+        maps.run(gpu, adding, (_first(colors), *int64s(*colors.shape), total))
+        DOMAINS["urn"].check(nsample <= value_of(gpu, total) <= bound.params["most"])
+
+    def draw(key: GpuArray, colors: GpuArray, out: GpuArray) -> None:
+        maps.run(gpu, body, (key, _first(colors), *int64s(*colors.shape, nsample), _rows(out)))
+
+    return _drawing(gpu, bound, draw, check=check)
+
+
+def _permutation(gpu: Gpu, bound: Bound) -> Kernel:
+    """Of many short permutations, each has a thread to itself."""
+    n = bound.params["n"]
+    if len(bound.outputs[-1].shape) == 1:
+        return _distinct(gpu, bound)
+    if n > _SORT_UP_TO:
+        body = _body("a2 = rng::permuted_in_row(a0, i, a1);", INT64, INT64)
+        return _drawing(gpu, bound, lambda key, out: maps.run(gpu, body, (key, *int64s(n), out)))
+    body = _body("rng::permutation(s, a1, a2);", INT64, INT64, addresses=[2])
+    return _drawing(gpu, bound, lambda key, out: maps.run(gpu, body, (key, *int64s(n), _rows(out))))
 
 
 def _distinct(gpu: Gpu, bound: Bound) -> Kernel:
@@ -213,10 +246,11 @@ def _distinct(gpu: Gpu, bound: Bound) -> Kernel:
 FACTORIES: dict[str, Callable[[Gpu, Bound], Kernel]] = {
     **dict.fromkeys(DISTRIBUTIONS, _independent),
     **{f"random.{x}": _in_packs for x in ("random", "standard_normal", "standard_exponential")},
-    "random.integers": _integers,
+    "random.integers": _independent,
     "random.multinomial": _multinomial,
     "random.dirichlet": _dirichlet,
-    "random.permutation": _distinct,
+    "random.multivariate_hypergeometric": _multivariate_hypergeometric,
+    "random.permutation": _permutation,
     "random.sample": _distinct,
     "random.check": _check,
 }

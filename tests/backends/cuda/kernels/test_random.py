@@ -1,6 +1,7 @@
 """What the conformance suite leaves out: Philox itself, the edges of domains, and the compiler."""
 
 import ctypes
+import pickle
 import subprocess
 import sys
 from importlib.resources import files
@@ -14,7 +15,7 @@ from fartensor._core import recorder
 from fartensor_conformance.test_random import COUNT, assert_follows
 from fartensor_protos import ops
 from fartensor_protos.dtypes import DTYPES, FLOAT64, INT64
-from fartensor_protos.ops.random import DISTRIBUTIONS, GENERATOR
+from fartensor_protos.ops.random import DISTRIBUTIONS, DOMAINS, GENERATOR
 from fartensor_protos.spec import Spec
 from tests.support.gpus import STANDIN
 
@@ -72,6 +73,43 @@ def test_the_edges_of_domains(gpu_session):
 
 
 @pytest.mark.gpu
+@pytest.mark.long
+def test_the_edges_of_the_rarer_distributions(gpu_session):
+    rng, most = ft.random.default_rng(1), 10**9 - 1
+    for actual, expected in [
+        (rng.weibull(0, 3), 0),
+        (rng.logseries(0, 3), 1),
+        (rng.zipf(1024, 3), 1),
+        (rng.negative_binomial(3, 1, 3), 0),
+        (rng.vonmises(1, np.inf, 3), 1),
+        (rng.vonmises(1, np.nan, 3), np.nan),
+        (rng.wald(2, np.inf, 3), 2),
+        (rng.noncentral_chisquare(0.5, np.nan, 3), np.nan),
+        (rng.noncentral_chisquare(np.nan, 1, 3), np.nan),
+        (rng.noncentral_chisquare(0.5, np.inf, 3), np.inf),
+        (rng.hypergeometric([0, 4, 4, 4], [3, 0, 3, 3], [2, 2, 0, 7]), [0, 2, 0, 4]),
+        (rng.multivariate_hypergeometric([2, 0, 3], 5), [2, 0, 3]),
+    ]:
+        np.testing.assert_array_equal(actual.numpy(), expected)
+    wide = rng.hypergeometric(most, most, most, COUNT).numpy()
+    assert_follows(wide, stats.norm(most / 2, (most / 8) ** 0.5))
+    assert_follows(rng.hypergeometric(3, most, most // 2, COUNT).numpy(), stats.binom(3, 0.5))
+    assert_follows(rng.hypergeometric(most, most, 2, COUNT).numpy(), stats.binom(2, 0.5))
+    flat = (
+        np.log(rng.zipf(1.0001, COUNT).numpy()),
+        np.log(np.random.default_rng(1).zipf(1.0001, 999)),
+    )
+    assert stats.ks_2samp(*flat).pvalue > 1e-5
+    for refused in (
+        lambda: rng.hypergeometric(ft.asarray([2]), 1, 4),
+        lambda: rng.negative_binomial(ft.asarray([1e10]), 1e-10),
+        lambda: rng.multivariate_hypergeometric(ft.asarray([1, 2]), 4),
+    ):
+        with pytest.raises(ft.ArgumentError, match=r"nsample|int64"):
+            refused().numpy()
+
+
+@pytest.mark.gpu
 def test_any_state_will_do_in_any_layout(gpu_session):
     def draw(state):
         results = []
@@ -90,7 +128,10 @@ def test_any_state_will_do_in_any_layout(gpu_session):
 def test_a_generator_stays_on_its_device(gpu_session):
     on_cpu = ft.random.default_rng(1, device="cpu")
     assert on_cpu.random() == np.random.default_rng(1).random()
-    assert on_cpu.spawn(1)[0].device == "cpu"
+    assert on_cpu.spawn(1)[0].device == pickle.loads(pickle.dumps(on_cpu)).device == "cpu"
+    on_gpu = ft.random.default_rng(1)
+    on_gpu.random(3)
+    assert pickle.loads(pickle.dumps(on_gpu)).random(3).tolist() == on_gpu.random(3).tolist()
     with pytest.raises(ft.DeviceError, match="cpu and cuda:0"):
         on_cpu.normal(ft.zeros(2))
     with pytest.raises(ft.DeviceError, match="stays on cpu"):
@@ -114,7 +155,7 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
     calls = [
         (
             op,
-            [whole if x == "n" else real for x in law.parameters],
+            [Spec((3,), DOMAINS[x].dtype) for x in law.parameters],
             {"size": 3, "dtype": dtype.name},
         )
         for op, law in DISTRIBUTIONS.items()
@@ -129,7 +170,10 @@ def test_every_kernel_compiles_with_nvrtc(monkeypatch):
         ("random.multinomial", [whole, real], {}),
         ("random.standard_gamma", [Spec((), FLOAT64)], {"size": 1 << 20}),
         ("random.dirichlet", [real], {}),
+        ("random.multivariate_hypergeometric", [whole], {"nsample": 0}),
         ("random.permutation", [], {"n": 3}),
+        ("random.permutation", [], {"n": 3, "size": 2}),
+        ("random.permutation", [], {"n": 1 << 20, "size": 2}),
         ("random.permutation", [], {"n": 1 << 20}),
         ("random.sample", [Spec((3,), DTYPES["float16"])], {"n": 3, "size": 2}),
         ("random.check", [real], {"domain": "p"}),
