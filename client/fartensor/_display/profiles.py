@@ -35,11 +35,21 @@ class Measurements:
         seconds: float
         nbytes: int
 
+    class Fallback(NamedTuple):
+        """A line that called a function which fartensor lacks, so that NumPy ran it here."""
+
+        line: str
+        function: str
+        calls: int
+        nbytes: int
+
     def __init__(self) -> None:
         self.kernels: list[Measurements.Kernel] = []
         """The server's time, the longest first."""
         self.waits: list[Measurements.Wait] = []
         """The longest first."""
+        self.fallbacks: list[Measurements.Fallback] = []
+        """Those that moved the most data first. Their transfers are among the waits too."""
         self.seconds = 0.0
         """From the start of the block until the server had finished its work."""
         self.round_trips = self.bytes_sent = self.bytes_received = 0
@@ -90,8 +100,13 @@ def _parts(profile: Measurements) -> list[_Part]:
         [_time(x.seconds), f"{x.calls:,}", _places([x.line]), x.reason, format_size(x.nbytes)]
         for x in profile.waits
     ]
+    fallbacks = [
+        [format_size(x.nbytes), f"{x.calls:,}", _places([x.line]), x.function]
+        for x in profile.fallbacks
+    ]
     parts = [
         _Part("Waits and transfers", [">Waited", ">Calls", "Line", "For", ">Data"], waits),
+        _Part("On the client, in NumPy", [">Moved", ">Calls", "Line", "Function"], fallbacks),
         _Part("On the server", [">Time", ">Calls", "Line", "Op"], kernels),
     ]
     return [part for part in parts if part.rows]

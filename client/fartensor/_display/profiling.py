@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Self
 
-from fartensor._core import connections
+from fartensor._core import connections, hooks
 from fartensor._core.session import Session, link_of
 from fartensor._display import profiles
 from fartensor._link import sites, traffic
@@ -35,6 +35,7 @@ class Profile(profiles.Measurements):
         super().__init__()
         self._chosen = session
         self._tally: defaultdict[tuple[int, str], list[float]] = defaultdict(lambda: [0, 0.0, 0])
+        self._fallen: defaultdict[tuple[int, str], list[int]] = defaultdict(lambda: [0, 0])
         self._began: float | None = None
 
     @known_as("profile")
@@ -45,12 +46,14 @@ class Profile(profiles.Measurements):
         self._switch(True)
         self._before = self._counters()
         link.on_traffic = self._note
+        hooks.on_fallback.append(self._note_fallback)
         self._began = time.perf_counter()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         assert self._began is not None
         self._link.on_traffic = None
+        hooks.on_fallback.remove(self._note_fallback)
         self.round_trips, self.bytes_sent, self.bytes_received = (
             after - before for before, after in zip(self._before, self._counters(), strict=True)
         )
@@ -59,6 +62,11 @@ class Profile(profiles.Measurements):
             for (site, reason), (calls, seconds, nbytes) in list(self._tally.items())
         ]
         self.waits = sorted(waits, key=lambda wait: -wait.seconds)
+        fallbacks = [
+            Profile.Fallback(_line(site), name, *counts)
+            for (site, name), counts in list(self._fallen.items())
+        ]
+        self.fallbacks = sorted(fallbacks, key=lambda fallback: -fallback.nbytes)
         self.seconds = time.perf_counter() - self._began  # In case the server cannot be asked.
         with suppress(*([Error] if kind else [])):  # The block's own error matters more.
             kernels = [
@@ -93,6 +101,11 @@ class Profile(profiles.Measurements):
         row[0] += calls
         row[1] += seconds
         row[2] += nbytes
+
+    def _note_fallback(self, name: str, nbytes: int) -> None:
+        row = self._fallen[sites.users_site(), name]
+        row[0] += 1
+        row[1] += nbytes
 
 
 def profile(session: Session | None = None) -> Profile:

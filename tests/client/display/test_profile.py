@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fartensor as ft
+from fartensor._core import hooks
 from tests.support.oracle import LARGE
 
 
@@ -64,6 +65,18 @@ def test_a_wait_within_a_library_is_put_down_to_the_users_line(session):
     with ft.profile() as p:
         statistics.fmean(ft.ones(()) for _ in range(3))
     assert [(wait.line, wait.calls) for wait in p.waits] == [(here(-1), 3)]
+
+
+def test_calls_that_fell_back_to_numpy_are_listed_by_line(session):
+    with ft.profile() as p:
+        for nbytes in (100, 28):
+            hooks.fell_back("i0", nbytes)
+        hooks.fell_back("packbits", 500)
+    hooks.fell_back("i0", 1)
+    assert p.fallbacks == [(here(-2), "packbits", 1, 500), (here(-3), "i0", 2, 128)]
+    assert "On the client, in NumPy" in p._repr_html_()
+    assert "128 B 2 test_profile.py" in " ".join(repr(p).split())
+    assert not hooks.on_fallback
 
 
 def test_a_session_that_ends_in_the_block_leaves_the_waits(server):
