@@ -80,6 +80,15 @@ def test_completion_and_probing_cause_no_traffic(kernel):
     assert kernel.result("(once - sent) - (session._link.bytes_sent - once)") == "0"
 
 
+def test_the_extension_gives_cells_fartensor_until_it_is_unloaded(kernel):
+    cell = "import numpy as np; type(np.linalg.inv(np.eye(2))).__name__"
+    kernel.result("%load_ext fartensor")
+    assert kernel.result(cell) == "'Tensor'"
+    assert kernel.result("np.ma.core.np.__name__") == "'numpy'"
+    kernel.result("%unload_ext fartensor")
+    assert kernel.result(cell) == "'ndarray'"
+
+
 def test_work_goes_on_after_an_interrupt(impatient):
     impatient.result("kept = ft.eye(700); session.sync()")
     cell = "y = kept\nfor _ in range(10_000):\n    y = y @ kept\ny.sum().item()"  # Minutes of work.

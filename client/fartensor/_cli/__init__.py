@@ -1,11 +1,13 @@
 """The `fartensor` command. Other packages add theirs through the `fartensor.commands` group."""
 
+import sys
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Annotated
 
 import typer
 
-from fartensor._cli import status, store
+from fartensor._cli import run, status, store
 from fartensor._cli.remote import as_command
 from fartensor_protos.version import VERSION
 
@@ -33,6 +35,7 @@ def application() -> typer.Typer:
     )
     for own in (status.status, store.ls, store.put, store.get, store.rm):
         app.command()(as_command(own))
+    app.command(context_settings=run.SETTINGS)(run.run)
     for command in entry_points(group="fartensor.commands"):
         joining = command.load()
         if isinstance(joining, typer.Typer):
@@ -43,4 +46,13 @@ def application() -> typer.Typer:
 
 
 def main() -> None:
-    application()(prog_name="fartensor")
+    # A user's program runs once Typer has finished, or Typer would take its errors and Ctrl-C.
+    programs: list[Callable[[], None]] = []
+    hook = sys.excepthook
+    try:
+        application()(prog_name="fartensor", obj=programs)
+    except SystemExit:
+        if not programs:
+            raise
+    sys.excepthook = hook
+    programs[0]()

@@ -1,0 +1,45 @@
+"""The modules that a program gets in place of NumPy's: fartensor's names, and then NumPy's.
+
+fartensor's own modules would not do. Their `*` has names such as `nn` and `erf`, which would hide
+the program's, and a program that checks `__version__` means NumPy's.
+"""
+
+import sys
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from fartensor import random
+
+
+def for_numpy() -> ModuleType:
+    return _stand_in(sys.modules["fartensor"], np)
+
+
+@cache
+def _stand_in(ours: ModuleType, theirs: ModuleType) -> ModuleType:
+    # cloudpickle sends a module by its name, so a worker's functions get ours too.
+    module = ModuleType(ours.__name__, ours.__doc__)
+
+    def find(name: str) -> Any:
+        offered = name != "__version__" and (name[:1] != "_" or name in ours.__all__)
+        found = getattr(ours if offered and hasattr(ours, name) else theirs, name)
+        if isinstance(found, ModuleType) and found.__name__.startswith("fartensor."):
+            other = getattr(theirs, name, None)
+            found = _stand_in(found, other) if isinstance(other, ModuleType) else found
+        return vars(module).setdefault(name, found)
+
+    vars(module).update(__getattr__=find, __dir__=lambda: sorted({*dir(theirs), *ours.__all__}))
+    if ours is random:
+        vars(module).update(seed=seed)
+    return module
+
+
+def seed(seed: Any = None) -> None:
+    """Seed fartensor's global state, and NumPy's too, from which libraries draw."""
+    random.seed(seed)
+    np.random.seed(seed)
+    # With one stream for both, a library's noise would repeat the program's data.
+    np.random.seed(np.random.randint(1 << 32, size=8, dtype=np.uint32))
