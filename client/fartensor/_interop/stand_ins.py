@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fartensor import random
+from fartensor import linalg, random
+from fartensor._core import recorder
 
 
 def for_numpy() -> ModuleType:
@@ -32,8 +33,7 @@ def _stand_in(ours: ModuleType, theirs: ModuleType) -> ModuleType:
         return vars(module).setdefault(name, found)
 
     vars(module).update(__getattr__=find, __dir__=lambda: sorted({*dir(theirs), *ours.__all__}))
-    if ours is random:
-        vars(module).update(seed=seed)
+    vars(module).update({x.__name__: x for x in _CLOSER_TO_NUMPY.get(ours, ())})
     return module
 
 
@@ -43,3 +43,16 @@ def seed(seed: Any = None) -> None:
     np.random.seed(seed)
     # With one stream for both, a library's noise would repeat the program's data.
     np.random.seed(np.random.randint(1 << 32, size=8, dtype=np.uint32))
+
+
+def eig(a: Any) -> Any:
+    """Eigenvalues and eigenvectors, which are real if all can be. For a real matrix it waits."""
+    return np.linalg.eig(recorder.as_tensor(a))
+
+
+def eigvals(a: Any) -> Any:
+    """Eigenvalues, which are real if all can be. For a real matrix it waits."""
+    return np.linalg.eigvals(recorder.as_tensor(a))
+
+
+_CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {random: [seed], linalg: [eig, eigvals]}

@@ -144,6 +144,13 @@ def test_a_seed_makes_libraries_repeatable_with_other_numbers(session):
     assert not set(ours) & set(theirs)
 
 
+def test_eigenvalues_are_real_where_numpys_are(session):
+    ours = stand_ins.for_numpy().linalg
+    for matrix in ([[2, 1], [0, 3]], [[0, 1], [-1, 0]]):
+        for values in (ours.eig(matrix).eigenvalues, ours.eigvals(matrix)):
+            np.testing.assert_allclose(values.numpy(), np.linalg.eigvals(matrix), strict=True)
+
+
 @pytest.mark.parametrize("method", ["spawn", slow("forkserver"), slow("fork")])
 def test_workers_get_fartensor_too(python, method):
     program = """
