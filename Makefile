@@ -25,7 +25,7 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	$(addprefix tests/server/engine/test_,fusion.py requests.py scheduler.py)
 
 .PHONY: demo compiled test test-uncompiled test-fallbacks test-thorough test-cluster test-torch
-.PHONY: lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
+.PHONY: test-numpy lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
 .DELETE_ON_ERROR:
 # Every install writes the project's metadata to the same folder.
 .NOTPARALLEL:
@@ -59,6 +59,10 @@ test-cluster: $(VENVS)/test/ready
 test-torch: $(VENVS)/test-torch/ready
 	$(<D)/bin/python -m pytest tests/pytorch $(ARGS)
 
+# NumPy's own installed tests, with fartensor in its place.
+test-numpy: $(VENVS)/test/ready
+	$(<D)/bin/python -m tests.numpys $(ARGS)
+
 lint: $(VENVS)/lint/ready
 	$(<D)/bin/ruff check
 	$(<D)/bin/ruff format --check
@@ -68,6 +72,7 @@ lint: $(VENVS)/lint/ready
 
 docs: $(VENVS)/lint/ready
 	FARTENSOR_COMPILED=0 $(<D)/bin/python docs/generate_api.py > docs/api.md
+	FARTENSOR_COMPILED=0 $(<D)/bin/python docs/generate_coverage.py
 
 bench: $(VENVS)/bench/ready
 	$(<D)/bin/python -m benchmarks $(ARGS)

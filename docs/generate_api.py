@@ -30,7 +30,7 @@ INTRODUCTION = """\
 
 `make docs` generates this page from the source. It has each name's parameters and first sentence;
 `help()` has the types and the rest. An operand may be a tensor, an array, a list or a number. The
-`**options` of an elementwise function are `accumulate`, `where`, `dtype` and `casting`."""
+`**options` of an elementwise function are NumPy's, and `accumulate`."""
 _ATTRIBUTES = property | cached_property | GetSetDescriptorType
 
 
@@ -98,7 +98,7 @@ def _entries(named: dict[str, Any], *, bound: bool) -> str:
         name = min(
             names,
             key=lambda name: (
-                hasattr(named[name], "__wrapped__"),
+                hasattr(getattr(named[name], "on_server", named[name]), "__wrapped__"),
                 getattr(named[name], "__name__", None) != name,
             ),
         )
@@ -109,6 +109,7 @@ def _entries(named: dict[str, Any], *, bound: bool) -> str:
 
 
 def _parameters(x: Any, *, bound: bool) -> str:
+    x = getattr(x, "on_server", x)
     if not (inspect.isroutine(x) or inspect.isclass(x)) or isinstance(x, cached_property):
         return ""
     if inspect.isclass(x) and issubclass(x, Exception):

@@ -2,9 +2,10 @@
 
 import re
 
+import numpy as np
 import pytest
 
-from docs import generate_api
+from docs import generate_api, generate_coverage
 from tests.support.forking import ForkedServer
 from tests.support.manual import PAGES, ROOT, examples_in, needs_torch, run_examples
 
@@ -43,3 +44,8 @@ def test_links_lead_to_files():
     ]
     assert links
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
+
+
+@pytest.mark.skipif(not np.__version__.startswith("2.4."), reason="the table is of that release")
+def test_the_table_of_coverage_is_current():
+    assert generate_coverage.PAGE.read_text() == generate_coverage.page(), "run `make docs`"

@@ -34,7 +34,18 @@ from fartensor._io.saving import save, savez, savez_compressed
 from fartensor._lists.tensor_list import TensorList
 from fartensor._methods import Tensor
 from fartensor._numpy import *  # noqa: F403
-from fartensor._polynomials import poly1d, polyder, polyfit, polyval
+from fartensor._polynomials import (
+    poly,
+    poly1d,
+    polyadd,
+    polyder,
+    polydiv,
+    polyfit,
+    polyint,
+    polymul,
+    polysub,
+    polyval,
+)
 from fartensor_protos.dtypes import bfloat16 as _bfloat16
 from fartensor_protos.errors import (
     ArgumentError,
@@ -73,8 +84,9 @@ __all__ = [
     "SessionLostError", "ShapeError", "Stats", "Store", "StoredTensor", "Tensor", "TensorList",
     "UnavailableError", "UnsupportedError", "__array_api_version__", "__array_namespace_info__",
     "__version__", "bfloat16", "connect", "fetch", "fft", "grad", "jit", "lib", "linalg", "load",
-    "ndarray", "nn", "no_grad", "optim", "poly1d", "polyder", "polyfit", "polyval", "profile",
-    "random", "save", "savez", "savez_compressed", "ufunc", "value_and_grad",
+    "ndarray", "nn", "no_grad", "optim", "poly", "poly1d", "polyadd", "polyder", "polydiv",
+    "polyfit", "polyint", "polymul", "polysub", "polyval", "profile", "random", "save", "savez",
+    "savez_compressed", "ufunc", "value_and_grad",
 ]  # fmt: skip
 
 if _typing.TYPE_CHECKING:

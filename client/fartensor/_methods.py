@@ -53,7 +53,6 @@ _Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
 _Class = TypeVar("_Class", bound=type)
 
 _OPERAND_TYPES = core.Tensor, int, float, complex
-_ABSTRACT: dict[type, type] = {np.float64: np.floating, np.complex128: np.complexfloating}
 
 
 def _completing(existing: type) -> Callable[[_Class], _Class]:
@@ -415,16 +414,8 @@ class Tensor(core.TensorData):
     def denominator(self) -> int:
         return _as_rational(self).denominator
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """So `isinstance` takes a scalar for NumPy's, and for one of the `numbers`."""
-        if not is_scalar(self):
-            return core.Tensor
-        # Python's own numbers are left out, since C code would read a value from the object.
-        return _ABSTRACT.get(self.dtype.type, self.dtype.type)
-
     def __dir__(self) -> list[str]:
-        return dir(core.Tensor)
+        return dir(core.Tensor)  # And not that of a scalar's `__class__`.
 
     def is_integer(self) -> bool:
         """Whether the only element is a whole number."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fartensor import linalg
-from fartensor._core import hooks, recorder
+from fartensor._core import recorder
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._link import sites
 from fartensor._numpy import (
@@ -27,6 +27,7 @@ from fartensor._numpy import (
     precision,
 )
 from fartensor._numpy.comparison import array_equal
+from fartensor._numpy.on_host import through_numpy
 from fartensor_protos.errors import ArgumentError, ShapeError
 
 
@@ -288,21 +289,6 @@ def least_squares(
         message = f"the fit may be poorly conditioned: {len(scales)} terms have rank {found}"
         warnings.warn(message, np.exceptions.RankWarning, sites.users_frame()[0])
     return Fit((solution.T / scales).T, [residuals, rank, values, rcond], columns, scales)
-
-
-def through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """NumPy's own algebra, on coefficients that are downloaded. Its arrays are uploaded."""
-    beside = next((x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)), None)
-
-    def uploaded(x: Any) -> Any:
-        if type(x) in (tuple, list):
-            return type(x)(map(uploaded, x))
-        if not (isinstance(x, np.ndarray) and x.dtype.kind in "biufc"):
-            return x
-        tensor = recorder.as_tensor(x, beside)
-        return hooks.observer.after_function(function.__name__, (args, kwargs), tensor)
-
-    return uploaded(function(*on_host.downloaded(args), **on_host.downloaded(kwargs)))
 
 
 def _tensors(*given: Any) -> list[Tensor]:

@@ -7,6 +7,10 @@ def pytest_addoption(parser):
     parser.addoption("--device", help="the device to test, such as cpu")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: the project's own quick run leaves it out")
+
+
 @pytest.fixture
 def connect(request):
     """Opens a session whose default device is the one under test."""

@@ -13,5 +13,5 @@ def left_to_numpy(error: _Error) -> _Error:
     return error
 
 
-def is_left_to_numpy(error: Error) -> bool:
+def is_left_to_numpy(error: Exception) -> bool:
     return "left_to_numpy" in vars(error)

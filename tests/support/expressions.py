@@ -227,6 +227,82 @@ _TABLE = {
         np.repeat(v, repeats=2) | np.take(v, indices=i) | np.logaddexp.reduce(v) | np.lexsort([])
         m.astype("int8", casting="same_kind") | np.fabs(b) | np.deg2rad(m, out=(f,), where=b)
     """,
+    "parameters": """
+        np.sum(a=m, axis=0, keepdims=True) | np.sum(v[0], 0) | np.var(m, 1, where=k > -4)
+        np.std(m, 1, mean=m.mean(1, keepdims=True)) | np.nanvar(holes, 0, where=b, ddof=1)
+        np.nanmax(holes, 1, initial=0, where=b) | np.nansum(holes, 0, None, v[:5])
+        np.eye(2, order="F")
+        np.cumulative_sum(v, out=w) | np.ptp(m, 0, v[:5]) | np.trace(t, out=v[:4])
+        np.linspace(v[:2], w[:2], 3, axis=1) | np.logspace(v[:2], 1, 3, axis=-1)
+        np.r_["1,2,0", v, w]
+        np.interp(m, v, w, period=3) | np.interp(v, np.sort(w[:4]), z[0])
+        np.cov(m, dtype="float64")
+        np.cross(t, t[::-1], 1, 1, 0) | np.cross(m[:, :2], u) | np.cross(m[:, :2], v[:2])
+        np.matmul(k, k.T, dtype=float) | np.matvec(t, sq[0]) | np.vecmat(z, m[:3])
+        np.vecdot(m, f, keepdims=True) | np.concatenate([m, k], dtype=int, casting="unsafe")
+        np.add(k, m, casting="no") | np.add(f, m, out=f, casting="safe") | np.add(m, 1, order="F")
+        np.divmod(m, 2, m, f) | np.modf(m, out=(None, f)) | np.copyto(k, m, "unsafe"); k
+        np.put(v, [9, -9], w[:2], "clip"); v | np.fill_diagonal(m.T[:, :2], v, wrap=True); m
+        np.unravel_index(i, (2, 2), "F")
+        np.ravel_multi_index((i, i), (2, 3), ("clip", "wrap"), "F")
+        np.intersect1d(k, i, return_indices=True) | np.fft.fft(z, out=z)
+        np.linalg.multi_dot([m.T, sq, m])
+        np.linalg.svd(sq, compute_uv=False, hermitian=True) | np.histogram(k, "auto")
+        np.histogram(k, "doane", (-3, 3)) | np.histogram_bin_edges(k, "scott")
+        np.histogram(k, "fd")
+        np.histogramdd(k[:, :3], (2, 3, [0, 1, 5])) | np.histogramdd([i, i], 2, weights=v)
+    """,
+    "padding": """
+        np.pad(m, 2, "linear_ramp", end_values=(1, -3)) | np.pad(k, (1, 3), "linear_ramp")
+        np.pad(m, 2, "maximum") | np.pad(k, 1, "mean", stat_length=2) | np.pad(m, (2, 0), "median")
+        np.pad(m, 1, "minimum", stat_length=((1, 2), (3, 9))) | np.pad(v, 1, "edge", end_values=1)
+        np.pad(v[:3], (7, 2), "reflect", reflect_type="odd") | np.pad(v, 1, "mirror")
+        np.pad(m, 9, "symmetric", reflect_type="odd") | np.pad(v, 1, "empty")[1:-1]
+        np.pad(m, 1, lambda row, ends, axis, options: row[:1].fill(axis + options["by"]), by=7)
+    """,
+    "quantiles": """
+        np.quantile(m, [0, 0.25, 0.4, 1], 0, method="inverted_cdf") | np.median(z)
+        np.quantile(m, [0, 0.25, 0.4, 1], 0, method="averaged_inverted_cdf")
+        np.quantile(m, [0.1, 0.375, 0.625], 0, method="closest_observation")
+        np.quantile(v, [0, 0.3], method="interpolated_inverted_cdf")
+        np.quantile(v, 0.3, method="hazen")
+        np.percentile(v, 99, method="weibull") | np.quantile(v, 0.3, method="median_unbiased")
+        np.nanquantile(holes, 0.3, 0, method="normal_unbiased") | np.quantile(v, 0.3, weights=i)
+        np.quantile(v, [0, 0.5, 1], method="inverted_cdf", weights=i)
+        np.nanquantile(holes, 0.6, 0, method="inverted_cdf", weights=abs(k) + 1)
+    """,
+    "ufuncs": """
+        np.subtract.reduce(m, 1) | np.divide.reduce(i + 1) | np.bitwise_or.reduce(k, None)
+        np.bitwise_and.reduce(k[:0], 0) | np.logical_xor.reduce(b, (0, 1), keepdims=True)
+        np.hypot.reduce(m, 1, initial=2, where=b) | np.gcd.reduce(k * 6, 1) | np.lcm.reduce(i + 1)
+        np.fmax.reduce(holes, 1) | np.subtract.reduce(m, None) | np.subtract.reduce(e)
+        np.sin.reduce(v)
+        np.logaddexp2.reduce(v) | np.subtract.accumulate(m, 1) | np.bitwise_xor.accumulate(k)
+        np.fmin.accumulate(holes, 1) | np.logical_or.accumulate(i) | np.logaddexp.accumulate(v)
+        np.add.reduceat(m, [0, 3, 1, 1], 1) | np.maximum.reduceat(v, i) | np.add.reduceat(u, [0, 2])
+        np.add.reduceat(v, np.arange(99) * 3 % 7) | np.subtract.reduceat(v, [1, 4])
+        np.add.reduceat(v, [7])
+        np.divmod.outer(i, u) | np.add.nin + np.add.identity | isinstance(np.exp, np.ufunc)
+    """,
+    "the rest": """
+        np.choose(i, [v, w, 2, i]) | np.choose(i, [v, w], mode="wrap") | np.choose(i, [v, w])
+        np.piecewise(m, [m > 1, m < -1], [np.sqrt, 5, lambda x: x * 2]) | np.extract(b, m)
+        np.place(m, b, v[:3]); m | np.putmask(m.T, b, v); m | np.trim_zeros(i)
+        np.trim_zeros(i * 0)
+        np.ediff1d(m, 7, v[:2]) | np.setxor1d(k, i) | np.sort_complex(u) | np.rollaxis(t, 2, 1)
+        np.diagflat(m[:2, :2], 1) | np.dsplit(t, 2) | np.apply_over_axes(np.sum, t, [0, 2])
+        np.mask_indices(3, np.triu, 1) | np.asarray_chkfinite(holes) | np.i0(m * 9) | np.i0(i)
+        np.bitwise_count(k * 99999) | np.packbits(b, 1) | np.packbits(k, bitorder="little")
+        np.unpackbits(u, count=-3) | np.unpackbits(u[:, None], 1, 11, "little") | np.frexp(holes)
+        np.frexp(k * 1e-310) | np.ldexp(m, k) | np.ldexp(k * 1.1, k * 215) | np.spacing(k * 1.0)
+        np.logaddexp2(m, k) | np.linalg.tensorinv(sq.reshape(2, 2, 4)) | np.require(m.T, None, "C")
+        np.linalg.tensorsolve(sq.reshape(4, 2, 2), v[:4]) | m.partition(2); m[:, 2]
+        i.choose(v, w, 1, 2)
+        m.compress([0, 1], 1) | k.byteswap() | c = i.copy(); c.resize((3, 3), refcheck=False); c
+        np.lib.stride_tricks.as_strided(i[1:], (3, 2), (8, 16)) | m.T[::2, None].strides[::2]
+        np.shares_memory(v[::2], v[1::2]) | np.shares_memory(m.T[1], m[2]) | np.isfortran(m.T)
+        np.common_type(f, k) | np.min_scalar_type(k.max() * 99) | m[1:].T.base is m | m.flags["F"]
+    """,
     "questions": """
         np.shape(m) | np.ndim([v, w]) | np.size(t, 1) | np.isscalar(v.sum()) | np.isscalar(v)
         np.iscomplexobj(z) | np.result_type(u, 1.5, "int8") | np.promote_types("int16", "float16")

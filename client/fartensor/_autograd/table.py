@@ -153,6 +153,7 @@ CONSTANT = frozenset([*_WITHOUT_OPERANDS.split(), *_WITH_DISCRETE_RESULTS.split(
 THROUGH_COMPLEX = "gradients do not pass through complex numbers"
 
 REFUSED = {
+    "strided": "its elements may be any of the storage's",
     **dict.fromkeys((*TRANSFORMS, "imag", "linalg.eig", "linalg.eigvals"), THROUGH_COMPLEX),
     **{
         name: "a random draw is not a function of its parameters"

@@ -6,6 +6,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+from fartensor._core.prepare import scalar_class
 from fartensor._core.session import Device
 from fartensor._core.storage import Storage
 from fartensor_protos.commands import Operand, Params, Part
@@ -63,6 +64,10 @@ class TensorData:
         self._device, self._spec, self._layout = other._device, other._spec, other._layout
         self._scalar, self._family, self._note = other._scalar, other._family, other._note
         self._storage, self._read_only = other._storage, other._read_only
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return scalar_class(self._spec.dtype) if self._scalar else TensorData
 
     def _recall(self) -> bytes | None:
         """Its first element, if that is remembered. If not, it is among the next `Wishes`."""

@@ -15,7 +15,7 @@ from fartensor_protos import dtypes
 from fartensor_protos.chunks import chunks
 from fartensor_protos.dtypes import DType
 from fartensor_protos.errors import ArgumentError, DTypeError, ScalarOverflowError, ShapeError
-from fartensor_protos.leaving import left_to_numpy
+from fartensor_protos.leaving import is_left_to_numpy, left_to_numpy
 from fartensor_protos.limits import MAX_QUEUED_UPLOAD_BYTES, MAX_SMALL_READ_BYTES
 from fartensor_protos.spec import Shape, layout_of
 from fartensor_protos.v1 import service_pb2 as pb
@@ -37,8 +37,8 @@ def from_memory(data: Any, dtype: DType | None, device: Device, order: str) -> T
         except OverflowError as error:
             raise ScalarOverflowError(error) from None
         except TypeError as error:
-            reason = f"cannot use this {type(data).__name__}: {error.args[0]}"
-            raise left_to_numpy(DTypeError(reason)) from None
+            refusal = DTypeError(f"cannot use this {type(data).__name__}: {error.args[0]}")
+            raise (left_to_numpy(refusal) if is_left_to_numpy(error) else refusal) from None
         except ValueError as error:
             kind = ShapeError if "inhomogeneous" in str(error) else ArgumentError
             raise kind(error) from None

@@ -7,13 +7,14 @@ from typing import Any
 from fartensor._autograd.graph import GradientError
 from fartensor._autograd.trees import leaves_of, map_leaves
 from fartensor._core import hooks, recorder, transfer
-from fartensor._core.tensor import Tensor, is_scalar
+from fartensor._core.tensor import Tensor, is_scalar, set_read_only
 from fartensor._link import sites
 from fartensor._numpy import indexing
 from fartensor._numpy.on_host import fits_a_tensor
 from fartensor_protos.sizes import format_size
 
-_warned: set[tuple[object, ...]] = set()
+_warned: dict[tuple[object, ...], object] = {}
+"""For each call and line, the list of filters that was in force."""
 
 
 class FallbackWarning(UserWarning):
@@ -37,7 +38,7 @@ def run(
             "give it t.detach() if a constant is meant"
         )
     arrays = dict(zip(tensors, transfer.fetch(*tensors.values()), strict=True))
-    targets = {id(x) for x in leaves_of((kwargs.get("out"), args[:1] * name.endswith(".at")))}
+    targets = set(map(id, leaves_of(args[0] if name.endswith(".at") else kwargs.get("out"))))
     for key, array in arrays.items():
         array.flags.writeable = key in targets  # Any other write would be lost.
         arrays[key] = array[()] if is_scalar(tensors[key]) else array
@@ -46,11 +47,15 @@ def run(
 
     written = {id(arrays[key]): key for key in targets & arrays.keys()}
     given = {id(x) for x in leaves_of((args, kwargs))} | written.keys()
-    fresh = {id(x): x for x in leaves_of(result) if fits_a_tensor(x) and id(x) not in given}
+    numeric = [x for x in leaves_of(result) if fits_a_tensor(x) and x.dtype.isnative]
+    fresh = {id(x): x for x in numeric if id(x) not in given}
     moved = [*arrays.values(), *fresh.values(), *[arrays[key] for key in written.values()]]
     _report(name, reason, sum(x.nbytes for x in moved))
     beside = next(iter(tensors.values()))
-    remote = {key: recorder.as_tensor(x, beside) for key, x in fresh.items()}
+    remote = {
+        key: set_read_only(recorder.as_tensor(x, beside), not x.flags.writeable)
+        for key, x in fresh.items()
+    }
     remote |= {at: indexing.assign(tensors[key], arrays[key]) for at, key in written.items()}
     return map_leaves(lambda x: remote.get(id(x), x), result)
 
@@ -59,8 +64,8 @@ def _report(name: str, reason: str, nbytes: int) -> None:
     """Once for each line, until the filters change."""
     level, frame = sites.users_frame()
     key = name, frame.f_code.co_filename, frame.f_lineno, *warnings.filters
-    if key not in _warned:
+    if _warned.get(key) is not warnings.filters:
         text = f"{name} ran in NumPy on the client, which moved {format_size(nbytes)}: {reason}"
         warnings.warn(text, FallbackWarning, level)
-        _warned.add(key)
+        _warned[key] = warnings.filters
     hooks.fell_back(name, nbytes)

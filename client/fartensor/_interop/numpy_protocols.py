@@ -25,8 +25,6 @@ _MODULES = {
     "numpy.linalg": "fartensor.linalg",
     "numpy.lib.stride_tricks": "fartensor.lib.stride_tricks",
 }
-# These write into their first argument.
-_WRITERS = frozenset({"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"})
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -55,9 +53,6 @@ def call_function(
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     ours = _ours(_MODULES.get(function.__module__), function.__name__)
     ours = None if ours is function else ours
-    if name in _WRITERS and args and isinstance(args[0], np.ndarray):
-        hooks.observer.check_exportable((args, kwargs))
-        return function(*downloaded(args), **downloaded(kwargs))
     if name == "broadcast_arrays" and any(x is None or isinstance(x, str) for x in args):
         return function(*downloaded(args), **kwargs)  # Matplotlib does this with its options.
     if ours is not None and isinstance(out := kwargs.get("out"), np.ndarray):

@@ -28,6 +28,8 @@ _OF_NUMBERS = """
     all amax amin angle any around average clip dot fix i0 imag inner isclose iscomplex isneginf
     isposinf isreal max mean median min nan_to_num prod real round sinc std sum var
 """.split()  # noqa: SIM905
+# These count the references to their target, to which a wrapper would add.
+_WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 _OURS_ALONE = frozenset({"accumulate", "device", "out", "where"})
 
 
@@ -100,7 +102,7 @@ def publish(namespace: ModuleType, numpys: ModuleType) -> None:
     prefix = f"{numpys.__name__}.".removeprefix("numpy.")
     for name in namespace.__all__:
         ours, theirs = vars(namespace).get(name), vars(numpys).get(name)
-        if theirs is None or ours is theirs:
+        if theirs is None or ours is theirs or name in _WRITERS:
             continue
         if isinstance(theirs, np.ufunc):
             setattr(namespace, name, _ufunc_for(ours, theirs))

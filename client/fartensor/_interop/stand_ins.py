@@ -13,6 +13,7 @@ import numpy as np
 
 from fartensor import linalg, random
 from fartensor._core import recorder
+from fartensor._core.tensor import Tensor, is_scalar
 
 
 def for_numpy() -> ModuleType:
@@ -55,4 +56,33 @@ def eigvals(a: Any) -> Any:
     return np.linalg.eigvals(recorder.as_tensor(a))
 
 
-_CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {random: [seed], linalg: [eig, eigvals]}
+class _TensorOrArray(type):
+    def __instancecheck__(cls, x: object) -> bool:
+        if cls is not ndarray:
+            return super().__instancecheck__(x)
+        return not is_scalar(x) if type(x) is Tensor else isinstance(x, np.ndarray)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or (cls is ndarray and other in (Tensor, np.ndarray))
+
+    __hash__ = type.__hash__
+
+    def __getattribute__(cls, name: str) -> Any:
+        is_tensors = cls is ndarray and name[0] != "_" and hasattr(Tensor, name)
+        return getattr(Tensor, name) if is_tensors else super().__getattribute__(name)
+
+
+class ndarray(np.ndarray[Any, Any], metaclass=_TensorOrArray):
+    """Tensors are its instances, as are the arrays that libraries give. Subclasses are NumPy's."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is ndarray and len(args) <= 2 and "buffer" not in kwargs:
+            return sys.modules["fartensor"].empty(*args, **kwargs)
+        return super().__new__(cls, *args, **kwargs)
+
+
+_CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {
+    sys.modules["fartensor"]: [ndarray],
+    random: [seed],
+    linalg: [eig, eigvals],
+}

@@ -115,7 +115,7 @@ def users_frame() -> tuple[int, FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not (file := frame.f_code.co_filename).startswith(_OURS):
-            if not _is_installed(file):
+            if not is_installed(file):
                 return level, frame
             outside = outside or (level, frame)
         level, frame = level + 1, frame.f_back
@@ -123,7 +123,7 @@ def users_frame() -> tuple[int, FrameType]:
 
 
 @cache
-def _is_installed(file: str) -> bool:
+def is_installed(file: str) -> bool:
     return _is_standard(file) or not _INSTALLED.isdisjoint(file.split(os.sep))
 
 

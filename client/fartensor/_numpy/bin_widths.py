@@ -35,4 +35,4 @@ def _width(rule: str, x: Tensor, n: int) -> float:
             return 0
         skewness = float((((x - x.mean()) / deviation) ** 3).mean())
         bins += log2(1 + abs(skewness) / sqrt(6 * (n - 2) / ((n + 1) * (n + 3))))
-    return float(precision.as_floating(x.max()) - x.min()) / bins
+    return float(precision.as_floating(x.max()) - x.min()) / float(bins)

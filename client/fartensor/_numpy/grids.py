@@ -97,7 +97,7 @@ def _line(key: slice) -> Tensor:
     """`start:stop:step` as a range; or, with an imaginary step, as that many points."""
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
     if isinstance(step, complex | np.complexfloating):
-        return creation.linspace(start, key.stop, int(abs(step)))
+        return creation.linspace(start, key.stop, int(abs(complex(step))))
     return creation.arange(start, key.stop, step)
 
 

@@ -37,13 +37,14 @@ def fits_a_tensor(x: object) -> bool:
     return type(x) is np.ndarray and x.dtype.name in DTYPES
 
 
-def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    given = [x for x in args if isinstance(x, Tensor)]
+def through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Tensors are downloaded for it, and its arrays of numbers are uploaded."""
+    given = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
     beside = given[0] if given else None
 
     def uploaded(x: Any) -> Any:
-        if isinstance(x, tuple):
-            return tuple(map(uploaded, x))
+        if type(x) in (tuple, list):
+            return type(x)(map(uploaded, x))
         if not fits_a_tensor(x):
             return x
         tensor = views.doubt_unless_plain(recorder.as_tensor(x, beside), *given)
@@ -54,32 +55,32 @@ def _through_numpy(function: Callable[..., Any], *args: Any, **kwargs: Any) -> A
 
 def loadtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.loadtxt`, as a tensor."""
-    return _through_numpy(np.loadtxt, fname, *args, **kwargs)
+    return through_numpy(np.loadtxt, fname, *args, **kwargs)
 
 
 def genfromtxt(fname: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.genfromtxt`, as a tensor if it is all numbers."""
-    return _through_numpy(np.genfromtxt, fname, *args, **kwargs)
+    return through_numpy(np.genfromtxt, fname, *args, **kwargs)
 
 
 def savetxt(fname: Any, X: Operand, *args: Any, **kwargs: Any) -> None:
     """`numpy.savetxt` of a tensor's values. It waits."""
-    _through_numpy(np.savetxt, fname, X, *args, **kwargs)
+    through_numpy(np.savetxt, fname, X, *args, **kwargs)
 
 
 def frombuffer(buffer: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.frombuffer`, as a tensor, which is a copy."""
-    return _through_numpy(np.frombuffer, buffer, *args, **kwargs)
+    return through_numpy(np.frombuffer, buffer, *args, **kwargs)
 
 
 def fromfile(file: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.fromfile`, as a tensor."""
-    return _through_numpy(np.fromfile, file, *args, **kwargs)
+    return through_numpy(np.fromfile, file, *args, **kwargs)
 
 
 def fromstring(string: Any, *args: Any, **kwargs: Any) -> Any:
     """`numpy.fromstring`, as a tensor."""
-    return _through_numpy(np.fromstring, string, *args, **kwargs)
+    return through_numpy(np.fromstring, string, *args, **kwargs)
 
 
 def array2string(a: Operand, *args: Any, **kwargs: Any) -> str:
@@ -114,12 +115,12 @@ def vectorize(pyfunc: Callable[..., Any] | None = None, *args: Any, **kwargs: An
 
 class _Vectorized(np.vectorize):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _through_numpy(wraps(vectorize)(partial(super().__call__)), *args, **kwargs)
+        return through_numpy(wraps(vectorize)(partial(super().__call__)), *args, **kwargs)
 
 
 def roots(p: Operand) -> Any:
     """The roots of the polynomial with these coefficients, highest power first. It waits."""
-    return _through_numpy(np.roots, p)
+    return through_numpy(np.roots, p)
 
 
 def bartlett(M: int) -> Tensor:

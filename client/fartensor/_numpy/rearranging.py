@@ -70,7 +70,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Axis = None) -> Any:
     axes, key = dimensions.axes_of(axis, x.ndim), [slice(None)] * x.ndim
     kept = [x.any([other for other in range(x.ndim) if other != at]) for at in axes if x.size]
     ends = [joining.stack([y.any(), y.argmax(), y[::-1].argmax()]) for y in kept]
-    found = transfer.fetch(*ends) or [(0, 0, 0)] * len(axes)
+    found: Any = transfer.fetch(*ends) or [(0, 0, 0)] * len(axes)
     for at, (has_any, front, back) in zip(axes, found, strict=True):
         stop = x.shape[at] - back * ("b" in str(sides))
         key[at] = slice(front * ("f" in str(sides)), stop if has_any else 0)

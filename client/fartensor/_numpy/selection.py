@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from fartensor._core import chained, dimensions, recorder, views
+from fartensor._core import chained, dimensions, hooks, recorder, views
 from fartensor._core.prepare import params_of
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import (
@@ -19,6 +19,7 @@ from fartensor._numpy import (
     keys,
     manipulation,
     masks,
+    on_host,
     precision,
 )
 from fartensor._numpy.outputs import Casting, check_cast, deliver, target_of
@@ -69,7 +70,8 @@ def take_along_axis(arr: Operand, indices: Operand, axis: int | None = -1) -> Te
 
 def put_along_axis(arr: Tensor, indices: Operand, values: Operand, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
-    target_of(arr)
+    if _is_written_on_host(np.put_along_axis, arr, indices, values, axis):
+        return
     chained.check_held(arr)
     places = recorder.as_tensor(indices, beside=arr)
     if axis is None:
@@ -81,7 +83,8 @@ def put_along_axis(arr: Tensor, indices: Operand, values: Operand, axis: int | N
 
 def put(a: Tensor, ind: Operand, v: Operand, mode: Mode = "raise") -> None:
     """Write `v`, over and over if they are few, at positions in the flattened tensor."""
-    target_of(a)
+    if _is_written_on_host(np.put, a, ind, v, mode):
+        return
     chained.check_held(a)
     places = recorder.as_tensor(_by_mode(ind, a, a.size, mode), beside=a).reshape(-1)
     if datatypes.size(v):
@@ -91,7 +94,8 @@ def put(a: Tensor, ind: Operand, v: Operand, mode: Mode = "raise") -> None:
 
 def place(arr: Tensor, mask: Operand, vals: Operand) -> None:
     """Write `vals` in turn, over and over, to the elements where `mask` is true. It waits."""
-    target_of(arr)
+    if _is_written_on_host(np.place, arr, mask, vals):
+        return
     chained.check_held(arr)
     places = masks.flatnonzero(_mask_for(arr, mask))
     if places.size and not datatypes.size(vals):
@@ -101,7 +105,8 @@ def place(arr: Tensor, mask: Operand, vals: Operand) -> None:
 
 def putmask(a: Tensor, /, mask: Operand, values: Operand) -> None:
     """Where `mask` is true, write the element of `values` that is at the same flat position."""
-    target_of(a)
+    if _is_written_on_host(np.putmask, a, mask, values):
+        return
     chained.check_held(a)
     chosen = _mask_for(a, mask)
     if isinstance(values, Tensor):
@@ -207,7 +212,8 @@ def copyto(
     dst: Tensor, src: Operand, casting: Casting = "same_kind", where: Operand = True
 ) -> None:
     """`dst[...] = src`, where `where` is true. By default, floats are not cut down to integers."""
-    target_of(dst)
+    if _is_written_on_host(np.copyto, dst, src, casting, where):
+        return
     chained.check_held(dst)
     if type(src) in (int, float, complex):  # It adopts the dtype, if that is of its kind.
         check_cast(datatypes.result_type(dst.dtype, src), dst.dtype, casting)
@@ -220,7 +226,8 @@ def copyto(
 
 def fill_diagonal(a: Tensor, val: Operand, wrap: bool = False) -> None:
     """Write `val` to the main diagonal. With `wrap`, it starts again down a tall matrix."""
-    target_of(a)
+    if _is_written_on_host(np.fill_diagonal, a, val, wrap):
+        return
     chained.check_held(a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ShapeError(f"shape {a.shape} is not that of a matrix, or of equal lengths")
@@ -252,3 +259,13 @@ def lanes(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:
         else creation.arange(n, device=x.device)[:, *[None] * (x.ndim - at - 1)]
         for at, n in enumerate(x.shape)
     )
+
+
+def _is_written_on_host(function: Callable[..., None], target: object, *others: Any) -> bool:
+    """NumPy writes into its own arrays, for which any tensors are downloaded."""
+    if not isinstance(target, np.ndarray):
+        target_of(target)
+        return False
+    hooks.observer.check_exportable(others)
+    function(target, *on_host.downloaded(others))
+    return True

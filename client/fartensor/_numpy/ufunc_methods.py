@@ -182,7 +182,7 @@ class Methods(NamedTuple):
             lanes = joining.concat([joined, lanes[..., 2 * half :]], -1)
         for at in range(lanes.shape[-1]):
             joined = self.function(result, lanes[..., at])
-            result = joined if mask is None else masks.where(mask[..., at], joined, result)  # type: ignore[call-overload,index]
+            result = joined if mask is None else masks.where(mask[..., at], joined, result)  # type: ignore[index]
         return result
 
     def _scattered(self, x: Tensor, starts: Any, spans: Any) -> Tensor:

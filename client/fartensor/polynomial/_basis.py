@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fartensor._core import recorder
 from fartensor._core.tensor import Operand, Tensor
 from fartensor._numpy import creation, joining, manipulation, on_host, precision
-from fartensor._numpy.formulas import squared_sizes
+from fartensor._numpy.precision import squared_sizes
 from fartensor._polynomials import cutoff, least_squares, points_to_fit
 from fartensor.polynomial._borrowing import as_points
 from fartensor_protos.errors import ArgumentError, ShapeError, quote

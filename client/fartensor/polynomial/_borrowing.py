@@ -9,7 +9,7 @@ import numpy as np
 from fartensor._core import recorder
 from fartensor._core.tensor import Tensor
 from fartensor._link.sites import known_as
-from fartensor._polynomials import through_numpy
+from fartensor._numpy.on_host import through_numpy
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

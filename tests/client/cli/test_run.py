@@ -193,3 +193,14 @@ def test_a_script_that_is_not_there(python):
         2,
         "fartensor run: cannot open 'absent.py': No such file or directory\n",
     )
+
+
+def test_ndarray_stands_for_tensors_and_for_libraries_arrays(session):
+    ndarray = stand_ins.for_numpy().ndarray
+    x = ndarray((2, 3), int)
+    assert [isinstance(y, ndarray) for y in (x, np.ones(1), x.sum())] == [True, True, False]
+    assert type(x) is ft.Tensor
+    assert ndarray.flatten(x).shape == (6,)
+    tagged = type("Tagged", (ndarray,), {})
+    assert isinstance(np.ones(2).view(tagged), tagged)
+    assert not isinstance(x, tagged)

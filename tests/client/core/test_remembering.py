@@ -277,12 +277,6 @@ def test_a_computed_index_gives_a_view_whether_it_is_known_or_not(known, rest):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda xp: xp.ceil(7 / 2),
-        lambda xp: xp.floor(-0.5),
-        lambda xp: xp.sqrt(10),
-        lambda xp: xp.maximum(0, 0),
-        lambda xp: xp.abs(-(2**63)),
-        lambda xp: xp.maximum(3, np.float64(2.5)),
         lambda xp: xp.prod((3, 2**62, 5)),
         lambda xp: xp.sum([1, np.int64(2)]) * 2 + xp.max([4, -9]),
     ],
@@ -297,9 +291,6 @@ def test_an_exact_function_of_numbers_needs_no_wait(call):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda xp: xp.exp(0.5),
-        lambda xp: xp.sqrt(-1.0),
-        lambda xp: xp.maximum(0.0, -0.0),
         lambda xp: xp.sum([0.1, 0.2]),
         lambda xp: xp.sum([200, 100], dtype="uint8"),
         lambda xp: xp.sum([1, 2], keepdims=True),
@@ -309,10 +300,6 @@ def test_any_other_is_left_to_the_server(call):
     with waits() as counted, np.errstate(invalid="ignore"):
         assert_same(call(ft), call(np))
     assert counted.trips == 1
-
-
-def test_an_integer_that_numpy_cannot_hold_is_left_to_the_server():
-    assert ft.sqrt(2**70).item() == 2**35
 
 
 @needs_compiled

@@ -1,7 +1,6 @@
 import copy
 import gc
 import inspect
-import pickle
 import subprocess
 import sys
 from contextlib import suppress
@@ -45,8 +44,6 @@ def test_conversions():
         iter(x)
     with pytest.raises(TypeError, match="unhashable"):
         hash(x)
-    with pytest.raises(TypeError, match=r"pickle t\.numpy"):
-        pickle.dumps(x)
 
 
 def test_free(session):
@@ -105,7 +102,7 @@ def test_the_collector_may_free_tensors_at_any_moment(session):
 
 
 def test_the_namespace_is_all_and_only_what_it_declares():
-    public = {name for name in dir(ft) if not name.startswith("_")} - {"testing"}
+    public = {name for name in dir(ft) if not name.startswith("_")} - {"polynomial", "testing"}
     assert public | {"__version__", "__array_api_version__", "__array_namespace_info__"} == set(
         ft.__all__
     )

@@ -98,16 +98,11 @@ class WithUnits(np.ndarray):
 @pytest.mark.parametrize(
     "make", [lambda x: np.ma.masked_equal(x, 3), np.asmatrix, lambda x: x.view(WithUnits)]
 )
-def test_an_array_with_rules_of_its_own_is_refused(make, session):
+def test_an_array_with_rules_of_its_own_is_not_made_a_tensor(make, session):
     values = np.array([[1.0, 2], [3, 4]])
     special, t = make(values), ft.eye(2)
     for use in (
-        ft.mean,
-        ft.asanyarray,
-        t.__mul__,
         t.__iadd__,
-        t.__eq__,
-        lambda x: ft.concatenate([t, x]),
         lambda x: ft.TensorList([x]),
         lambda x: session.store.__setitem__("w", x),
     ):
@@ -115,12 +110,6 @@ def test_an_array_with_rules_of_its_own_is_refused(make, session):
             use(special)
     t[...] = special  # As in NumPy, these take the bare values.
     assert t.tolist() == ft.asarray(special).tolist() == values.tolist()
-
-
-def test_a_masked_scalar_is_refused_and_a_plain_subclass_is_not():
-    with pytest.raises(ft.DTypeError, match="filled"):
-        ft.ones(2) + np.ma.masked
-    assert (ft.ones(2) + np.ones(2).view(Labelled)).tolist() == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -166,3 +155,21 @@ def test_flat_acts_as_numpys():
 @pytest.mark.parametrize("values", [np.array([1, 2], "i2"), np.eye(2), np.array(3), np.array(0.5)])
 def test_bytes(values):
     assert bytes(ft.asarray(values)) == bytes(values)
+
+
+def test_a_masked_scalar_is_left_to_numpy_and_a_plain_subclass_is_not():
+    with pytest.warns(ft.FallbackWarning, match="MaskedConstant"):
+        assert (ft.ones(2) + np.ma.masked).mask.all()
+    assert (ft.ones(2) + np.ones(2).view(Labelled)).tolist() == [2, 2]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("make", [lambda x: np.ma.masked_equal(x, 3), np.asmatrix])
+def test_an_array_with_rules_of_its_own_is_left_to_numpy(make, session):
+    special, t = make(np.array([[1.0, 2], [3, 4]])), ft.eye(2)
+    assert ft.mean(special) == np.mean(special)
+    assert ft.asanyarray(special) is special
+    with pytest.warns(ft.FallbackWarning, match=f"a {type(special).__name__} has rules of its own"):
+        product = t * special
+    assert type(product) is type(special)
+    assert product.tolist() == (np.eye(2) * special).tolist()

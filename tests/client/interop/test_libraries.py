@@ -1,13 +1,19 @@
 """Unmodified scikit-learn, SciPy and einops, on remote tensors."""
 
+import re
+from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 
 import einops
 import numpy as np
 import pytest
 import sklearn
-from scipy import fft, optimize, signal, special, stats
+import xarray
+from scipy import fft, optimize, signal, sparse, special, stats
+from skimage import measure
 from sklearn import metrics
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_diabetes, load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -181,3 +187,57 @@ def test_scipy_minimises_with_one_wait_for_each_evaluation(session, method):
         found = optimize.minimize(lambda x: ft.fetch(*both(x)), [0.0] * 5, jac=True, method=method)
     np.testing.assert_allclose(found.x, 1, atol=1e-3)
     assert counted.trips == found.nfev
+
+
+def test_libraries_without_the_standard_take_tensors_as_they_come(session):
+    x = ft.asarray(values := sample((40, 2), "float64"))
+    assert (
+        KMeans(2, random_state=0).fit(x).inertia_ == KMeans(2, random_state=0).fit(values).inertia_
+    )
+    banded = sparse.diags([ft.ones(4), ft.ones(5)], [-1, 0])
+    assert (banded.toarray() == np.eye(5) + np.eye(5, k=-1)).all()
+    assert measure.label((x > 0).astype(int)).tolist() == measure.label(values > 0).tolist()
+
+
+@pytest.mark.skipif(not NEW_SCIPY, reason="older releases support less of the standard")
+def test_with_the_standard_scipy_wants_all_arguments_of_one_library(session):
+    x, coefficients = ft.asarray(values := sample(99, "float64")), signal.butter(4, 0.1)
+    with pytest.raises(TypeError, match="Multiple namespaces"):
+        signal.filtfilt(*coefficients, x)
+    filtered = signal.filtfilt(*map(ft.asarray, coefficients), x)
+    assert_same(filtered, signal.filtfilt(*coefficients, values), 1e-9)
+
+
+def test_xarray_computes_on_the_server(session):
+    def program(x):
+        data = xarray.DataArray(x, {"time": np.arange(len(x))}, ("time", "place"))
+        anomaly = data - data.mean("time")
+        results = [
+            anomaly.std("place"),
+            anomaly.sel(time=slice(5, 9)).where(data > 0),
+            data.rolling(time=3).mean(),
+            data.groupby(data.time % 4).max(),
+            data.weighted(abs(data)).mean("place"),
+            xarray.concat([data, anomaly], "run").cumsum("time"),
+        ]
+        return [result.data for result in results]
+
+    compare(session, program, sample((400, 6), "float64"))
+
+
+@pytest.mark.skipif(not NEW_SCIPY, reason="older releases support less of the standard")
+def test_the_functions_that_the_manual_lists_stay_on_the_server(session):
+    page = (Path(__file__).parents[3] / "docs/numpy.md").read_text()
+    table = page.partition("stay on the server:\n\n")[2].partition("\n\n")[0]
+    rows = [re.findall(r"`(\w+)`", row) for row in table.splitlines()[2:]]
+    assert len(rows) == 5
+    for module, *names in rows:
+        for name in names:
+            function = getattr(import_module(f"scipy.{module}"), name)
+            of_two = re.search("ttest|pearson|oneway|bartlett|levene|convolve", name)
+            given = [abs(sample(40_000, "float64", seed)) for seed in range(1 + bool(of_two))]
+            before = session.stats().bytes_received
+            found = function(*map(ft.asarray, given))
+            assert session.stats().bytes_received - before < given[0].nbytes / 2, name
+            first = [x[-1] if isinstance(x, tuple) else x for x in (found, function(*given))]
+            np.testing.assert_allclose(*map(np.asarray, first), 1e-6, 1e-9, err_msg=name)

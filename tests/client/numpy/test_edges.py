@@ -113,9 +113,9 @@ def test_an_edge_is_numpys(topic):
         ("np.subtract.at(k, [0], [0.5])", "would be rounded to int32 first"),
         ("np.cov(m, aweights=[2.0])", r"aweights of shape \(1,\) do not suit 5 observations"),
         ("np.cov(m, aweights=np.ones(5, complex))", "aweights must be real"),
-        ("np.quantile(v, 0.5, method=None)", "there is no method None"),
+        ("np.quantile(v, 0.5, method=None)", "method must be one of .* not None"),
         ("np.unravel_index(1, (-2, -2))", "has a negative length"),
-        ("np.put(v.numpy(), 0, 1)", r"writes only into a tensor.* NumPy's own function"),
+        ("np.put([1], 0, 1)", "writes only into a tensor, not into list"),
         ("np.nan_to_num((1.0, 2.0), copy=False)", "cannot work in place on a tuple"),
     ],
 )

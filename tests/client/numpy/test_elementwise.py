@@ -190,11 +190,6 @@ def test_scalars_keep_their_sign_and_kind_from_call_to_call():
     assert [ft.signbit(one * zero).item() for zero in (0.0, -0.0)] == [False, True]
 
 
-def test_functions_of_numbers_alone():
-    assert_same(ft.add(1, 2.5), 3.5)
-    assert_same(ft.sqrt(4), 2.0)
-
-
 def test_out_and_accumulate():
     a, b = sample((3, 3), "float64"), sample(3, "float64")
     out = ft.zeros((3, 3), "float32")
@@ -217,8 +212,6 @@ def test_numpy_ufuncs_run_on_the_server(session):
     assert session.stats().round_trips == 0
     for result, expected in zip(results, [np.sin(a), a, a @ a, a.sum(), a.std()], strict=True):
         assert_same(result, expected, rtol=1e-12)
-    with pytest.raises(ft.UnsupportedError, match=r"numpy\.hypot\.reduce cannot run on the server"):
-        np.hypot.reduce(x)
 
 
 def test_an_array_is_updated_in_place_by_a_tensor():

@@ -25,5 +25,5 @@ def test_they_agree_with_numpy(call):
 
 
 def test_a_length_is_one_integer():
-    with pytest.raises(ft.ArgumentError, match="tri: n must be an integer"):
+    with pytest.raises(ft.ArgumentError, match="tri: N must be an integer"):
         ft.tri((2, 3))

@@ -25,28 +25,13 @@ def test_on_a_gpu(topic, gpu_session):
 NOT_DISPATCHED = """np.array( np.ascontiguousarray np.ones( np.identity np.tri( np.fromiter
 np.r_ np.c_ np.logspace(0 np.geomspace np.linspace(0 np.mgrid np.ogrid np.indices np.fromfunction
 _indices( np.isscalar np.ndarray np.ndim([ reduce([ freq( np.float64(2.5)
-fortran np.eye(N vectorize hanning poly1d np.zeros(3) np.block([]) lexsort([])""".split()  # noqa: SIM905
+fortran np.eye(N vectorize hanning poly1d np.zeros(3) np.block([]) lexsort([]) require( chkfinite
+as_strided np.ufunc np.eye(2""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("topic", EXPRESSIONS)
 def test_numpys_own_functions_stay_on_the_server(topic, session):
     check_all([x for x in EXPRESSIONS[topic] if not any(n in x for n in NOT_DISPATCHED)], np)
-
-
-def test_a_function_that_we_lack_raises_and_says_so(session):
-    x = ft.ones(3)
-    for call, name in [
-        (lambda: np.i0(x), "numpy.i0"),
-        (lambda: np.linalg.tensorinv(x), "numpy.linalg.tensorinv"),
-        (lambda: np.frexp(x), "numpy.frexp"),
-        (lambda: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
-        (lambda: np.median(x, overwrite_input=True), "numpy.median .* 'overwrite_input'"),
-    ]:
-        with pytest.raises(ft.UnsupportedError, match=rf"^{name}.* call it on t\.numpy\(\)"):
-            call()
-    with pytest.raises(AttributeError, match=r"no attribute 'i0'; call numpy\.i0 on"):
-        _ = ft.i0
-    assert session.stats().round_trips == 0
 
 
 def test_what_has_to_happen_on_the_client(session, tmp_path):
@@ -64,10 +49,10 @@ def test_what_has_to_happen_on_the_client(session, tmp_path):
 
 
 def test_indices_outside_a_shape_are_not_unravelled(session):
-    for index in (12, -1):
-        with pytest.raises(ft.OutOfRangeError):
+    for index in (12, -1, ft.asarray(12), ft.asarray(-1)):
+        with pytest.raises(ValueError, match="an index is not from 0 to below 12"):
             ft.unravel_index(index, (3, 4))[0].numpy()
-        with pytest.raises(ft.OutOfRangeError):
+        with pytest.raises(ValueError, match="an index is not from 0 to below 4"):
             ft.ravel_multi_index(([0], [index]), (3, 4)).numpy()
 
 

@@ -12,10 +12,12 @@ from fartensor_conformance.oracle import assert_close
 from fartensor_conformance.samples import SAMPLES
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
+from fartensor_protos.ops.sequences import SCANS
 from tests.support.oracle import ALL_DTYPES, NUMPY_DTYPES, OLD_NUMPY
 
 ELEMENTWISE = [op for op in SAMPLES if OPS[op].kind is Kind.ELEMENTWISE]
 TAKE_OUT = [op for op in SAMPLES if "out" in inspect.signature(getattr(ft, op, len)).parameters]
+TAKE_OUT = [op for op in TAKE_OUT if op not in SCANS]  # Their samples call `accumulate`.
 # NumPy lacks the first three, and makes the last two real where it can.
 OUR_DTYPES = ("erf", "erfc", "trunc_divide", "linalg.eig", "linalg.eigvals")
 

@@ -30,7 +30,7 @@ from fartensor_protos.words cimport (
 
 import numpy as np
 
-from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape
+from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape, scalar_class
 from fartensor._link import sites
 from fartensor_protos import limits, ops
 from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
@@ -160,7 +160,7 @@ cdef class TensorData:
 
     @property
     def __class__(self):
-        return general["__class__"].fget(self) if self.scalar else TensorData
+        return scalar_class(dtype_of(self.dtype_number)) if self.scalar else TensorData
 
     @property
     def _storage(self):

@@ -1,6 +1,7 @@
 """The client's functions, through `/v1/ops` and `/v1/run`."""
 
 import inspect
+import warnings
 from operator import attrgetter
 
 import numpy as np
@@ -18,6 +19,8 @@ ARRAYS = {
     "v": np.array([3.0, 1.0, 2.0]),
     "i": np.array([2, 0, 2]),
     "m": np.array([True, False, True]),
+    "c": np.ones((1, 1, 2)),
+    "u": np.array([5, 200], "uint8"),
 }
 
 # The arguments of the functions that need more than `x` for each operand.
@@ -29,10 +32,10 @@ CALLS = {
     "bartlett blackman hamming hanning fft.fftfreq fft.rfftfreq": "5",
     "kaiser": "5, 2",
     "full_like": "x, 7",
-    "diag vander roots polyder": "v",
+    "diag vander roots polyder polyint": "v",
     "logspace geomspace": "1, 2, 4",
     "linspace": "0, 1",
-    "meshgrid correlate convolve linalg.outer polyval": "v, v",
+    "meshgrid correlate convolve linalg.outer polyadd polymul polysub polyval": "v, v",
     "ix_": "i, i",
     "atleast_1d atleast_2d atleast_3d broadcast_arrays": "v, x",
     "moveaxis swapaxes": "x, 0, 1",
@@ -80,7 +83,17 @@ CALLS = {
     "nn.functional.embedding": "i, x",
     "nn.functional.layer_norm": "x, 3",
     "nn.functional.cross_entropy nn.functional.nll_loss": "x, i",
-    "where flatnonzero": "m",
+    "where flatnonzero packbits": "m",
+    "bitwise_count trim_zeros": "i",
+    "choose": "i, [v, 5, x]",
+    "dsplit": "c, 2",
+    "ldexp": "x, i",
+    "place putmask": "v, m, [7, 8]",
+    "rollaxis": "x, 1",
+    "row_stack": "[x, x]",
+    "unpackbits": "u",
+    "linalg.tensorinv": "x, 1",
+    "linalg.tensorsolve": "x, v",
 }
 CALLS = {name: call for names, call in CALLS.items() for name in names.split()}
 
@@ -89,11 +102,13 @@ NOT_NUMPYS = {"sort", "argsort", "cumulative_sum", "cumulative_prod", "empty", "
 
 # They give no tensor, or take a file, a callable, a connection or the process's random state.
 NOT_OFFERED = """
-    apply_along_axis array2string broadcast_shapes can_cast connect fetch finfo from_dlpack
-    frombuffer fromfunction fromiter genfromtxt get_printoptions grad iinfo iscomplexobj isdtype
-    isrealobj isscalar issubdtype jit load loadtxt may_share_memory ndenumerate ndim printoptions
-    profile promote_types result_type save savetxt savez savez_compressed set_printoptions seterr
-    shape size value_and_grad vectorize __array_namespace_info__ nn.functional.dropout
+    apply_along_axis apply_over_axes array2string array_repr array_str broadcast_shapes can_cast
+    common_type connect einsum_path fetch finfo from_dlpack frombuffer fromfile fromfunction
+    fromiter fromstring genfromtxt grad histogramdd iinfo iscomplexobj isdtype isfortran isrealobj
+    isscalar issubdtype jit load loadtxt mask_indices may_share_memory min_scalar_type ndenumerate
+    ndim piecewise profile promote_types result_type save savetxt savez savez_compressed
+    seterr shape shares_memory size value_and_grad vectorize __array_namespace_info__
+    nn.functional.dropout poly polydiv
 """
 
 
@@ -124,7 +139,8 @@ def test_every_function_of_the_client_is_offered_or_has_a_reason():
         prefix + name
         for prefix, space in spaces.items()
         for name in space.__all__
-        if inspect.isfunction(getattr(space, name))
+        if inspect.isfunction(function := inspect.unwrap(getattr(space, name)))
+        and function.__module__.startswith("fartensor")
     }
     assert public - OPS.keys() - FUNCTIONS.keys() == set(NOT_OFFERED.split())
 
@@ -140,7 +156,7 @@ def test_every_function_gives_numpys_answer(http, session):
             oracle, make = function.call, ft.asarray
         args, kwargs = arguments(name, {k: make(x) for k, x in ARRAYS.items()}, operands)
         args = [np.inf if isinstance(x, str) and x == "Infinity" else x for x in args]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             expected = oracle(*args, **kwargs)
         if function.updates:
             assert answer["name"] == body["args"][0]["tensor"]
@@ -177,7 +193,7 @@ def test_signatures_are_listed(http):
         "kind": "function",
         "devices": ["cpu"],
     }
-    assert strict(http.get("/v1/ops/clip"))["also"].startswith("clip(x, min=None, max=None")
+    assert strict(http.get("/v1/ops/clip"))["also"].startswith("clip(a, min=None, max=None")
 
 
 def test_a_function_takes_out_and_leaves_its_operands_alone(http):
@@ -217,7 +233,7 @@ WIDE = {"step": "wide"}
     ("name", "args", "message"),
     [
         ("unstack", [LONG], "may come to 8192 ops"),
-        ("hstack", [WIDE], "arrays can be at most 1024"),
+        ("hstack", [WIDE], "tup can be at most 1024"),
         ("diff", [LONG, 10**9], "may come to 8192 ops"),
         ("polyder", [[1, 2], 10**12], "may come to 8192 ops"),
         ("polyval", [LONG, 1], "may come to 8192 ops"),
@@ -265,11 +281,11 @@ def test_several_axes_are_indexed_by_a_list_of_tensors(http):
         ("topk", {"args": [[1, 2], {"tensor": "i"}]}, "topk: k must be a plain value"),
         ("topk", {"args": [[1, 2]]}, "missing a required argument: 'k'"),
         ("hstack", {"args": [[[[1]], [[1], [2]]]]}, "422 ShapeError: hstack: "),
-        ("median", {"args": ["x"]}, "median: x: 'x' is not a number"),
+        ("median", {"args": ["x"]}, "median: a: 'x' is not a number"),
         ("cumsum", {"args": [[1]], "kwargs": {"dtype": "O"}}, "cumsum: "),
         ("nan_to_num", {"args": [[1]], "kwargs": {"copy": False}}, "unexpected keyword argument"),
         ("equal", {"args": [{"data": [1], "dtype": "uint8"}, 300]}, "422 ScalarOverflowError"),
-        ("histogram", {"args": [[1], "auto"]}, "cannot choose bins"),
+        ("histogram", {"args": [[1], "stone"]}, "tries too many histograms"),
         ("load", {"args": ["/etc/hostname"]}, "404 NotFoundError: there is no op 'load'"),
         ("linalg.__name__", {}, "404 NotFoundError"),
     ],

@@ -44,6 +44,22 @@ CALLS = {
     "linspace": ([0, 1, 3], [0, 0.5, 1]),
     "partition": ([A, 0], np.partition(X, 0)),
     "put": ([A, 9, [0], [1]], [[4, 9], [1, 3]]),
+    **{
+        f"random.{name}": ([SEED, *args], getattr(rng(), name)(*args))
+        for names, args in {
+            "standard_cauchy": [],
+            "pareto power weibull zipf": [2, 3],
+            "logseries": [0.5, 3],
+            "f negative_binomial noncentral_chisquare vonmises wald": [2, 0.5, 3],
+            "hypergeometric noncentral_f triangular": [2, 3, 4, 3],
+            "multivariate_hypergeometric": [[2, 3], 4],
+        }.items()
+        for name in names.split()
+    },
+    **{
+        f"random.{name}": ([SEED, 3], getattr(rng(), name)(size=3))
+        for name in ("gumbel", "logistic", "rayleigh")
+    },
     "random.beta": ([SEED, 1, 2, 3], rng().beta(1, 2, 3)),
     "random.binomial": ([SEED, 9, 0.5, 3], rng().binomial(9, 0.5, 3)),
     "random.check": ([SEED, 1, "p"], None),
@@ -65,6 +81,7 @@ CALLS = {
     "require": ([True, "unmet"], True),
     "reshape": ([A, [-1]], X.ravel()),
     "searchsorted": ([[1, 3], 2], 1),
+    "strided": ([[1, 2, 3], [2], [16]], [1, 3]),
     "sliding_window": ([[1, 2, 3], 2], [[1, 2], [2, 3]]),
     "stack": ([A, A], np.stack([X, X])),
     "take": ([A, [1, 1]], X[[1, 1]]),
@@ -299,3 +316,9 @@ def test_no_arguments_make_the_server_fault(http, op, args, kwargs):
     strict(http.put("/v1/tensors/a", json=X.tolist()))
     call = {"args": args, "kwargs": kwargs}
     assert http.post(f"/v1/ops/{op}?data=true", json=call).status_code in (200, 404, 413, 422)
+
+
+@pytest.mark.parametrize("strides", [[16], [-8], [3]])
+def test_a_strided_view_cannot_leave_its_storage(http, strides):
+    answer = http.post("/v1/ops/strided?data=true", json={"args": [[1, 2], [2], strides]})
+    assert re.search("leaves its storage|not aligned", refusal(answer))

@@ -42,6 +42,7 @@ _NAMES = {
         bitwise_count choose diagflat dsplit ediff1d extract frexp i0 ldexp logaddexp2 matvec
         packbits place putmask rollaxis row_stack setxor1d sort_complex spacing trim_zeros
         unpackbits vecmat asarray_chkfinite
+        polyadd polyint polymul polysub
         cross dot einsum inner kron outer tensordot trace vdot vecdot
     """,
     "linalg.": """
