@@ -32,11 +32,13 @@ def table() -> str:
     rows = [f"| Module | NumPy's functions | {' | '.join(KINDS)} |", "|---" * 6 + "|"]
     named: dict[str, list[str]] = {kind: [] for kind in KINDS}
     for title, (numpys, ours) in SPACES.items():
-        members = {name: vars(numpys).get(name) for name in dir(numpys)}
+        members = {
+            name: vars(numpys).get(name) for name in vars(numpys).get("__all__", dir(numpys))
+        }
         kinds = {
             name: _kind(getattr(ours, name) if name in ours.__all__ else None, x)
-            for name, x in members.items()
-            if callable(x) and not isinstance(x, type) and name[0] != "_"
+            for name, x in sorted(members.items())
+            if callable(x) and not isinstance(x, type) and name[0] != "_" and name != "test"
         }
         counts = [str(list(kinds.values()).count(kind)) for kind in KINDS]
         rows.append(f"| `{title}` | {len(kinds)} | {' | '.join(counts)} |")

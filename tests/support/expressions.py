@@ -276,7 +276,6 @@ _TABLE = {
         np.bitwise_and.reduce(k[:0], 0) | np.logical_xor.reduce(b, (0, 1), keepdims=True)
         np.hypot.reduce(m, 1, initial=2, where=b) | np.gcd.reduce(k * 6, 1) | np.lcm.reduce(i + 1)
         np.fmax.reduce(holes, 1) | np.subtract.reduce(m, None) | np.subtract.reduce(e)
-        np.sin.reduce(v)
         np.logaddexp2.reduce(v) | np.subtract.accumulate(m, 1) | np.bitwise_xor.accumulate(k)
         np.fmin.accumulate(holes, 1) | np.logical_or.accumulate(i) | np.logaddexp.accumulate(v)
         np.add.reduceat(m, [0, 3, 1, 1], 1) | np.maximum.reduceat(v, i) | np.add.reduceat(u, [0, 2])

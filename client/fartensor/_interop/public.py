@@ -30,6 +30,8 @@ _OF_NUMBERS = """
 """.split()  # noqa: SIM905
 # These count the references to their target, to which a wrapper would add.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+# A second try would find a stream half read, or write another format.
+_OF_FILES = ("load", "save", "savez", "savez_compressed")
 _OURS_ALONE = frozenset({"accumulate", "device", "out", "where"})
 
 
@@ -102,7 +104,7 @@ def publish(namespace: ModuleType, numpys: ModuleType) -> None:
     prefix = f"{numpys.__name__}.".removeprefix("numpy.")
     for name in namespace.__all__:
         ours, theirs = vars(namespace).get(name), vars(numpys).get(name)
-        if theirs is None or ours is theirs or name in _WRITERS:
+        if theirs is None or ours is theirs or name in (*_WRITERS, *_OF_FILES):
             continue
         if isinstance(theirs, np.ufunc):
             setattr(namespace, name, _ufunc_for(ours, theirs))

@@ -5,7 +5,8 @@ the program's, and a program that checks `__version__` means NumPy's.
 """
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,9 @@ import numpy as np
 from fartensor import linalg, random
 from fartensor._core import recorder
 from fartensor._core.tensor import Tensor, is_scalar
+from fartensor._numpy.on_host import through_numpy
+
+_OF_FILES = np.load, np.save, np.savez, np.savez_compressed
 
 
 def for_numpy() -> ModuleType:
@@ -56,6 +60,11 @@ def eigvals(a: Any) -> Any:
     return np.linalg.eigvals(recorder.as_tensor(a))
 
 
+def _with_numpys_files(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A program may keep strings and objects in them, which fartensor's functions refuse."""
+    return wraps(function)(lambda *args, **kwargs: through_numpy(function, *args, **kwargs))
+
+
 class _TensorOrArray(type):
     def __instancecheck__(cls, x: object) -> bool:
         if cls is not ndarray:
@@ -82,7 +91,7 @@ class ndarray(np.ndarray[Any, Any], metaclass=_TensorOrArray):
 
 
 _CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {
-    sys.modules["fartensor"]: [ndarray],
+    sys.modules["fartensor"]: [ndarray, *map(_with_numpys_files, _OF_FILES)],
     random: [seed],
     linalg: [eig, eigvals],
 }

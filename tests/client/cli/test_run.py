@@ -102,7 +102,7 @@ def test_every_form_of_import(redirected):
     for source, expected in {
         "np.zeros, numpy.sin, ones, la.inv, later()": "zeros sin ones linalg.inv linalg.norm",
         "fft.fft, default_rng, random.rand": "fft.fft random.default_rng random.rand",
-        "windows, assert_equal": "sliding_window_view testing.assert_equal",
+        "windows, assert_equal": "lib.stride_tricks.sliding_window_view testing.assert_equal",
         "leggauss,": "polynomial.legendre.leggauss",
     }.items():
         assert eval(source, names) == tuple(eval(f"ft.{x}") for x in expected.split())
@@ -204,3 +204,12 @@ def test_ndarray_stands_for_tensors_and_for_libraries_arrays(session):
     tagged = type("Tagged", (ndarray,), {})
     assert isinstance(np.ones(2).view(tagged), tagged)
     assert not isinstance(x, tagged)
+
+
+def test_a_programs_files_may_hold_strings(session, tmp_path):
+    xp = stand_ins.for_numpy()
+    xp.savez(tmp_path / "run", x=xp.ones(2), title="a run")
+    with xp.load(tmp_path / "run.npz") as archive:
+        assert (archive["x"].tolist(), archive["title"]) == ([1, 1], "a run")
+    xp.save(tmp_path / "x", xp.arange(2))
+    assert xp.load(tmp_path / "x.npy").numpy().tolist() == [0, 1]

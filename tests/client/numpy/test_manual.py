@@ -40,7 +40,8 @@ def test_every_function_is_there_with_numpys_parameters():
             lacking.append(name)
         elif not isinstance(theirs, np.ufunc) and name not in REORDERED | UNSIGNED:
             lacking += [f"{name}({x})" for x in parameters_lacking(getattr(space, last), theirs)]
-    assert lacking == ["test"]
+    # The first is private, and the limit on a file's header is fixed.
+    assert lacking == ["einsum_path(einsum_call)", "load(max_header_size)", "test"]
 
 
 def parameters_lacking(ours, theirs):
