@@ -56,6 +56,8 @@ def known_differences():
 
 def reason_for(test, noted, details, known):
     listed = (why for pattern, why in known.items() if fnmatchcase(test, pattern))
+    if "cannot be of a subclass" in details:
+        return "It makes a subclass of `ndarray`"
     is_an_error = not details.startswith(("AssertionError", "Failed"))
     return next(listed, noted or (REFUSED if is_an_error else UNEXPLAINED))
 

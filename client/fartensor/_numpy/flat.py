@@ -67,6 +67,6 @@ class Flat(Flattened):
 
 
 def _checked(key: Any) -> Any:
-    if isinstance(key, bool | np.bool):  # NumPy takes it for a length, and not for a mask.
-        raise OutOfRangeError("flat takes no single bool")
+    if key is None or isinstance(key, bool | np.bool):  # To NumPy, these are no new axis here.
+        raise OutOfRangeError(f"{key} is not an index of it")
     return key

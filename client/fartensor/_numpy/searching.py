@@ -10,7 +10,7 @@ import numpy as np
 
 from fartensor._core import axis_order, dimensions, recorder
 from fartensor._core.prepare import params_of
-from fartensor._core.tensor import Operand, ShapeLike, Tensor
+from fartensor._core.tensor import Operand, ShapeLike, Tensor, make_owner
 from fartensor._numpy import datatypes, joining, manipulation, precision, selection
 from fartensor._numpy.conditions import provided, values_of
 from fartensor._numpy.masks import nonzero, ravelled, unravelled
@@ -91,7 +91,8 @@ def choose(
     numbers = _within(a, numbers, len(options), mode)
     numbers, *options = manipulation.broadcast_arrays(numbers, *options)
     stacked = joining.stack(options, dtype=narrowed(dtype, numbers.device.dtypes), casting="unsafe")
-    return deliver(selection.take_along_axis(stacked, numbers[None], 0)[0], out, casting="unsafe")
+    chosen = make_owner(selection.take_along_axis(stacked, numbers[None], 0)[0])
+    return deliver(chosen, out, casting="unsafe")
 
 
 def _lengths(shape: ShapeLike) -> tuple[int, ...]:
