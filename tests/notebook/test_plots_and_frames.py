@@ -64,8 +64,7 @@ def test_frames_and_series_become_tensors(session):
     assert_same(ft.asarray(frame), frame.to_numpy())
     assert_same(ft.asarray(frame.b), np.array([3, 4]))
     assert ft.arange(2)[frame.a < 0].tolist() == [1]
-    with pytest.raises(ft.DTypeError, match="cannot use this DataFrame"):
-        ft.asarray(frame.assign(c="text"))
+    assert ft.asarray(frame.assign(c="text")).dtype == object
 
 
 def test_what_pandas_makes_of_a_tensor_is_its_own_to_change(session):
@@ -75,3 +74,20 @@ def test_what_pandas_makes_of_a_tensor_is_its_own_to_change(session):
     series[0] = frame.loc[0, 0] = frame.loc[0, "b"] = 9
     assert [series.tolist(), *frame.T.to_numpy().tolist()] == [[9, 2, 3], [9, 2, 3], [9, 4, 9]]
     assert x.tolist() == [1, 2, 3]
+
+
+def test_functions_of_a_series_keep_its_labels(session):
+    series = pd.Series([9, np.nan, 1], index=[2, 0, 1])
+    pd.testing.assert_series_equal(ft.sqrt(series), np.sqrt(series))
+    assert (ft.mean(series), ft.amax(series)) == (5, 9)
+    assert type(ft.asarray(series)) is type(ft.outer(series, ft.ones(1))) is ft.Tensor
+
+
+def test_a_tensor_of_bools_is_a_mask_to_pandas(session):
+    frame, mask = pd.DataFrame({"a": [10, 20, 30]}), ft.arange(3) > 0
+    for chosen in (frame[mask].a, frame.loc[mask].a, frame.iloc[mask].a, frame.a[mask]):
+        assert chosen.tolist() == [20, 30]
+    frame.iloc[mask] = 1
+    frame.loc[~mask, "a"] = 2
+    assert frame.a.tolist() == [2, 1, 1]
+    assert not isinstance(mask, np.ndarray)

@@ -10,6 +10,7 @@ import doctest
 import io
 import re
 import sys
+import tempfile
 import warnings
 from numbers import Number
 from types import ModuleType
@@ -117,7 +118,12 @@ def _check(found, expected):
 def compare_all():
     """For each numeric docstring, its first difference or None."""
     results = {}
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        np.errstate(all="ignore"),
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),  # Some examples write files.
+    ):
         warnings.simplefilter("error", ft.FallbackWarning)
         for name, function in functions().items():
             sources = examples_of(function)

@@ -281,6 +281,7 @@ _TABLE = {
         np.add.reduceat(m, [0, 3, 1, 1], 1) | np.maximum.reduceat(v, i) | np.add.reduceat(u, [0, 2])
         np.add.reduceat(v, np.arange(99) * 3 % 7) | np.subtract.reduceat(v, [1, 4])
         np.add.reduceat(v, [7])
+        np.subtract.reduce(u[1:], out=v[0, ...]) | np.divide.accumulate(f, out=m)
         np.divmod.outer(i, u) | np.add.nin + np.add.identity | isinstance(np.exp, np.ufunc)
     """,
     "the rest": """

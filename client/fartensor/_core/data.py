@@ -3,10 +3,11 @@
 `compiled.data` has the same, and besides records the commonest ops without any Python.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
-from fartensor._core.prepare import scalar_class
+from fartensor._core.likeness import mask_class, scalar_class
 from fartensor._core.session import Device
 from fartensor._core.storage import Storage
 from fartensor_protos.commands import Operand, Params, Part
@@ -67,7 +68,9 @@ class TensorData:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return scalar_class(self._spec.dtype) if self._scalar else TensorData
+        if self._scalar:
+            return scalar_class(self.dtype)
+        return mask_class(TensorData, sys._getframe(1)) if self.dtype.kind == "b" else TensorData
 
     def _recall(self) -> bytes | None:
         """Its first element, if that is remembered. If not, it is among the next `Wishes`."""

@@ -21,8 +21,6 @@ SCALAR_SPECS: dict[type, Spec] = {
     **{c: Spec((), dtypes.as_dtype(c)) for c in (np.intc, np.uintc, np.longlong, np.ulonglong)},
 }
 
-_ABSTRACT: dict[type, type] = {np.float64: np.floating, np.complex128: np.complexfloating}
-
 _REAL_PARAMS = frozenset({"start", "stop", "step", "correction"})
 
 _PLAIN = frozenset({int, bool, str})
@@ -122,14 +120,6 @@ def plain(value: Any, name: str) -> Value:
         return operator.index(value)
     except TypeError:
         raise ArgumentError(f"{name} cannot be {quote(value)}") from None
-
-
-def scalar_class(dtype: dtypes.DType) -> type:
-    """A scalar's `__class__`, by which `isinstance` takes it for NumPy's, and for a number.
-
-    It is never one of Python's numbers, from which compiled code would read a value.
-    """
-    return _ABSTRACT.get(dtype.type, dtype.type)
 
 
 def check_dtype(device: Device, dtype: dtypes.DType) -> None:

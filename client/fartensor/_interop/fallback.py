@@ -27,8 +27,12 @@ def run(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     reason: str,
+    out: Any = None,
 ) -> Any:
-    """Tensors are downloaded for it. If there were any, its arrays of numbers are uploaded."""
+    """Tensors are downloaded for it. If there were any, its arrays of numbers are uploaded.
+
+    `out` is the argument, or the several, that it writes into.
+    """
     tensors = {id(x): x for x in leaves_of((args, kwargs)) if type(x) is Tensor}
     if not tensors:
         return function(*args, **kwargs)
@@ -38,7 +42,7 @@ def run(
             "give it t.detach() if a constant is meant"
         )
     arrays = dict(zip(tensors, transfer.fetch(*tensors.values()), strict=True))
-    targets = set(map(id, leaves_of(args[0] if name.endswith(".at") else kwargs.get("out"))))
+    targets = set(map(id, leaves_of(out)))
     for key, array in arrays.items():
         array.flags.writeable = key in targets  # Any other write would be lost.
         arrays[key] = array[()] if is_scalar(tensors[key]) else array

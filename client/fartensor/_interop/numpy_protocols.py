@@ -15,6 +15,7 @@ from fartensor._autograd.trees import leaves_of
 from fartensor._core import hooks, recorder
 from fartensor._core.tensor import Tensor
 from fartensor._interop import fallback
+from fartensor._interop.public import is_labelled
 from fartensor._numpy.datatypes import iscomplexobj
 from fartensor._numpy.on_host import downloaded
 from fartensor._numpy.outputs import write_back
@@ -29,6 +30,8 @@ _MODULES = {
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
+    if any(map(is_labelled, inputs)):
+        return NotImplemented  # It has its turn, and may call again with its own tensors.
     function = _ours("fartensor", name)
     if ufunc is not vars(np).get(name, ufunc):  # Another library's, with one of NumPy's names.
         function = None
@@ -92,15 +95,16 @@ def _call(
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> Any:
+    out = args[0] if name.endswith(".at") else kwargs.get("out")
     if ours is None:
-        return fallback.run(name, theirs, args, kwargs, "fartensor does not have it")
+        return fallback.run(name, theirs, args, kwargs, "fartensor does not have it", out)
     try:
         return ours(*args, **kwargs)
     except TypeError:
         # Another release of NumPy may have other parameters.
         if not (reason := _mismatch(ours, args, kwargs)):
             raise
-    return fallback.run(name, theirs, args, kwargs, reason)
+    return fallback.run(name, theirs, args, kwargs, reason, out)
 
 
 def _mismatch(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> str:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from abc import ABCMeta
 from collections.abc import Callable
 from functools import cache, cached_property, update_wrapper, wraps
-from inspect import isbuiltin
+from inspect import isbuiltin, signature
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from fartensor._core.prepare import SCALAR_SPECS
+from fartensor._core.tensor import Tensor
 from fartensor._interop import fallback
 from fartensor._link.sites import known_as
 from fartensor._numpy.ufunc_methods import Methods
@@ -22,6 +23,10 @@ from fartensor_protos.errors import Error
 from fartensor_protos.leaving import is_left_to_numpy
 
 _NUMBERS = frozenset(SCALAR_SPECS)
+_PLAIN = _NUMBERS | {Tensor, np.ndarray, list}
+_LABELLED = "an operand computes in its own way"
+# Many of NumPy's functions call their operand's method of the same name.
+_METHODS_CALLED = {"amax": "max", "amin": "min", "around": "round"}
 _METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 # Besides the ufuncs, these give a number for numbers.
 _OF_NUMBERS = """
@@ -43,15 +48,16 @@ class ufunc(metaclass=ABCMeta):  # noqa: B024
         self.__module__, self.on_server, self._like = "fartensor", function, like
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        reason = _LABELLED
         if args and type(args[0]) in _NUMBERS and _are_numbers(args, kwargs):
             return self._like(*args, **kwargs)
-        try:
-            return self.on_server(*args, **kwargs)
-        except Error as error:
-            reason = _reason_to_leave(error, kwargs)
-        if len(args) > self._like.nin:
-            args, kwargs = args[: self._like.nin], kwargs | {"out": args[self._like.nin :]}
-        return fallback.run(self.__name__, self._like, args, kwargs, reason)
+        if _PLAIN.issuperset(map(type, args)) or not any(map(is_labelled, args)):
+            try:
+                return self.on_server(*args, **kwargs)
+            except Error as error:
+                reason = _reason_to_leave(error, kwargs)
+        out = args[self._like.nin :] or kwargs.get("out")
+        return fallback.run(self.__name__, self._like, args, kwargs, reason, out)
 
     @cached_property
     def _methods(self) -> dict[str, Callable[..., Any]]:
@@ -88,7 +94,7 @@ ufunc.register(np.ufunc)
 _ufunc_for = cache(ufunc)
 
 
-class _Builtin(staticmethod):  # type: ignore[type-arg]
+class Builtin(staticmethod):  # type: ignore[type-arg]
     """Like NumPy's compiled functions, it does not become a method as a class's attribute."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -111,26 +117,42 @@ def publish(namespace: ModuleType, numpys: ModuleType) -> None:
         elif isinstance(ours, FunctionType):
             public = leaving(ours, theirs, prefix + name)
             public.__module__, public.__qualname__ = namespace.__name__, name  # For pickle.
-            setattr(namespace, name, _Builtin(public) if isbuiltin(theirs) else public)
+            setattr(namespace, name, Builtin(public) if isbuiltin(theirs) else public)
         elif hasattr(ours, "call"):
             ours.call = leaving(ours.call, theirs.__getitem__, name)  # type: ignore[union-attr]
 
 
 def leaving(ours: Callable[..., Any], theirs: Callable[..., Any], name: str) -> Callable[..., Any]:
-    of_numbers = name in _OF_NUMBERS
+    of_numbers, method = name in _OF_NUMBERS, _METHODS_CALLED.get(name, name)
 
     @wraps(ours)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if of_numbers and args and type(args[0]) in _NUMBERS and _are_numbers(args, kwargs):
+        reason, is_usual = _LABELLED, not args or type(args[0]) is Tensor
+        if not is_usual and of_numbers and _are_numbers(args, kwargs):
             return theirs(*args, **kwargs)
-        try:
-            return ours(*args, **kwargs)
-        except Error as error:
-            reason = _reason_to_leave(error, kwargs)
-        return fallback.run(name, theirs, args, kwargs, reason)
+        if is_usual or not (is_labelled(args[0]) and hasattr(type(args[0]), method)):
+            try:
+                return ours(*args, **kwargs)
+            except Error as error:
+                reason = _reason_to_leave(error, kwargs)
+        return fallback.run(name, theirs, args, kwargs, reason, _target(name, ours, args, kwargs))
 
     vars(call)["on_server"] = ours
     return call
+
+
+def is_labelled(x: object) -> bool:
+    """Whether NumPy leaves ufuncs to it, as to a pandas Series or an xarray DataArray."""
+    kind = type(x)
+    return hasattr(kind, "__array_ufunc__") and not issubclass(kind, Tensor | np.ndarray)
+
+
+def _target(name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What the call writes into."""
+    if name.endswith(".at"):
+        return args[0]
+    by_position = dict(zip(signature(function).parameters, args, strict=False))
+    return (by_position | kwargs).get("out")
 
 
 def _named(name: str, method: Callable[..., Any]) -> Callable[..., Any]:

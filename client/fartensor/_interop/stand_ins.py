@@ -7,17 +7,25 @@ the program's, and a program that checks `__version__` means NumPy's.
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
+from inspect import isbuiltin
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from fartensor import linalg, random
+from fartensor._autograd.trees import leaves_of
 from fartensor._core import recorder
 from fartensor._core.tensor import Tensor, is_scalar
-from fartensor._numpy.on_host import through_numpy
+from fartensor._interop.public import Builtin
+from fartensor._numpy.on_host import downloaded, through_numpy
 
-_OF_FILES = np.load, np.save, np.savez, np.savez_compressed
+_OF_FILES: list[Callable[..., Any]] = [np.load, np.save, np.savez, np.savez_compressed]
+_VIEWS = """
+    array_split asanyarray asarray ascontiguousarray asfortranarray atleast_1d atleast_2d atleast_3d
+    dsplit expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis permute_dims ravel
+    real require reshape rollaxis rot90 split squeeze swapaxes transpose unstack vsplit
+""".split()  # noqa: SIM905
 
 
 def for_numpy() -> ModuleType:
@@ -65,6 +73,23 @@ def _with_numpys_files(function: Callable[..., Any]) -> Callable[..., Any]:
     return wraps(function)(lambda *args, **kwargs: through_numpy(function, *args, **kwargs))
 
 
+def _viewing(name: str) -> Callable[..., Any]:
+    """A view of NumPy's memory stays NumPy's, or writes to it would be lost."""
+    ours, theirs = getattr(sys.modules["fartensor"], name), getattr(np, name)
+
+    @wraps(ours)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if args and issubclass(type(args[0]), np.ndarray) and "device" not in kwargs:
+            found = theirs(args[0], *downloaded(args[1:]), **kwargs)
+            if any(
+                np.may_share_memory(x, args[0]) for x in leaves_of(found) if type(x) is not Tensor
+            ):
+                return found
+        return ours(*args, **kwargs)
+
+    return Builtin(call) if isbuiltin(theirs) else call
+
+
 class _TensorOrArray(type):
     def __instancecheck__(cls, x: object) -> bool:
         if cls is not ndarray:
@@ -91,7 +116,12 @@ class ndarray(np.ndarray[Any, Any], metaclass=_TensorOrArray):
 
 
 _CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {
-    sys.modules["fartensor"]: [ndarray, *map(_with_numpys_files, _OF_FILES)],
+    sys.modules["fartensor"]: [
+        ndarray,
+        np.frombuffer,
+        *map(_with_numpys_files, _OF_FILES),
+        *map(_viewing, _VIEWS),
+    ],
     random: [seed],
     linalg: [eig, eigvals],
 }

@@ -79,6 +79,16 @@ class Flags:
             raise ArgumentError("a scalar, a broadcast or a view of a read-only tensor stays so")
         core.set_read_only(x, not writeable)
 
+    @property
+    def carray(self) -> bool:
+        return self.c_contiguous and self.writeable
+
+    @property
+    def farray(self) -> bool:
+        return self.fnc and self.writeable
+
+    behaved = writeable
+
     def __getitem__(self, key: str) -> bool:
         return bool(getattr(self, _flag_named(key)))
 

@@ -22,7 +22,7 @@ from fartensor._numpy import (
     selection,
 )
 from fartensor._numpy.outputs import deliver, target_of
-from fartensor_protos.dtypes import BOOL, total
+from fartensor_protos.dtypes import BOOL, promote, total
 from fartensor_protos.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedError
 from fartensor_protos.leaving import left_to_numpy
 from fartensor_protos.ops.selection import COMBINERS
@@ -71,7 +71,7 @@ class Methods(NamedTuple):
         fold, mask = _FOLDS.get(self.like.__name__), None if where is True else where
         if fold in ("sum", "prod"):
             return reductions.reduce(fold, array, axis, keepdims, out, mask, initial, dtype=dtype)
-        x = self._terms(array, dtype)
+        x = self._terms(array, dtype, out)
         if fold:
             return reductions.reduce(fold, x, axis, keepdims, out, mask, initial)
         axes = dimensions.axes_of(axis, x.ndim) if x.ndim else ()
@@ -98,8 +98,8 @@ class Methods(NamedTuple):
         if self.like.__name__ in ("add", "multiply"):
             return cumulative.scan(_SCANS[self.like.__name__], x, axis, dtype, out)
         if scan := _SCANS.get(self.like.__name__):
-            return cumulative.scan(scan, self._terms(x, dtype), axis, None, out)
-        totals, reach = manipulation.moveaxis(self._terms(x, dtype), axis or 0, 0).copy(), 1
+            return cumulative.scan(scan, self._terms(x, dtype, out), axis, None, out)
+        totals, reach = manipulation.moveaxis(self._terms(x, dtype, out), axis or 0, 0).copy(), 1
         while reach < len(totals):
             if self._is_associative():
                 joined = self.function(totals[:-reach], totals[reach:])
@@ -122,7 +122,10 @@ class Methods(NamedTuple):
         It waits for indices that are a tensor.
         """
         self._check_binary()
-        x, starts = manipulation.moveaxis(self._terms(array, dtype), axis, 0), np.asarray(indices)
+        x, starts = (
+            manipulation.moveaxis(self._terms(array, dtype, out), axis, 0),
+            np.asarray(indices),
+        )
         if starts.ndim != 1 or (starts.size and starts.dtype.kind not in "iu"):
             raise ArgumentError("the indices must be a vector of integers")
         if not ((starts >= 0) & (starts < len(x))).all():
@@ -155,9 +158,11 @@ class Methods(NamedTuple):
     def _is_associative(self) -> bool:
         return self.like.identity is not None or self.like.__name__ in (*_FOLDS, "lcm")
 
-    def _terms(self, given: Operand, dtype: DTypeLike | None) -> Tensor:
+    def _terms(self, given: Operand, dtype: DTypeLike | None, out: object) -> Tensor:
         """The elements, in the dtype of the result."""
         x = recorder.as_tensor(given)
+        if dtype is None and isinstance(out, Tensor):  # A wider `out` widens the work.
+            dtype = promote((x.dtype, out.dtype))
         if dtype is None and self.like.__name__ in ("add", "multiply"):
             dtype = total(x.dtype)
         none = x.reshape(-1)[:0].detach().astype(x.dtype if dtype is None else dtype)

@@ -213,3 +213,11 @@ def test_a_programs_files_may_hold_strings(session, tmp_path):
         assert (archive["x"].tolist(), archive["title"]) == ([1, 1], "a run")
     xp.save(tmp_path / "x", xp.arange(2))
     assert xp.load(tmp_path / "x.npy").numpy().tolist() == [0, 1]
+
+
+def test_a_view_of_a_librarys_array_writes_to_it(session):
+    xp, array, octets = stand_ins.for_numpy(), np.zeros((2, 2)), bytearray(1)
+    xp.asarray(array)[0, 0] = xp.ravel(array)[1] = xp.split(array, 2)[1][0, 0] = 1
+    xp.frombuffer(octets, "uint8")[0] = 7
+    assert (array.tolist(), octets) == ([[1, 1], [1, 0]], b"\7")
+    assert type(xp.array(array)) is type(xp.asarray(array, int)) is ft.Tensor

@@ -56,6 +56,7 @@ class TestWithTensors:
         assert_same(out, special.ndtri(np.array([1, 4]) / 8))
         assert ft.sqrt(x, array) is array
         assert array.tolist() == [1, 2]
+        assert ft.clip(np.ma.array([1.0, 5]), 0, 2, out).tolist() == out.tolist() == [1, 2]
 
     def test_no_other_write_is_lost(self):
         with pytest.raises(ValueError, match="read-only"):

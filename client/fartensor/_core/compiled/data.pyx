@@ -28,9 +28,12 @@ from fartensor_protos.words cimport (
     WORD_BYTES, itemsize_of, word_for, write_word,
 )
 
+import sys
+
 import numpy as np
 
-from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape, scalar_class
+from fartensor._core.likeness import mask_class, scalar_class
+from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape
 from fartensor._link import sites
 from fartensor_protos import limits, ops
 from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
@@ -160,7 +163,9 @@ cdef class TensorData:
 
     @property
     def __class__(self):
-        return scalar_class(dtype_of(self.dtype_number)) if self.scalar else TensorData
+        if self.scalar:
+            return scalar_class(dtype_of(self.dtype_number))
+        return mask_class(TensorData, sys._getframe()) if self.dtype_number == BOOL else TensorData
 
     @property
     def _storage(self):
