@@ -119,9 +119,8 @@ class FusingBackend(Backend[Array]):
         return bound.outputs[0].size >= 8 * self.fuse_from
 
     @abstractmethod
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
+    def prepare_fused(self, program: Program) -> Kernel | None:
         """The kernel for a program, or None if it is too large for one.
 
-        `run` and `workspace` both take the program's arguments. Between blocks, `run` may ask
-        `cancelled`, and raise `CancelledError`.
+        `run` and `workspace` both take the program's arguments.
         """

@@ -24,6 +24,7 @@ class Kernel:
 
     A scalar operand is a 0-d NumPy array. An output overlaps an operand only if the op is
     elementwise and the two are the same view. If `run` can fail, it does so before it writes.
+    If it can take long, it calls `check_cancelled` between slices of its work.
     """
     workspace: Callable[..., int] | None = None
     """Takes the operands, and gives the most bytes that `run` will allocate for itself."""

@@ -1,7 +1,8 @@
 """The CPU's memory, and the way from an op to its kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -104,13 +105,15 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
 
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is Kind.ELEMENTWISE:
-            return Kernel(elementwise.prepare(bound))
+            return Kernel(elementwise.sliced(bound))
         if is_large(bound):
+            if bound.op.name == "matmul":  # More threads need larger blocks to keep them busy.
+                bound = replace(bound, params={"threads": self._engine.workers.threads})
             return self._blas.threaded(kernels.prepare(bound))
         return parallel.prepare(bound, self._engine) or kernels.prepare(bound)
 
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
-        return self._engine.prepare(program, cancelled)
+    def prepare_fused(self, program: Program) -> Kernel:
+        return self._engine.prepare(program)
 
     def can_reduce(self, bound: Bound) -> bool:
         return folding.can_fold(bound)

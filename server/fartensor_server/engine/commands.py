@@ -55,13 +55,13 @@ class Commands:
         return self._after_rest(command_codec.decode(code))
 
     def run(self, commands: Iterable[Command | None]) -> None:
-        scheduler, free = self._scheduler, self._handles.free
+        scheduler, runner, free = self._scheduler, self._runner, self._handles.free
         with self._arenas:
             for command in commands:
                 if isinstance(command, int):
                     if pinned := free(command):
                         scheduler.note_pinned(pinned)
-                elif scheduler.stopping:
+                elif runner.stopping:
                     return
                 elif isinstance(command, tuple):
                     self._apply(*command)

@@ -1,6 +1,6 @@
 """One session's tensors, and the parts that work on them. Both doors lead here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fartensor_server.engine.commands import Commands
 from fartensor_server.engine.meter import Meter
@@ -30,6 +30,25 @@ class Executor:
         self.reads = Reads(state)
         self.stored = StoreAccess(state, self.reads, store)
         self.meter = Meter(state)
+
+    def shed(self, also: Callable[[], None]) -> bool:
+        """From any thread, after `stop`: free all but what a kernel on the CPU is still using.
+
+        Gives whether there was such a kernel. Only then is the session's thread sure to touch
+        nothing, and `also` is called while that is so.
+        """
+        state = self.state
+        with state.runner.detained() as running:
+            needed = {view.storage for step in running for view in step.views}
+            if not running or running[0].outputs[0].storage.arena.device.name != "cpu":
+                return False
+            waiting = [view for step in state.scheduler.waiting for view in step.views]
+            with state.arenas:
+                also()
+                for view in (*state.handles.values(), *waiting):
+                    if view.storage not in needed:
+                        view.storage.drop_buffer()
+            return True
 
     def close(self) -> None:
         """Drop the work that has been put off, and free every tensor."""

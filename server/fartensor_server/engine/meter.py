@@ -50,4 +50,7 @@ class Meter:
     def usage(self) -> pb.Status.Session:
         """From any thread. The bytes are those that it does not share with the store."""
         nbytes = sum(arena.account.used for arena in list(self._state.arenas.values()))
-        return pb.Status.Session(ops=self._runner.ops, tensors=len(self._handles), nbytes=nbytes)
+        row = pb.Status.Session(ops=self._runner.ops, tensors=len(self._handles), nbytes=nbytes)
+        if running := self._runner.running:
+            row.running = running[-1].plan.name
+        return row

@@ -16,7 +16,7 @@ class State:
         self.user = user
         self.handles, self.failures = Handles(), FailureLog()
         self.runner = runner = Runner(self.failures)
-        self.arenas = Arenas(devices, user, lambda: runner.cancelling)
+        self.arenas = Arenas(devices, user, runner.is_cancelling)
         self.scheduler = Scheduler(runner, fusion=fusion)
         self.rest: Callable[[], None] | None = None
         """Runs the last commands of a batch, which wait to be a routine with the next."""
@@ -73,11 +73,11 @@ class State:
         return failure
 
     def set_cancelling(self, cancelling: bool) -> None:
-        """From any thread: while this is set, computation that has not begun fails."""
+        """From any thread: while this is set, computation fails, but for a write that has begun."""
         if cancelling and not self.runner.cancelling:
             self.failures.begin_cancel()
         self.runner.cancelling = self.halted[0] = cancelling
 
     def stop(self) -> None:
         """From any thread: start no more work. Only the executor's `close` may follow."""
-        self.scheduler.stopping = self.runner.cancelling = self.halted[0] = True
+        self.runner.stopping = self.runner.cancelling = self.halted[0] = True

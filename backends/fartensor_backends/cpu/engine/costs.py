@@ -8,6 +8,8 @@ PER_THREAD = 200_000
 # So must the Python around each call to NumPy.
 PER_CALL = 80_000
 _MAX_THREADS = 1024
+# The most between two looks for a cancel. The work may well take a few times its estimate.
+PER_SLICE = 100_000_000
 
 PER_BYTE = 0.08
 _SLOW_FACTOR = 6

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache, partial
 from math import inf, prod
 
 from fartensor_backends._fused import Instruction, Program
+from fartensor_backends.cancelling import check_cancelled
 from fartensor_backends.cpu.engine import costs, tiling
 from fartensor_backends.cpu.engine.blocked import Blocked, Compute
 from fartensor_backends.cpu.engine.choice import Choice
@@ -16,7 +17,6 @@ from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
-from fartensor_protos.errors import CancelledError
 from fartensor_protos.spec import (
     Shape,
     Spec,
@@ -47,9 +47,9 @@ class Engine:
         self.compiler = compiler
         self._plans = lru_cache(maxsize=1024)(partial(Plan, self))
 
-    def prepare(self, program: Program, cancelled: Callable[[], bool] = bool) -> Kernel:
+    def prepare(self, program: Program) -> Kernel:
         return Kernel(
-            lambda *arguments: self.plan_for(program, arguments).run(arguments, cancelled),
+            lambda *arguments: self.plan_for(program, arguments).run(arguments),
             lambda *arguments: self.plan_for(program, arguments).workspace,
         )
 
@@ -101,7 +101,7 @@ class Plan:
         compiler = self._engine.compiler
         return compiler.entry(self._program, self._coarse) if compiler else None
 
-    def run(self, arguments: Sequence[Array], cancelled: Callable[[], bool]) -> None:
+    def run(self, arguments: Sequence[Array]) -> None:
         began, compiled = time.perf_counter(), self.compiled
         way = native, threads = self._choice.among(self._ways())
         if compiled and native:
@@ -109,7 +109,7 @@ class Plan:
             start = compiled.bind(arguments, self._coarse, reduction and reduction.input)
         else:
             start = self.blocked.bind(arguments, self.tiling)
-        self._run(start, self._coarse if native else self.tiling, threads, arguments, cancelled)
+        self._run(start, self._coarse if native else self.tiling, threads, arguments)
         seconds = time.perf_counter() - began
         self._choice.took(way, seconds)
         if compiled and not native:
@@ -131,7 +131,6 @@ class Plan:
         tiles: Tiling,
         threads: int,
         arguments: Sequence[Array],
-        cancelled: Callable[[], bool],
     ) -> None:
         fold, reduction = self._fold, self._program.reduction
         if fold and reduction:
@@ -142,8 +141,7 @@ class Plan:
             for task in tasks:
                 total = None
                 for number in fold.tiles(task) if fold else (task,):
-                    if cancelled():
-                        raise CancelledError("it was cancelled")
+                    check_cancelled()
                     values = compute(tile := tiles.tile(number))
                     if fold and values is not None:
                         total = fold.add(total, values)

@@ -7,16 +7,19 @@ import numpy as np
 from fartensor_backends.cpu import kernels
 from fartensor_backends.cpu.engine import costs
 from fartensor_backends.cpu.host.workers import Workers
-from fartensor_backends.cpu.kernels.table import TOTALS, Array
+from fartensor_backends.cpu.kernels.elementwise import cast
+from fartensor_backends.cpu.kernels.table import TOTALS, UNLOCKED, Array
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import INT64, widened
+from fartensor_protos.dtypes import INT64, accumulator, widened
 from fartensor_protos.ops import Bound
 
 # In the nanoseconds of `costs`.
-_PER_TALLY, _PER_TAP = 1, 0.1
+_PER_TALLY, _PER_TAP, _PER_SLOW_TAP = 1, 0.1, 2
 
 _APART = 16  # Integers between the threads' counts, so that they share no cache line.
 _PIECE = 1 << 15  # Elements of a convolution, which stay in the cache.
+_MANY_TAPS = 1 << 10
+_SORTED_AT_ONCE = 1 << 24
 
 
 def tally(bound: Bound, workers: Workers) -> Kernel | None:
@@ -49,7 +52,8 @@ def position(bound: Bound, workers: Workers) -> Kernel | None:
     """`argmin` or `argmax`: the best of each piece, and then the best of those."""
     (spec,) = bound.inputs
     threads = min(costs.threads_for(spec.nbytes * costs.PER_BYTE), workers.threads)
-    if threads == 1 or len(spec.shape) > 1 or spec.dtype.kind not in "iuf":
+    is_brief = threads == 1 and spec.size * _PER_TALLY < costs.PER_SLICE
+    if is_brief or len(spec.shape) > 1 or spec.dtype.kind not in "iuf":
         return None
     find, step = getattr(np.ndarray, bound.op.name), 4 * _PIECE
 
@@ -67,7 +71,7 @@ def position(bound: Bound, workers: Workers) -> Kernel | None:
 
 
 def sort(workers: Workers, threads: int, values: Array, axis: int) -> None:
-    """It is halved about its median, until each thread has a part to sort."""
+    """It is halved about its median, until each thread has a part, and no part is long."""
 
     def on_each(action: Callable[[Array], object]) -> None:
         def work(numbers: Iterator[int]) -> None:
@@ -77,24 +81,26 @@ def sort(workers: Workers, threads: int, values: Array, axis: int) -> None:
         workers.share(work, len(parts), threads)
 
     parts = [values.reshape(-1)]
-    while len(parts) < threads and len(parts[0]) > 1:
+    while len(parts[0]) > (1 if len(parts) < threads else _SORTED_AT_ONCE):
         on_each(lambda part: part.partition(len(part) // 2))
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
     on_each(np.ndarray.sort)
 
 
 def convolution(bound: Bound, workers: Workers) -> Kernel | None:
-    """Where the shorter operand lies within the longer, piece by piece; and then the two ends."""
+    """Each element is NumPy's own dot product, so the pieces change no value."""
     taps, length = sorted([x.size for x in bound.inputs])
-    threads = min(costs.threads_for(length * taps * _PER_TAP), workers.threads)
-    is_plain = all(x.dtype == widened(x.dtype) == bound.result for x in bound.inputs)
-    if threads == 1 or not is_plain or taps > _PIECE or length < 2 * _PIECE:
+    dtype, start = accumulator(bound.result), bound.params["start"]
+    per_tap = _PER_TAP if dtype.kind == "f" and dtype == widened(dtype) else _PER_SLOW_TAP
+    cost = bound.outputs[0].size * taps * per_tap
+    threads = min(costs.threads_for(cost), workers.threads)
+    if threads == 1 and cost < costs.PER_SLICE:
         return None
-    start, inner = bound.params["start"], length - taps + 1
-    head = taps - 1 - start
+    copies = sum(x.size for x in bound.inputs if x.dtype != dtype)
 
-    def run(a: Array, v: Array, out: Array) -> None:
-        a, v = (a, v) if len(a) > len(v) else (v, a)
+    def with_few_taps(a: Array, v: Array, out: Array) -> None:
+        """Where the shorter operand lies within the longer; and then the two ends."""
+        inner, head = length - taps + 1, taps - 1 - start
 
         def work(numbers: Iterator[int]) -> None:
             for at in numbers:
@@ -106,4 +112,27 @@ def convolution(bound: Bound, workers: Workers) -> Kernel | None:
             out[:head] = np.convolve(a[:taps], v)[start : taps - 1]
             out[head + inner :] = np.convolve(a[-taps:], v)[taps:][: len(out) - head - inner]
 
-    return Kernel(run, lambda *_: threads * 2 * (_PIECE + 2 * taps) * bound.result.itemsize)
+    def with_many_taps(a: Array, v: Array, out: Array) -> None:
+        a, v = np.ascontiguousarray(a), v[::-1].copy()
+        step = max(min(int(min(costs.PER_SLICE, cost / threads) / 4 / per_tap / taps), _PIECE), 1)
+
+        def work(numbers: Iterator[int]) -> None:
+            for at in numbers:
+                piece = np.empty(len(part := out[at * step :][:step]), dtype)
+                UNLOCKED.correlate(a, v, piece, start + at * step)
+                part[...] = piece
+
+        workers.share(work, -(-len(out) // step), threads)
+
+    if UNLOCKED and taps >= _MANY_TAPS:
+        method, elements = with_many_taps, copies + length + taps + threads * _PIECE
+    elif taps <= _PIECE and length >= 2 * _PIECE:
+        method, elements = with_few_taps, copies + threads * 2 * (_PIECE + 2 * taps)
+    else:
+        return None
+
+    def run(a: Array, v: Array, out: Array) -> None:
+        a, v = (a, v) if len(a) >= len(v) else (v, a)
+        method(cast(a, dtype), cast(v, dtype), out)
+
+    return Kernel(run, lambda *_: elements * dtype.itemsize)

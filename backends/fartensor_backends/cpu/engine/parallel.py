@@ -1,4 +1,4 @@
-"""Large ops that are not elementwise, on all the workers.
+"""Large ops that are not elementwise, on all the workers, and in parts that end soon.
 
 Most are cut along an axis on which their parts do not depend on each other. A part runs the op's
 ordinary kernel, so the result has the same bits.
@@ -8,7 +8,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import log2, prod
+from math import ceil, log2, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos import ops
 from fartensor_protos.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.reductions import CHOICES, TOTALS
 from fartensor_protos.ops.sequences import SCANS, SORTS, TRANSFORMS
 from fartensor_protos.spec import Shape, Spec
 
@@ -36,6 +37,7 @@ _WITHOUT_BLAS = 20
 _HOLDS_THE_GIL = 2048
 _PER_SORTED_ELEMENT = 5
 _PER_SEARCH_STEP = 1
+_PER_REDUCED_ELEMENT = 4  # Of a half, or of whatever else cannot be folded.
 
 _SORTERS = {"sort": sorting.sorter, "argsort": sorting.argsorter}
 # Elsewhere NumPy partitions with no vector instructions, which takes about as long as its sort.
@@ -47,6 +49,12 @@ class _Cut(NamedTuple):
     """For each operand and output; None if every part needs all of it."""
     cost: float
     parts_per_thread: int = 4
+    slices_itself: bool = False
+    """The kernel heeds a cancel, however large its part is."""
+
+    @property
+    def slices(self) -> int:
+        return 1 if self.slices_itself else ceil(self.cost / costs.PER_SLICE)
 
 
 def prepare(bound: Bound, engine: Engine) -> Kernel | None:
@@ -74,9 +82,14 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
         threads = min(costs.threads_for(spec.size * _PER_SORTED_ELEMENT), engine.workers.threads)
         if spec.size == spec.shape[axis] and threads > 1:
             return _SORTERS[name](bound, partial(lanes.sort, engine.workers, threads))
-    cut = _cut(bound)
-    threads = min(costs.threads_for(cut.cost), engine.workers.threads) if cut else 1
-    return _in_parts(bound, cut, threads, engine) if cut and threads > 1 else None
+    return _cut_up(bound, engine.workers.threads, engine)
+
+
+def _cut_up(bound: Bound, threads: int, engine: Engine) -> Kernel | None:
+    if (cut := _cut(bound)) is None:
+        return None
+    threads = min(costs.threads_for(cut.cost), threads)
+    return _in_parts(bound, cut, threads, engine) if threads > 1 or cut.slices > 1 else None
 
 
 def _fold(bound: Bound, engine: Engine) -> Kernel:
@@ -123,14 +136,16 @@ def _cut(bound: Bound) -> _Cut | None:
     if name.startswith("linalg."):
         return _cut_stack(bound)
     cost = max(first.nbytes, out.nbytes) * costs.PER_BYTE
-    if name in ("argmin", "argmax", "prod"):
+    if name in TOTALS or name in CHOICES:
         kept = [axis for axis in range(len(first.shape)) if axis not in bound.params["axis"]]
         axis = _longest(first.shape, kept)
-        # In a narrower part, NumPy may loop along another axis, and then rounds halves otherwise.
-        if axis is None or bound.result == FLOAT16:
+        # In a narrower part, NumPy may loop along another axis, and then rounds otherwise.
+        is_exact = name in ("argmin", "argmax", "prod") and bound.result != FLOAT16
+        cost = 4 * cost if is_exact else first.size * _PER_REDUCED_ELEMENT
+        if axis is None or not (is_exact or cost > costs.PER_SLICE):
             return None
         keeps_axes = len(out.shape) == len(first.shape)
-        return _Cut((axis, axis if keeps_axes else kept.index(axis)), 4 * cost)
+        return _Cut((axis, axis if keeps_axes else kept.index(axis)), cost)
     if name in TRANSFORMS or name in SCANS or name in SORTS:
         along = bound.params["axis"]
         axis = _longest(first.shape, [at for at in range(len(first.shape)) if at != along])
@@ -164,12 +179,12 @@ def _cut_product(bound: Bound) -> _Cut | None:
     if (axis := _longest(out, range(batch))) is not None:
         places = [(axis - batch + len(shape) - 2, shape) for shape in (a, b)]
         axes = [at if at >= 0 and shape[at] > 1 else None for at, shape in places]
-        return _Cut((*axes, axis), cost + _PER_MATRIX * prod(out[:batch]))
+        return _Cut((*axes, axis), cost + _PER_MATRIX * prod(out[:batch]), slices_itself=True)
     rows, columns = a[-2] if len(a) > 1 else 1, b[-1] if len(b) > 1 else 1
     # BLAS packs the operand that is not cut once for each part, so there are few.
     if rows >= max(columns, 2):
-        return _Cut((len(a) - 2, None, batch), cost, 1)
-    return _Cut((None, len(b) - 1, len(out) - 1), cost, 1) if columns > 1 else None
+        return _Cut((len(a) - 2, None, batch), cost, 1, True)
+    return _Cut((None, len(b) - 1, len(out) - 1), cost, 1, True) if columns > 1 else None
 
 
 def _cut_stack(bound: Bound) -> _Cut | None:
@@ -180,7 +195,9 @@ def _cut_stack(bound: Bound) -> _Cut | None:
     if len({len(x.shape) for x in bound.inputs}) > 1:
         return None
     each = 10 * _PER_MATRIX + prod(shape[-2:]) * min(shape[-2:])
-    return _Cut((0,) * len(bound.inputs + bound.outputs), each * prod(shape[:-2]))
+    return _Cut(
+        (0,) * len(bound.inputs + bound.outputs), each * prod(shape[:-2]), slices_itself=True
+    )
 
 
 def _longest(shape: Shape, axes: Sequence[int]) -> int | None:
@@ -193,7 +210,9 @@ def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
     specs, last = (*bound.inputs, *bound.outputs), cut.axes[-1]
     assert last is not None
     length = specs[-1].shape[last]
-    step = -(-length // (threads * cut.parts_per_thread))
+    step = -(-length // max(threads * cut.parts_per_thread if threads > 1 else 1, cut.slices))
+    while step > 1 and length % step == 1:  # NumPy would take a last, lone lane in another order.
+        step += 1
     parts = -(-length // step)
     threads = min(threads, parts)
 
@@ -203,7 +222,9 @@ def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
             for x, at in zip(specs, cut.axes, strict=True)
         )
         given = len(bound.inputs)
-        return kernels.prepare(replace(bound, inputs=cut_specs[:given], outputs=cut_specs[given:]))
+        smaller = replace(bound, inputs=cut_specs[:given], outputs=cut_specs[given:])
+        is_still_long = count == 1 < length < cut.slices
+        return (_cut_up(smaller, 1, engine) if is_still_long else None) or kernels.prepare(smaller)
 
     whole, rest = kernel_for(step), kernel_for(length - (parts - 1) * step)
 

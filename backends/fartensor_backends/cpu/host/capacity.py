@@ -13,7 +13,8 @@ def memory(root: Path = Path("/")) -> int:
     """The bytes of memory that the machine has, or the container's limit if that is lower."""
     found = [psutil.virtual_memory().total]
     for group in _control_groups(root, "memory"):
-        for name in ("memory.max", "memory.limit_in_bytes"):
+        # Past `memory.high` a process is not killed, but it is slowed almost to a halt.
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             found += _numbers(group / name)
     return int(min(found))
 

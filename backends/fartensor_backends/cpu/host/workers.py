@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from queue import SimpleQueue
 
+from fartensor_backends.cancelling import checking, condition, run_until
+
 # Enough to even out a slow thread.
 _SPANS_PER_THREAD = 8
 
@@ -49,17 +51,25 @@ class Workers:
             threading.Thread(None, self._serve, "fartensor-cpu", given, daemon=True).start()
 
     def share(self, work: Callable[[Iterator[int]], None], tasks: int, threads: int) -> None:
-        """Call `work` on up to `threads` threads, so that each task is seen by exactly one."""
+        """Call `work` on up to `threads` threads, so that each task is seen by exactly one.
+
+        A cancel is heeded between tasks, and by any check within them.
+        """
         threads = min(threads, self.threads, tasks)
         if threads <= 1:
-            return work(iter(range(tasks)))
+            return work(checking(range(tasks)))
         bounds = [tasks * home // threads for home in range(threads + 1)]
         length = max(tasks // (threads * _SPANS_PER_THREAD), 1)
         homes = [
             deque([range(at, min(at + length, stop)) for at in range(start, stop, length)])
             for start, stop in pairwise(bounds)
         ]
-        offers = [_Offer(lambda home: work(_tasks(homes, home))) for _ in range(threads - 1)]
+        is_cancelled = condition()
+
+        def assist(home: int) -> None:
+            run_until(is_cancelled, work, _tasks(homes, home))
+
+        offers = [_Offer(assist) for _ in range(threads - 1)]
         for offer in offers:
             self._offers.put(offer)
         try:
@@ -93,4 +103,4 @@ def _tasks(homes: list[deque[range]], home: int) -> Iterator[int]:
                 span = spans.pop() if away else spans.popleft()
             except IndexError:
                 break
-            yield from span
+            yield from checking(span)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fartensor_backends.cancelling import checking
 from fartensor_backends.cpu.kernels.elementwise import castable
 from fartensor_backends.cpu.kernels.table import Array, serves
 from fartensor_backends.interface import Kernel
@@ -12,6 +13,7 @@ from fartensor_protos.dtypes import accumulator, widened
 from fartensor_protos.ops import Bound
 
 _PIECE = 1 << 16
+_JOINED_AT_ONCE = 512  # NumPy keeps the GIL while it copies small arrays.
 
 
 @serves("arange")
@@ -24,7 +26,7 @@ def _arange(bound: Bound) -> Kernel:
         out[:2] = [start, start + step][: out.size]
         if out.size > 2:
             first, second = out[:2].astype(compute)
-            for at in range(2, out.size, _PIECE):
+            for at in checking(range(2, out.size, _PIECE)):
                 counts = np.arange(at, min(at + _PIECE, out.size)).astype(compute)
                 out[at : at + _PIECE] = first + counts * (second - first)
 
@@ -75,4 +77,17 @@ def _triangle(bound: Bound) -> Kernel:
 def _join(bound: Bound) -> Kernel:
     join: Any = np.concatenate if bound.op.name == "concat" else np.stack
     axis = bound.params["axis"]
-    return Kernel(lambda *arrays: join(arrays[:-1], axis, out=arrays[-1], casting="unsafe"))
+    if len(bound.inputs) <= _JOINED_AT_ONCE:
+        return Kernel(lambda *arrays: join(arrays[:-1], axis, out=arrays[-1], casting="unsafe"))
+
+    def extent(x: Array) -> int:
+        return 1 if join is np.stack else x.size if axis is None else int(x.shape[axis])
+
+    def run(*arrays: Array) -> None:
+        (*operands, out), end = arrays, 0
+        for at in checking(range(0, len(operands), _JOINED_AT_ONCE)):
+            some = operands[at : at + _JOINED_AT_ONCE]
+            start, end = end, end + sum(map(extent, some))
+            join(some, axis, out=out[*[slice(None)] * (axis or 0), start:end], casting="unsafe")
+
+    return Kernel(run)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fartensor_backends.cancelling import checking
 from fartensor_protos import compiled
 from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import FLOAT32, DType, is_bfloat16, kind, widened
@@ -33,6 +34,7 @@ SLOW = frozenset(
 # The vector loops of these, as of NumPy 2.4, mistake their strides if the output is strided.
 NEED_CONTIGUOUS_OUTPUT = frozenset({"isfinite", "isinf", "isnan", "negative", "signbit"})
 _PIECE = 1 << 17
+_SLICE = 1 << 21
 
 _ERROR_FUNCTIONS = compiled.load("fartensor_backends.cpu.kernels.error_functions")
 
@@ -64,6 +66,13 @@ def prepare(bound: Bound) -> Run:
         pieces = _in_pieces(getattr(np, name), bound.loop)
         return lambda x, out: (run if out.flags.c_contiguous else pieces)(x, out)
     return partial(_integer_power, run, bound.result) if bound.fallible else run
+
+
+def sliced(bound: Bound) -> Run:
+    """`prepare` for an op that runs alone, and so has no tiles between which to be cancelled."""
+    run = prepare(bound)
+    is_long = bound.outputs[0].size > _SLICE and not bound.fallible
+    return partial(_in_blocks, run, _SLICE) if is_long else run
 
 
 def only_converts(bound: Bound) -> bool:
@@ -114,7 +123,7 @@ def _integer_power(run: Run, loop: DType, *arrays: NDArray[Any]) -> None:
     exponent = arrays[1]
     for block in blocks(exponent.shape, _PIECE):  # NumPy would find out half-way through writing.
         check_exponent(cast(exponent[block], loop).min())
-    run(*arrays)
+    _in_blocks(run, _SLICE, *arrays)
 
 
 def _trunc_divide(a: NDArray[Any], b: NDArray[Any]) -> Any:
@@ -139,9 +148,17 @@ def _in_pieces(function: Callable[..., Any], loop: tuple[DType, ...]) -> Run:
             pairs = zip(operands, loop, strict=True)
             # A scalar would be checked against the range of `out`, where an array wraps around.
             out[...] = np.asarray(function(*[cast(x, to) for x, to in pairs]))
-            return
-        operands = [np.broadcast_to(x, out.shape) if x.ndim else x for x in operands]
-        for block in blocks(out.shape, _PIECE):
-            run(*[x[block] if x.ndim else x for x in operands], out[block])
+        else:
+            _in_blocks(run, _PIECE, *arrays)
 
     return run
+
+
+def _in_blocks(run: Run, most: int, *arrays: NDArray[Any]) -> None:
+    *operands, out = arrays
+    if out.size <= most:
+        run(*arrays)
+        return
+    operands = [np.broadcast_to(x, out.shape) if x.ndim else x for x in operands]
+    for block in checking(blocks(out.shape, most)):
+        run(*[x[block] if x.ndim else x for x in operands], out[block])

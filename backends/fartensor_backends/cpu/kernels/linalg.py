@@ -1,34 +1,48 @@
 """The kernels that call BLAS and LAPACK."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
+from fartensor_backends.cancelling import checking
+from fartensor_backends.cpu.kernels import lapack, products
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
+from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import FLOAT32, FLOAT64, accumulator, is_bfloat16
 from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
 
 _SHORT_DOT, _MANY_DOTS = 32, 1024
+_SLICE = 1 << 24  # Matrices, times the cube of their side.
 
 
 @serves("matmul")
 def _matmul(bound: Bound) -> Kernel:
-    dtype = accumulator(bound.result)
+    dtype, (result,) = accumulator(bound.result), bound.outputs
+    in_blocks = products.Multiplier(dtype, bound.params.get("threads", 1))
+    work = result.size, bound.inputs[0].shape[-1]
+    multiply: Any = np.matmul if in_blocks.is_brief(*work) else in_blocks
+    scratch = in_blocks.workspace(*work)
 
     def copies(*operands: Array) -> int:
-        return sum(converted(x, dtype) or _copied_for_blas(x) for x in operands)
+        return scratch + sum(converted(x, dtype) or _copied_for_blas(x) for x in operands)
+
+    def widened(a: Array, b: Array) -> Array:
+        out = np.empty(result.shape, dtype)
+        multiply(a.astype(dtype), b.astype(dtype), out)
+        return out
 
     if is_bfloat16(bound.result):
-        return allocating(bound, lambda a, b: a.astype(dtype) @ b.astype(dtype), copies)
+        return allocating(bound, widened, copies)
     if all(x.dtype == dtype for x in bound.inputs):
         if dtype in (FLOAT32, FLOAT64) and _has_many_short_dots(bound):
             return Kernel(lambda a, b, out: np.einsum("...ij,...jk", a, b, out=out))
-        return Kernel(np.matmul, lambda a, b: _copied_for_blas(a) + _copied_for_blas(b))
-    return Kernel(lambda a, b, out: np.matmul(cast(a, dtype), cast(b, dtype), out), copies)
+        return Kernel(multiply, lambda a, b: scratch + _copied_for_blas(a) + _copied_for_blas(b))
+    return Kernel(lambda a, b, out: multiply(cast(a, dtype), cast(b, dtype), out), copies)
 
 
 def _has_many_short_dots(bound: Bound) -> bool:
@@ -52,9 +66,11 @@ def _copied_for_blas(x: Array) -> int:
 @serves(*BREAKDOWNS)
 def _factorise(bound: Bound) -> Kernel:
     name, count = bound.op.name, len(bound.inputs)
-    function = getattr(np.linalg, name.removeprefix("linalg."))
+    function = lapack.function_for(bound)
+    matrix, batch = bound.inputs[0].shape[-2:], lapack.batch_of(bound)
+    most = max(_SLICE // max(prod(matrix) * min(matrix), 1), 1)
 
-    def run(*arrays: Array) -> None:
+    def at_once(*arrays: Array) -> None:
         try:
             if name in NEED_FINITE and not np.isfinite(arrays[0]).all():
                 raise np.linalg.LinAlgError
@@ -65,9 +81,16 @@ def _factorise(bound: Bound) -> Kernel:
         for out, result in zip(arrays[count:], results, strict=True):
             out[...] = result
 
+    def in_slices(*arrays: Array) -> None:
+        stacks = [np.broadcast_to(x, batch + x.shape[-2:]) for x in arrays[:count] if x.ndim > 1]
+        vectors = arrays[len(stacks) : count]
+        for block in checking(blocks(batch, most)):
+            at_once(*[x[block] for x in stacks], *vectors, *[x[block] for x in arrays[count:]])
+
+    run = in_slices if prod(batch) > most else at_once
     # NumPy works in double precision: on the operands, on the results, and for one matrix at a
     # time on LAPACK's copies of both and its own workspace.
-    specs, matrix = bound.inputs + bound.outputs, bound.inputs[0].shape[-2:]
+    specs = bound.inputs + bound.outputs
     elements = 2 * sum(x.size for x in specs) + sum(prod(x.shape[-2:]) for x in bound.outputs)
     elements += (4 if name == "linalg.svd" else 2) * min(matrix) ** 2
     return Kernel(run, lambda *_: elements * (16 if bound.result.kind == "c" else 8))

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fartensor_backends.cancelling import checking
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import TOTALS, Array, allocating, converted, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos import compiled
+from fartensor_protos.chunks import blocks
 from fartensor_protos.dtypes import BOOL, INT64, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.conditions import check_condition
@@ -15,6 +17,7 @@ from fartensor_protos.ops.selection import check_count, check_indices, selected_
 
 _BISECTION = compiled.load("fartensor_backends.cpu.kernels.bisection")
 _MANY_KEYS = 64
+_COMBINED_AT_ONCE = 1 << 15  # For a vector, `ufunc.at` keeps the GIL.
 
 
 def _checked(shape: tuple[int, ...], indices: tuple[Array, ...], axis: int) -> tuple[Any, ...]:
@@ -66,11 +69,21 @@ def _put(bound: Bound) -> Kernel:
             is_whole = TOTALS.add_at(target, key[0], np.broadcast_to(values, shape))
             assert is_whole
         elif combine:
-            getattr(np, combine).at(target, key, np.broadcast_to(values, shape))
+            _combine(getattr(np, combine), target, key, axis, np.broadcast_to(values, shape))
         else:
             target[key] = values
 
     return Kernel(run, lambda values, *at: converted(values, dtype) + _converted_indices(at))
+
+
+def _combine(ufunc: np.ufunc, target: Array, key: tuple[Any, ...], axis: int, terms: Array) -> None:
+    if terms.size <= _COMBINED_AT_ONCE:
+        ufunc.at(target, key, terms)
+        return
+    before, indices = key[:axis], np.broadcast_arrays(*key[axis:])
+    most = max(_COMBINED_AT_ONCE * indices[0].size // terms.size, 1)
+    for block in checking(blocks(indices[0].shape, most)):
+        ufunc.at(target, (*before, *[x[block] for x in indices]), terms[*before, *block])
 
 
 @serves("flatnonzero")

@@ -1,16 +1,28 @@
 """The kernels that work along one axis: scans, convolution and FFTs."""
 
+from collections.abc import Callable
 from functools import partial
 from math import prod
 
 import numpy as np
 
+from fartensor_backends.cancelling import checking
 from fartensor_backends.cpu.kernels.elementwise import cast, castable
-from fartensor_backends.cpu.kernels.table import TOTALS, Array, allocating, converted, serves
+from fartensor_backends.cpu.kernels.table import (
+    KEEPS_THE_GIL,
+    TOTALS,
+    Array,
+    allocating,
+    converted,
+    serves,
+)
 from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import COMPLEX64, FLOAT32, accumulator
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.sequences import SCANS, TRANSFORMS
+
+_PIECE = 1 << 15  # Elements of a scan, through which NumPy may keep the GIL.
+_LONG_SCAN = 1 << 26
 
 
 @serves("convolve")
@@ -25,27 +37,52 @@ def _convolve(bound: Bound) -> Kernel:
 
 @serves(*SCANS)
 def _scan(bound: Bound) -> Kernel:
-    accumulate, axis = getattr(np, SCANS[bound.op.name]).accumulate, bound.params["axis"]
-    dtype = accumulator(bound.result)
-    if dtype != bound.result:
-        return allocating(
-            bound, lambda x: accumulate(cast(x, dtype), axis), partial(converted, dtype=dtype)
-        )
-
-    operation, shape = SCANS[bound.op.name], bound.outputs[0].shape
+    operation, (result,), axis = SCANS[bound.op.name], bound.outputs, bound.params["axis"]
+    accumulate, dtype = getattr(np, operation).accumulate, accumulator(bound.result)
     is_compiled = TOTALS and dtype in TOTALS.DTYPES and operation in ("add", "multiply")
-    lanes = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
+    before, after = prod(result.shape[:axis]), prod(result.shape[axis + 1 :])
 
-    def run(x: Array, out: Array) -> None:
+    def suits_compiled(x: Array, out: Array) -> bool:
+        is_dense = x.flags.c_contiguous and out.flags.c_contiguous
+        return bool(is_compiled) and (x.ndim <= 2 or is_dense)
+
+    def at_once(x: Array, out: Array) -> None:
         if x.dtype != dtype:  # NumPy would convert all of it into a copy.
             out[...] = castable(x, dtype)
             x = out
-        if is_compiled and (x.ndim <= 2 or (x.flags.c_contiguous and out.flags.c_contiguous)):
+        if suits_compiled(x, out):
+            lanes = before, -1, after
             TOTALS.scan(x.reshape(lanes), out.reshape(lanes), operation == "multiply")
         else:
             accumulate(x, axis, dtype, out)
 
-    return Kernel(run)
+    def by_length(x: Array, out: Array) -> None:
+        frees_gil = suits_compiled(x, out) or (x.ndim == 1 and x.dtype == dtype)
+        if frees_gil and x.size <= _LONG_SCAN:
+            at_once(x, out)
+        else:
+            _in_pieces(at_once, axis, x, out)
+
+    run = by_length if result.size > _PIECE and before * after <= KEEPS_THE_GIL else at_once
+    if dtype == bound.result:
+        return Kernel(run)
+
+    def widened(x: Array) -> Array:
+        run(x, totals := np.empty(x.shape, dtype))
+        return totals
+
+    return allocating(bound, widened, partial(converted, dtype=dtype))
+
+
+def _in_pieces(scan: Callable[[Array, Array], None], axis: int, x: Array, out: Array) -> None:
+    """Each piece begins with the last totals of the one before, so the values are the same."""
+    lanes, length = [slice(None)] * axis, out.shape[axis]
+    step = max(_PIECE * length // out.size, 1)
+    for at in checking(range(0, length, step)):
+        new = *lanes, slice(at, at + step)
+        out[new] = castable(x[new], out.dtype)
+        piece = out[*lanes, max(at - 1, 0) : at + step]
+        scan(piece, piece)
 
 
 @serves(*TRANSFORMS)

@@ -19,6 +19,9 @@ Array: TypeAlias = NDArray[Any]
 _Factory = TypeVar("_Factory", bound=Callable[[Bound], Kernel])
 
 TOTALS = compiled.load("fartensor_backends.cpu.kernels.totals")
+UNLOCKED = compiled.load("fartensor_backends.cpu.kernels.unlocked")
+KEEPS_THE_GIL = 500
+"""NumPy does, in a loop with no more turns than this, whatever each turn costs."""
 _FACTORIES: dict[str, Callable[[Bound], Kernel]] = {}
 
 

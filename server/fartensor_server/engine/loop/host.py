@@ -6,10 +6,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fartensor_backends._fused import FusingBackend
+from fartensor_backends.cancelling import run_until
 from fartensor_backends.interface import Kernel
-from fartensor_protos.commands import Call
+from fartensor_protos.commands import Apply, Call
 from fartensor_protos.errors import Error
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.linalg import BREAKDOWNS
+from fartensor_protos.ops.sequences import SORTS, TRANSFORMS
 from fartensor_protos.spec import Spec
 from fartensor_server.engine.running import plans
 from fartensor_server.engine.state import State
@@ -19,6 +22,11 @@ from fartensor_server.memory.storage import Storage, View
 
 # The bytes of a large result, for each element of `large`. A cheap op gains less from the window.
 _CHEAP_FACTOR = 32
+
+INDIVISIBLE = frozenset({*BREAKDOWNS, *SORTS, *TRANSFORMS})
+"""One matrix or lane of these cannot be cancelled. The executor runs the large ones, and has every
+tensor meanwhile, so that it can free the others if the session ends."""
+_LARGE_INDIVISIBLE = 1 << 16
 
 
 class Host:
@@ -86,6 +94,8 @@ class Host:
 
     def kernel(self, call: Call, arrays: Sequence[NDArray[Any]]) -> tuple[Kernel, Spec] | None:
         """For an op with one new result, which is small, and no write."""
+        if call.op in INDIVISIBLE and arrays and arrays[0].size >= _LARGE_INDIVISIBLE:
+            return None
         try:
             plan = plans.cached_plan(call, self._device, *[Spec(x.shape, x.dtype) for x in arrays])
         except Error:
@@ -94,3 +104,12 @@ class Host:
         if plan.kernel is None or plan.is_copy or not 0 < result.size < self.large:
             return None
         return plan.kernel, result
+
+    def launch(self, kernel: Kernel, arrays: Sequence[NDArray[Any]]) -> None:
+        run_until(self._runner.is_cancelling, kernel.run, *arrays)
+
+    def is_large(self, command: Apply) -> bool:
+        """For an op that is `INDIVISIBLE`, once its operands have been handed over."""
+        first = next(iter(command[2]), 0)
+        found = self._handles.get(first) if isinstance(first, int) else first
+        return found is not None and found.spec.size >= _LARGE_INDIVISIBLE

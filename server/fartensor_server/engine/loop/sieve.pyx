@@ -16,7 +16,7 @@ from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy
 from fartensor_backends.cpu.native.selection cimport Selection, Selector
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
 from fartensor_protos.geometry cimport Geometry, broadcast, is_nested, read_shape, size_of
-from fartensor_protos.words cimport BOOL, FIRST_CALL, FREE, itemsize_of
+from fartensor_protos.words cimport BOOL, FIRST_CALL, FLOAT32, FREE, itemsize_of
 from fartensor_server.engine.loop.routines cimport Cutter, Routine
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
@@ -30,10 +30,12 @@ from fartensor_server.engine.loop.ways cimport (
 from fartensor_backends.cpu.host.blas import THREADED_FROM
 from fartensor_protos.command_codec import DTYPE_NUMBERS
 from fartensor_protos.commands import Fill, handle_in
+from fartensor_server.engine.loop.host import INDIVISIBLE
 
 cdef enum:
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
     SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
+    WITHOUT_BLAS = 8  # So much less of a product may run here, where it cannot be cancelled.
 
 cdef double MOST_MULTIPLICATIONS = THREADED_FROM
 
@@ -142,6 +144,8 @@ cdef class Sieve:
         if type(command) is tuple:
             for operand in command[2] if self.slots.count else ():
                 self.slots.hand_over(handle_in(operand))
+            if self.slots.count and command[0].op in INDIVISIBLE and self.host.is_large(command):
+                self.slots.hand_over_all()
         elif command is None:
             self.slots.hand_over_all()
         else:
@@ -354,7 +358,8 @@ cdef class Sieve:
         if columns.rank == 2:
             shape.lengths[shape.rank - 1] = columns.lengths[1]
         cdef double size = size_of(&shape)
-        if size >= self.large or size * columns.lengths[0] >= MOST_MULTIPLICATIONS:
+        cdef double terms = columns.lengths[0] * (WITHOUT_BLAS if recipe.result < FLOAT32 else 1)
+        if size >= self.large or size * terms >= MOST_MULTIPLICATIONS:
             return False
         # NumPy copies a matrix that does not lie as BLAS needs.
         cdef int64_t room = <int64_t>size
@@ -438,7 +443,7 @@ cdef class Sieve:
             room = kernel.workspace(*arrays) if kernel.workspace else 0
             if room > self.slots.credit and not self.slots.charge(room):
                 raise MemoryError
-            kernel.run(*arrays, as_ndarray(&op.result.whole))
+            self.host.launch(kernel, (*arrays, as_ndarray(&op.result.whole)))
         except Exception:
             self.release(op.result)
             return False  # The executor will meet it again, and report it.

@@ -70,8 +70,8 @@ class Notes(FusingBackend[Any]):
     def prepare(self, bound: ops.Bound) -> Kernel:
         return self._noting(bound, self._real.prepare(bound), len(bound.inputs))
 
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
-        kernel = self._real.prepare_fused(program, bool)
+    def prepare_fused(self, program: Program) -> Kernel | None:
+        kernel = self._real.prepare_fused(program)
         return kernel and self._noting(program, kernel, program.arguments)
 
     def can_reduce(self, bound: ops.Bound) -> bool:

@@ -1,10 +1,13 @@
 """Runs steps and fused programs on their backends, with their memory and their failures."""
 
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from fartensor_backends._fused import FusingBackend
+from fartensor_backends.cancelling import run_until
 from fartensor_backends.interface import Kernel
 from fartensor_protos.errors import CancelledError
 from fartensor_server.engine.running.doubts import Doubts
@@ -24,10 +27,24 @@ class Runner:
         """How many the session has taken in. It gives each its place in the program."""
         self.kernels = self.fused_programs = self.fused_ops = 0
         self.cancelling = False
-        """Set from any thread: steps that have not begun fail."""
+        """Set from any thread: steps fail, unless they have begun a write."""
+        self.stopping = False
+        """Set from any thread: nobody will see any result, so even a write may be left undone."""
+        self.running: Sequence[Step] = ()
+        """The steps whose kernel has been called, and has not returned."""
+        self._returning = threading.Lock()
         self.timings: Timings | None = None
         self.doubts = Doubts()
         self._failures = failures
+
+    def is_cancelling(self) -> bool:
+        return self.cancelling
+
+    @contextmanager
+    def detained(self) -> Iterator[Sequence[Step]]:
+        """From any thread: `running`. If there are any, their thread does no more in the block."""
+        with self._returning:
+            yield self.running
 
     def run(self, step: Step) -> None:
         """Run one step. If it fails, the failure goes to its outputs and usage is as it was."""
@@ -89,12 +106,8 @@ class Runner:
         arena = steps[0].outputs[0].storage.arena
         assert isinstance(arena.backend, FusingBackend)
         workspace, began = None, time.perf_counter()
-
-        def cancelled() -> bool:
-            return self.cancelling and not fused.targets  # A write that has begun finishes.
-
         try:
-            kernel = arena.backend.prepare_fused(fused.program, cancelled)
+            kernel = arena.backend.prepare_fused(fused.program)
             if kernel is None:
                 return False
             for storage in fused.targets:
@@ -104,7 +117,7 @@ class Runner:
                 storage.buffer = donor.share() if donor else arena.allocate(storage.spec)
             arrays = [a.array() if isinstance(a, View) else a for a in fused.arguments]
             workspace = _charge_workspace(kernel, arena, arrays)
-            kernel.run(*arrays)
+            self._call(kernel.run, arrays, steps, finishes=bool(fused.targets))
             self.kernels += 1
             self.fused_programs += 1
             self.fused_ops += len(steps)
@@ -148,7 +161,7 @@ class Runner:
             for view in step.outputs:
                 buffer = view.storage.buffer = arena.allocate(view.spec)
                 outputs.append(buffer.array)
-            self._launch(plan.kernel, arena, step.operands(map(View.array, step.inputs)), outputs)
+            self._launch(step, plan.kernel, step.operands(map(View.array, step.inputs)), outputs)
 
     def _mend(self, step: Step) -> None:
         """Overwrite the whole of a result that could not be made."""
@@ -179,22 +192,40 @@ class Runner:
             for view in step.outputs[1:]:
                 buffer = view.storage.buffer = storage.arena.allocate(view.spec)
                 outputs.append(buffer.array)
-            self._launch(kernel, storage.arena, step.operands(arrays), outputs)
+            self._launch(step, kernel, step.operands(arrays), outputs)
         finally:
             for copy in copies:
                 copy.release()
         storage.failure = None  # If it was marked, this was a full overwrite.
 
-    def _launch(
-        self, kernel: Kernel, arena: Arena, operands: list[Any], outputs: list[Any]
-    ) -> None:
+    def _launch(self, step: Step, kernel: Kernel, operands: list[Any], outputs: list[Any]) -> None:
+        arena, finishes = step.outputs[0].storage.arena, step.writes or step.plan.is_copy
         workspace = _charge_workspace(kernel, arena, operands) if kernel.workspace else 0
         try:
-            kernel.run(*operands, *outputs)
+            self._call(kernel.run, operands + outputs, (step,), finishes=finishes)
         finally:
             if workspace:
                 arena.account.refund(workspace)
         self.kernels += 1
+
+    def _call(
+        self,
+        run: Callable[..., object],
+        arrays: list[Any],
+        steps: Sequence[Step],
+        *,
+        finishes: bool,
+    ) -> None:
+        """A kernel that `finishes` heeds no cancel: half of a write would leave neither value."""
+        self.running = steps
+        try:
+            run_until(self._is_stopping if finishes else self.is_cancelling, run, *arrays)
+        finally:
+            with self._returning:
+                self.running = ()
+
+    def _is_stopping(self) -> bool:
+        return self.stopping
 
 
 def _charge_workspace(kernel: Kernel, arena: Arena, operands: list[Any]) -> int:

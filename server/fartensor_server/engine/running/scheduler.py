@@ -23,8 +23,6 @@ class Scheduler:
     """One session's window of steps that have yet to run."""
 
     def __init__(self, runner: Runner, *, fusion: bool) -> None:
-        self.stopping = False
-        """Set from any thread: steps that have not begun are dropped."""
         self._runner = runner
         self.fusion = fusion
         self.window: deque[Step] = deque()
@@ -35,6 +33,10 @@ class Scheduler:
         self._unfusable = 0
         self._pinned = self._largest_pinned = 0
         self._held: list[tuple[Account, int]] = []
+
+    @property
+    def waiting(self) -> list[Step]:
+        return [*self._group.steps, *self.window]
 
     def submit(self, step: Step) -> None:
         if not self.window:
@@ -145,7 +147,7 @@ class Scheduler:
         return True
 
     def _run_alone(self, step: Step) -> None:
-        if not self.stopping:
+        if not self._runner.stopping:
             self._runner.run(step)
         _unpin(step)
 

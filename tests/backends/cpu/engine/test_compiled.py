@@ -45,7 +45,7 @@ def plan_of(engine, bounds, operands):
 def runs_compiled(plan, arguments):
     """Run a plan. Gives whether that went without NumPy's loops."""
     with mock.patch.object(plan.blocked, "bind", wraps=plan.blocked.bind) as by_numpy:
-        plan.run(arguments, bool)
+        plan.run(arguments)
     return not by_numpy.called
 
 
@@ -116,13 +116,13 @@ def test_code_that_is_slower_is_dropped(engine, monkeypatch, compiled_takes):
     monkeypatch.setattr(plan, "_run", timed)
     monkeypatch.setattr(fused, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
     monkeypatch.setattr(plan.compiled, "ready", False)
-    plan.run(arguments, bool)
+    plan.run(arguments)
     eventually(lambda: plan.compiled.ready or plan.compiled._compile())
     arguments[-1][...] = 0
-    plan.run(arguments, bool)
+    plan.run(arguments)
     np.testing.assert_array_equal(arguments[-1], -x)
     for _ in range(20):
-        plan.run(arguments, bool)
+        plan.run(arguments)
     assert spent[:3] + spent[-10:] == [2, compiled_takes, compiled_takes] + [min(spent)] * 10
 
 
@@ -132,7 +132,7 @@ def test_no_call_waits_for_the_compiler(engine, monkeypatch):
     monkeypatch.setattr(jit.compiler, "HOT_SECONDS", 0)
     plan, arguments = plan_of(engine, [bound_to("square", [x])], [x])
     for _ in range(3):
-        plan.run(arguments, bool)
+        plan.run(arguments)
     assert (arguments[-1].tolist(), plan.compiled.ready) == ([0, 1, 4, 9, 16], False)
     gate.set()
     eventually(lambda: plan.compiled.ready)

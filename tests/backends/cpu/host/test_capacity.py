@@ -19,6 +19,7 @@ from fartensor_backends.cpu.host import capacity
             2000,
             1,
         ),
+        ({"proc/self/cgroup": "0::/a", "a/memory.max": "900", "a/memory.high": "800"}, 800, None),
         ({"proc/self/cgroup": "1:cpu:/", "cpu/cpu.cfs_quota_us": "-1"}, None, None),
     ],
 )
