@@ -1,12 +1,9 @@
 """Reading a whole file."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from io import BytesIO
 from typing import Any, cast
-
-from numpy.typing import NDArray
 
 from fartensor_formats.advice import Spell, advise, refusal, way
 from fartensor_formats.csv import survey
@@ -25,6 +22,7 @@ from fartensor_formats.csv.sample import sample_lines, sample_records
 from fartensor_formats.csv.selection import uses_names
 from fartensor_formats.csv.values import Values
 from fartensor_formats.payload import Payload
+from fartensor_formats.pile import Hold, Pile, unlimited
 from fartensor_formats.reader import Reader
 from fartensor_formats.text import decode
 from fartensor_protos.chunks import chunks
@@ -42,10 +40,10 @@ from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
 
 
-def read(reader: Reader, options: Options, spell: Spell, room: int) -> Table:
+def read(reader: Reader, options: Options, spell: Spell, room: int, hold: Hold) -> Table:
     excerpt = Excerpt(reader)
     try:
-        return _read(excerpt, options, room)
+        return _read(excerpt, options, room, hold)
     except (DTypeError, FormatError, LimitError) as error:
         if not excerpt.is_broken:
             _explain(error, excerpt, options, spell, room)
@@ -73,7 +71,7 @@ def _explain(error: Error, excerpt: Excerpt, options: Options, spell: Spell, roo
         error.reason += " (tried on part of the file)"
 
 
-def _read(source: Iterable[bytes], options: Options, room: int) -> Table:
+def _read(source: Iterable[bytes], options: Options, room: int, hold: Hold = unlimited) -> Table:
     lines, report, markers = Lines(source, options.encoding), Report(), options.markers
     stated = _read_opening(lines, options, report)
     top = sample_lines(lines)
@@ -95,21 +93,21 @@ def _read(source: Iterable[bytes], options: Options, room: int) -> Table:
     notation.preview(Cell(row.row, i + 1, row.cells[i]) for row in whole for i in layout.kept)
     values = Values(options.dtype, notation, markers)
     body = Body(lines, layout, values, options, report)
-    blocks: deque[NDArray[Any]] = deque()
-    nbytes = 0
+    pile = Pile(hold)
     for block in body.blocks():
-        blocks.append(block)
-        if (nbytes := nbytes + block.nbytes) > room:
+        if pile.nbytes + block.nbytes > room:
             raise OutOfMemoryError(
                 f"its values pass the {format_size(room)} that there is room for"
             )
+        for chunk in chunks(block, values.dtype):
+            pile.add(chunk)
     notation.check_settled()
-    if not blocks and not options.header:
+    if not pile.nbytes and not options.header:
         raise FormatError("it has no rows of numbers")
 
-    shape = (sum(block.size for block in blocks) // len(layout.kept), len(layout.kept))
+    shape = (pile.nbytes // values.dtype.itemsize // len(layout.kept), len(layout.kept))
     names = layout.header and [layout.header[i] for i in layout.kept]
-    payload = Payload(Spec(shape, values.dtype), _drained(blocks))
+    payload = Payload(Spec(shape, values.dtype), pile.drained())
     return Table(payload, report.skipped(), names, values.missing)
 
 
@@ -160,10 +158,3 @@ def _read_preamble(lines: Lines, sample: list[Record], heading: Heading, report:
             reason = "subheader" if heading.header and record.row > heading.header.row else "title"
         report.skip(record.row, reason, record.text)
     lines.drop(start - lines.row)
-
-
-def _drained(blocks: deque[NDArray[Any]]) -> Iterator[memoryview]:
-    """Each block is let go once it is taken, so a copy grows only as the original shrinks."""
-    while blocks:
-        block = blocks.popleft()
-        yield from chunks(block, block.dtype)

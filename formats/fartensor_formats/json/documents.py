@@ -1,16 +1,12 @@
 """JSON text, as people save and paste it, into Python's values."""
 
-import gc
 import math
 import re
-from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fartensor_formats.text import decode
 from fartensor_protos import limits
 from fartensor_protos.errors import DTypeError, FormatError, LimitError, quote
 
@@ -26,12 +22,7 @@ _START = re.compile(
     re.VERBOSE | re.ASCII,
 )
 
-_COUNTED = (
-    (",", "values", limits.MAX_JSON_VALUES),
-    ("[", "lists", limits.MAX_JSON_LISTS),
-    ("{", "objects", limits.MAX_JSON_FIELDS),
-    (":", "fields", limits.MAX_JSON_FIELDS),
-)
+_FAULT = re.compile(r"(.*) at line (\d+) column (\d+)")
 
 # A number passes float64's range only with an exponent of three digits, or with 200 digits in all.
 _EXPONENTS = [re.compile(rf"{e}\+?[0-9]{{3}}") for e in "eE"]  # Apart, they are found much faster.
@@ -42,53 +33,53 @@ _STRING_OR_VAST = re.compile(
 )
 
 
+class Place(NamedTuple):
+    """In a file, counted from 1."""
+
+    line: int = 1
+    column: int = 1
+
+    def within(self, line: int, column: int) -> "Place":
+        """The place of a line and a column of a text that starts here."""
+        return Place(self.line + line - 1, column + (self.column - 1 if line == 1 else 0))
+
+
 def is_json(opening: str) -> bool:
     """Whether text that starts like this is JSON, as against CSV. A line of one number is CSV."""
     preamble = _PREAMBLE.match(opening)
     return _START.match(opening, preamble.end() if preamble else 0) is not None
 
 
-def parse(data: bytes, encoding: str | None = None) -> Any:
-    """A document. It may have the bare `NaN` that Python writes, and comments or a fence around."""
+def unwrapped(opening: str) -> tuple[str, bool]:
+    """Without any comments or fence above, and whether it had a fence. Lines keep their numbers."""
+    if not (preamble := _PREAMBLE.match(opening)):
+        return opening, False
+    return "\n" * preamble[0].count("\n") + opening[preamble.end() :], "```" in preamble[0]
+
+
+def parsed(text: bytes, start: Place) -> Any:
+    """One short value, which may have the bare `NaN` that Python writes."""
     import pydantic_core  # Slow, and few programs read JSON.
 
-    text = _unwrapped(decode(data, encoding))
-    _check_counts(text)
-    # The parser holds the GIL, and the collector's passes over new lists would triple the time.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         # orjson refuses a bare NaN, and makes floats of very large integers.
-        document = pydantic_core.from_json(text)
+        value = pydantic_core.from_json(text)
     except ValueError as error:
         if "recursion limit" in str(error):
-            raise LimitError(
-                f"the JSON is nested too deeply; a tensor has at most {limits.MAX_RANK} axes"
-            ) from None
-        raise FormatError(f"it is not valid JSON: {error}") from None
-    finally:
-        if collecting:
-            gc.enable()
-    if not _has_finite_sum(document):
-        _check_range(text)
-    return document
+            raise too_deep() from None
+        fault, line, column = _FAULT.findall(str(error))[0]
+        raise invalid(fault, start.within(int(line), int(column))) from None
+    if not _has_finite_sum(value):
+        _check_range(text, start)
+    return value
 
 
-def _unwrapped(text: str) -> str:
-    """The lines keep their numbers, for messages."""
-    if not (preamble := _PREAMBLE.match(text)):
-        return text
-    rest = text[preamble.end() :].rstrip()
-    return "\n" * preamble[0].count("\n") + (rest.rstrip("`") if "```" in preamble[0] else rest)
+def invalid(fault: str, place: Place) -> FormatError:
+    return FormatError(f"it is not valid JSON: {fault} at line {place.line} column {place.column}")
 
 
-def _check_counts(text: str) -> None:
-    # Counting is slower than this, which most documents do not get past.
-    likely = [x for x in _COUNTED if len(text) > 2 * x[2] and text.find(x[0], x[2]) >= 0]
-    for mark, what, most in likely:
-        count = sum(np.count_nonzero(x == ord(mark)) for x in _cut(text))
-        if count > most:
-            raise LimitError(f"the JSON has {count} {what}; the limit is {most}, so send .npy")
+def too_deep() -> LimitError:
+    return LimitError(f"the JSON is nested too deeply; a tensor has at most {limits.MAX_RANK} axes")
 
 
 def _has_finite_sum(document: Any) -> bool:
@@ -102,23 +93,19 @@ def _has_finite_sum(document: Any) -> bool:
         return False
 
 
-def _check_range(text: str) -> None:
+def _check_range(data: bytes, start: Place) -> None:
     """The parser makes infinity of `1e400`, and afterwards nothing tells that from `Infinity`."""
-    if not (any(x.search(text) for x in _EXPONENTS) or any(map(_has_long_run, _cut(text)))):
+    text = data.decode()
+    if not (any(x.search(text) for x in _EXPONENTS) or _has_long_run(data)):
         return
     for found in _STRING_OR_VAST.finditer(text):
         if found[1] and math.isinf(float(found[1])):
-            line = text.count("\n", 0, found.start()) + 1
-            column = found.start() - text.rfind("\n", 0, found.start())
+            at = found.start()
+            line, column = start.within(text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at))
             place = f"line {line}, column {column}"
             raise DTypeError(f"{place} is {quote(found[1])}, which is too large for any dtype")
 
 
-def _has_long_run(piece: NDArray[np.uint8]) -> bool:
-    windows = piece[: len(piece) - len(piece) % _WINDOW].reshape(-1, _WINDOW)
+def _has_long_run(data: bytes) -> bool:
+    windows = np.frombuffer(data, np.uint8, len(data) - len(data) % _WINDOW).reshape(-1, _WINDOW)
     return bool((windows - ord("0") <= 9).all(axis=1).any())
-
-
-def _cut(text: str) -> Iterator[NDArray[np.uint8]]:
-    for start in range(0, len(text), limits.MIB):
-        yield np.frombuffer(text[start : start + limits.MIB].encode(), np.uint8)
