@@ -16,6 +16,7 @@ MAX_LIST_SIZE = 1 << 20
 CHUNK_BYTES = MIB
 MAX_QUEUED_UPLOAD_BYTES = MIB
 MAX_MESSAGE_BYTES = 8 * MIB
+PROXY_STREAM_BYTES = MIB - KIB  # By default, nginx cuts a stream that brings it more than 1 MiB.
 MAX_BATCH_CALLS = 4096
 FULL_BATCH_BYTES = MIB  # Of code. A client ends a batch with the command that passes this.
 
@@ -36,6 +37,7 @@ MAX_NPZ_NAME_BYTES = 4 * KIB
 # The store.
 MAX_NAME_LENGTH = 200
 MAX_USER_NAME_LENGTH = 64
+MAX_TOKEN_LABEL_LENGTH = 80
 MAX_NAMES = 1 << 20
 MAX_PAGE_NAMES = 4096
 
@@ -44,6 +46,7 @@ MAX_TEXT_BYTES = 256 * MIB
 MAX_JSON_VALUES = 1 << 24
 MAX_JSON_LISTS = 1 << 22
 MAX_JSON_FIELDS = 1 << 18
+MAX_JSON_ITEM_BYTES = MIB  # Of one string or number.
 MAX_STEPS = 10_000
 # For the client's functions, where they run in the server on behalf of an HTTP request.
 MAX_FUNCTION_OPERANDS = 1024

@@ -81,7 +81,7 @@ def test_a_json_log_holds_nothing_but_json(files):
 )
 def test_an_operators_mistakes_are_named(files, cert, key, message):
     with pytest.raises(OSError, match=message):
-        Tls(files / cert, files / key).check()
+        Tls(files / cert, files / key).load()
 
 
 def test_the_lines_to_paste_have_a_name_that_the_certificate_lists(tmp_path):

@@ -55,7 +55,8 @@ def status(
 
 
 def _session_row(x: pb.Status.Session) -> tuple[object, ...]:
-    state = "connected" if x.connected else "away"
+    state = "ending" if x.ending else x.request or ("connected" if x.connected else "away")
+    state += f", in {x.running}" * bool(x.running)
     held = x.ops, x.tensors, format_size(x.nbytes)
     return x.number, x.user, x.peer, state, _time(x.age_seconds), *held
 

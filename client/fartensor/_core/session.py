@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Promotion: TypeAlias = Literal["numpy", "compact"]
 
-_CLOSING_SECONDS = 1.0
+_CLOSING_SECONDS, _CANCELLING_SECONDS = 0.5, 1.0
 
 
 class Session:
@@ -102,8 +102,8 @@ class Session:
     def close(self) -> None:
         """Free every tensor of the session. A second call does nothing.
 
-        Queued work gets a second to finish, and is then dropped. Failures that were never raised
-        are shown on standard error.
+        Queued work gets half a second to finish, and is then dropped. Failures that were never
+        raised are shown on standard error.
         """
         try:
             if not self.closed:
@@ -165,7 +165,7 @@ class Session:
                 if not self._link.connected:
                     return
                 self.cancel()
-                if not ticket.is_answered_within(seconds):
+                if not ticket.is_answered_within(_CANCELLING_SECONDS):
                     return
             untold.show(ticket.wait())
 

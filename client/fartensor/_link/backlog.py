@@ -22,6 +22,10 @@ class Backlog:
         self._batches: deque[Sent] = deque()
         self._last = 0
 
+    def is_settled(self, acknowledged: int) -> bool:
+        """Whether a server that has taken in so many has nothing left to run or to answer."""
+        return not any(x.sequence > acknowledged or x.ticket for x in self._batches.copy())
+
     def add(self, code: Code, ticket: Ticket | None) -> Sent:
         self._last += 1
         sent = Sent(self._last, code, ticket)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from fartensor._link.endpoint import Endpoint
 from fartensor._link.outbox import Outbox
-from fartensor_protos import codec, errors, rpc
+from fartensor._link.rations import Rations
+from fartensor_protos import codec, errors, limits, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 
@@ -23,6 +24,8 @@ _BRIEF_SECONDS = 2.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 # After giving up, it still tries this often, so that an idle session outlasts a long outage.
 _IDLE_RETRY_SECONDS = 20.0
+# So many streams in a row may be lost with no progress, however little patience there is.
+_FRUITLESS = 2
 
 
 class Transport(Outbox):
@@ -36,7 +39,9 @@ class Transport(Outbox):
         self._cancels = count(1)
         self._last_cancel = 0
         self._delivering = threading.Lock()
-        # A server that takes the connection and does not answer is in an op that holds the GIL.
+        self._has_proxy = self._is_rationed = False
+        self._last_loss = ""
+        # A server that takes the connection and does not answer is busy.
         seconds = min(max(reconnect, _OPEN_SECONDS), _LONGEST_OPEN_SECONDS)
         self._channel, self.opened = self._open("", seconds)
         # Ctrl-C in a thread that is reading a stream breaks the stream, so no user's thread does.
@@ -101,7 +106,12 @@ class Transport(Outbox):
         try:
             call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
             call = channel.unary_unary(f"/{rpc.SERVICE}/{method}")
-            return call(message.SerializeToString(), seconds, self._endpoint.metadata)
+            reply, ended = call.with_call(
+                message.SerializeToString(), seconds, self._endpoint.metadata
+            )
+            # Whatever relays HTTP/2 names itself, and gRPC's own server does not.
+            self._has_proxy = any(key == "server" for key, _ in ended.initial_metadata())
+            return reply
         except grpc.RpcError as error:
             raise self._endpoint.translate(error, seconds) from None
         except ValueError:
@@ -110,13 +120,24 @@ class Transport(Outbox):
     def _run(self) -> None:
         ended: errors.Error = errors.InternalError("the thread that receives replies has failed")
         try:
-            acknowledged = 0
+            acknowledged, fruitless, progressed_at = 0, 0, time.monotonic()
             while self.error is None:
-                began = time.monotonic()
+                began, before = time.monotonic(), (acknowledged, self.bytes_received)
                 self._carry(acknowledged)
                 # A connection that is lost as soon as it is made must not make this spin.
-                time.sleep(max(began + _FIRST_PAUSE_SECONDS - time.monotonic(), 0))
-                acknowledged = self._reconnect()
+                pause = min((began - progressed_at) / 4, _LONGEST_PAUSE_SECONDS)
+                time.sleep(max(began + max(pause, _FIRST_PAUSE_SECONDS) - time.monotonic(), 0))
+                reply = self._reconnect()
+                acknowledged = reply.acknowledged
+                has_moved = (acknowledged, self.bytes_received) != before or reply.busy
+                fruitless = (
+                    0 if has_moved or self._backlog.is_settled(acknowledged) else fruitless + 1
+                )
+                if fruitless > _FRUITLESS and time.monotonic() - progressed_at > self._patience:
+                    self._give_up_for_now(self._stall())
+                    fruitless = 0
+                if fruitless <= 1:
+                    progressed_at = time.monotonic()
         except errors.Error as error:
             ended = error
         finally:
@@ -126,7 +147,7 @@ class Transport(Outbox):
         """Returns when the connection is lost. If the server refuses the session, it raises."""
         import grpc
 
-        live = True
+        live, sent_before = True, self.bytes_sent
 
         def received(wire: bytes) -> bytes:
             """As the deserializer, this saves the waiting thread one hand-over."""
@@ -139,9 +160,17 @@ class Transport(Outbox):
             run: grpc.StreamStreamMultiCallable[bytes, bytes]
             run = self._channel.stream_stream(f"/{rpc.SERVICE}/Run", self._sent, received)
             metadata = (*self._endpoint.metadata, (rpc.SESSION, self.opened.session))
-            for _ in run(self.batches(acknowledged), metadata=metadata):
-                pass
+            batches = self.batches(acknowledged)
+            rations = Rations(batches)
+            while True:
+                for _ in run(iter(rations) if self._is_rationed else batches, metadata=metadata):
+                    pass
+                if not rations.is_spent:
+                    break
         except grpc.RpcError as failure:
+            self._last_loss = failure.details() or ""
+            is_much = self.bytes_sent - sent_before > limits.PROXY_STREAM_BYTES
+            self._is_rationed |= self._has_proxy and is_much
             error = self._endpoint.translate(failure)
             if not isinstance(error, errors.UnavailableError):
                 raise error from None
@@ -155,8 +184,25 @@ class Transport(Outbox):
                 self.connected = False
                 self._channel.close()
 
-    def _reconnect(self) -> int:
-        """Make a new channel, however long that takes. Gives the last batch that the server has."""
+    def _stall(self) -> str:
+        cause = (
+            "the proxy in front of it probably limits the size or the time of a request too "
+            "tightly (in nginx, client_max_body_size must be 1m at least, or 0)"
+            if self._has_proxy
+            else "a firewall, a VPN or a proxy on the way probably cuts long messages"
+        )
+        return (
+            f"{self.url} answers, but for {self._patience:g} s every stream to it was cut before "
+            f"anything got through ({self._last_loss}); {cause}; the next call will try again"
+        )
+
+    def _give_up_for_now(self, reason: str) -> bool:
+        """Fail the calls that wait, and wait for another. Gives whether one came."""
+        self.give_up(errors.UnavailableError(reason))
+        return self.await_use(_IDLE_RETRY_SECONDS if self._patience else None)
+
+    def _reconnect(self) -> pb.OpenReply:
+        """Make a new channel, however long that takes."""
         deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
         while self.error is None:
             seconds = min(max(deadline - time.monotonic(), _BRIEF_SECONDS), _OPEN_SECONDS)
@@ -169,13 +215,10 @@ class Transport(Outbox):
                     )
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                     continue
-                self.give_up(
-                    errors.UnavailableError(
-                        f"lost the connection to {self.url}, and {self._patience:g} s of trying "
-                        f"did not bring it back; the next call will try again ({error})"
-                    )
-                )
-                if self.await_use(_IDLE_RETRY_SECONDS if self._patience else None):
+                if self._give_up_for_now(
+                    f"lost the connection to {self.url}, and {self._patience:g} s of trying "
+                    f"did not bring it back; the next call will try again ({error})"
+                ):
                     deadline, pause = time.monotonic() + self._patience, _FIRST_PAUSE_SECONDS
                 continue
             self._channel, self.connected = channel, True
@@ -184,8 +227,8 @@ class Transport(Outbox):
                 self._send_cancel(channel)
             if self.error is not None:
                 channel.close()
-            return reply.acknowledged
-        return 0
+            return reply
+        return pb.OpenReply()
 
     def _sent(self, wire: bytes) -> bytes:
         self.bytes_sent += len(wire)

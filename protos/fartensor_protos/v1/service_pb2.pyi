@@ -16,7 +16,7 @@ class OpenRequest(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
 
 class OpenReply(_message.Message):
-    __slots__ = ("session", "version", "devices", "missing", "user", "acknowledged", "cancels_ended")
+    __slots__ = ("session", "version", "devices", "missing", "user", "acknowledged", "cancels_ended", "busy")
     class MissingEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,7 @@ class OpenReply(_message.Message):
     USER_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     CANCELS_ENDED_FIELD_NUMBER: _ClassVar[int]
+    BUSY_FIELD_NUMBER: _ClassVar[int]
     session: str
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[Device]
@@ -38,7 +39,8 @@ class OpenReply(_message.Message):
     user: str
     acknowledged: int
     cancels_ended: int
-    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ...) -> None: ...
+    busy: bool
+    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ..., busy: bool = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")
@@ -81,7 +83,14 @@ class CloseReply(_message.Message):
     def __init__(self) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("data", "sequence", "calls", "code", "scalars", "request", "confirmed")
+    __slots__ = ("data", "sequence", "calls", "code", "scalars", "request", "confirmed", "piece")
+    class Piece(_message.Message):
+        __slots__ = ("offset", "total")
+        OFFSET_FIELD_NUMBER: _ClassVar[int]
+        TOTAL_FIELD_NUMBER: _ClassVar[int]
+        offset: int
+        total: int
+        def __init__(self, offset: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
     DATA_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     CALLS_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +98,7 @@ class Batch(_message.Message):
     SCALARS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     CONFIRMED_FIELD_NUMBER: _ClassVar[int]
+    PIECE_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     sequence: int
     calls: _containers.RepeatedScalarFieldContainer[bytes]
@@ -96,7 +106,8 @@ class Batch(_message.Message):
     scalars: bytes
     request: Request
     confirmed: int
-    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[bytes] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., confirmed: _Optional[int] = ...) -> None: ...
+    piece: Batch.Piece
+    def __init__(self, data: _Optional[bytes] = ..., sequence: _Optional[int] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[bytes] = ..., scalars: _Optional[bytes] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., confirmed: _Optional[int] = ..., piece: _Optional[_Union[Batch.Piece, _Mapping]] = ...) -> None: ...
 
 class Words(_message.Message):
     __slots__ = ("words",)
@@ -343,7 +354,7 @@ class Status(_message.Message):
         memory_used: int
         def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., memory_total: _Optional[int] = ..., memory_limit: _Optional[int] = ..., memory_used: _Optional[int] = ...) -> None: ...
     class Session(_message.Message):
-        __slots__ = ("number", "peer", "connected", "age_seconds", "ops", "tensors", "nbytes", "user")
+        __slots__ = ("number", "peer", "connected", "age_seconds", "ops", "tensors", "nbytes", "user", "ending", "request", "running")
         NUMBER_FIELD_NUMBER: _ClassVar[int]
         PEER_FIELD_NUMBER: _ClassVar[int]
         CONNECTED_FIELD_NUMBER: _ClassVar[int]
@@ -352,6 +363,9 @@ class Status(_message.Message):
         TENSORS_FIELD_NUMBER: _ClassVar[int]
         NBYTES_FIELD_NUMBER: _ClassVar[int]
         USER_FIELD_NUMBER: _ClassVar[int]
+        ENDING_FIELD_NUMBER: _ClassVar[int]
+        REQUEST_FIELD_NUMBER: _ClassVar[int]
+        RUNNING_FIELD_NUMBER: _ClassVar[int]
         number: int
         peer: str
         connected: bool
@@ -360,7 +374,10 @@ class Status(_message.Message):
         tensors: int
         nbytes: int
         user: str
-        def __init__(self, number: _Optional[int] = ..., peer: _Optional[str] = ..., connected: bool = ..., age_seconds: _Optional[float] = ..., ops: _Optional[int] = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ..., user: _Optional[str] = ...) -> None: ...
+        ending: bool
+        request: str
+        running: str
+        def __init__(self, number: _Optional[int] = ..., peer: _Optional[str] = ..., connected: bool = ..., age_seconds: _Optional[float] = ..., ops: _Optional[int] = ..., tensors: _Optional[int] = ..., nbytes: _Optional[int] = ..., user: _Optional[str] = ..., ending: bool = ..., request: _Optional[str] = ..., running: _Optional[str] = ...) -> None: ...
     class Store(_message.Message):
         __slots__ = ("durable", "tensors", "nbytes", "nbytes_loaded")
         DURABLE_FIELD_NUMBER: _ClassVar[int]

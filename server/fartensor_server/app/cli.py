@@ -1,6 +1,7 @@
 """`fartensor serve`. It joins the command line through the `fartensor.commands` entry point."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,6 @@ from fartensor_server.app import logs
 from fartensor_server.app.joining.cli import checked_host
 from fartensor_server.app.logs import LogFormat
 from fartensor_server.app.tls import Tls
-from fartensor_server.users.token_file import read_token
 
 
 def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> Any:
@@ -26,6 +26,25 @@ def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> An
 def _names(given: list[str] | None) -> list[str]:
     """The values of a flag that may be repeated, or hold several with commas between."""
     return " ".join(given or ()).replace(",", " ").lower().split()
+
+
+def _root_path(path: str) -> str:
+    path = path.rstrip("/")
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[\w.~-]+)*", path, re.ASCII):
+        raise typer.BadParameter(f"{path!r} is not a path such as /fartensor")
+    return path
+
+
+def _origins(given: list[str] | None) -> list[str]:
+    """As a browser writes them, since they are compared as text."""
+    origins = []
+    for origin in _names(given):
+        parts = re.fullmatch(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+])(?::([0-9]+))?/?", origin)
+        if not (parts or origin == "*"):
+            raise typer.BadParameter(f"{origin!r} is not an origin such as https://app.example")
+        is_usual = parts and (parts[1], parts[3]) in (("http", "80"), ("https", "443"))
+        origins.append(origin.rpartition(":")[0] if is_usual else origin.rstrip("/"))
+    return origins
 
 
 def _overrides(context: typer.Context, *names: str) -> bool:
@@ -75,6 +94,14 @@ def serve(
     plaintext: Annotated[
         bool, _option("plaintext", "Do not encrypt: for a port behind a TLS proxy, or on loopback.")
     ] = False,
+    root_path: Annotated[
+        str, _option("root-path", "The prefix that a proxy strips from paths.", callback=_root_path)
+    ] = "",
+    cors_origin: Annotated[
+        list[str] | None,
+        _option("cors-origin", "Let pages from here, such as https://app.example, call the API."),
+    ] = None,
+    access_log: Annotated[bool, _option("access-log", "Log who asks for what.")] = False,
     log_format: Annotated[LogFormat, _option("log-format", "How to log.")] = LogFormat.text,
     threads: Annotated[
         int | None, _option("threads", "CPU threads for one op. Default: every core.", min=1)
@@ -123,6 +150,9 @@ def serve(
         no_persist = False
     if no_auth and not rpc.is_loopback(host):
         raise typer.BadParameter(f"--no-auth needs a loopback --host, and {host!r} is not one")
+    origins = _origins(cors_origin)
+    if no_auth and "*" in origins:
+        raise typer.BadParameter("--no-auth with --cors-origin '*' would let in every web page")
     if not lease > 0:
         raise typer.BadParameter("--lease must be more than 0")
     from fartensor_server.users.registry import Users  # Slow, and `--help` does not need it.
@@ -131,8 +161,8 @@ def serve(
         limit = None if memory is None else parse_size(memory)
         chunk = None if dask_chunk is None else parse_size(dask_chunk)
         token = None if token is None else rpc.clean_token(token)
-        token = token if token_file is None else read_token(token_file)
-        callers = Users(token, users) if token or users or no_auth else None
+        is_chosen = token or token_file or users or no_auth
+        callers = Users(token, users, token_file) if is_chosen else None
     except Error as error:
         raise typer.BadParameter(str(error)) from None
     if limit == 0:
@@ -140,7 +170,7 @@ def serve(
     if chunk is not None and not (chunk and dask):
         raise typer.BadParameter("--dask-chunk needs --dask, and must be more than 0")
 
-    logs.configure(log_format, logging.WARNING if embedded else logging.INFO)
+    logs.configure(log_format, logging.WARNING if embedded else logging.INFO, access=access_log)
     # Slow, and `--help` does not need them.
     from fartensor_backends.interface import Options
     from fartensor_server.app.joining.entrance import Access
@@ -152,6 +182,8 @@ def serve(
         access=Access(host, public_host, callers, token_file, tls, plaintext),
         port=port,
         http_port=http_port,
+        root_path=root_path,
+        origins=origins,
         memory=limit,
         lease=lease,
         data_dir=data_dir,

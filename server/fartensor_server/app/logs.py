@@ -13,12 +13,13 @@ class LogFormat(StrEnum):
     json = "json"
 
 
-def configure(format: LogFormat, level: int) -> None:
+def configure(format: LogFormat, level: int, *, access: bool) -> None:
     handler = logging.StreamHandler()
     plain = logging.Formatter("%(asctime)s fartensor %(levelname)s %(message)s")
     handler.setFormatter(_JsonFormatter() if format is LogFormat.json else plain)
     logging.basicConfig(level=level, handlers=[handler])
     logging.captureWarnings(True)
+    logging.getLogger("fartensor_server.access").disabled = not access
     if format is LogFormat.json:
         # gRPC's core writes lines of its own, such as one for each failed TLS handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -38,6 +39,7 @@ class _JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
+            **getattr(record, "fields", {}),
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)

@@ -23,6 +23,7 @@ from fartensor_server.app import logs
 from fartensor_server.app.joining import notices
 from fartensor_server.app.joining.entrance import Access, prepare
 from fartensor_server.app.joining.invitation import invitation
+from fartensor_server.app.tls import Renewals
 from fartensor_server.doors.grpc.door import GrpcDoor
 from fartensor_server.memory.devices import Devices, open_devices
 from fartensor_server.sessions.registry import Sessions
@@ -41,6 +42,8 @@ _SIGNAL_SECONDS = 0.2
 # A batch is thousands of objects with no cycles. By default each would be searched several times.
 _YOUNG_OBJECTS = 50_000
 _PROBE_SECONDS = 1.0
+_EXPIRY_SECONDS = 0.2  # A revoked token's work stops within this, and a slice of its kernel.
+_HANG_UP = "SIGHUP"
 
 # With Python's default of 5 ms, one session's loop of small ops holds up every other session.
 _SWITCH_INTERVAL = 1e-4
@@ -52,6 +55,8 @@ class Settings(NamedTuple):
     access: Access
     port: int
     http_port: int
+    root_path: str
+    origins: list[str]
     memory: int | None
     lease: float
     data_dir: Path | None
@@ -73,6 +78,8 @@ def run(settings: Settings) -> None:
     stop: SimpleQueue[str] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: stop.put(signal.Signals(received).name))
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: stop.put(_HANG_UP))
     if settings.embedded:
         threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
 
@@ -82,7 +89,7 @@ def run(settings: Settings) -> None:
     if directory and opens_now:
         directory.claim()
     users, tls, made_token, notice = prepare(settings.access, settings.data_dir)
-    host = settings.access.host
+    host, identify = settings.access.host, Renewals(tls).current if tls else None
     devices = open_devices(settings.options, settings.memory, settings.backends, settings.required)
     users.on_change = partial(_apply_quotas, users, devices)
     users.on_change()
@@ -93,14 +100,15 @@ def run(settings: Settings) -> None:
         _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
     sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
     if settings.embedded:  # Only its parent has its token, and that has no use for HTTP.
-        grpc = GrpcDoor(host, settings.port, sessions, tls)
+        grpc = GrpcDoor(host, settings.port, sessions, identify)
         url = f"grpc{'s' * bool(tls)}://{join_address(host, grpc.port)}"
         _serve(sessions, grpc, None, stop, f"fartensor ready {url}")
         return
     from fartensor_server.doors.rest.door import RestDoor  # It is as slow as all the rest.
 
-    rest = RestDoor(host, settings.http_port, sessions, tls)
-    grpc = GrpcDoor(host, settings.port, sessions, tls)
+    web = settings.root_path, settings.origins
+    rest = RestDoor(host, settings.http_port, sessions, identify, *web)
+    grpc = GrpcDoor(host, settings.port, sessions, identify)
     users.on_leave = rest.lists.forget
     notice = notice._replace(port=grpc.port, http_port=rest.port)
     # A file or a collector keeps its text, and has more readers than the token should.
@@ -131,7 +139,7 @@ def _serve(
     grpc.report_unhealthy()
     if not sessions.draining.run(MAX_DRAIN_SECONDS):
         _abandon("a write to the store, whose name keeps its old value or has its new one")
-    # A kernel cannot be interrupted, and one may run for hours.
+    # Some kernels cannot be interrupted, and one may run for hours.
     deadline = threading.Timer(_SHUTDOWN_SECONDS, _abandon, ["an op that is still running"])
     deadline.daemon = True
     deadline.start()
@@ -147,7 +155,9 @@ def _await(stop: SimpleQueue[str]) -> str:
     """A signal that reaches another thread does not end this one's wait, so it wakes to look."""
     while True:
         with suppress(Empty):
-            return stop.get(timeout=_SIGNAL_SECONDS)
+            if (reason := stop.get(timeout=_SIGNAL_SECONDS)) != _HANG_UP:
+                return reason
+            _log.info("ignoring SIGHUP: tokens and certificates are read whenever they change")
 
 
 def _abandon(what: str) -> None:
@@ -178,7 +188,7 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
 
 
 def _expire_leases(sessions: Sessions, rest: RestDoor | None, stopped: threading.Event) -> None:
-    while not stopped.wait(min(sessions.lease / 4, 1.0)):
+    while not stopped.wait(min(sessions.lease / 4, _EXPIRY_SECONDS)):
         sessions.expire()
         sessions.store.expire()
         if rest:

@@ -2,13 +2,23 @@
 
 import os
 import socket
-from pathlib import Path
-from typing import TypeAlias
+import ssl
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 from fartensor_protos.rpc import join_address
 
-Pems: TypeAlias = tuple[Path, Path]
-"""The files of a certificate and of its key."""
+
+class Identity(NamedTuple):
+    """A certificate and its key, as each door takes them."""
+
+    context: ssl.SSLContext
+    chain: bytes
+    key: bytes
+
+
+Identify: TypeAlias = Callable[[], Identity]
+"""Asked at each handshake."""
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:

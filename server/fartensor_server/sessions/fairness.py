@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ _Piece = TypeVar("_Piece", bound=Sized)
 
 _FEW = 16
 _SLICE = 512
-_SHORT_TEXT_BYTES = 16 << 10
+SHORT_TEXT_BYTES = 16 << 10
 # A slice of small ops takes a few milliseconds. One that takes longer is in a kernel, which does
 # not need the interpreter, so the next may start beside it.
 _LAPSE_SECONDS = 0.02
@@ -29,7 +29,8 @@ class Turnstile:
         self._line: deque[threading.Event] = deque()
         """The first has the turn."""
         self._since = 0.0
-        self._parsing = threading.Lock()
+        self.parsing = threading.Lock()
+        """For the parsing of a long text, which gains nothing from threads."""
 
     def run(
         self, work: Callable[[Iterable[_Item]], None], items: Iterable[_Item], cost: int = 1
@@ -54,16 +55,12 @@ class Turnstile:
         """The pieces of a text. Once it has proved long, each is made in a turn."""
         rest, nbytes = iter(pieces), 0
         while True:
-            with self.turn() if nbytes > _SHORT_TEXT_BYTES else nullcontext():
+            with self.turn() if nbytes > SHORT_TEXT_BYTES else nullcontext():
                 piece = next(rest, None)
             if piece is None:
                 return
             nbytes += len(piece)
             yield piece
-
-    def parsing(self, text: bytes) -> AbstractContextManager[object]:
-        """Around the parsing of a text, which cannot be sliced, and gains nothing from threads."""
-        return self._parsing if len(text) > _SHORT_TEXT_BYTES else nullcontext()
 
     @contextmanager
     def turn(self) -> Iterator[None]:

@@ -5,12 +5,12 @@ import secrets
 import threading
 import time
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 
 from fartensor_protos import limits
 from fartensor_protos.errors import (
-    AuthError,
     Error,
     LimitError,
     NotFoundError,
@@ -23,12 +23,14 @@ from fartensor_server.memory.devices import Devices
 from fartensor_server.sessions.draining import Draining
 from fartensor_server.sessions.fairness import Pace, Turnstile
 from fartensor_server.sessions.session import Session
+from fartensor_server.sessions.work import Work
 from fartensor_server.store.catalog import Store
 from fartensor_server.users.registry import Credential, Users
 
 _log = logging.getLogger(__name__)
 
 _REMEMBERED_ENDS = 10_000
+_PATIENCE_SECONDS = 1.0
 
 
 class Sessions:
@@ -49,8 +51,10 @@ class Sessions:
         # Every id starts with this, which is how a restart is told from an expiry.
         self._run_id = secrets.token_hex(8)
         self._sessions: dict[str, Session] = {}
+        self._listed: dict[int, Work] = {}
+        """With the HTTP requests at work, and with what has ended and is still in a kernel."""
         self._counts: Counter[str] = Counter()
-        """By user, with those that have ended and are still in a kernel."""
+        """The listed sessions, by user."""
         self._ends: OrderedDict[tuple[str, str], Error] = OrderedDict()
         self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
         self._paces = defaultdict[str, Pace](lambda: Pace(limits.MAX_USER_OPENS_PER_SECOND))
@@ -63,11 +67,11 @@ class Sessions:
         with self._lock:
             return self._turnstiles[user]
 
-    def visible_to(self, user: str | None) -> list[Session]:
+    def visible_to(self, user: str | None) -> list[Work]:
         """A user's own; to an admin, or for None, everyone's."""
         everyone = user is None or self.users.is_admin(user)
         with self._lock:
-            return [x for x in self._sessions.values() if everyone or x.owner == user]
+            return [x for x in self._listed.values() if everyone or x.owner == user]
 
     def open(self, credential: Credential, peer: str = "", spare: bool = False) -> Session:
         user, session_id = credential.user, f"{self._run_id}-{secrets.token_hex(16)}"
@@ -86,8 +90,21 @@ class Sessions:
                 )
             self._counts[user] += 1
             parts = self.new_executor(user), self._turnstiles[user], credential, peer
-            self._sessions[session_id] = Session(session_id, next(self._numbers), *parts)
-            return self._sessions[session_id]
+            session = self._sessions[session_id] = Session(session_id, next(self._numbers), *parts)
+            self._listed[session.number] = session
+            return session
+
+    @contextmanager
+    def working(self, credential: Credential, peer: str, request: str) -> Iterator[Work]:
+        """An HTTP request's executor, which is listed like a session, and can be ended like one."""
+        executor = self.new_executor(credential.user)
+        with self._lock:
+            work = Work(next(self._numbers), executor, credential, peer, request)
+            self._listed[work.number] = work
+        try:
+            yield work
+        finally:
+            self._release(work)
 
     def find(self, session_id: str, owner: str) -> Session:
         with self._lock:
@@ -120,7 +137,8 @@ class Sessions:
                 session.detached_at = time.monotonic()
 
     def close(self, session_id: str, owner: str) -> None:
-        self._end([self.find(session_id, owner)], SessionLostError("the session has been closed"))
+        reason = SessionLostError("the session has been closed")
+        self.stop([self.find(session_id, owner)], reason, _PATIENCE_SECONDS)
 
     def end(self, number: int, user: str) -> None:
         """End one of the sessions that a user can see."""
@@ -128,45 +146,54 @@ class Sessions:
         if not chosen:
             raise NotFoundError(f"there is no session {quote(number)}")
         _log.info("%s ended session %d, of %s", user, number, chosen[0].owner)
-        self._end(chosen, SessionLostError(f"the session was ended by {user}"), patience=1.0)
+        what = "request" if chosen[0].request else "session"
+        self.stop(chosen, SessionLostError(f"the {what} was ended by {user}"), _PATIENCE_SECONDS)
 
     def expire(self) -> None:
-        """End the sessions that have had no stream for the lease, or whose token is revoked."""
-        cutoff, sessions = time.monotonic() - self.lease, self.visible_to(None)
-        expired = [x for x in sessions if (since := x.detached_at) is not None and since < cutoff]
+        """End the sessions that have had no stream for the lease, and what has no valid token."""
+        cutoff = time.monotonic() - self.lease
+        living = [x for x in self.visible_to(None) if not x.end]
+        expired = [x for x in living if (since := x.detached_at) is not None and since < cutoff]
         if expired:
             _log.info("%d session(s) had no client for %g s; closing", len(expired), self.lease)
-            reason = SessionLostError(f"the session's lease of {self.lease:g} s ran out")
-            self._end(expired, reason, patience=0)
-        if revoked := [x for x in sessions if not self.users.is_valid(x.credential)]:
-            _log.info("%d session(s) had a token that is revoked; closing", len(revoked))
-            self._end(revoked, AuthError("the session's token has been revoked"), patience=0)
+            self.stop(expired, SessionLostError(f"the session's lease of {self.lease:g} s ran out"))
+        for credential in {x.credential for x in living}:
+            if objection := self.users.objection(credential):
+                theirs = [x for x in living if x.credential == credential]
+                _log.info(
+                    "closing %d session(s) of %s: %s", len(theirs), credential.user, objection
+                )
+                self.stop(theirs, objection)
 
     def close_all(self) -> None:
-        self._end(self.visible_to(None), UnavailableError("the server is shutting down"))
+        with self._lock:
+            sessions = list(self._sessions.values())
+        self.stop(sessions, UnavailableError("the server is shutting down"), patience=None)
 
-    def _end(
-        self, sessions: Sequence[Session], reason: Error, patience: float | None = None
-    ) -> None:
+    def stop(self, chosen: Sequence[Work], reason: Error, patience: float | None = 0) -> None:
         """A kernel may run for hours, so this waits only `patience` for the memory to be freed."""
         with self._lock:
-            sessions = [x for x in sessions if self._sessions.pop(x.id, None)]
-            self._ends.update({(x.id, x.owner): reason for x in sessions})
+            chosen = [x for x in chosen if not x.end]
+            for work in chosen:
+                work.end = reason
+                if isinstance(work, Session):
+                    del self._sessions[work.id]
+                    self._ends[work.id, work.owner] = reason
             while len(self._ends) > _REMEMBERED_ENDS:
                 self._ends.popitem(last=False)
-        closers = []
-        for session in sessions:
-            session.stop(reason)
-            if end_stream := session.end_stream:
-                end_stream()
-            closers.append(threading.Thread(target=self._release, args=(session,), daemon=True))
-            closers[-1].start()
+        closers = [threading.Thread(target=self._release, args=(x,), daemon=True) for x in chosen]
+        for work, closer in zip(chosen, closers, strict=True):
+            work.stop(reason)
+            closer.start()
         for closer in closers:
             closer.join(patience)
 
-    def _release(self, session: Session) -> None:
-        session.close()
+    def _release(self, work: Work) -> None:
+        work.close()
         with self._lock:
-            self._counts[session.owner] -= 1
+            self._listed.pop(work.number, None)
+            if not isinstance(work, Session):
+                return
+            self._counts[work.owner] -= 1
         for device in self.devices.present:
             device.trim_if_worthwhile()

@@ -1,4 +1,4 @@
-"""One session: an executor with an identity, a lock, and the numbering of its batches."""
+"""One session: an executor that outlives connections, and the numbering of its batches."""
 
 import threading
 import time
@@ -13,15 +13,14 @@ from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
 from fartensor_server.sessions.fairness import Turnstile
 from fartensor_server.sessions.kept_answers import KeptAnswers
+from fartensor_server.sessions.work import Work
 from fartensor_server.users.registry import Credential
 
 # The threads are kept, because a library such as cuBLAS is slow to set up on a new one.
 _flushers = ThreadPoolExecutor(limits.MAX_SESSIONS, "fartensor-flush")
 
 
-class Session:
-    """`with session as executor` is the only way to the executor."""
-
+class Session(Work):
     def __init__(
         self,
         session_id: str,
@@ -31,39 +30,25 @@ class Session:
         credential: Credential,
         peer: str,
     ) -> None:
+        super().__init__(number, executor, credential, peer)
         self.id = session_id
-        self.number = number
-        """What people call it. Unlike the id, it is no secret."""
-        self.credential = credential
-        self.owner = credential.user
-        self.peer = peer
-        self.meter, self.decode = executor.meter, executor.commands.decode
-        self.opened_at = time.monotonic()
+        """Unlike the number, it is a secret."""
+        self.decode = executor.commands.decode
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
         self.answers = KeptAnswers()
         self.abandoned: Collection[int] = ()
         """The requests whose answers the client no longer wants."""
         self.cancels_ended = 0
-        self.detached_at: float | None = time.monotonic()
+        self.detached_at = time.monotonic()
         self.end_stream: Callable[[], object] | None = None
-        self._executor, self._state = executor, executor.state
         self._turnstile = turnstile
-        self._lock = threading.Lock()
+        self._pieces = bytearray()
         self._cancel_lock = threading.Lock()
         self._cancels_begun = 0
         self._in_writes = False
-        self._end: Error | None = None
         self._flush_at = 0.0
         self._flush_due = False
-
-    def __enter__(self) -> Executor:
-        self.check_open()
-        self._lock.acquire()
-        if self._end:
-            self._lock.release()
-            self.check_open()
-        return self._executor
 
     def __exit__(self, *exception: object) -> None:
         try:
@@ -75,9 +60,14 @@ class Session:
         finally:
             self._lock.release()
 
-    def check_open(self) -> None:
-        if self._end:
-            raise type(self._end)(*self._end.args)
+    def assemble(self, offset: int, total: int, piece: memoryview) -> bytes | None:
+        """Take a piece of a serialized batch. With the last, it gives the whole."""
+        pieces = self._pieces if offset else bytearray()
+        if offset != len(pieces) or not offset + len(piece) <= total <= limits.MAX_MESSAGE_BYTES:
+            raise ProtocolError(f"a piece at {offset} of {total} bytes follows {len(pieces)} bytes")
+        pieces += piece
+        self._pieces = pieces if len(pieces) < total else bytearray()
+        return bytes(pieces) if len(pieces) == total else None
 
     def run_batch(self, sequence: int, commands: Decoded) -> bool:
         """Within the `with` block: run a numbered batch. Gives False if it has been run before."""
@@ -123,19 +113,16 @@ class Session:
             self._pass_on_cancel()
 
     def stop(self, reason: Error) -> None:
-        """Start no more work, and raise `reason` in any use. `close` must follow."""
         with self._cancel_lock:
-            self._end = reason
-            self._state.stop()
+            super().stop(reason)
+        if end_stream := self.end_stream:
+            end_stream()
 
-    def close(self) -> None:
-        """Free everything, as soon as the kernel that is running has finished."""
-        with self._lock:
-            self.answers.confirm(self.acknowledged)
-            self._executor.close()
+    def _drop_answers(self) -> None:
+        self.answers.confirm(self.acknowledged)
 
     def _pass_on_cancel(self) -> None:
-        if not (self._end or self._in_writes):
+        if not (self.end or self._in_writes):
             self._state.set_cancelling(self._cancels_begun > self.cancels_ended)
 
     def _flush_after_pause(self) -> None:

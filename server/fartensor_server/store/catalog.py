@@ -6,8 +6,10 @@ it, which a generated name never does.
 """
 
 import heapq
+import secrets
 import threading
 import time
+import unicodedata
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -48,6 +50,7 @@ class _Entry:
     """When its user was added."""
     buffer: Buffer | None = None
     temporary: bool = False
+    version: str = field(default_factory=partial(secrets.token_hex, 8))
     loading: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -110,8 +113,19 @@ class Store:
     def describe(self, key: Key) -> Stored:
         return self._find(key)[1].described(key.name)
 
+    def version(self, key: Key) -> str:
+        """It changes whenever the name gets a value, and with a restart."""
+        return self._find(key)[1].version
+
     def page(
-        self, user: str, after: str, prefix: str, limit: int, *, shared: bool = False
+        self,
+        user: str,
+        after: str,
+        prefix: str,
+        limit: int,
+        *,
+        shared: bool = False,
+        contains: str = "",
     ) -> tuple[list[Stored], int]:
         """The first names past `after`, and how many more there are. This is no use of them."""
         self._admit(user, lasting=True)
@@ -123,6 +137,8 @@ class Store:
                 keys.update(Key(OWNER, name) for name in (self._names[OWNER] if inherits else ()))
                 entries = {k.in_full: x for k in keys if (x := self._names[k.user].get(k.name))}
         names = [name for name in entries if name > after and name.startswith(prefix)]
+        if part := unicodedata.normalize("NFC", contains).casefold():
+            names = [name for name in names if part in name.casefold()]
         first = heapq.nsmallest(min(limit, limits.MAX_PAGE_NAMES), names)
         return [entries[name].described(name) for name in first], len(names) - len(first)
 

@@ -1,17 +1,17 @@
-"""What becomes of stored data when a user's name passes to someone else.
+"""What becomes of stored data when a user's name passes to someone else, or is revoked.
 
 Each tensor and each share notes when its user was added. So the store can tell an earlier holder's
 from the present one's, however the name changed hands, and whether or not a server was running.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from fartensor_protos.errors import AuthError, DiskError
 from fartensor_server.users.registry import Users
-from fartensor_server.users.users_file import User
+from fartensor_server.users.users_file import Roll
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Succession:
         self._users = users
         self._holdings = holdings
         self._lock = lock
-        self._reviewed: Mapping[str, User] | None = None
+        self._reviewed: Roll | None = None
         self._undecided: set[str] = set()
 
     def admit(self, user: str) -> None:
@@ -47,23 +47,25 @@ class Succession:
 
     def review(self) -> None:
         """This costs nothing unless the users have changed."""
-        if self._users.all is self._reviewed:
+        if self._users.roll is self._reviewed:
             return
         with self._lock:
-            users, undecided = self._users.all, set()
-            if users is self._reviewed:
+            roll, undecided = self._users.roll, set()
+            if roll is self._reviewed:
                 return
             for name, added, delete in self._holdings():
-                if name not in users or users[name].keeps(added):
+                holder = roll.users.get(name) or roll.revoked.get(name)
+                if holder is None or holder.keeps(added):
                     continue
                 with suppress(DiskError):  # It is in the log, and the data stays out of reach.
-                    if users[name].deletes(added):
+                    if holder.deletes(added):
                         delete()
                         continue
-                undecided.add(name)
+                if name in roll.users:
+                    undecided.add(name)
             for name in sorted(undecided - self._undecided):
                 _log.warning("%s", _undecided(name))
-            self._undecided, self._reviewed = undecided, users
+            self._undecided, self._reviewed = undecided, roll
 
     def expect_more(self) -> None:
         """Call this with the lock held, before holdings come in from the disk."""

@@ -33,3 +33,12 @@ def replacing(path: Path, data: bytes) -> Iterator[Path]:
 def write(path: Path, data: bytes) -> None:
     with replacing(path, data):
         pass
+
+
+def stamp(path: Path) -> object:
+    """Something that changes whenever the file is written or replaced."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns

@@ -1,6 +1,7 @@
-"""Tokens: their digests, and reading one from a file, such as a container's secret."""
+"""Tokens: their scopes and digests, and reading one from a file, such as a container's secret."""
 
 import hashlib
+from enum import StrEnum
 from pathlib import Path
 
 from fartensor_formats import text
@@ -9,6 +10,14 @@ from fartensor_protos.rpc import clean_token
 from fartensor_server.users import private_files
 
 _MAX_BYTES = 4096
+
+
+class Scope(StrEnum):
+    """What a token is good for."""
+
+    full = "full"
+    read = "read"
+    metrics = "metrics"
 
 
 def digest(token: str) -> str:

@@ -242,6 +242,7 @@ def test_a_session_that_is_stuck_in_a_kernel_holds_up_no_other(gated, gate, sess
     with server.connect():
         assert sum([ft.ones(1)] * 2000).item() == 2000
     (shown,) = server.http.get("/v1/status").json()["sessions"]
+    assert shown["running"] == "cbrt"
     assert server.http.delete(f"/v1/sessions/{shown['number']}").status_code == 204
     with pytest.raises(ft.SessionLostError, match="the session was ended by owner"):
         stuck[-1].numpy()

@@ -89,3 +89,14 @@ def test_a_name_that_it_revoked_is_not_given_away_with_the_data(folder, word, ex
         check(server, token, expected)
         check(server, TOKENS["zoë"], READABLE["zoë"])
         assert ("carol:left" in server.connect(token=TOKENS["alice"]).store) == bool(expected)
+
+
+def test_its_tokens_have_ids_and_can_be_revoked_singly(folder):
+    words = "zoë", "--users", folder / "users.json"
+    (old,) = json.loads(token_command("list", *words, "--json"))["tokens"]
+    assert (old["id"], old["scope"], old["created"]) == ("58501271", "full", None)
+    new = token_command("add", *words)
+    token_command("revoke", *words, "--id", old["id"])
+    with serve(folder) as server:
+        check(server, new, READABLE["zoë"])
+        assert server.get("/v1/status", TOKENS["zoë"])[0] == 401

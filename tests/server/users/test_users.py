@@ -123,7 +123,12 @@ def with_entry(**fields):
         ('{"version": 1}', "['users']: Field required"),
         ('{"version": 1, "users": {}, "revoked": {"a": 1}}', "['revoked']['a']: Input should be"),
         ('{"version": 1, "users": {"a:b": {}}}', "'a:b' is not a user's name"),
-        (with_entry(tokens=["secret"]), "['users']['a']['tokens'][0]: it must be a digest"),
+        (
+            with_entry(tokens=["secret"]),
+            "['users']['a']['tokens'][0]['digest']: it must be a digest",
+        ),
+        (with_entry(tokens=[{"digest": DIGEST, "scope": "all"}]), "['scope']: Input should be"),
+        (with_entry(tokens=[{"digest": DIGEST, "expires": "2030-13-01T00:00:00Z"}]), "month must"),
         (with_entry(admin="no"), "['a']['admin']: Input should be a valid boolean"),
         (with_entry(memroy=1), "['a']['memroy']: Extra inputs are not permitted"),
         (with_entry(memory=-1), "['a']['memory']: '-1' is not a size"),

@@ -45,9 +45,9 @@ def connect_info(
 
 
 def _token_of(notice: notices.Notice) -> str | None:
-    """From its file or from this process's variable, if that is what the server started with."""
-    candidates = [os.environ.get("FARTENSOR_TOKEN", "").strip()]
+    """From the file that the server follows; or this process's variable, if the server has that."""
     if notice.token_file:
         with suppress(AuthError):
-            candidates.append(read_token(Path(notice.token_file)))
-    return next((x for x in candidates if digest(x) == notice.token_digest), None)
+            return read_token(Path(notice.token_file))
+    token = os.environ.get("FARTENSOR_TOKEN", "").strip()
+    return token if digest(token) == notice.token_digest else None

@@ -47,8 +47,7 @@ def kept_certificate(data_dir: Path | None, hosts: Sequence[str]) -> tuple[Tls, 
         names = [*hosts, socket.gethostname(), "localhost", "127.0.0.1", "::1"]
         _make_once(tls.cert, parent, lambda: _write(tls, *certificates.make(names)))
     try:
-        tls.check()
-        return tls, certificates.pins_of(tls.cert.read_bytes())
+        return tls, certificates.pins_of(tls.load().chain)
     except (OSError, ValueError):
         # Never replaced unasked: every client would have to be given a new pin.
         raise OSError(

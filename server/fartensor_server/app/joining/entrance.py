@@ -37,15 +37,14 @@ def prepare(access: Access, data_dir: Path | None) -> tuple[Users, Tls | None, s
     if tls:
         from fartensor_server.app.joining.certificates import hosts_of  # It is slow to import.
 
-        tls.check()
-        hosts = named or sorted(hosts_of(tls.cert.read_bytes()), key=is_loopback) or hosts
+        hosts = named or sorted(hosts_of(tls.load().chain), key=is_loopback) or hosts
     elif plaintext and not is_loopback(host):
         _log.warning("serving %s with --plaintext: whoever is on the path can read tokens", host)
     elif not is_loopback(host):
         tls, pins = kept_certificate(data_dir, hosts)
     if users is None:
         made_token, token_file = kept_token(data_dir)
-        users = Users(made_token)
+        users = Users(made_token, token_file=token_file)
     paths = (str(x.absolute()) if x else None for x in (token_file, users.file, data_dir))
     notice = Notice(hosts, 0, 0, tls is not None, pins, users.token_digest, *paths)
     return users, tls, made_token, notice

@@ -16,9 +16,12 @@ from fartensor_server.sessions.kept_answers import Answer
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.sessions.session import Session
 from fartensor_server.sessions.status import status
+from fartensor_server.users import access_log
+from fartensor_server.users.token_file import Scope
 
 _NO_REQUEST = pb.Request()
 _NO_WRITE = nullcontext()
+_CHANGES = requests.STORE_WRITES | {"end_session"}
 _LATENCY = metrics.LATENCY.labels("grpc")
 
 
@@ -27,6 +30,10 @@ def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes
     began, request = time.perf_counter(), _NO_REQUEST
     try:
         batch, data = codec.unframe(pb.Batch, wire)
+        if batch.HasField("piece"):
+            if (whole := session.assemble(batch.piece.offset, batch.piece.total, data)) is None:
+                return
+            batch, data = codec.unframe(pb.Batch, whole)
         request = batch.request
         kind = request.WhichOneof("kind")
         commands = session.decode(codec.code_in(batch, data), more=not kind)
@@ -58,6 +65,8 @@ def _answer(
 ) -> Answer:
     reply = pb.Reply(request=request.id, acknowledged=session.acknowledged)
     try:
+        if kind in _CHANGES:
+            session.credential.require(Scope.full)
         _settle(executor, request, kind)
         session.check_open()  # Or the answer would be that of work which was dropped.
         if request.id in session.abandoned and kind not in UNSKIPPABLE:
@@ -71,9 +80,21 @@ def _answer(
     except Exception as error:
         session.check_open()
         outcome = requests.failure_of(error)
+    if access_log.is_on():
+        _log_access(session, request, outcome)
     if isinstance(outcome, Failure):
         return _refusal(session, request, outcome)
     return outcome or codec.frame(reply)
+
+
+def _log_access(session: Session, request: pb.Request, outcome: object) -> None:
+    """Only what touches a stored tensor. The rest concerns nobody but the session."""
+    kind = request.WhichOneof("kind")
+    if kind and (kind == "get" or kind in requests.STORE_WRITES):
+        name = request.delete if kind == "delete" else getattr(request, kind).name
+        status = outcome.kind.__name__ if isinstance(outcome, Failure) else "OK"
+        caller = session.peer, session.credential
+        access_log.note("grpc", *caller, method=kind, name=name, status=status)
 
 
 def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:

@@ -1,6 +1,7 @@
 """The `fartensor.v1.Tensors` service: who is calling, and which session they mean."""
 
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,13 +19,16 @@ from fartensor_server.doors.grpc.batches import replies
 from fartensor_server.engine.requests import described
 from fartensor_server.sessions.fairness import Turnstile
 from fartensor_server.sessions.registry import Sessions
+from fartensor_server.users import access_log
 from fartensor_server.users.registry import Credential
+from fartensor_server.users.token_file import Scope
 
 SPARE_CALLS = 64
 """How many calls a user may have in progress, besides a stream for each session."""
 
 # A batch that takes longer than this is waiting for a kernel, the disk or the network.
 _BATCH_SECONDS = 0.005
+_WAITING_SECONDS = 1.0
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -58,7 +62,7 @@ class TensorsService:
 
     def _open(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         sessions = self._sessions
-        with self._caller(context) as credential:
+        with self._caller(context, "Open") as credential:
             request = codec.parse(pb.OpenRequest, next(messages, b""))
             if request.protocol != PROTOCOL:
                 raise errors.ProtocolError(
@@ -70,35 +74,35 @@ class TensorsService:
             if request.session:
                 session = sessions.find(request.session, credential.user)
             else:
-                peer = unquote(context.peer()).partition(":")[2]
                 spare = _metadata(context, rpc.SPARE) is not None
-                session = sessions.open(credential, peer, spare)
+                session = sessions.open(credential, _peer(context), spare)
         return pb.OpenReply(
             session=session.id,
             version=VERSION,
             user=session.owner,
             acknowledged=session.acknowledged,
             cancels_ended=session.cancels_ended,
+            busy=not session.is_free_within(0),
             devices=map(described, sessions.devices.present),
             missing=sessions.devices.missing,
         ).SerializeToString()
 
     def _cancel(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        with self._caller(context) as credential:
+        with self._caller(context, "Cancel") as credential:
             request = codec.parse(pb.CancelRequest, next(messages, b""))
             session = self._sessions.find(request.session, credential.user)
             session.cancel(request.number, frozenset(request.requests[-4096:]))
         return pb.CancelReply().SerializeToString()
 
     def _close(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        with self._caller(context) as credential:
+        with self._caller(context, "Close") as credential:
             request = codec.parse(pb.CloseRequest, next(messages, b""))
             self._sessions.close(request.session, credential.user)
         return pb.CloseReply().SerializeToString()
 
     def _run(self, batches: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         sessions = self._sessions
-        with self._caller(context) as credential:
+        with self._caller(context, "Run") as credential:
             session_id = _metadata(context, rpc.SESSION)
             if not session_id:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
@@ -109,9 +113,15 @@ class TensorsService:
                 detach()
             with self._calls_lock:
                 turn = self._gates[credential.user].turn if sessions.users.several else nullcontext
+            # A proxy that has had no headers takes a long first op for a server that is stuck.
+            context.send_initial_metadata(())
+            # One that cuts quiet streams would leave a thread here for each, until that op ends.
+            while not session.is_free_within(_WAITING_SECONDS):
+                if not context.is_active():
+                    return
             for wire in batches:
-                if not sessions.users.is_valid(credential):
-                    raise errors.AuthError("the token has been revoked")
+                if objection := sessions.users.objection(credential):
+                    raise objection
                 _RECEIVED.inc(len(wire))
                 with turn():
                     for reply in replies(sessions, session, wire):
@@ -119,16 +129,25 @@ class TensorsService:
                         yield reply
 
     @contextmanager
-    def _caller(self, context: grpc.ServicerContext) -> Iterator[Credential]:
+    def _caller(self, context: grpc.ServicerContext, method: str) -> Iterator[Credential]:
         """Authenticate a call, and end it with the right status if it raises."""
+        began, credential, outcome = time.monotonic(), None, "OK"
+        peer = _peer(context) if access_log.is_on() else ""
         try:
             credential = self._sessions.users.authenticate(_metadata(context, rpc.AUTHORIZATION))
+            credential.require(Scope.read)
             with self._counting(credential.user):
                 yield credential
         except errors.Error as error:
-            metrics.ERRORS.labels(type(error).__name__).inc()
-            context.set_trailing_metadata(((rpc.ERROR_CLASS, type(error).__name__),))
+            outcome = type(error).__name__
+            metrics.ERRORS.labels(outcome).inc()
+            context.set_trailing_metadata(((rpc.ERROR_CLASS, outcome),))
             context.abort(_STATUS.get(type(error), grpc.StatusCode.INVALID_ARGUMENT), str(error))
+        finally:
+            seconds = round(time.monotonic() - began, 3)
+            access_log.note(
+                "grpc", peer, credential, method=method, status=outcome, seconds=seconds
+            )
 
     @contextmanager
     def _counting(self, user: str) -> Iterator[None]:
@@ -147,3 +166,7 @@ class TensorsService:
 
 def _metadata(context: grpc.ServicerContext, key: str) -> str | None:
     return next((str(value) for name, value in context.invocation_metadata() if name == key), None)
+
+
+def _peer(context: grpc.ServicerContext) -> str:
+    return unquote(context.peer()).partition(":")[2]

@@ -1,9 +1,11 @@
 """The HTTP application."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from anyio import CapacityLimiter
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from fartensor_protos.limits import MAX_REQUESTS_AT_WORK
@@ -20,9 +22,10 @@ Tensors that live on this server, by name. They are the ones that a Python sessi
 
 Put one, run ops on it, and read the result. Send the token as `Authorization: Bearer TOKEN`.
 """
+_EXPOSED = ["Content-Disposition", "ETag", "Fartensor-Dtype", "Fartensor-Shape", "Location"]
 
 
-def create_app(sessions: Sessions, named_lists: NamedLists) -> FastAPI:
+def create_app(sessions: Sessions, named_lists: NamedLists, origins: Sequence[str] = ()) -> FastAPI:
     app = FastAPIOffline(
         title="fartensor",
         version=VERSION,
@@ -43,7 +46,9 @@ def create_app(sessions: Sessions, named_lists: NamedLists) -> FastAPI:
     problems.install(app, [route for router in routers for route in router.routes])
     openapi.complete(app)
     if sessions.users.open_to_all:
-        app.add_middleware(LocalOnly)
+        app.add_middleware(LocalOnly, origins=origins)
+    if origins:  # No cookie is used, so a page needs a token as any other caller does.
+        app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=_EXPOSED)
     app.add_middleware(Metered)
     app.add_middleware(Lingering)
     return app

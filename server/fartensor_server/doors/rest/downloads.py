@@ -8,7 +8,7 @@ from urllib.parse import quote as percent_encoded
 import orjson
 
 from fartensor import Tensor
-from fartensor._hosting import alias
+from fartensor._hosting import alias, spec_of
 from fartensor_formats import csv, json, npy, safetensors
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes
@@ -18,7 +18,6 @@ from fartensor_protos.names import SEPARATOR, Stored
 from fartensor_server.doors.rest.exchange import Exchange, Reply
 from fartensor_server.doors.rest.http.media import TYPE_OF_FORMAT, Format, preferred
 from fartensor_server.doors.rest.http.problems import with_status
-from fartensor_server.doors.rest.jobs.job import Job
 from fartensor_server.doors.rest.models import DataQuery
 
 
@@ -55,8 +54,13 @@ def data_reply(exchange: Exchange, name: str, tensor: Tensor, query: DataQuery) 
         offered = ", ".join(TYPE_OF_FORMAT.values())
         error = ArgumentError(f"Accept {quote(accept)} allows none of {offered}")
         raise with_status(HTTPStatus.NOT_ACCEPTABLE, error)
-    payload = _selected(exchange.job, tensor, query)
-    spec = payload.spec
+    tensor = _selected(tensor, query)
+    spec = spec_of(tensor)
+    if exchange.request.method == "HEAD":
+        payload = Payload(spec, ())
+    else:
+        exchange.job.run()
+        payload = exchange.job.read(tensor)
     headers = {
         "Fartensor-Shape": ",".join(map(str, spec.shape)),
         "Fartensor-Dtype": dtypes.name_of(spec.dtype),
@@ -76,14 +80,13 @@ def data_reply(exchange: Exchange, name: str, tensor: Tensor, query: DataQuery) 
     )
 
 
-def _selected(job: Job, tensor: Tensor, query: DataQuery) -> Payload:
+def _selected(tensor: Tensor, query: DataQuery) -> Tensor:
     if query.slice:
         with about("?slice"):
             tensor = alias("index", tensor, (("key", query.slice),))
     if query.dtype:
         tensor = tensor.astype(dtypes.dtype_named(query.dtype), copy=False)
-    job.run()
-    return job.read(tensor)
+    return tensor
 
 
 def _binary_header(kind: Format, name: str, payload: Payload) -> bytes:

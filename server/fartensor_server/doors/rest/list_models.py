@@ -1,11 +1,11 @@
 """The bodies and answers of `/v1/lists`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from fartensor_protos import limits
-from fartensor_server.doors.rest.models import Closed, DTypeName, doc, optional
+from fartensor_server.doors.rest.models import Closed, Data, DTypeName, doc, optional
 
 _Integers = Annotated[list[StrictInt], Field(max_length=limits.MAX_LIST_SIZE)]
 
@@ -14,7 +14,7 @@ class Source(Closed):
     """A stored tensor, or inline data."""
 
     tensor: str | None = optional("The name of a stored tensor.")
-    data: Any = optional("A number or nested lists, in place of `tensor`.")
+    data: Data = optional("A number or nested lists, in place of `tensor`.")
     dtype: DTypeName | None = optional("Of `data`. Default: the list's, or NumPy's.")
     device: str | None = optional("Of `data`. Default: the list's, or the first.")
 

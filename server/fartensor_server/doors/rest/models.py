@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from fartensor_protos import limits
 from fartensor_protos.dtypes import DTYPES
@@ -60,6 +60,7 @@ class PageQuery(Closed):
     limit: int = doc("The most names.", ge=1, le=limits.MAX_PAGE_NAMES, default=1000)
     after: str = doc("Start after this name.", default="")
     prefix: str = doc("Only names that start with this.", default="")
+    contains: str = doc("Only names that have this, in any case.", default="")
     shared: bool = doc("Those that others share with the caller.", default=False)
 
 
@@ -67,15 +68,20 @@ class Move(Closed):
     device: str = doc("Where to.", "cpu")
 
 
+# The door checks these itself, with better messages, so their schemas are only for the document.
+Data = Annotated[Any, WithJsonSchema({"$comment": "Data"})]
+_Argument = Annotated[Any, WithJsonSchema({"$comment": "Argument"})]
+
 _Args = Annotated[
-    list[Any],
+    list[_Argument],
     doc(
         "In the order of the op's signature. An operand is a number, a nested list, "
         '`{"data": ..., "dtype": ...}`, `{"tensor": NAME}`, `{"step": ID}` or `{"seed": N}`.'
     ),
 ]
 _Kwargs = Annotated[
-    dict[str, Any], doc("Arguments by name. Every op also takes `device`, `out`, `accumulate`.")
+    dict[str, _Argument],
+    doc("Arguments by name. Every op also takes `device`, `out`, `accumulate`."),
 ]
 
 
@@ -115,7 +121,7 @@ class Problem(BaseModel):
 class Values(BaseModel):
     shape: list[int] = doc("The length of each axis.", [2, 2])
     dtype: DTypeName = doc("The type of the elements.", "float64")
-    data: Any = doc(
+    data: Data = doc(
         'Nested lists. Non-finite values are "NaN", "Infinity" and "-Infinity", and a complex '
         "number is `[re, im]`.",
         [[1.0, 2.0], [3.0, "NaN"]],
@@ -129,7 +135,7 @@ class Description(BaseModel):
     device: str = doc("Where it is, or is loaded to.", "cpu")
     nbytes: int = doc("The size of its data.", 32)
     temporary: bool = doc("In memory only, until unused for the lease.", default=False)
-    data: Any = optional("With `?data=true`, the values.")
+    data: Data = optional("With `?data=true`, the values.")
 
 
 class SkippedRow(BaseModel):
@@ -142,6 +148,24 @@ class Uploaded(Description):
     skipped: list[SkippedRow] = doc("CSV: the rows that were not data.", default=[])
     columns: list[str] = doc("CSV: the names in the header.", default=[])
     missing: int = doc("CSV: the cells that were read as NaN for want of a value.", default=0)
+
+
+class Picture(BaseModel):
+    index: list[int] = doc("Along the leading axes, of the matrix or the image that it shows.")
+    cell: list[int] = doc("The rows and columns for which each cell stands.", [1, 1])
+    shape: list[int] = doc("Rows, columns and channels: one, or red, green and blue.", [1, 2, 1])
+    levels: list[int] = doc("From 0 to 255; -1 for NaN, and -2 for an infinity.", [0, 255])
+
+
+class Summary(BaseModel):
+    shape: list[int] = doc("The length of each axis.", [1, 2])
+    dtype: DTypeName = doc("The type of the elements. Complex ones count by magnitude.", "float64")
+    low: str | None = doc("The least finite value, as text, so that it has every digit.", "1.5")
+    high: str | None = doc("The greatest.", "4")
+    nans: int
+    infinities: int
+    histogram: list[int] = doc("The counts in equal bins from `low` to `high`.")
+    picture: Picture | None = doc("For two axes or more.")
 
 
 class Results(BaseModel):
@@ -188,6 +212,9 @@ class SessionStatus(BaseModel):
     user: str
     peer: str = doc("The address that opened it.", "127.0.0.1:50000")
     connected: bool
+    ending: bool = doc("It has been ended, and its kernel has yet to return.")
+    request: str = doc("For an HTTP request, its method and route.", "POST /v1/run")
+    running: str = doc("The op whose kernel is at work, if that is known.", "matmul")
     age_seconds: float
     ops: int
     tensors: int

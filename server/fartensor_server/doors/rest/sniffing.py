@@ -4,7 +4,7 @@ import re
 from http import HTTPStatus
 
 from fartensor_formats.detect import opening_text, signed_format, text_format
-from fartensor_formats.reader import Reader
+from fartensor_formats.reader import Reader, stream_of
 from fartensor_protos.errors import FormatError, quote
 from fartensor_server.doors.rest.http.body import Body
 from fartensor_server.doors.rest.http.media import (
@@ -76,7 +76,17 @@ def format_of(body: Body, reader: Reader, query: UploadQuery, fits: bool | None)
     return "raw"
 
 
-def may_have_lost_line_ends(body: Body, text: bytes) -> bool:
+class LineEnds:
     """curl's `-d @FILE` removes them, which makes one row of a whole file. `-T` states no type."""
-    sent_as_data = body.from_curl and bool(body.media_type)
-    return sent_as_data and len(text) > 1 and b"\n" not in text and b"\r" not in text
+
+    def __init__(self, body: Body, reader: Reader) -> None:
+        is_sent_as_data = body.from_curl and bool(body.media_type)
+        self.may_be_lost = is_sent_as_data and len(reader.peek(2)) > 1
+        """As far as `reader` has been read."""
+        self.reader = Reader(stream_of(self._read), reader.left)
+        self._source = reader
+
+    def _read(self, size: int) -> bytes:
+        piece = self._source.read_some(size)
+        self.may_be_lost = self.may_be_lost and b"\n" not in piece and b"\r" not in piece
+        return piece

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from io import BytesIO
 from urllib.parse import quote as percent_encoded
 
@@ -12,16 +13,17 @@ from fartensor_formats import csv, json, npy, npz, safetensors, shards
 from fartensor_formats.conversion import converted
 from fartensor_formats.detect import opening_text
 from fartensor_formats.payload import Payload
+from fartensor_formats.pile import Pile
 from fartensor_formats.reader import Reader, checked_spec, parse_shape
 from fartensor_protos import dtypes, limits
 from fartensor_protos.dtypes import BOOL, DTYPES, DType
 from fartensor_protos.errors import ArgumentError, Error, FormatError, ShapeError, about, quote
 from fartensor_protos.spec import Shape, Spec
-from fartensor_server.doors.rest.http.body import Body, read_whole
+from fartensor_server.doors.rest.http.body import Body, bounded
 from fartensor_server.doors.rest.http.media import BodyFormat
 from fartensor_server.doors.rest.jobs.job import Job
 from fartensor_server.doors.rest.models import UploadQuery
-from fartensor_server.doors.rest.sniffing import format_of, may_have_lost_line_ends, stated_format
+from fartensor_server.doors.rest.sniffing import LineEnds, format_of, stated_format
 
 _CSV_OPTIONS = [field.name for field in fields(csv.Options) if field.name != "dtype"]
 _APPLIES_TO = {
@@ -30,6 +32,7 @@ _APPLIES_TO = {
     "key": ("npz", "safetensors"),
 }
 _LOST_LINE_ENDS = "curl's -d removes line ends, so send a file of several lines by -T FILE"
+_OPENING_BYTES = 16 * limits.KIB
 _JOINED_COLUMN = re.compile(rb"-?[0-9]{21,}")
 
 
@@ -50,12 +53,13 @@ def receive(body: Body, query: UploadQuery, job: Job) -> tuple[Tensor, dict[str,
         reader = body.open(limit, may_look_compressed=raw)
         kind = query.format or format_of(body, reader, query, _fits(reader, dtype, needed))
         if kind == "json":
-            return _upload_json(body, read_whole(reader), query, shape, job), {}
+            return _upload_json(body, bounded(reader), query, shape, job), {}
         _check_options(query, kind)
         if kind == "csv":
-            table = _read_csv(body, read_whole(reader), query, job, device)
+            table = _read_csv(body, bounded(reader), query, job, device)
+            job.let_go()  # The values leave the table as they enter the tensor.
             return job.upload(_shaped(table.payload, shape), device), table.report()
-        with _binary(kind, reader, query.key, dtype, shape) as (payload, transposed):
+        with _binary(kind, reader, query.key, dtype, shape, job) as (payload, transposed):
             payload = _typed(payload, dtype, transposed)
             shaped = _shaped(payload, shape)
             if transposed:
@@ -98,16 +102,17 @@ def _as_parameter(option: str, value: str) -> str:
 
 
 def _upload_json(
-    body: Body, text: bytes, query: UploadQuery, shape: Shape | None, job: Job
+    body: Body, reader: Reader, query: UploadQuery, shape: Shape | None, job: Job
 ) -> Tensor:
-    options = _text_options(body, query)
-    if _JOINED_COLUMN.fullmatch(text) and may_have_lost_line_ends(body, text):
+    options, ends = _text_options(body, query), LineEnds(body, reader)
+    opening = ends.reader.peek(_OPENING_BYTES)
+    if _JOINED_COLUMN.fullmatch(opening) and ends.may_be_lost:
         raise FormatError(f"it is one integer, too long for any integer dtype; {_LOST_LINE_ENDS}")
-    with job.turnstile.parsing(text):
+    with body.parsing(ends.reader, job.turnstile.parsing):
         try:
-            document = json.parse(text, options.encoding)
+            document = json.parse_from(ends.reader, options.encoding, job.hold)
         except FormatError as error:
-            if text.lstrip(b"-")[:1].isdigit() and may_have_lost_line_ends(body, text):
+            if opening.lstrip(b"-")[:1].isdigit() and ends.may_be_lost:
                 raise FormatError(f"{error}; {_LOST_LINE_ENDS}") from None
             raise
         if (index := shards.index_in(document)) is not None:
@@ -120,20 +125,25 @@ def _upload_json(
         stated = document.get("device") if isinstance(document, dict) else None
         device = job.device(query.device or stated)
         array = json.read(document, options.dtype, device.dtypes, options.markers, _as_parameter)
-    return job.upload(_shaped(Payload.of(array), shape), device)
+        del document
+        job.let_go(but=array.nbytes)
+        tensor = job.upload(_shaped(Payload.of(array), shape), device)
+        del array
+        job.let_go()
+    return tensor
 
 
-def _read_csv(body: Body, text: bytes, query: UploadQuery, job: Job, device: Device) -> csv.Table:
-    options, reader = _text_options(body, query), Reader(BytesIO(text), len(text))
-    is_suspect = query.shape is None and may_have_lost_line_ends(body, text)
+def _read_csv(body: Body, text: Reader, query: UploadQuery, job: Job, device: Device) -> csv.Table:
+    options, ends = _text_options(body, query), LineEnds(body, text)
     try:
-        with job.turnstile.parsing(text):
-            table = csv.read(reader, options, _as_parameter, job.room_on(device))
+        with body.parsing(ends.reader, job.turnstile.parsing):
+            table = csv.read(ends.reader, options, _as_parameter, job.room_on(device), job.hold)
     except Error as error:
-        if is_suspect:  # Any option that is advised would lead only to the refusal below.
+        # Any option that is advised would lead only to the refusal below.
+        if query.shape is None and ends.may_be_lost:
             error.reason = f"{error.reason.partition('; if ')[0]}; {_LOST_LINE_ENDS}"
         raise
-    if is_suspect:
+    if query.shape is None and ends.may_be_lost:
         shape = _as_parameter("shape", ",".join(map(str, table.payload.spec.shape)))
         raise FormatError(f"it is one line; {_LOST_LINE_ENDS}; if it is as meant, use {shape}")
     return table
@@ -141,7 +151,12 @@ def _read_csv(body: Body, text: bytes, query: UploadQuery, job: Job, device: Dev
 
 @contextmanager
 def _binary(
-    kind: BodyFormat, reader: Reader, key: str | None, dtype: DType | None, shape: Shape | None
+    kind: BodyFormat,
+    reader: Reader,
+    key: str | None,
+    dtype: DType | None,
+    shape: Shape | None,
+    job: Job,
 ) -> Iterator[tuple[Payload, bool]]:
     """The data, and whether it is the transpose of the array that is meant."""
 
@@ -149,15 +164,25 @@ def _binary(
         return [safetensors.chosen_name(names, key, "?key=")]
 
     if kind == "npz":  # Its directory is at its end, so it has to be in memory.
-        archive = npz.Index(BytesIO(reader.read(len(read_whole(reader)), "the archive")))
+        whole = BytesIO()
+        for piece in _rest_of(reader):
+            job.hold(len(piece))
+            whole.write(piece)
+        archive = npz.Index(whole)
         (name,) = choose(list(archive.members))
         with about(quote(name)), archive.open(archive.members[name]) as found:
             yield found
     elif kind == "safetensors":
         (payload,) = safetensors.read(reader, choose)[0].values()
         yield payload, False
+    elif kind == "npy":
+        yield npy.read(reader, last=True)
     else:
-        yield npy.read(reader, last=True) if kind == "npy" else (_raw(reader, dtype, shape), False)
+        yield _raw(reader, dtype, shape, job), False
+
+
+def _rest_of(reader: Reader) -> Iterator[bytes]:
+    return iter(partial(bounded(reader).read_some, limits.CHUNK_BYTES), b"")
 
 
 def _typed(payload: Payload, dtype: DType | None, transposed: bool) -> Payload:
@@ -166,17 +191,24 @@ def _typed(payload: Payload, dtype: DType | None, transposed: bool) -> Payload:
     return payload if dtype is None else converted(payload, dtype, transposed)
 
 
-def _raw(reader: Reader, dtype: DType | None, shape: Shape | None) -> Payload:
+def _raw(reader: Reader, dtype: DType | None, shape: Shape | None, job: Job) -> Payload:
     if dtype is None:
         raise ArgumentError("raw bytes need ?dtype=, and ?shape= unless they are a vector")
-    if shape is None:
-        length = len(read_whole(reader)) if reader.left is None else reader.left
-        if length % dtype.itemsize:
-            raise FormatError(f"its {length} bytes are not a whole number of {dtype} values")
-        shape = (length // dtype.itemsize,)
-    spec = checked_spec(shape, dtype)
-    reader.expect(spec.nbytes, f"?shape {shape} of {dtypes.name_of(dtype)}", last=True)
+    if shape is None and reader.left is None:
+        pile = Pile(job.hold)
+        for piece in _rest_of(reader):
+            pile.add(piece)
+        job.let_go()
+        return Payload(_vector(pile.nbytes, dtype), pile.drained())
+    spec = _vector(reader.left or 0, dtype) if shape is None else checked_spec(shape, dtype)
+    reader.expect(spec.nbytes, f"?shape {spec.shape} of {dtypes.name_of(dtype)}", last=True)
     return Payload(spec, reader.chunks(spec.nbytes))
+
+
+def _vector(nbytes: int, dtype: DType) -> Spec:
+    if nbytes % dtype.itemsize:
+        raise FormatError(f"its {nbytes} bytes are not a whole number of {dtype} values")
+    return checked_spec((nbytes // dtype.itemsize,), dtype)
 
 
 def _shaped(payload: Payload, shape: Shape | None) -> Payload:

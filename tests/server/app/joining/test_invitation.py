@@ -20,7 +20,7 @@ from tests.support.forking import ForkedServer, refused
 from tests.support.homes import home_variables
 from tests.support.pasting import connect_info, paste_curl, paste_python
 from tests.support.servers import SERVE, clean_environment
-from tests.support.team import Team
+from tests.support.team import Team, noticed
 
 EXPOSED = "--host", "0.0.0.0", "--public-host", "127.0.0.1"
 
@@ -150,12 +150,15 @@ def test_a_given_token_is_shown_only_to_who_has_its_file_or_variable(tmp_path, m
         paste_python(lines).close()
         proxied = paste_curl(lines, http_proxy=server.http_url.replace("http:", "socks5:"))
         assert json.loads(proxied.stdout)["user"] == "owner"
-        (tmp_path / "secret").write_text("changed since")
+        (tmp_path / "secret").unlink()
         without = connect_info(tmp_path, FARTENSOR_TOKEN="another")
         assert ("Set FARTENSOR_TOKEN" in without, 'token="' in without) == (True, False)
         assert json.loads(paste_curl(without, FARTENSOR_TOKEN=token).stdout)["user"] == "owner"
         assert connect_info(tmp_path, FARTENSOR_TOKEN=token) == lines
         assert "$token" not in server.log()
+        (tmp_path / "secret").write_text("changed since")
+        noticed()
+        paste_python(connect_info(tmp_path)).close()
 
 
 def test_connect_info_shows_each_running_server_and_no_other(tmp_path):

@@ -199,7 +199,7 @@ REFUSED = [
     ("a,b\n1,2\n#####,3\n4,5\n", "", r"row 3, column 1 is '#####'"),
     ('{"data": 1, "device": "tpu"}', "", r"there is no device 'tpu'"),
     ("[1]", "dtype=int8&dtype=int16", r"'dtype' is given twice"),
-    ("[" + "{}," * 300_000 + "{}]", "", r"LimitError: .*300001 objects"),
+    ("[" + "{}," * 300_000 + "{}]", "", r"LimitError: .*too many objects"),
     (
         npy_bytes(np.asfortranarray(MATRIX.round() - np.eye(2, 3, 2) / 2)),
         "dtype=int8",
@@ -442,7 +442,7 @@ def test_what_is_too_large_is_refused_without_being_kept(small_server):
     assert "limit of 256 MiB" in refusal(http.put("/v1/tensors/a", content=spaces))
     assert "413 LimitError" in refusal(http.post("/v1/run", content=spaces))
     many = b"[" + b"0," * (1 << 24) + b"0,0]"
-    assert "the limit is 16777216" in refusal(http.put("/v1/tensors/a", content=many))
+    assert "413 OutOfMemoryError: the body" in refusal(http.put("/v1/tensors/a", content=many))
     rows = gzip.compress(b"0,0,0,0,0,0,0,0\n" * 10_000_000, 1)
     assert "values pass the 64 MiB" in refusal(http.put("/v1/tensors/a", content=rows))
     nothing = {"args": [[10**12, 0]], "name": "a"}

@@ -1,25 +1,22 @@
 """A request's body as a blocking stream, for a worker thread."""
 
-import asyncio
 import re
-from collections import deque
+import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from http import HTTPStatus
 from typing import IO
 
-import anyio
 from starlette.requests import Request
 
 from fartensor_formats import csv, gzipped
 from fartensor_formats.reader import Reader, stream_of
 from fartensor_protos import limits
-from fartensor_protos.errors import Error, FormatError, LimitError, ProtocolError, about, quote
+from fartensor_protos.errors import Error, FormatError, LimitError, about, quote
 from fartensor_protos.sizes import format_size
+from fartensor_server.doors.rest.http.connection import Connection
 from fartensor_server.doors.rest.http.problems import with_status
-
-TRIP_BYTES = 4 * limits.MIB
-"""How much data passes between a thread and the event loop at once."""
+from fartensor_server.sessions.fairness import SHORT_TEXT_BYTES
 
 _GZIP_TYPES = ("application/gzip", "application/x-gzip")
 _CHARSET = re.compile(r';\s*charset="?([^\s";]+)', re.IGNORECASE)
@@ -28,7 +25,7 @@ _CHARSET = re.compile(r';\s*charset="?([^\s";]+)', re.IGNORECASE)
 class Body:
     """What the headers say of a body, and the way to its bytes."""
 
-    def __init__(self, request: Request, check_caller: Callable[[], None]) -> None:
+    def __init__(self, request: Request, check: Callable[[], None]) -> None:
         headers = request.headers
         self.media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         stated_charset = _CHARSET.search(headers.get("content-type", ""))
@@ -38,7 +35,9 @@ class Body:
         self.length = None if stated is None else int(stated or 0)
         """As it is sent, which may be compressed."""
         self._encoding = headers.get("content-encoding", "identity").strip().lower()
-        self._received = _Received(request, check_caller)
+        is_sent = "transfer-encoding" in headers or bool(self.length)
+        has_body = is_sent and request.method in ("PUT", "POST")
+        self.connection = Connection(request.receive, has_body, check)
 
     @property
     def charset(self) -> str | None:
@@ -53,75 +52,29 @@ class Body:
             raise with_status(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, error)
         if (self.length or 0) > limit:
             raise too_large(limit)
-        sent = Reader(_capped(self._received.read, limit), self.length)
+        sent = Reader(_capped(self.connection.read, limit), self.length)
         stated = self._encoding != "identity" or self.media_type in _GZIP_TYPES
         if stated or (not may_look_compressed and gzipped.is_gzipped(sent)):
             return Reader(_capped(gzipped.inflated(sent).read_some, limit))
         return sent
 
-    def close(self) -> None:
-        self._received.close()
+    def parsing(self, reader: Reader, turn: threading.Lock) -> AbstractContextManager[None]:
+        """Around the parsing of its text. A user's long texts go one at a time."""
+        is_long = len(reader.peek(SHORT_TEXT_BYTES + 1)) > SHORT_TEXT_BYTES
+        return self.connection.in_turn(turn) if is_long else nullcontext()
 
 
-def read_whole(reader: Reader) -> bytes:
-    """All that is left of a body whose format has to be in memory to be read."""
-    limit = limits.MAX_TEXT_BYTES
-    if (reader.left or 0) > limit or len(text := reader.peek(limit + 1)) > limit:
-        raise too_large(limit)
-    return text
+def bounded(reader: Reader) -> Reader:
+    """What is left of a body whose values have to be in memory before their shape is known."""
+    if (reader.left or 0) > limits.MAX_TEXT_BYTES:
+        raise too_large(limits.MAX_TEXT_BYTES)
+    return Reader(_capped(reader.read_some, limits.MAX_TEXT_BYTES), reader.left)
 
 
 def too_large(limit: int) -> Error:
     hint = "; send large data as .npy" if limit == limits.MAX_TEXT_BYTES else ""
     error = LimitError(f"the body, decompressed, passes its limit of {format_size(limit)}{hint}")
     return with_status(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, error)
-
-
-class _Received:
-    """The bytes on the connection. The event loop gathers the next while these are being read."""
-
-    def __init__(self, request: Request, check_caller: Callable[[], None]) -> None:
-        self._receive = request.receive
-        self._check_caller = check_caller
-        self._loop = asyncio.get_running_loop()
-        self._pieces: deque[bytes] = deque()
-        self._coming: Future[list[bytes]] | None = None
-        self._more = True
-
-    def read(self, size: int) -> bytes:
-        if not self._pieces and (self._coming or self._more):
-            self._pieces += (self._coming or self._ask()).result()
-            self._check_caller()
-            self._coming = self._ask() if self._more else None
-        if not self._pieces:
-            return b""
-        piece = self._pieces.popleft()
-        if len(piece) > size:
-            self._pieces.appendleft(piece[size:])
-        return piece[:size]
-
-    def close(self) -> None:
-        if self._coming:
-            self._coming.cancel()
-
-    def _ask(self) -> Future[list[bytes]]:
-        return asyncio.run_coroutine_threadsafe(self._gather(), self._loop)
-
-    async def _gather(self) -> list[bytes]:
-        pieces, size = [], 0
-        with anyio.move_on_after(limits.MAX_SILENCE_SECONDS):
-            while size < TRIP_BYTES and self._more:
-                message = await self._receive()
-                if message["type"] != "http.request":
-                    break
-                self._more = message.get("more_body", False)
-                if piece := message.get("body"):
-                    pieces.append(piece)
-                    size += len(piece)
-        if self._more and not pieces:
-            error = ProtocolError("the body stopped coming before its end")
-            raise with_status(HTTPStatus.REQUEST_TIMEOUT, error)
-        return pieces
 
 
 def _capped(read: Callable[[int], bytes], limit: int) -> IO[bytes]:

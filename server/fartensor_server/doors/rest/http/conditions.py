@@ -9,6 +9,8 @@ from fastapi import Depends, Header, Request
 from fartensor_protos.errors import ArgumentError, Error, ProtocolError, quote
 from fartensor_server.doors.rest.http.problems import with_status
 
+SAFE_METHODS = ("GET", "HEAD")
+
 _IN_PART = "a value is written or deleted whole, so it cannot be resumed or changed in part"
 _NO_DATES = "names have no dates; If-Match: * and If-None-Match: * ask whether one exists"
 _NEVER = {
@@ -59,7 +61,7 @@ Conditional = Annotated[Condition, Depends(_condition)]
 
 
 def refuse_unheeded(request: Request) -> None:
-    if request.method == "GET":  # The whole of the present value is a right answer to any of them.
+    if request.method in SAFE_METHODS:  # The whole present value is a right answer to any of them.
         return
     checks = any(x.call is _condition for x in request.scope["route"].dependant.dependencies)
     for header, reason in (_NEVER if checks else _NEVER | _MATCHING).items():

@@ -19,6 +19,7 @@ _STATUS: dict[type[errors.Error], HTTPStatus] = {
     errors.AuthError: HTTPStatus.FORBIDDEN,
     errors.NotFoundError: HTTPStatus.NOT_FOUND,
     errors.DamagedError: HTTPStatus.CONFLICT,
+    errors.SessionLostError: HTTPStatus.CONFLICT,
     errors.OutOfMemoryError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     errors.InternalError: HTTPStatus.INTERNAL_SERVER_ERROR,
     errors.UnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,

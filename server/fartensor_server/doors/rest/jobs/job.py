@@ -18,6 +18,8 @@ from fartensor_formats.payload import Payload
 from fartensor_protos.errors import HandleError, OutOfMemoryError
 from fartensor_protos.names import Stored
 from fartensor_server.doors.rest.jobs.link import DirectLink
+from fartensor_server.engine.executor import Executor
+from fartensor_server.memory.buffers import Arena
 from fartensor_server.memory.failures import Failure
 from fartensor_server.sessions.registry import Sessions
 
@@ -27,20 +29,35 @@ _T = TypeVar("_T")
 class Job:
     """One thread at a time may use it, with its `session` pinned."""
 
-    def __init__(self, sessions: Sessions, user: str) -> None:
-        self.turnstile = sessions.turnstile_of(user)
-        self.executor = sessions.new_executor(user)
-        self.link = DirectLink(self.executor, sessions.devices.present, self.turnstile)
+    def __init__(
+        self, sessions: Sessions, executor: Executor, check_open: Callable[[], None] = lambda: None
+    ) -> None:
+        """`check_open` raises once the executor has been stopped."""
+        self.turnstile = sessions.turnstile_of(executor.user)
+        self.executor, self._check_open = executor, check_open
+        self.link = DirectLink(executor, sessions.devices.present, self.turnstile, check_open)
         self.session = Session(self.link)
         self._devices = sessions.devices
         # What it computes must not go to someone who is given the user's name in the meantime.
-        self.check_user = sessions.store.watch(user)
+        self.check_user = sessions.store.watch(executor.user)
         self._snapshots = ExitStack()
+        self._held = 0
 
     def close(self) -> None:
         self.link.end(HandleError("the request has ended"))
         with closing(self.executor):
+            self.let_go()
             self._snapshots.close()
+
+    def hold(self, nbytes: int) -> None:
+        """Charge the user for host memory that a body takes, until `let_go`."""
+        self._host().charge(nbytes)
+        self._held += nbytes
+
+    def let_go(self, but: int = 0) -> None:
+        if (freed := self._held - but) > 0:
+            self._host().account.refund(freed)
+            self._held = but
 
     def device(self, name: object) -> Device:
         """The one that a caller means. None is the default."""
@@ -93,19 +110,29 @@ class Job:
 
     def read(self, x: Tensor) -> Payload:
         """After `run`: the values, with no copy. They are good until the job is closed."""
-        snapshot = self.checked(self.executor.reads.read(operand_of(x)))
+        snapshot = self._raising(self.executor.reads.read(operand_of(x)))
         return Payload(spec_of(x), self._snapshots.enter_context(closing(snapshot)).chunks())
 
     def keep(self, tensors: Mapping[str, Tensor], temporary: Collection[str] = ()) -> list[Stored]:
         """After `run`: store all of these, or none."""
         self.check_user()
+        self._check_open()
         operands = {name: operand_of(x) for name, x in tensors.items()}
-        return self.checked(self.executor.stored.keep(operands, temporary))
+        return self._raising(self.executor.stored.keep(operands, temporary))
 
     def checked(self, outcome: _T | Failure) -> _T:
+        self._check_open()
+        return self._raising(outcome)
+
+    def _raising(self, outcome: _T | Failure) -> _T:
         if isinstance(outcome, Failure):
             raise as_exception(self.link.encoded(outcome))
         return outcome
+
+    def _host(self) -> Arena:
+        """A server with no CPU device has only its other accounts by which to bound a body."""
+        arenas = self.executor.state.arenas
+        return arenas["cpu" if "cpu" in arenas.devices else self._devices.default.name]
 
     def _fill(self, x: Tensor, payload: Payload, after_each: Callable[[], None]) -> None:
         offset = 0

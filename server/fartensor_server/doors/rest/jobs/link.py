@@ -1,7 +1,7 @@
 """The SDK's link to an executor in the same process. The caller's own thread does the work."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 
@@ -26,10 +26,17 @@ class DirectLink(Link):
 
     url = "this server"
 
-    def __init__(self, executor: Executor, devices: Sequence[Device], turnstile: Turnstile) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        devices: Sequence[Device],
+        turnstile: Turnstile,
+        check_open: Callable[[], None],
+    ) -> None:
         super().__init__()
         self.opened = _opened(*devices)
         self._executor, self._turnstile = executor, turnstile
+        self._check_open = check_open
         self._interned = cache(codec.interned)  # The executor's caches know a call by identity.
         self._subjects = ["", ""]
         self._request_credit = limits.MAX_REQUEST_FUNCTION_OPS
@@ -64,11 +71,13 @@ class DirectLink(Link):
             code = taken[0]._replace(calls=list(map(self._interned, taken[0].calls)))
             with closing(self._executor.commands.decode(code)) as commands:
                 self._turnstile.run(self._executor.commands.run, commands)
+            self._check_open()
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         ticket, reply = Ticket(request, sink, self), pb.Reply()
         self.run()
         outcome = requests.answer(self._executor, request, reply)
+        self._check_open()  # Or the answer would be that of work which was dropped.
         if isinstance(outcome, Failure):
             reply.error.CopyFrom(self.encoded(outcome))
         elif isinstance(outcome, Snapshot) and sink:

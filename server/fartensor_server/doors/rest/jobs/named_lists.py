@@ -98,7 +98,8 @@ class NamedLists:
         while True:
             with self._lock:
                 if user not in self._shelves:
-                    self._shelves[user] = Shelf(Job(self._sessions, user), self._sessions.lease)
+                    job = Job(self._sessions, self._sessions.new_executor(user))
+                    self._shelves[user] = Shelf(job, self._sessions.lease)
                 shelf = self._shelves[user]
             with shelf.lock:
                 if self._shelves.get(user) is not shelf:

@@ -135,6 +135,7 @@ def set_element(exchange: Caller, name: Name, index: Index) -> Reply:
     return _put(exchange, name, index)
 
 
+@router.head("/{name}/items/{index}", include_in_schema=False)
 @router.get("/{name}/items/{index}", responses=openapi.TENSOR_DATA)
 @on_a_thread
 def read_element(

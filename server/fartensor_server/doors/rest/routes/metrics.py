@@ -12,8 +12,9 @@ from fartensor_protos.errors import AuthError
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server import metrics
 from fartensor_server.doors.rest import openapi
-from fartensor_server.doors.rest.exchange import Caller
+from fartensor_server.doors.rest.exchange import Anyone
 from fartensor_server.sessions.status import status
+from fartensor_server.users.token_file import Scope
 
 router = APIRouter(tags=["server"], responses=openapi.ANY_ROUTE)
 
@@ -23,13 +24,14 @@ class _Exposition(Response):
 
 
 @router.get("/metrics", response_class=_Exposition)
-def read_metrics(exchange: Caller) -> Response:
-    """For Prometheus. It needs an admin's token."""
-    if not exchange.sessions.users.is_admin(exchange.user):
+def read_metrics(exchange: Anyone) -> Response:
+    """For Prometheus. It needs a token of the scope `metrics`, or an admin's."""
+    is_admin = exchange.sessions.users.is_admin(exchange.user)
+    if not (is_admin or exchange.credential.scope is Scope.metrics):
         raise AuthError(f"/metrics is for admins, and {exchange.user} is not one")
-    for session in exchange.sessions.visible_to(exchange.user):
+    for session in exchange.sessions.visible_to(None):
         session.meter.report()
-    gauges = _Gauges(status(exchange.sessions, exchange.user))
+    gauges = _Gauges(status(exchange.sessions, exchange.user, whole=True))
     return _Exposition(generate_latest(metrics.REGISTRY) + generate_latest(gauges))
 
 
@@ -38,7 +40,7 @@ class _Gauges(NamedTuple):
 
     def collect(self) -> Iterable[Metric]:
         devices, users = self.now.devices, self.now.users
-        sessions = Counter(session.user for session in self.now.sessions)
+        sessions = Counter(x.user for x in self.now.sessions if not x.request)
         yield _gauge("memory_used_bytes", ["device"], {(x.name,): x.memory_used for x in devices})
         yield _gauge("memory_limit_bytes", ["device"], {(x.name,): x.memory_limit for x in devices})
         yield _gauge(

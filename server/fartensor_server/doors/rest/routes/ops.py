@@ -30,8 +30,8 @@ OpName = Annotated[str, Path(description="A name from `GET /v1/ops`.", examples=
 _STEP_COST = 16  # To check and record a step takes as long as to run this many small ops.
 
 _CALLS = {
-    "Inline data": {"args": [[1, 2, 3], 10], "name": "c"},
-    "A stored tensor": {"args": [{"tensor": "a"}, 2], "kwargs": {}, "name": "c"},
+    "A stored tensor": {"args": [{"tensor": openapi.EXAMPLE}, 10], "name": openapi.EXAMPLE},
+    "Inline data": {"args": [[1, 2, 3], 10], "name": openapi.EXAMPLE},
 }
 _PROGRAMS = {
     "Distances from the origin": {

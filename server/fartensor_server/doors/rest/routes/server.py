@@ -1,8 +1,9 @@
 """The probes, and what the server is doing."""
 
 from http import HTTPStatus
+from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Path, Request
 
 from fartensor_protos.errors import UnavailableError
 from fartensor_protos.messages import plain
@@ -48,6 +49,6 @@ def server_status(exchange: Caller) -> models.Status:
     status_code=HTTPStatus.NO_CONTENT,
     responses=openapi.ANY_ROUTE | openapi.refusals(404),
 )
-def end_session(exchange: Caller, number: int) -> None:
-    """End a session of `/v1/status`, and free its tensors."""
+def end_session(exchange: Caller, number: Annotated[int, Path(examples=[1])]) -> None:
+    """End a session or a request of `/v1/status`, and free its tensors."""
     exchange.sessions.end(number, exchange.user)

@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Path, Query
 
-from fartensor._hosting import spec_of
+from fartensor._hosting import blank, spec_of
 from fartensor_protos import limits
 from fartensor_protos.errors import DamagedError, NotFoundError
 from fartensor_protos.names import existing_name, new_name
-from fartensor_server.doors.rest import models, openapi, uploads
+from fartensor_server.doors.rest import models, openapi, summaries, uploads
 from fartensor_server.doors.rest.downloads import data_reply, described, description
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
 from fartensor_server.doors.rest.http.conditions import Condition, Conditional
@@ -25,9 +25,10 @@ Name = Annotated[
     str,
     Path(
         description=f"Up to {limits.MAX_NAME_LENGTH} letters, digits, `_`, `-` and `.`.",
-        examples=["a"],
+        examples=[openapi.EXAMPLE],
     ),
 ]
+Reader = Annotated[str, Path(description="Another user.", examples=["bob"])]
 UploadQuery = Annotated[models.UploadQuery, Query()]
 
 _UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
@@ -47,7 +48,7 @@ def post_tensor(exchange: Caller, query: UploadQuery) -> Reply:
     name = generated_name()
     stored = _store_body(exchange, name, query, Condition(), temporary=True)
     reply = json_reply(stored, HTTPStatus.CREATED)
-    return reply._replace(headers={"Location": f"{router.prefix}/{name}"})
+    return reply._replace(headers={"Location": f"{_base(exchange)}/{name}"})
 
 
 @router.get("", response_model=models.Page)
@@ -58,7 +59,7 @@ def list_tensors(exchange: Caller, query: Annotated[models.PageQuery, Query()]) 
     following = None
     if remaining:
         rest = query.model_copy(update={"after": stored[-1].name})
-        following = f"{router.prefix}?{urlencode(rest.model_dump(exclude_defaults=True))}"
+        following = f"{_base(exchange)}?{urlencode(rest.model_dump(exclude_defaults=True))}"
     tensors = list(map(description, stored))
     return json_reply({"tensors": tensors, "remaining": remaining, "next": following})
 
@@ -90,12 +91,32 @@ def delete_tensor(exchange: Caller, name: Name, condition: Conditional) -> Reply
     return Reply(status=HTTPStatus.NO_CONTENT)
 
 
+@router.head("/{name}/data", include_in_schema=False)
 @router.get("/{name}/data", responses=openapi.TENSOR_DATA)
 @on_a_thread
 def read_tensor(exchange: Caller, name: Name, query: Annotated[models.DataQuery, Query()]) -> Reply:
-    """The values, or a slice of them."""
+    """The values, or a slice of them. `HEAD` gives the headers, and loads nothing."""
+    name, job = existing_name(name), exchange.job
+    if exchange.request.method == "GET":
+        return data_reply(exchange, name, job.fetch(name), query)
+    _, (shape, dtype, _), device, _ = exchange.store.describe(exchange.key(name))
+    return data_reply(exchange, name, blank(shape, dtype, job.device(device)), query)
+
+
+@router.get(
+    "/{name}/summary",
+    response_model=models.Summary,
+    responses={**openapi.READING, 304: {"description": "`If-None-Match` has the present `ETag`."}},
+)
+@on_a_thread
+def summarise_tensor(exchange: Caller, name: Name) -> Reply:
+    """The range and histogram of all the values, and a small picture. The status page plots it."""
     name = existing_name(name)
-    return data_reply(exchange, name, exchange.job.fetch(name), query)
+    headers = {"ETag": f'"{exchange.store.version(exchange.key(name))}"'}
+    if headers["ETag"] in exchange.request.headers.get("if-none-match", ""):
+        return Reply(status=HTTPStatus.NOT_MODIFIED, headers=headers)
+    summary = summaries.summary(exchange, exchange.job.fetch(name))
+    return Reply([summary.model_dump_json().encode()], headers=headers)
 
 
 @router.post(
@@ -124,16 +145,21 @@ def list_readers(exchange: Caller, name: Name) -> Reply:
 
 @router.put("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
 @on_a_thread
-def share_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+def share_tensor(exchange: Caller, name: Name, user: Reader) -> Reply:
     """Let another user read a tensor, as `OWNER:NAME`."""
     return _share(exchange, name, user, allowed=True)
 
 
 @router.delete("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
 @on_a_thread
-def unshare_tensor(exchange: Caller, name: Name, user: str) -> Reply:
+def unshare_tensor(exchange: Caller, name: Name, user: Reader) -> Reply:
     """No longer let that user read it."""
     return _share(exchange, name, user, allowed=False)
+
+
+def _base(exchange: Exchange) -> str:
+    """The path of these routes, as the caller sees it."""
+    return f"{exchange.request.scope['root_path']}{router.prefix}"
 
 
 def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:

@@ -1,61 +1,46 @@
-// Heat maps and histograms of a tensor, from an evenly spaced sample that the server slices out.
+// Pictures and histograms of a tensor, from the server's summary of all its values.
 
-const HEAT_SIDE = 128;
-const HISTOGRAM_VALUES = 65536;
-const BINS = 48;
 const RAMP = [[38, 20, 90], [40, 110, 150], [70, 185, 120], [250, 230, 60]];
-const NOT_FINITE = [230, 60, 160];
+const TOP = 255;
+const NOT_FINITE = new Map([[-1, [230, 60, 160]], [-2, [255, 130, 0]]]);
+const MOST_STRETCH = 4;
 
-/** The `?slice=` that samples a tensor, and what a caption should say of it. */
-export function sampling(shape, heat) {
-  let entries;
-  if (heat) {
-    entries = shape.map((length, axis) =>
-      axis < shape.length - 2 ? "0" : stepping(length, HEAT_SIDE));
-  } else {
-    // Short axes are taken whole, which leaves more for the long ones.
-    let left = HISTOGRAM_VALUES;
-    entries = [];
-    [...shape.keys()].sort((a, b) => shape[a] - shape[b]).forEach((axis, done) => {
-      const most = Math.max(Math.floor(left ** (1 / (shape.length - done))), 1);
-      entries[axis] = stepping(shape[axis], most);
-      left /= Math.max(Math.min(shape[axis], most), 1);
-    });
-  }
-  const whole = entries.every((entry) => entry === ":");
-  return { slice: entries.join(",") || "...", note: whole ? "" : `Sampled as [${entries.join(", ")}].` };
+function counted(count, one, many) {
+  return `${count.toLocaleString()} ${count === 1 ? one : many}`;
 }
 
-function stepping(length, most) {
-  return length > most ? `::${Math.ceil(length / most)}` : ":";
+/** The ends with as few digits as tell them apart. Integers and lone values keep every digit. */
+function ends({ low, high }) {
+  const [a, b] = [Number(low), Number(high)];
+  const rounded = (text, digits) =>
+    /^-?\d+$/.test(text) ? text : String(Number(Number(text).toPrecision(digits)));
+  const span = Math.log10(Math.max(Math.abs(a), Math.abs(b))) - Math.log10(b - a);
+  const digits = 4 + Math.max(Math.ceil(span), 0);
+  return digits < 16 && Number.isFinite(b - a) ? [low, high].map((x) => rounded(x, digits)) : [low, high];
 }
 
-/** The values as a flat list of numbers, and their finite range. */
-function measure({ data, dtype }) {
-  let values = [data].flat(Infinity).map(Number);
+/** The range, and what is not finite. A picture's colours for those are explained. */
+function describe(summary, isPicture) {
+  const { dtype, low, high, nans, infinities, histogram } = summary;
   const complex = dtype.startsWith("complex");
-  if (complex) {
-    values = values.flatMap((part, at) => (at % 2 ? [] : Math.hypot(part, values[at + 1])));
+  const finite = histogram.reduce((a, b) => a + b);
+  const words = [];
+  if (finite && low === high) {
+    const which = finite > 1 ? `Every ${nans || infinities ? "finite " : ""}` : "The ";
+    words.push(`${which}${complex ? "magnitude" : "value"} is ${low}.`);
+  } else if (finite) {
+    words.push(`${complex ? "Magnitudes from" : "From"} ${ends(summary).join(" to ")}.`);
   }
-  const finite = values.filter(Number.isFinite);
-  const low = finite.reduce((a, b) => Math.min(a, b), Infinity);
-  const high = finite.reduce((a, b) => Math.max(a, b), -Infinity);
-  const odd = values.length - finite.length;
-  const range = `${complex ? "Magnitudes from" : "From"} ${short(low)} to ${short(high)}.`;
-  const summary = [finite.length ? range : "", odd ? `${odd} not finite.` : ""].join(" ").trim();
-  // Halved first, so that a range as wide as float64's does not overflow.
-  const fraction = (x) => (high > low ? (x / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
-  return { values, finite, low, high, fraction, summary };
+  const shown = (colour) => (isPicture ? `shown in ${colour}` : "left out");
+  if (nans) words.push(`${counted(nans, "NaN", "NaNs")}, ${shown("pink")}.`);
+  if (infinities) words.push(`${counted(infinities, "infinity", "infinities")}, ${shown("orange")}.`);
+  return words;
 }
 
-function short(x) {
-  return String(Number.isSafeInteger(x) ? x : Number(x.toPrecision(4)));
-}
-
-function colour(fraction) {
-  const at = Math.min(Math.floor(fraction * (RAMP.length - 1)), RAMP.length - 2);
-  const within = fraction * (RAMP.length - 1) - at;
-  return RAMP[at].map((channel, i) => channel + within * (RAMP[at + 1][i] - channel));
+function colour(level) {
+  const place = (level / TOP) * (RAMP.length - 1);
+  const at = Math.min(Math.floor(place), RAMP.length - 2);
+  return RAMP[at].map((channel, i) => channel + (place - at) * (RAMP[at + 1][i] - channel));
 }
 
 function blank(canvas) {
@@ -64,39 +49,53 @@ function blank(canvas) {
   return context;
 }
 
-/** Draws a matrix, and gives its caption. */
-export function drawHeatMap(canvas, tensor) {
-  const { values, fraction, summary } = measure(tensor);
-  const [rows, columns] = tensor.shape;
+/** Draws a matrix as a heat map, or an image as itself, and gives its caption. */
+export function drawPicture(canvas, summary) {
+  const { index, cell, shape: [rows, columns, channels], levels } = summary.picture;
   const pixels = new ImageData(columns, rows);
-  values.forEach((x, at) => {
-    pixels.data.set([...(Number.isFinite(x) ? colour(fraction(x)) : NOT_FINITE), 255], 4 * at);
-  });
+  for (let at = 0; at < rows * columns; at++) {
+    const own = levels.slice(at * channels, (at + 1) * channels);
+    const shade = NOT_FINITE.get(Math.min(...own)) ?? (channels > 1 ? own : colour(own[0]));
+    pixels.data.set([...shade, 255], 4 * at);
+  }
   const cells = new OffscreenCanvas(columns, rows);
   cells.getContext("2d").putImageData(pixels, 0, 0);
+  // An image keeps its proportions. A matrix fills the canvas, or a thin one could not be seen.
+  const aspect = (columns * cell[1]) / (rows * cell[0]);
+  const keeps = channels > 1 && aspect < MOST_STRETCH && aspect > 1 / MOST_STRETCH;
+  const width = keeps ? Math.min(canvas.width, canvas.height * aspect) : canvas.width;
   const context = blank(canvas);
   context.imageSmoothingEnabled = false;
-  context.drawImage(cells, 0, 0, canvas.width, canvas.height);
-  return `${summary} Dark is low, and yellow high.`;
+  context.drawImage(cells, 0, 0, width, keeps ? width / aspect : canvas.height);
+
+  const words = describe(summary, true);
+  if (channels > 1) words.push("Shown as an image.");
+  else if (summary.low !== summary.high) words.push("Dark is low, and yellow high.");
+  if (index.length) words.push(`The picture is of [${index.join(", ")}] only.`);
+  if (cell[0] * cell[1] > 1) words.push(`Each cell shows the most extreme of ${cell.join(" × ")} values.`);
+  return words.join(" ");
 }
 
 /** Draws the distribution of the finite values, and gives its caption. */
-export function drawHistogram(canvas, tensor) {
-  const { finite, low, high, fraction, summary } = measure(tensor);
-  const counts = new Array(BINS).fill(0);
-  for (const x of finite) counts[Math.min(Math.floor(fraction(x) * BINS), BINS - 1)]++;
+export function drawHistogram(canvas, summary) {
+  const counts = summary.histogram;
+  const finite = counts.reduce((a, b) => a + b);
+  const words = describe(summary, false);
   const context = blank(canvas);
-  if (!finite.length) return summary;
-  const [width, floor, tallest] = [canvas.width / BINS, canvas.height - 22, Math.max(...counts)];
+  if (!finite) return words.join(" ");
+  const [width, floor, tallest] = [canvas.width / counts.length, canvas.height - 22, Math.max(...counts)];
   context.fillStyle = `rgb(${RAMP[1]})`;
   counts.forEach((count, at) => {
-    context.fillRect(at * width, floor, width - 1, -Math.ceil((floor * count) / tallest));
+    context.fillRect(at * width, floor, width - 1, -Math.max((floor * count) / tallest, count && 2));
   });
+  if (summary.low === summary.high) return words.join(" ");
   context.fillStyle = getComputedStyle(canvas).color;
   context.font = "13px system-ui, sans-serif";
-  for (const [value, x, side] of [[low, 0, "left"], [high, canvas.width, "right"]]) {
+  const [low, high] = ends(summary);
+  for (const [text, x, side] of [[low, 0, "left"], [high, canvas.width, "right"]]) {
     context.textAlign = side;
-    context.fillText(short(value), x, canvas.height - 4);
+    context.fillText(text, x, canvas.height - 4);
   }
-  return `${summary} The tallest bar is ${tallest} of ${finite.length} values.`;
+  const of = `${tallest.toLocaleString()} of ${counted(finite, "value", "values")}`;
+  return [...words, `The tallest bar is ${of}.`].join(" ");
 }

@@ -1,25 +1,20 @@
 // The status page. Whatever comes from the server enters the document as text, never as markup.
 
-import { drawHeatMap, drawHistogram, sampling } from "./plots.js";
+import { api, request } from "./api.js";
+import { follow, select, selected } from "./preview.js";
 
 const REFRESH_MS = 2000;
-const PAGE_NAMES = 200;
+const PAGE_NAMES = 100;
 
 const $ = (selector) => document.querySelector(selector);
 
-let selected = null;
 let refreshes = 0;
-let previews = 0;
-
-async function api(path, query = {}) {
-  const token = sessionStorage.getItem("token");
-  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, {
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
-  });
-  const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.detail), { status: response.status });
-  return body;
-}
+let isUnreachable = false;
+/** For each page up to this one, the name after which it starts; and that of the next page. */
+let starts = [""];
+let nextStart = null;
+/** The number of the session whose button has been pressed once. */
+let doomed = null;
 
 function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 5);
@@ -36,21 +31,29 @@ function element(tag, properties) {
   return Object.assign(document.createElement(tag), properties);
 }
 
-// A table that has not changed is left alone, so that focus and selected text survive a refresh.
+// A cell that has not changed is left alone, so that focus, a click and selected text survive.
 function fill(table, items, cellsOf, whenEmpty) {
-  const heads = table.tHead.rows[0].cells;
-  const body = element("tbody");
-  for (const item of items) {
-    const row = body.insertRow();
-    cellsOf(item).forEach((content, at) => {
-      Object.assign(row.insertCell(), { className: heads[at].className }).append(content);
-    });
+  const [heads, body] = [table.tHead.rows[0].cells, table.tBodies[0]];
+  const rows = items.map((item) => cellsOf(item).map((content, at) => {
+    const cell = element("td", { className: heads[at].className });
+    cell.dataset.label = heads[at].textContent.trim();
+    cell.append(...[content].flat());
+    return cell;
+  }));
+  if (!rows.length) {
+    rows.push([element("td", { colSpan: heads.length, className: "none", textContent: whenEmpty })]);
   }
-  if (!items.length) {
-    const note = { colSpan: heads.length, className: "none", textContent: whenEmpty };
-    Object.assign(body.insertRow().insertCell(), note);
-  }
-  if (!body.isEqualNode(table.tBodies[0])) table.tBodies[0].replaceWith(body);
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  rows.forEach((cells, at) => {
+    const row = body.rows[at] ?? body.insertRow();
+    if (row.cells.length !== cells.length) row.replaceChildren(...cells);
+    cells.forEach((cell, i) => cell.isEqualNode(row.cells[i]) || row.cells[i].replaceWith(cell));
+  });
+}
+
+function state({ ending, request, connected, running }) {
+  const what = ending ? "ending" : request || (connected ? "connected" : "away");
+  return running ? `${what}, in ${running}` : what;
 }
 
 function showStatus({ version, uptime_seconds, devices, users, sessions, store }) {
@@ -65,18 +68,24 @@ function showStatus({ version, uptime_seconds, devices, users, sessions, store }
   const share = (used, quota) => size(used) + (quota === null ? "" : ` of ${size(quota)}`);
   fill($("#users"), users, (user) => [
     user.name + (user.admin ? " (admin)" : ""),
-    devices.map(({ name }) => `${name}: ${share(user.memory_used[name], user.memory_quota)}`).join("; "),
+    devices.map(({ name }) =>
+      element("span", { textContent: `${name}: ${share(user.memory_used[name], user.memory_quota)}` })),
     share(user.disk_used, user.disk_quota),
   ]);
   fill($("#sessions"), sessions, (session) => [
     session.number,
     session.user,
     session.peer,
-    session.connected ? "connected" : "away",
+    state(session),
     duration(session.age_seconds),
     session.ops.toLocaleString(),
     session.tensors.toLocaleString(),
     size(session.nbytes),
+    element("button", {
+      textContent: session.number === doomed ? "End it, and free its tensors" : "End",
+      value: session.number,
+      disabled: session.ending,
+    }),
   ], "No sessions.");
   const where = store.durable
     ? `on disk, with ${size(store.nbytes_loaded)} loaded`
@@ -84,26 +93,45 @@ function showStatus({ version, uptime_seconds, devices, users, sessions, store }
   $("#totals").textContent = `${store.tensors.toLocaleString()} stored: ${size(store.nbytes)} ${where}.`;
 }
 
-// A listing opens the store, which keeps other servers out of it, so an empty one is left alone.
-async function listing(store, page) {
-  const nothing = { tensors: [], remaining: 0 };
+/** As the server orders names: by code point. */
+function compare(a, b) {
+  const [x, y] = [a, b].map(({ name }) => Array.from(name, (letter) => letter.codePointAt(0)));
+  const at = x.findIndex((point, i) => point !== y[i]);
+  return at < 0 ? x.length - y.length : x[at] - (y[at] ?? -1);
+}
+
+// A listing opens the store, which keeps other servers out of it, so none is made in vain.
+async function listing({ store, user, users }) {
+  const page = { limit: PAGE_NAMES, after: starts.at(-1), contains: $("#search").value.trim() };
+  const hasOthers = user !== "owner" || users.length > 1;
+  const kinds = [store.tensors && page, hasOthers && { ...page, shared: true }].filter(Boolean);
   try {
-    return store.tensors ? await api("tensors", page) : nothing;
+    const pages = await Promise.all(kinds.map((query) => api("tensors", query)));
+    const found = pages.flatMap(({ tensors }) => tensors).sort(compare);
+    const beyond = pages.reduce((total, { remaining }) => total + remaining, 0);
+    const tensors = found.slice(0, PAGE_NAMES);
+    return { tensors, remaining: found.length - tensors.length + beyond };
   } catch (error) {
     if (!error.status || error.status === 401) throw error;
-    return { ...nothing, refusal: error.message };
+    return { tensors: [], remaining: 0, refusal: error.message };
   }
 }
 
 function showTensors({ tensors, remaining, refusal }) {
+  const none = $("#search").value.trim() ? "No name has that." : "No tensors.";
   fill($("#tensors"), tensors, (tensor) => [
-    element("button", { textContent: tensor.name, ariaPressed: tensor.name === selected }),
+    element("button", { textContent: tensor.name, ariaPressed: tensor.name === selected() }),
     tensor.shape.join(" × ") || "scalar",
     tensor.dtype,
     tensor.device,
     size(tensor.nbytes),
-  ], refusal ? `Refused: ${refusal}.` : "No tensors.");
-  $("#remaining").textContent = remaining ? `${remaining.toLocaleString()} more; type a prefix.` : "";
+  ], refusal ? `Refused: ${refusal}.` : none);
+  nextStart = remaining ? tensors.at(-1).name : null;
+  $("nav").hidden = starts.length === 1 && !remaining;
+  $("#previous").disabled = starts.length === 1;
+  $("#next").disabled = !remaining;
+  const more = remaining ? `, with ${remaining.toLocaleString()} more after it` : "";
+  $("#remaining").textContent = `Page ${starts.length}${more}.`;
 }
 
 function showError(message) {
@@ -112,31 +140,35 @@ function showError(message) {
 
 async function refresh() {
   const turn = ++refreshes;
-  const page = { limit: PAGE_NAMES, prefix: $("#prefix").value.normalize() };
   try {
     const status = await api("status");
-    const tensors = await listing(status.store, page);
+    const tensors = await listing(status);
     if (turn !== refreshes) return;
+    isUnreachable = false;
     showStatus(status);
     showTensors(tensors);
     showError("");
     askForToken(false);
+    follow();
   } catch (error) {
     if (turn !== refreshes) return;
-    if (error.status !== 401) {
-      showError(error.status ? error.message : "The server does not answer.");
-      return;
+    const hasToken = Boolean(sessionStorage.getItem("token"));
+    isUnreachable = error.status !== 401 && error.status !== 403;
+    if (isUnreachable) {
+      showError(error.status ? error.message : "The server does not answer. Trying again…");
+    } else {
+      showError(hasToken || error.status === 403 ? `Refused: ${error.message}.` : "");
+      askForToken(true);
     }
-    showError(sessionStorage.getItem("token") ? `Refused: ${error.message}.` : "");
-    askForToken(true);
   }
+  $("main").classList.toggle("stale", isUnreachable);
 }
 
 function askForToken(asking) {
   if (asking) {
     sessionStorage.removeItem("token");
-    selected = null;
-    $("#preview").hidden = true;
+    starts = [""];
+    select(null);
   }
   $("main").hidden = asking;
   $("#sign-in").hidden = !asking;
@@ -144,26 +176,10 @@ function askForToken(asking) {
   if (asking) $("#token").focus();
 }
 
-async function preview() {
-  const turn = ++previews;
-  const path = `tensors/${encodeURIComponent(selected)}`;
-  const canvas = $("canvas");
-  $("#preview").hidden = false;
-  $("#selected").textContent = selected;
-  $("#caption").textContent = "Loading…";
-  canvas.hidden = true;
-  try {
-    const { shape } = await api(path);
-    const heat = shape.length > 1 && $("[name=view]:checked").value === "heat";
-    const { slice, note } = sampling(shape, heat);
-    const values = shape.includes(0) ? null : await api(`${path}/data`, { slice });
-    if (turn !== previews) return;
-    $("#views").hidden = shape.length < 2;
-    canvas.hidden = !values;
-    const draw = heat ? drawHeatMap : drawHistogram;
-    $("#caption").textContent = values ? `${draw(canvas, values)} ${note}` : "It has no elements.";
-  } catch (error) {
-    if (turn === previews) $("#caption").textContent = error.message;
+function choose(name) {
+  select(name);
+  for (const button of document.querySelectorAll("#tensors button")) {
+    button.ariaPressed = button.textContent === name;
   }
 }
 
@@ -178,18 +194,36 @@ $("#sign-out").addEventListener("click", () => {
   refreshes++;
   askForToken(true);
 });
-$("#tensors").addEventListener("click", ({ target }) => {
+$("#sessions").addEventListener("click", async ({ target }) => {
   if (!target.matches("button")) return;
-  selected = target.textContent;
-  for (const button of document.querySelectorAll("#tensors button")) {
-    button.ariaPressed = button === target;
+  const number = Number(target.value);
+  $("#outcome").textContent = "";
+  doomed = number === doomed ? null : number;
+  if (doomed === null) {
+    await request(`sessions/${number}`, { method: "DELETE" }).catch((error) => {
+      $("#outcome").textContent = `Session ${number} was not ended: ${error.message}.`;
+    });
   }
-  preview();
+  refresh();
 });
-$("#prefix").addEventListener("input", refresh);
-$("#views").addEventListener("change", preview);
+$("#tensors").addEventListener("click", ({ target }) => {
+  if (target.matches("button")) choose(target.textContent);
+});
+$("#close").addEventListener("click", () => choose(null));
+$("#search").addEventListener("input", () => {
+  starts = [""];
+  refresh();
+});
+$("#previous").addEventListener("click", () => {
+  if (starts.length > 1) starts.pop();
+  refresh();
+});
+$("#next").addEventListener("click", () => {
+  if (nextStart !== null && nextStart !== starts.at(-1)) starts.push(nextStart);
+  refresh();
+});
 
 for (;;) {
-  if ($("#sign-in").hidden && !document.hidden) await refresh();
+  if (($("#sign-in").hidden || isUnreachable) && !document.hidden) await refresh();
   await new Promise((resume) => setTimeout(resume, REFRESH_MS));
 }
