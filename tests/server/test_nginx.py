@@ -43,6 +43,12 @@ def test_large_transfers_and_long_programs_pass_its_limit_on_a_request(nginx, re
         assert session.stats().reconnects == 1  # By which it learnt of the limit.
 
 
+def test_an_upload_outlasts_its_limit_on_the_requests_of_a_connection(behind, tmp_path):
+    array = np.arange(1 << 20)
+    with Nginx(behind, tmp_path, "keepalive_requests 3;") as nginx, nginx.connect():
+        assert np.array_equal(ft.asarray(array).numpy(), array)
+
+
 def test_the_http_api_under_a_prefix(nginx):
     http, tensors = nginx.http, f"{PREFIX}/v1/tensors"
     for name in ("a", "b", "重み"):
@@ -79,7 +85,8 @@ def test_a_pause_or_an_op_may_outlast_its_timeouts(behind, tmp_path, timeouts, s
         x.numpy()
         time.sleep(seconds)
         assert (ft.cbrt(x) ** 3).item() == pytest.approx(seconds)
-        assert session.stats().reconnects > 0
+        # The server's pings come too seldom for such short timeouts, but suit the defaults.
+        assert bool(session.stats().reconnects) == bool(timeouts)
 
 
 def test_a_proxy_that_lets_nothing_through_is_named(behind, tmp_path):

@@ -153,7 +153,9 @@ def revoke(
         name = user_name(name)
         if token_id is not None:
             roll.revoke_token(name, token_id)
-        elif not (delete_data and name in roll.revoked):
+        elif name in roll.users or not (
+            delete_data and (name in roll.revoked or _store_that_knows(name, users, None))
+        ):
             roll.revoke(name)
         if delete_data:  # As a later holder with no token, who has all that came before deleted.
             added = datetime.now(UTC).strftime(_MICROSECONDS)

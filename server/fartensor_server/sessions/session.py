@@ -13,6 +13,7 @@ from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
 from fartensor_server.sessions.fairness import Turnstile
 from fartensor_server.sessions.kept_answers import KeptAnswers
+from fartensor_server.sessions.pieces import Pieces
 from fartensor_server.sessions.work import Work
 from fartensor_server.users.registry import Credential
 
@@ -37,13 +38,13 @@ class Session(Work):
         self.acknowledged = 0
         """The number of the last batch that was taken in."""
         self.answers = KeptAnswers()
+        self.pieces = Pieces()
         self.abandoned: Collection[int] = ()
         """The requests whose answers the client no longer wants."""
         self.cancels_ended = 0
         self.detached_at = time.monotonic()
         self.end_stream: Callable[[], object] | None = None
         self._turnstile = turnstile
-        self._pieces = bytearray()
         self._cancel_lock = threading.Lock()
         self._cancels_begun = 0
         self._in_writes = False
@@ -59,15 +60,6 @@ class Session(Work):
                     self._flush_due = True
         finally:
             self._lock.release()
-
-    def assemble(self, offset: int, total: int, piece: memoryview) -> bytes | None:
-        """Take a piece of a serialized batch. With the last, it gives the whole."""
-        pieces = self._pieces if offset else bytearray()
-        if offset != len(pieces) or not offset + len(piece) <= total <= limits.MAX_MESSAGE_BYTES:
-            raise ProtocolError(f"a piece at {offset} of {total} bytes follows {len(pieces)} bytes")
-        pieces += piece
-        self._pieces = pieces if len(pieces) < total else bytearray()
-        return bytes(pieces) if len(pieces) == total else None
 
     def run_batch(self, sequence: int, commands: Decoded) -> bool:
         """Within the `with` block: run a numbered batch. Gives False if it has been run before."""

@@ -3,16 +3,17 @@
 import numpy as np
 
 from fartensor_backends.cancelling import check_cancelled, checking
-from fartensor_backends.cpu.kernels.table import KEEPS_THE_GIL, UNLOCKED, Array
+from fartensor_backends.cpu.kernels.table import KEEPS_THE_GIL, TOTALS, UNLOCKED, Array
 from fartensor_protos.dtypes import BOOL, FLOAT16, FLOAT32, DType
 
 # Multiplications in a block. BLAS's are for each thread, and for elements of one byte.
 _BLAS_BLOCK, _BOOL_BLOCK, _BLOCK = 1 << 35, 1 << 27, 1 << 24
 # The result is cut until its sides are this short, and only then are the sums. BLAS packs the
 # operands anew for each block, which costs little for blocks of this size.
-_BLAS_SIDE, _SIDE = 1536, 64
+_BLAS_SIDE, _SIDE = 768, 64
+_GRAIN = 48  # BLAS's kernels have no remainder of this, which they would add up in another way.
 _BRIEF = 1 << 17
-_HALF_TERMS = 1 << 16
+_HALF_TERMS, _LONG_HALF_DOT = 1 << 16, 1 << 26
 
 
 class Multiplier:
@@ -59,10 +60,11 @@ class Multiplier:
 
     def _matrices(self, a: Array, b: Array, out: Array) -> None:
         (rows, columns), half = out.shape, max(out.shape) // 2
+        half -= half % _GRAIN if half > _GRAIN else 0
         if out.size * len(b) <= self._block:
             _at_once(a, b, out)
         elif max(rows, columns) <= self._side:
-            (_long_half_dot if self._dtype == FLOAT16 else self._long_sums)(a, b, out)
+            (_half_dot if self._dtype == FLOAT16 else self._long_sums)(a, b, out)
         elif self._has_blas and a.__array_interface__ == b.T.__array_interface__:
             # As in NumPy, `a @ a.T` is half the work, and exactly symmetric.
             self._matrices(a[:half], b[:, :half], out[:half, :half])
@@ -86,13 +88,18 @@ class Multiplier:
             out += part
 
 
-def _long_half_dot(a: Array, b: Array, out: Array) -> None:
+def _half_dot(a: Array, b: Array, out: Array) -> None:
     """NumPy adds the products one by one in float32, and rounds only the total."""
+    if len(b) <= _LONG_HALF_DOT:
+        _at_once(a, b, out)
+        return
     total = FLOAT32.type(0)
     for at in checking(range(0, len(b), _HALF_TERMS)):
         terms = np.multiply(a[0, at : at + _HALF_TERMS], b[at : at + _HALF_TERMS, 0], dtype=FLOAT32)
         terms[0] += total
-        total = np.cumsum(terms)[-1]
+        if TOTALS:
+            TOTALS.scan(*[terms.reshape(1, -1, 1)] * 2, False)
+        total = terms[-1] if TOTALS else np.cumsum(terms)[-1]
     out[...] = total
 
 

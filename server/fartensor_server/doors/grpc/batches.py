@@ -13,6 +13,7 @@ from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
 from fartensor_server.memory.snapshots import Snapshot
 from fartensor_server.sessions.kept_answers import Answer
+from fartensor_server.sessions.pieces import Pieces
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.sessions.session import Session
 from fartensor_server.sessions.status import status
@@ -25,13 +26,13 @@ _CHANGES = requests.STORE_WRITES | {"end_session"}
 _LATENCY = metrics.LATENCY.labels("grpc")
 
 
-def replies(sessions: Sessions, session: Session, wire: bytes) -> Iterator[bytes]:
+def replies(sessions: Sessions, session: Session, wire: bytes, pieces: Pieces) -> Iterator[bytes]:
     """It raises only what ends the stream."""
     began, request = time.perf_counter(), _NO_REQUEST
     try:
         batch, data = codec.unframe(pb.Batch, wire)
         if batch.HasField("piece"):
-            if (whole := session.assemble(batch.piece.offset, batch.piece.total, data)) is None:
+            if (whole := pieces.add(batch.piece, data)) is None:
                 return
             batch, data = codec.unframe(pb.Batch, whole)
         request = batch.request

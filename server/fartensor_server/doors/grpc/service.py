@@ -18,6 +18,7 @@ from fartensor_server import metrics
 from fartensor_server.doors.grpc.batches import replies
 from fartensor_server.engine.requests import described
 from fartensor_server.sessions.fairness import Turnstile
+from fartensor_server.sessions.pieces import Pieces
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.users import access_log
 from fartensor_server.users.registry import Credential
@@ -108,6 +109,7 @@ class TensorsService:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
             end_stream = context.cancel
             session = sessions.attach(session_id, credential.user, end_stream)
+            pieces = session.pieces = Pieces(session.pieces)
             detach = partial(sessions.detach, session, end_stream)
             if not context.add_callback(detach):
                 detach()
@@ -124,7 +126,7 @@ class TensorsService:
                     raise objection
                 _RECEIVED.inc(len(wire))
                 with turn():
-                    for reply in replies(sessions, session, wire):
+                    for reply in replies(sessions, session, wire, pieces):
                         _SENT.inc(len(reply))
                         yield reply
 

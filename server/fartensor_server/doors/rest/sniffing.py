@@ -3,6 +3,7 @@
 import re
 from http import HTTPStatus
 
+from fartensor_formats import csv
 from fartensor_formats.detect import opening_text, signed_format, text_format
 from fartensor_formats.reader import Reader, stream_of
 from fartensor_protos.errors import FormatError, quote
@@ -49,7 +50,7 @@ def format_of(body: Body, reader: Reader, query: UploadQuery, fits: bool | None)
     octets = body.media_type == TYPE_OF_FORMAT["raw"]
     if fits and octets:
         return "raw"
-    opening = opening_text(reader, query.encoding)
+    opening = opening_text(reader, csv.Options(encoding=query.encoding).encoding)
     text = text_format(opening) if opening else None
     is_written = _LINE.match(head) or (opening and _NUMBERS.search(opening))
     if fits and not is_written:

@@ -47,7 +47,7 @@ def thin_slices(monkeypatch):
         lapack: {"_BRIEF": 0},
         linalg: {"_SLICE": 300},
         products: {"_BLAS_BLOCK": 8000, "_BLAS_SIDE": 8, "_BOOL_BLOCK": 200, "_BLOCK": 200}
-        | {"_SIDE": 4, "_BRIEF": 0, "_HALF_TERMS": 64},
+        | {"_SIDE": 4, "_BRIEF": 0, "_HALF_TERMS": 64, "_LONG_HALF_DOT": 1000},
         reductions: {"_SLICE": 300},
         selection: {"_COMBINED_AT_ONCE": 50},
         sequences: {"_PIECE": 100, "_LONG_SCAN": 100},

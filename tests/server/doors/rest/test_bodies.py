@@ -88,6 +88,11 @@ def test_head_gives_the_headers_of_get(http, query):
     assert http.head("/v1/tensors/absent/data").status_code == 404
 
 
+def test_an_unknown_encoding_is_refused_before_the_format_is_looked_for(http):
+    answer = http.post("/v1/tensors?encoding=klingon", content=b"1,2\n")
+    assert refusal(answer).startswith("422 ArgumentError")
+
+
 def summary_of(http, array):
     strict(http.put("/v1/tensors/a", content=npy_bytes(array)))
     return strict(http.get("/v1/tensors/a/summary"))

@@ -20,6 +20,7 @@ export async function select(name) {
   $("#selected").textContent = name;
   say("Loading…");
   await follow();
+  if (shown?.name === name) $("#preview").scrollIntoView({ block: "nearest" });
 }
 
 export async function follow() {
