@@ -137,7 +137,9 @@ def _mutated(rng, wire):
 
 def _outcome(sessions, session, wire):
     try:
-        answers = [codec.unframe(pb.Reply, x)[0] for x in replies(sessions, session, wire)]
+        answers = [
+            codec.unframe(pb.Reply, x)[0] for x in replies(sessions, session, wire, session.pieces)
+        ]
     except errors.Error as error:
         return type(error).__name__
     return answers[-1].error.kind if answers else ""

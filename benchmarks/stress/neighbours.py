@@ -17,7 +17,7 @@ from benchmarks.measure import Row, ms
 from tests.support.servers import eventually
 from tests.support.team import Team
 
-SECONDS = 4
+SECONDS = 2
 
 
 def _matmuls(connect, request):
@@ -73,7 +73,6 @@ def _texts(connect, request):
 
 
 def _determinants(connect, request):
-    """NumPy's `det` holds the GIL for the whole call."""
     x = ft.eye(2500, device=connect().devices()[0])
     while True:
         yield ft.linalg.det(x).item()
@@ -89,7 +88,7 @@ LOADS = (
     ("posts single ops on 32 HTTP connections", _calls, 32),
     ("uploads CSV on 32 HTTP connections", _tables, 32),
     ("downloads CSV on 32 HTTP connections", _texts, 32),
-    ("runs an op that holds the GIL", _determinants, 1),
+    ("takes large determinants", _determinants, 1),
 )
 
 
@@ -155,13 +154,11 @@ def neighbours(loads=LOADS):
             idle = np.median(_pings(x))
             times, cores = _beside(server, x, load, threads)
             median, p99 = np.percentile(times, [50, 99])
-            # Many pings may fall between two such ops, and the median would then hide the wait.
-            reported = load is _determinants
             yield Row(
                 f"A small op and its read, while another user {work}",
                 f"median {ms(median)}, p99 {ms(p99)}; the server used {cores:.1f} cores",
                 f"idle {ms(idle)}",
-                f"waits of up to {ms(max(times))}" if reported else f"{median / idle:.1f}x",
-                "reported" if reported else "10x at most",
-                reported or median <= 10 * idle,
+                f"{median / idle:.1f}x",
+                "10x at most",
+                median <= 10 * idle,
             )

@@ -21,11 +21,11 @@ def token_command(*words, status=0):
 class Team(ForkedServer):
     """Its own token is that of the admin `root`. Each of `users` gives a user's flags."""
 
-    def __init__(self, folder, *flags, home=None, **users):
+    def __init__(self, folder, *flags, home=None, env=None, **users):
         self.file, self.tokens = folder / "users.json", {}
         for name, options in {"root": ["--admin"], **users}.items():
             self.add(name, *options)
-        super().__init__("--users", str(self.file), *flags, token=None, home=home)
+        super().__init__("--users", str(self.file), *flags, token=None, home=home, env=env)
         self.token = self.tokens["root"]
 
     def add(self, name, *options):
