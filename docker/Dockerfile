@@ -16,9 +16,10 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates python3-pip \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv --without-pip /opt/fartensor
-ENV PIP_PYTHON=/opt/fartensor PIP_NO_CACHE_DIR=1
+# As a variable, the constraint also holds where pip installs what builds the project.
+ENV PIP_PYTHON=/opt/fartensor PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/locked.txt
 WORKDIR /src
-COPY pyproject.toml docker/requirements.py ./
+COPY pyproject.toml docker/locked.txt docker/requirements.py ./
 
 # Dependencies have layers of their own, so that a change of code does not rebuild gigabytes.
 FROM build AS cpu-dependencies

@@ -111,3 +111,25 @@ spec:
   ports:
     - {name: grpc, port: 7460, targetPort: grpc}
     - {name: http, port: 7461, targetPort: http}
+---
+# Only pods with the label below may connect. Probes and `kubectl port-forward` are not affected.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: fartensor
+  labels:
+    app.kubernetes.io/name: fartensor
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: fartensor
+  # The server calls nobody, so no egress is allowed. With --dask, allow DNS and the cluster.
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              fartensor-client: "true"
+      ports:
+        - {port: grpc, protocol: TCP}
+        - {port: http, protocol: TCP}

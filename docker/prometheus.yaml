@@ -1,4 +1,4 @@
-# For the Compose profile `metrics`. The token is the server's single one, or an admin's.
+# For the Compose profile `metrics`. The token is the server's single one, or one of that scope.
 scrape_configs:
   - job_name: fartensor
     scrape_interval: 15s

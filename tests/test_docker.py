@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 import typer
+import yaml
+from packaging.requirements import Requirement
 
 from fartensor_protos.limits import MAX_DRAIN_SECONDS
 from fartensor_server.app.cli import serve
@@ -169,3 +171,34 @@ def test_prometheus_checks_the_servers_certificate_and_asks_for_a_password():
     assert re.search(f"basic_auth_users.* > {file}\n", (ROOT / "docs/docker.md").read_text())
     folder = re.search(r"scheme: https\n.*\n +ca_file: (.*)/cert.pem", scrape)[1]
     assert f"- certificate:{folder}:ro\n" in service
+
+
+def test_the_images_install_locked_versions_of_all_that_they_need():
+    source = re.search(r"PIP_CONSTRAINT=/src/(\S+)", STAGES["build"])[1]
+    assert f" docker/{source} " in STAGES["build"]
+    assert f"!docker/{source}\n" in (ROOT / ".dockerignore").read_text()
+    _, *lines = (ROOT / "docker" / source).read_text().splitlines()
+    locked = dict(line.split("==") for line in lines)
+    extras = {
+        x for found in re.findall(r"requirements\.py (.*) >", DOCKERFILE) for x in found.split()
+    }
+    command = [sys.executable, "docker/requirements.py", *extras]
+    listed = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    listed += tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    needs = map(Requirement, listed)
+    unmet = [x.name for x in needs if x.name not in locked or locked[x.name] not in x.specifier]
+    assert unmet == [], "run `make lock`"
+
+
+def test_the_network_policy_admits_the_labelled_pods_to_both_ports_of_the_server():
+    objects = {
+        x["kind"]: x for x in yaml.safe_load_all((ROOT / "docker/kubernetes.yaml").read_text())
+    }
+    pod, policy = objects["Deployment"]["spec"]["template"], objects["NetworkPolicy"]["spec"]
+    assert policy["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+    (rule,) = policy["ingress"]
+    assert [x["port"] for x in rule["ports"]] == [
+        x["name"] for x in pod["spec"]["containers"][0]["ports"]
+    ]
+    ((label, value),) = rule["from"][0]["podSelector"]["matchLabels"].items()
+    assert f"{label}={value}" in (ROOT / "docs/docker.md").read_text()
