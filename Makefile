@@ -25,7 +25,7 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	$(addprefix tests/server/engine/test_,fusion.py requests.py scheduler.py)
 
 .PHONY: demo compiled test test-uncompiled test-fallbacks test-thorough test-cluster test-torch
-.PHONY: test-numpy lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos clean
+.PHONY: test-numpy lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos lock clean
 .DELETE_ON_ERROR:
 # Every install writes the project's metadata to the same folder.
 .NOTPARALLEL:
@@ -104,6 +104,11 @@ protos:
 	$(VENVS)/protos/bin/pip install --quiet grpcio-tools==1.62.3
 	$(VENVS)/protos/bin/python -m grpc_tools.protoc -Iprotos --python_out=protos --pyi_out=protos \
 		protos/fartensor_protos/v1/service.proto
+
+lock:
+	$(PYTHON) -m venv --clear $(VENVS)/lock
+	$(VENVS)/lock/bin/pip install --quiet uv
+	$(VENVS)/lock/bin/python docker/lock.py > docker/locked.txt
 
 clean:
 	rm -rf $(VENVS) build dist fartensor.egg-info

@@ -3,6 +3,7 @@
 The names here are all that a plugin may import. `docs/backends.md` is the guide.
 """
 
+from fartensor_backends.cancelling import check_cancelled
 from fartensor_backends.interface import (
     INTERFACE,
     Backend,
@@ -20,5 +21,5 @@ from fartensor_protos.spec import Layout, Spec
 
 __all__ = [
     "CHUNK_BYTES", "DTYPES", "INTERFACE", "Backend", "Bound", "Kernel", "Layout", "NoDeviceError",
-    "Options", "Plugin", "Spec", "Stream", "errors",
+    "Options", "Plugin", "Spec", "Stream", "check_cancelled", "errors",
 ]  # fmt: skip

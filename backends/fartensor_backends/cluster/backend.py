@@ -79,7 +79,7 @@ class ClusterBackend(FusingBackend[ClusterArray]):
         kernel = partial(kernels.KERNELS[bound.op.name], bound)
         return Kernel(partial(self._run, kernel, len(bound.outputs)))
 
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel:
+    def prepare_fused(self, program: Program) -> Kernel:
         def run(*arguments: Operand) -> None:
             try:
                 self._connection.client()

@@ -118,7 +118,7 @@ class CudaBackend(FusingBackend[GpuArray]):
 
         return Kernel(integer_power, lambda *_: reductions.whole_workspace(bound.inputs[1]))
 
-    def prepare_fused(self, program: Program, cancelled: Callable[[], bool]) -> Kernel | None:
+    def prepare_fused(self, program: Program) -> Kernel | None:
         if len(self._compiled) >= MAX_CACHED_KERNELS:
             self._compiled.clear()
         self._compiled.add(_structure(program))

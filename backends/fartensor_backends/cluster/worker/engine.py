@@ -107,7 +107,7 @@ class Engine:
         """The bound op or the program that `code` holds, and its kernel."""
         decoded = pickle.loads(code)
         if isinstance(decoded, Program):
-            return decoded, self.backend.prepare_fused(decoded, lambda: False)
+            return decoded, self.backend.prepare_fused(decoded)
         if not self.gpu and self.backend.can_reduce(decoded):
             # The backend would cut it up for threads, which takes a lone thread a third longer.
             return decoded, cpu_kernels.prepare(decoded)

@@ -33,7 +33,9 @@ class _Engines(threading.local):
 
     def __init__(self) -> None:
         self.generator = np.random.Generator(np.random.PCG64(0))
-        self.legacy = np.random.RandomState(0)
+        self.legacy = np.random.RandomState(bits := np.random.MT19937(0))
+        self.legacy_shuffler = np.random.Generator(bits)
+        """It shuffles as `legacy` does, from the same stream, but without holding the GIL."""
 
 
 _engines = _Engines()
@@ -169,7 +171,7 @@ def _multivariate_hypergeometric(bound: Bound) -> Kernel:
 def _permutation(bound: Bound) -> Kernel:
     def draw(rng: Any, out: Array) -> Any:
         if out.ndim == 1:
-            return rng.permutation(out.size)
+            return _shuffled(rng, out.size)
         if out.size:
             out[...] = np.arange(out.shape[-1])
             rng.permuted(out, axis=-1, out=out)
@@ -178,14 +180,20 @@ def _permutation(bound: Bound) -> Kernel:
     return _drawing(bound, draw, bound.outputs[1].nbytes)
 
 
+def _shuffled(rng: Any, n: int) -> Any:
+    return (_engines.legacy_shuffler if rng is _engines.legacy else rng).permutation(n)
+
+
 @serves("random.sample")
 def _sample(bound: Bound) -> Kernel:
     n, (state, result) = bound.params["n"], bound.outputs
     options = {} if state == LEGACY else {"shuffle": bound.params["shuffle"]}
     # A `Generator` lists the whole population only if it takes more than a fiftieth of it.
     listed = n if state == LEGACY or bound.inputs else min(n, 50 * (result.size + 1))
-    return _drawing(
-        bound,
-        lambda rng, out, p=None: rng.choice(n, out.shape, replace=False, p=p, **options),
-        8 * listed + 8 * result.nbytes,
-    )
+
+    def draw(rng: Any, out: Array, p: Array | None = None) -> Any:
+        if state == LEGACY and p is None:
+            return _shuffled(rng, n)[: out.size].reshape(out.shape)
+        return rng.choice(n, out.shape, replace=False, p=p, **options)
+
+    return _drawing(bound, draw, 8 * listed + 8 * result.nbytes)
