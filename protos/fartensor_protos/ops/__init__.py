@@ -6,6 +6,7 @@ from fartensor_protos.ops import (  # noqa: F401 (each enters its rules in the t
     elementwise,
     joining,
     linalg,
+    neural,
     random,
     reductions,
     selection,

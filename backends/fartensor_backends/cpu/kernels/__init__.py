@@ -3,6 +3,7 @@
 from fartensor_backends.cpu.kernels import (  # noqa: F401
     creation,
     linalg,
+    neural,
     random,
     reductions,
     selection,

@@ -1,0 +1,82 @@
+"""Ops that are made of other ATen ops: by PyTorch's own decompositions, or by ours."""
+
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.nn import functional as F
+
+from fartensor.torch._table import TABLE, computes, differentiated, named
+
+_DECOMPOSED = """
+    _addmm_activation _batch_norm_with_update _prelu_kernel _prelu_kernel_backward addr
+    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward channel_shuffle col2im elu
+    elu_backward frac glu glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish
+    hardswish_backward heaviside huber_loss huber_loss_backward im2col isneginf isposinf linalg_cross
+    log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward max_unpool2d
+    max_unpool3d mish mish_backward.default mse_loss mse_loss_backward mvlgamma nan_to_num pixel_shuffle
+    pixel_unshuffle renorm sinc smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward
+    softshrink special_entr special_xlog1py trace tril_indices triu_indices unfold_backward
+    xlogy.Tensor
+"""
+# These have no decomposition for their gradients.
+_DIFFERENTIATED = "grid_sampler_2d multi_margin_loss multilabel_margin_loss_forward"
+
+_SUM, _MEAN = 0, 1  # Of the modes of `embedding_bag`.
+
+TABLE.computed |= {op: decomposition_table[op] for op in named(_DECOMPOSED)}
+TABLE.differentiated |= {op: decomposition_table[op] for op in named(_DIFFERENTIATED)}
+
+
+@differentiated("_weight_norm_interface")
+def _weight_norm(v: torch.Tensor, g: torch.Tensor, dim: int = 0) -> Any:
+    norms = torch.norm_except_dim(v, 2, dim)
+    return v * (g / norms), norms
+
+
+@differentiated("_cdist_forward")
+def _cdist(a: torch.Tensor, b: torch.Tensor, p: float, mode: int | None) -> Any:
+    if p == 2 and (mode == 1 or (not mode and max(a.shape[-2], b.shape[-2]) > 25)):
+        return torch._euclidean_dist(a, b)
+    differences = a[..., :, None, :] - b[..., None, :, :]
+    return torch.linalg.vector_norm(differences, p, -1) if a.shape[-1] else differences.sum(-1)
+
+
+@differentiated("_pdist_forward")
+def _pdist(x: torch.Tensor, p: float = 2) -> Any:
+    first, second = torch.triu_indices(len(x), len(x), 1, device=x.device)
+    return _cdist(x[first, None], x[second, None], p, 2)[:, 0, 0]
+
+
+@differentiated("_embedding_bag _embedding_bag_forward_only")
+def _embedding_bag(table: Any, indices: Any, offsets: Any, *options: Any) -> Any:
+    by_count, mode, sparse, weights, has_end, padding = (
+        *options, *(False, _SUM, False, None, False, -1)[len(options) :],
+    )  # fmt: skip
+    count, indices = len(offsets) - has_end, indices.long()
+    rows = F.embedding(indices, table, scale_grad_by_freq=by_count, sparse=sparse)
+    rows = rows if weights is None else rows * weights[:, None]
+    bags = torch.bucketize(torch.arange(len(indices), device=table.device), offsets, right=True) - 1
+    # What is in no bag goes into one more, which is dropped.
+    into = bags.masked_fill((indices == padding) | (bags < 0), count)
+    sizes = into.new_zeros(count + 1).index_add(0, into, torch.ones_like(into))
+    totals = rows.new_zeros(count + 1, table.shape[1])
+    chosen = sizes[:count].clone()
+    if mode in (_SUM, _MEAN):
+        totals = totals.index_add(0, into, rows)
+        totals = totals / sizes.clamp(min=1)[:, None] if mode == _MEAN else totals
+    elif len(indices):
+        spread, places = into[:, None].expand_as(rows), torch.arange(len(rows), device=rows.device)
+        peaks = totals.scatter_reduce(0, spread, rows.detach(), "amax", include_self=False)
+        bids = places[:, None].where((rows == peaks[into]) | rows.isnan(), len(rows) - 1)
+        first = torch.zeros_like(totals, dtype=torch.int64)
+        first = first.scatter_reduce(0, spread, bids, "amin", include_self=False)
+        totals, chosen = rows.gather(0, first).where(sizes[:, None] > 0, 0), indices[first[:count]]
+    return totals[:count].clone(), bags, sizes[:count].clone(), chosen
+
+
+@computes("rrelu_with_noise")
+def _rrelu(x: Any, noise: Any, low: float = 1 / 8, high: float = 1 / 3, training: bool = False, generator: Any = None) -> Any:
+    if not training:
+        return F.leaky_relu(x, (low + high) / 2)
+    return x * noise.uniform_(low, high, generator=generator).masked_fill_(x > 0, 1)
