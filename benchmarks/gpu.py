@@ -149,7 +149,7 @@ BENCHMARKS = {f.__name__: f for f in (routines, products, formulas, sessions)}
 
 
 @contextmanager
-def _bench(is_rehearsal):
+def bench_server(is_rehearsal):
     if is_rehearsal:
         with (
             tempfile.TemporaryDirectory() as cache,
@@ -179,7 +179,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {', '.join(unknown)}")
-    with _bench(options.rehearse) as bench:
+    with bench_server(options.rehearse) as bench:
         print(bench.server.connect().devices()[0].description, end="\n\n")
         rows, printed = tee(x for name in options.names or BENCHMARKS for x in _rows(bench, name))
         report(printed)

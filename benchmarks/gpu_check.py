@@ -23,7 +23,7 @@ from typing import NamedTuple
 from fartensor_backends.cpu.host import capacity
 
 ROOT = Path(__file__).resolve().parents[1]
-PACKAGES = ("fartensor", "numpy", "cupy", "grpcio", "nvidia-cu")
+PACKAGES = ("fartensor", "numpy", "cupy", "grpcio", "nvidia-cu", "torch")
 GRACE_SECONDS = 4
 COOPERATING = [f"tests/backends/cuda/kernels/test_{name}.py" for name in ("teams", "scatter")]
 FIRST_TESTS = ["tests/backends/cuda", "tests/backends/test_conformance.py"]
@@ -57,6 +57,12 @@ def stages(options):
     yield Stage(
         "Products, formulas, sessions", [*benchmark, "products", "formulas", "sessions"], 0.5
     )
+    if find_spec("torch") and find_spec("transformers"):
+        yield Stage(
+            "Models, beside PyTorch",
+            [*python, "benchmarks.pytorch", *(rehearsing or ["--gpu"])],
+            0.4,
+        )
     yield Stage("Other tests", [*pytest, *workers, *others], 0.6)
     for tool in ("memcheck", "racecheck") if not rehearsing else ():
         sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fartensor._core import recorder
+from fartensor_conformance import neural
 from fartensor_conformance.oracle import awkward, in_double, ordinary
 from fartensor_protos.dtypes import kind
 from fartensor_protos.ops import OPS, Kind
@@ -335,3 +336,6 @@ for _name in sorted(TOTALS | CHOICES):
     if "min" not in _name and "max" not in _name:
         SAMPLES[_name].append(Sample(_named(_name, axis=1), _shaped((2, 0))))
 SAMPLES["var"].append(Sample(_named("var", correction=1), _shaped(9), 4))
+
+for _name, _calls in neural.CALLS.items():
+    SAMPLES[_name] = [Sample(call, operands, 8, "f") for call, operands in _calls]

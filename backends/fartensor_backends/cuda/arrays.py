@@ -40,6 +40,21 @@ class GpuArray(NamedTuple):
         """A row-major array under another shape."""
         return self.part(shape, contiguous(Spec(shape, self.dtype)).strides)
 
+    def sliced(self, *key: slice) -> "GpuArray":
+        """By its first axes."""
+        key += (slice(None),) * (len(self.shape) - len(key))
+        chosen = [range(length)[part] for length, part in zip(self.shape, key, strict=True)]
+        axes = list(zip(chosen, self.strides, strict=True))
+        strides, offset = (
+            [x.step * step for x, step in axes],
+            sum(x.start * step for x, step in axes),
+        )
+        return self.part(tuple(map(len, chosen)), tuple(strides), offset)
+
+    def permuted(self, *axes: int) -> "GpuArray":
+        shape, strides = (tuple([own[at] for at in axes]) for own in (self.shape, self.strides))
+        return self.part(shape, strides)
+
 
 Operand: TypeAlias = GpuArray | NDArray[Any]
 """An array on the GPU, or a scalar on the host, which a kernel takes by value."""

@@ -17,6 +17,7 @@ from fartensor_backends.cuda.kernels import (
     creation,
     factorisations,
     fourier,
+    neural,
     partition,
     products,
     random,
@@ -41,6 +42,7 @@ _SMALL = 1 << 20
 
 _FACTORIES = {
     **creation.FACTORIES,
+    **neural.FACTORIES,
     **random.FACTORIES,
     **selection.FACTORIES,
     "matmul": products.matmul,

@@ -24,5 +24,6 @@ def fill_uniform(x: Tensor, bound: float) -> None:
     x.detach().copy_((uniform_like(x) * 2 - 1) * bound)
 
 
-def fill_normal(x: Tensor, deviation: float = 1.0) -> None:
-    x.detach().copy_(_state.bits_on(x.device).draw("standard_normal", size=x.shape) * deviation)
+def fill_normal(x: Tensor, deviation: float = 1.0, mean: float = 0.0) -> None:
+    drawn = _state.bits_on(x.device).draw("standard_normal", size=x.shape)
+    x.detach().copy_(drawn * deviation + mean)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
 
 import torch
 from torch.utils import backend_registration
@@ -19,9 +20,10 @@ __all__ = [
     "set_rng_state", "synchronize",
 ]  # fmt: skip
 
-DeviceLike = torch.device | str | int | None
+DeviceLike: TypeAlias = torch.device | str | int | None
 
 manual_seed_all = manual_seed
+_initialized = True  # Or `checkpoint` would not restore the random state, and would draw anew.
 
 
 def install() -> None:

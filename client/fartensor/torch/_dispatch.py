@@ -21,6 +21,7 @@ from fartensor.torch._table import (
     overloads_of,
 )
 from fartensor.torch._tensors import Later, store, unwrap, wrap
+from fartensor_protos.errors import DTypeError
 
 _OPTIONS = frozenset({"dtype", "layout", "device", "pin_memory"})
 
@@ -57,7 +58,10 @@ def _named(op: OpOverload, function: Function) -> Function:
     """The op is then the subject of any error within it."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except DTypeError as error:  # PyTorch's operators take a `TypeError` for NotImplemented.
+            raise RuntimeError(error) from None
 
     return known_as(op._schema.name)(run)
 
@@ -141,7 +145,9 @@ def _with_out(compute: Function, names: list[str], is_factory: bool) -> Function
             result = _as_ours(given)
             if target.shape != result.shape:
                 if target.numel():
-                    warnings.warn(f"An output of shape {list(target.shape)} was resized", stacklevel=1)
+                    warnings.warn(
+                        f"An output of shape {list(target.shape)} was resized", stacklevel=1
+                    )
                 target.resize_(result.shape)
             _write(target, result)
         return tuple(targets) if len(names) > 1 else targets[0]

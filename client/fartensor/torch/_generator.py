@@ -16,7 +16,7 @@ from fartensor.random._bits import BitGenerator
 _STATE = struct.Struct("<QQ")
 
 _lock = threading.Lock()
-_seed, _draws = torch.initial_seed(), 0
+_seed, _draws = int(torch.initial_seed()), 0
 
 
 def manual_seed(seed: int) -> None:

@@ -19,7 +19,9 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 @lru_cache(maxsize=8192)
-def view_for(shape: Shape, strides: Strides, offset: int, dtype: torch.dtype) -> tuple[Spec, Layout]:
+def view_for(
+    shape: Shape, strides: Strides, offset: int, dtype: torch.dtype
+) -> tuple[Spec, Layout]:
     spec = Spec(tuple(shape), ours(dtype))
     size = spec.dtype.itemsize
     return spec, specs.layout_of(spec.shape, tuple([size * s for s in strides]), size * offset)
@@ -72,9 +74,9 @@ def order_like(*tensors: torch.Tensor) -> Axes:
 def format_like(*tensors: torch.Tensor) -> Axes:
     """Channels last, if any of these images is."""
     for x in tensors:
-        if (last := _CHANNELS_LAST.get(x.ndim)) and not x.is_contiguous():
-            if x.is_contiguous(memory_format=last):
-                return (0, *range(2, x.ndim), 1)
+        last = _CHANNELS_LAST.get(x.ndim)
+        if last and not x.is_contiguous() and x.is_contiguous(memory_format=last):
+            return (0, *range(2, x.ndim), 1)
     return ()
 
 

@@ -14,7 +14,7 @@ _aten = torch.library.Library("aten", "IMPL")
 
 
 def install() -> None:
-    torch.UntypedStorage.__new__ = staticmethod(_storage)  # type: ignore[method-assign,assignment]
+    torch.UntypedStorage.__new__ = staticmethod(_storage)
     _tensor_str._tensor_str = _as_text
     # Once there is a device from outside, PyTorch asks it for all pinned memory.
     _aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")

@@ -15,7 +15,9 @@ _NUMBERS = {"b": bool, "f": float, "c": complex}
 
 def result_type(operands: Sequence[Any]) -> DType:
     """Of PyTorch's tensors and of numbers. A 0-d tensor counts for less than others do."""
-    key = [(x.dtype, x.ndim > 0) if isinstance(x, torch.Tensor) else type(x) for x in operands]
+    key: list[Any] = [
+        (x.dtype, x.ndim > 0) if isinstance(x, torch.Tensor) else type(x) for x in operands
+    ]
     return _result_type(torch.get_default_dtype(), *key)
 
 
@@ -52,7 +54,9 @@ def as_number(value: Any, dtype: DType) -> Any:
 
 def common(*operands: Any) -> list[Any]:
     """Our tensors, and numbers, in the dtype in which PyTorch would compute with them."""
-    key = [(theirs(x.dtype), x.ndim > 0) if type(x) is Tensor else type(x) for x in operands]
+    key: list[Any] = [
+        (theirs(x.dtype), x.ndim > 0) if type(x) is Tensor else type(x) for x in operands
+    ]
     dtype = _result_type(torch.get_default_dtype(), *key)
     return [cast(x, dtype) for x in operands]
 

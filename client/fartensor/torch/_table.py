@@ -42,10 +42,7 @@ TABLE = Table()
 
 
 def has_kernel(op: OpOverload, key: str) -> bool:
-    name = op.name()
-    return torch._C._dispatch_has_kernel(name) and (
-        torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
-    )
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key))
 
 
 def overloads_of(name: str) -> list[OpOverload]:
@@ -108,7 +105,10 @@ def lowers(
             seen: list[Tensor] = []
             ours, named = lowered(args, kwargs, seen)
             if wide and widened(half := seen[0].dtype) != half:
-                ours, named = [_in_single(x) for x in ours], {k: _in_single(x) for k, x in named.items()}
+                ours, named = (
+                    [_in_single(x) for x in ours],
+                    {k: _in_single(x) for k, x in named.items()},
+                )
                 results = _each(function(*ours, **named), lambda x: _narrowed(x, half))
             else:
                 results = function(*ours, **named)
@@ -159,7 +159,9 @@ def updates(names: str) -> Callable[[_Entered], _Entered]:
             return copy
 
         lowers(names, layout=lambda x, *_: order_like(x))(on_copy)
-        in_place = [name.replace(".", "_.") if "." in name else f"{name}_" for name in names.split()]
+        in_place = [
+            name.replace(".", "_.") if "." in name else f"{name}_" for name in names.split()
+        ]
         return mutates(" ".join(in_place))(function)
 
     return enter
@@ -169,27 +171,25 @@ def lowered(
     args: tuple[Any, ...], kwargs: dict[str, Any], seen: list[Tensor]
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments with our tensors, which are also added to `seen`."""
-
-    def lower(x: Any) -> Any:
-        if isinstance(x, torch.Tensor):
-            if x.is_cpu:
-                # As on any device, a scalar may be on the CPU, and so may the indices in a list.
-                if x.ndim and not (x.dtype in _INDEX_DTYPES and _is_index(x, args)):
-                    raise elsewhere(x)
-                seen.append(upload(x, place_of(args, kwargs)))
-            else:
-                seen.append(unwrap(x))
-            return seen[-1]
-        return [lower(item) for item in x] if type(x) is list else x
-
-    return [lower(x) for x in args], {name: lower(x) for name, x in kwargs.items()}
+    ours = [_lower(x, args, kwargs, seen) for x in args]
+    return ours, {name: _lower(x, args, kwargs, seen) for name, x in kwargs.items()}
 
 
-_INDEX_DTYPES = (torch.int64, torch.int32, torch.bool, torch.uint8)
+def _lower(x: Any, args: tuple[Any, ...], kwargs: dict[str, Any], seen: list[Tensor]) -> Any:
+    if type(x) is list:
+        return [_lower(item, args, kwargs, seen) for item in x]
+    if not isinstance(x, torch.Tensor):
+        return x
+    # As on any device, a scalar may be on the CPU, and so may a list of indices.
+    if x.is_cpu and x.ndim and not _is_index(x, args):
+        raise elsewhere(x)
+    seen.append(upload(x, place_of(args, kwargs)) if x.is_cpu else unwrap(x))
+    return seen[-1]
 
 
 def _is_index(x: torch.Tensor, args: tuple[Any, ...]) -> bool:
-    return len(args) > 1 and type(args[1]) is list and any(x is index for index in args[1])
+    is_listed = len(args) > 1 and type(args[1]) is list and any(x is index for index in args[1])
+    return is_listed and not x.is_floating_point()
 
 
 def elsewhere(x: torch.Tensor) -> RuntimeError:

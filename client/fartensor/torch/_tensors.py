@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 from torch._C import DispatchKey
@@ -45,7 +46,7 @@ class Later(NamedTuple):
 class Block:
     """The elements of a storage. One from `empty` gets them when it is first written or read."""
 
-    __slots__ = ("compute", "device", "nbytes", "whole")
+    __slots__ = ("__weakref__", "compute", "device", "nbytes", "whole")
 
     def __init__(
         self,
@@ -69,11 +70,14 @@ class Block:
         return self.whole
 
 
+_by_address = WeakValueDictionary[int, Block]()
+
+
 def block_of(storage: Any) -> Block:
-    try:
-        block: Block = storage.block
-    except AttributeError:
-        raise HandleError(f"this is not a whole storage on device {NAME}") from None
+    """To pickle a storage, PyTorch makes another from its address."""
+    block: Block | None = getattr(storage, "block", None) or _by_address.get(storage.data_ptr())
+    if block is None:
+        raise HandleError(f"this is not a whole storage on device {NAME}")
     return block
 
 
@@ -83,8 +87,8 @@ def new_storage(block: Block, index: int) -> torch.UntypedStorage:
         address = _next_address
         _next_address += block.nbytes - block.nbytes % _ALIGNMENT + _ALIGNMENT
     storage = torch._C._construct_storage_from_data_pointer(address, _device(index), block.nbytes)
-    storage.block = block  # type: ignore[attr-defined]
-    return storage  # type: ignore[return-value]
+    storage.block = _by_address[address] = block
+    return storage
 
 
 def over(
@@ -104,7 +108,7 @@ def _device(index: int) -> torch.device:
     return torch.device(NAME, index)
 
 
-class _Wrapper(torch.Tensor):
+class _Wrapper(torch.Tensor):  # type: ignore[misc]
     @classmethod
     def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> Any:
         return NotImplemented
@@ -113,7 +117,9 @@ class _Wrapper(torch.Tensor):
 @cache
 def _model(index: int, dtype: torch.dtype, in_inference: bool) -> torch.Tensor:
     """From Python, only a subclass can be made with no kernel. This is a plain alias of one."""
-    wrapper = torch.Tensor._make_wrapper_subclass(_Wrapper, (0,), dtype=dtype, device=_device(index))
+    wrapper = torch.Tensor._make_wrapper_subclass(
+        _Wrapper, (0,), dtype=dtype, device=_device(index)
+    )
     with torch._C._DisableTorchDispatch():
         return torch.Tensor._make_subclass(torch.Tensor, wrapper)
 

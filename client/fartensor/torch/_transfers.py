@@ -18,9 +18,8 @@ from fartensor_protos.chunks import chunks
 def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
     """It shares the tensor's memory."""
     plain = tensor.detach()
-    if plain.dtype == torch.bfloat16:
-        return plain.view(torch.int16).numpy().view(ours(plain.dtype))
-    array: NDArray[Any] = plain.numpy()
+    stored = plain.view(torch.int16) if plain.dtype == torch.bfloat16 else plain
+    array: NDArray[Any] = stored.numpy().view(ours(plain.dtype))
     return array
 
 

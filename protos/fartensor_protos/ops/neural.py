@@ -3,7 +3,7 @@
 All take floats. Halves are computed in float32.
 """
 
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from fartensor_protos import limits
@@ -39,6 +39,25 @@ class Slide(NamedTuple):
     def span(self) -> int:
         """From the first tap of the first place to the last tap of the last."""
         return (self.places - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    def part(self, places: slice) -> "Slide":
+        padding = self.padding - places.start * self.stride
+        return self._replace(places=places.stop - places.start, padding=padding)
+
+    def phases(self) -> list[tuple[slice, slice, "Slide"]]:
+        """Its transpose, as plain convolutions: each one's elements, taps and slide.
+
+        Elements that lie a stride apart are met by the same taps. Some may be met by none.
+        """
+        length, places, taps, stride, padding, dilation = self
+        common, found = gcd(stride, dilation), []
+        step = stride // common
+        for last in range(taps - 1, max(taps - 1 - step, -1), -1):
+            ahead, first = divmod(last * dilation - padding, stride)
+            if count := len(range(first, length, stride)):
+                plain = Slide(places, count, last // step + 1, 1, ahead, dilation // common)
+                found.append((slice(first, None, stride), slice(last, None, -step), plain))
+        return found
 
 
 def _slides(
@@ -253,7 +272,11 @@ def _attention(
     """
     dtype = _float(q, k, v)
     ranks = {len(x.shape) for x in (q, k, v)}
-    if ranks != {4} or k.shape != (q.shape[0], v.shape[1], *q.shape[2:]) or k.shape[:3] != v.shape[:3]:
+    if (
+        ranks != {4}
+        or k.shape != (q.shape[0], v.shape[1], *q.shape[2:])
+        or k.shape[:3] != v.shape[:3]
+    ):
         raise ShapeError(
             f"shapes {q.shape}, {k.shape} and {v.shape} are not those of queries, keys and values"
         )

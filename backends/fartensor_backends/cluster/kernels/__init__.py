@@ -5,6 +5,7 @@ from fartensor_backends.cluster.kernels import (  # noqa: F401
     elementwise,
     factorisations,
     lanes,
+    neural,
     products,
     random,
     reductions,

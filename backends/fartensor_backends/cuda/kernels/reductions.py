@@ -71,7 +71,7 @@ def prepare_fused(gpu: Gpu, program: Program) -> Kernel | None:
 
 def _folding(bound: Bound, terms: Body, finish: Body) -> Folding:
     shape, axes = bound.inputs[0].shape, bound.params["axis"]
-    fold = _fold(bound.op.name, dtypes.widened(bound.loop[0]))
+    fold = fold_for(bound.op.name, dtypes.widened(bound.loop[0]))
     return Folding(fold, shape, axes, terms, finish, prod([shape[axis] for axis in axes]))
 
 
@@ -80,13 +80,13 @@ def _spread(gpu: Gpu, bound: Bound) -> Kernel:
     loop, count = dtypes.widened(bound.loop[0]), prod([given.shape[axis] for axis in axes])
     real, centres = dtypes.real_part(loop), Spec(collapsed(given.shape, axes), loop)
     averaging = Folding(
-        _fold("mean", loop), given.shape, axes, _reading(given.dtype), writing(loop), count
+        fold_for("mean", loop), given.shape, axes, _reading(given.dtype), writing(loop), count
     )
     code = f"a0 = op::squared_length(op::subtract(cast<{name_of(loop)}>(a1), a2));"
     squares = Body.of(code, (real, given.dtype, loop), writes=[0])
     finish = Body.assigning("op::sqrt(a0)" if bound.op.name == "std" else "a0", real, result.dtype)
     divisor = max(count - bound.params["correction"], 0)
-    spreading = Folding(_fold("mean", real), given.shape, axes, squares, finish, divisor)
+    spreading = Folding(fold_for("mean", real), given.shape, axes, squares, finish, divisor)
 
     def run(x: Operand, out: GpuArray) -> None:
         means = gpu.allocate(centres)
@@ -101,18 +101,18 @@ def lowest(gpu: Gpu, x: Operand, dtype: DType) -> int:
     """Of integers, as `dtype`. They must not be empty. It waits for the GPU."""
     if not isinstance(x, GpuArray):
         return int(x.astype(dtype))
-    return int(_fold_to_host(gpu, _fold("min", dtype), _reading(x.dtype), x))
+    return int(_fold_to_host(gpu, fold_for("min", dtype), _reading(x.dtype), x))
 
 
 def all_finite(gpu: Gpu, x: GpuArray) -> bool:
     """It waits for the GPU."""
     terms = Body.of("a0 = op::isfinite(widen(a1));", (BOOL, x.dtype), writes=[0])
-    return bool(_fold_to_host(gpu, _fold("all", BOOL), terms, x))
+    return bool(_fold_to_host(gpu, fold_for("all", BOOL), terms, x))
 
 
 def whole_workspace(spec: Spec) -> int:
     """The bytes that each of the two functions above takes."""
-    return INT64.itemsize + _whole(_fold("min", INT64), _reading(INT64), spec).workspace()
+    return INT64.itemsize + _whole(fold_for("min", INT64), _reading(INT64), spec).workspace()
 
 
 def _whole(fold: Fold, terms: Body, spec: Spec) -> Folding:
@@ -141,7 +141,7 @@ def writing(dtype: DType) -> Body:
 
 
 @cache
-def _fold(name: str, loop: DType) -> Fold:
+def fold_for(name: str, loop: DType) -> Fold:
     plain = Fold(loop, 0, name_of(loop), loop.itemsize, "x", "add")
     if name in _PLAIN:
         return plain._replace(combine=_PLAIN[name][0], identity=_PLAIN[name][1])

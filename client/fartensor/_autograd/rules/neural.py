@@ -23,22 +23,54 @@ def _sliding(op: str, like: int, param: str, *operands: str) -> Any:
         given = [g if name == "g" else x for name in operands]
         return apply(op, given, params_of(**params, **{param: shapes[like][2:]}), arranged=True)
 
-    def of_first(g: Any, x2: Any, shapes: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: Any = 1) -> Tensor:
+    def of_first(
+        g: Any,
+        x2: Any,
+        shapes: Any,
+        *,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: Any = 1,
+    ) -> Tensor:
         return pull(g, x2, shapes, stride=stride, padding=padding, dilation=dilation, groups=groups)
 
-    def of_second(g: Any, x1: Any, shapes: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: Any = 1) -> Tensor:
+    def of_second(
+        g: Any,
+        x1: Any,
+        shapes: Any,
+        *,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: Any = 1,
+    ) -> Tensor:
         return pull(g, x1, shapes, stride=stride, padding=padding, dilation=dilation, groups=groups)
 
-    def of_only(g: Any, shapes: Any, *, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Tensor:
+    def of_only(
+        g: Any, shapes: Any, *, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1
+    ) -> Tensor:
         return pull(g, None, shapes, size=size, stride=stride, padding=padding, dilation=dilation)
 
     return of_only if len(operands) == 1 else of_second if like else of_first
 
 
 # Each of the three is linear in both operands, and the other two are its gradients.
-define("nn.conv", _sliding("nn.conv_transpose", 0, "lengths", "g", "x"), _sliding("nn.conv_weights", 1, "size", "x", "g"))
-define("nn.conv_transpose", _sliding("nn.conv", 0, "places", "g", "x"), _sliding("nn.conv_weights", 1, "size", "g", "x"))
-define("nn.conv_weights", _sliding("nn.conv_transpose", 0, "lengths", "x", "g"), _sliding("nn.conv", 1, "places", "x", "g"))
+define(
+    "nn.conv",
+    _sliding("nn.conv_transpose", 0, "lengths", "g", "x"),
+    _sliding("nn.conv_weights", 1, "size", "x", "g"),
+)
+define(
+    "nn.conv_transpose",
+    _sliding("nn.conv", 0, "places", "g", "x"),
+    _sliding("nn.conv_weights", 1, "size", "g", "x"),
+)
+define(
+    "nn.conv_weights",
+    _sliding("nn.conv_transpose", 0, "lengths", "x", "g"),
+    _sliding("nn.conv", 1, "places", "x", "g"),
+)
 define("nn.sum_pool", _sliding("nn.sum_pool_transpose", 0, "lengths", "g"))
 define("nn.sum_pool_transpose", _sliding("nn.sum_pool", 0, "places", "g"))
 
@@ -53,8 +85,12 @@ def unpool(g: Tensor, indices: Tensor, shape: Shape, rank: int) -> Tensor:
     return total.astype(g.dtype, copy=False).reshape(shape)
 
 
-def _max_pool(g: Tensor, x: Tensor, *, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Tensor:
-    params = params_of(size=size, stride=stride, padding=padding, dilation=dilation, places=g.shape[2:])
+def _max_pool(
+    g: Tensor, x: Tensor, *, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1
+) -> Tensor:
+    params = params_of(
+        size=size, stride=stride, padding=padding, dilation=dilation, places=g.shape[2:]
+    )
     return unpool(g, apply("nn.argmax_pool", (x,), params, arranged=True), x.shape, x.ndim - 2)
 
 
@@ -70,7 +106,9 @@ def _summed(g: Tensor, shape: Shape) -> Tensor:
     return g.sum(tuple([axis for axis, n in enumerate(shape) if n == 1]), keepdims=True)
 
 
-def _normalise(gs: Mapping[int, Tensor], x1: Tensor, x2: Tensor, ys: Sequence[Tensor], *, eps: float = 1e-5) -> Tensor:
+def _normalise(
+    gs: Mapping[int, Tensor], x1: Tensor, x2: Tensor, ys: Sequence[Tensor], *, eps: float = 1e-5
+) -> Tensor:
     """As a formula, which can itself be differentiated."""
     (y, scale), count = _standardised(x1, ys, eps), x1.size // x1.shape[1]
     total = (gs.get(1, 0) + gs.get(2, 0) * 2 * y / scale) / count
@@ -81,7 +119,14 @@ def _normalise(gs: Mapping[int, Tensor], x1: Tensor, x2: Tensor, ys: Sequence[Te
     return total.astype(x1.dtype, copy=False)
 
 
-def _of_weight(gs: Mapping[int, Tensor], x1: Tensor, ys: Sequence[Tensor], shapes: Sequence[Shape], *, eps: float = 1e-5) -> Tensor | None:
+def _of_weight(
+    gs: Mapping[int, Tensor],
+    x1: Tensor,
+    ys: Sequence[Tensor],
+    shapes: Sequence[Shape],
+    *,
+    eps: float = 1e-5,
+) -> Tensor | None:
     return _summed(in_single(gs[0]) * _standardised(x1, ys, eps)[0], shapes[1]) if 0 in gs else None
 
 

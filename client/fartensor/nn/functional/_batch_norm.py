@@ -50,9 +50,9 @@ def batch_norm_and_statistics(
 ) -> tuple[Tensor, ...]:
     """With the batch's mean and variance, in training."""
     lanes = by_channel(x)
-    shape, count = (1, x.shape[1], 1), lanes.shape[0] * lanes.shape[2]
+    count = lanes.shape[0] * lanes.shape[2]
     if training:
-        y, *statistics = normalise(lanes, weight, bias, shape, eps)
+        y, *statistics = normalise(lanes, weight, bias, (1, x.shape[1], 1), eps)
         factors = 1, count / (count - 1) if count > 1 else float("nan")
         for old, new, factor in zip(running, statistics, factors, strict=True):
             if old is not None:

@@ -29,7 +29,9 @@ def per_axis(name: str, given: Any, rank: int) -> Shape:
 
 def batched(x: Tensor, rank: int) -> Tensor:
     if x.ndim not in (rank + 1, rank + 2):
-        raise ShapeError(f"shape {x.shape} is not that of channels with {rank} more axes, or a batch")
+        raise ShapeError(
+            f"shape {x.shape} is not that of channels with {rank} more axes, or a batch"
+        )
     return x if x.ndim == rank + 2 else x[None]
 
 
@@ -40,7 +42,14 @@ def with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _conv(
-    rank: int, input: Operand, weight: Operand, bias: Operand | None, stride: ShapeLike, padding: Padding, dilation: ShapeLike, groups: int
+    rank: int,
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    stride: ShapeLike,
+    padding: Padding,
+    dilation: ShapeLike,
+    groups: int,
 ) -> Tensor:
     given, w = as_tensors(input, weight)
     given, w = as_floating(given), as_floating(w)
@@ -50,7 +59,10 @@ def _conv(
     if padding == "same":
         if set(steps) != {1}:
             raise ArgumentError(f"padding='same' needs a stride of 1, not {quote(stride)}")
-        padding, places = [d * (k - 1) // 2 for d, k in zip(apart, w.shape[2:], strict=False)], x.shape[2:]
+        padding, places = (
+            [d * (k - 1) // 2 for d, k in zip(apart, w.shape[2:], strict=False)],
+            x.shape[2:],
+        )
     before = per_axis("padding", 0 if padding == "valid" else padding, rank)
     params = params_of(stride=steps, padding=before, dilation=apart, groups=groups, places=places)
     y = apply("nn.conv", (x, w.astype(dtype, copy=False)), params, arranged=True)
@@ -59,14 +71,26 @@ def _conv(
 
 
 def conv1d(
-    input: Operand, weight: Operand, bias: Operand | None = None, stride: ShapeLike = 1, padding: Padding = 0, dilation: ShapeLike = 1, groups: int = 1
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: ShapeLike = 1,
+    padding: Padding = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
 ) -> Tensor:
     """Slides each filter of `weight` along `input`, which is `(batch, channels, length)`."""
     return _conv(1, input, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d(
-    input: Operand, weight: Operand, bias: Operand | None = None, stride: ShapeLike = 1, padding: Padding = 0, dilation: ShapeLike = 1, groups: int = 1
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: ShapeLike = 1,
+    padding: Padding = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
 ) -> Tensor:
     """Slides each filter of `weight` over `input`, which is `(batch, channels, height, width)`."""
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
@@ -83,14 +107,18 @@ class Pool(NamedTuple):
     places: Shape
 
     @classmethod
-    def over(cls, lengths: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Pool:
+    def over(
+        cls, lengths: Shape, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+    ) -> Pool:
         rank = len(lengths)
         size, padding = per_axis("kernel_size", size, rank), per_axis("padding", padding, rank)
         stride = size if stride in (None, (), []) else per_axis("stride", stride, rank)
         dilation, places = per_axis("dilation", dilation, rank), []
         for n, k, s, p, d in zip(lengths, size, stride, padding, dilation, strict=True):
             if s < 1 or 2 * p > k:
-                raise ArgumentError(f"a window of {size} cannot have stride {stride} and padding {padding}")
+                raise ArgumentError(
+                    f"a window of {size} cannot have stride {stride} and padding {padding}"
+                )
             count = (n + 2 * p - d * (k - 1) - 1 + (s - 1) * ceil_mode) // s + 1
             places.append(count - (ceil_mode and (count - 1) * s >= n + p))  # It must start inside.
         return cls(lengths, size, stride, padding, dilation, tuple(places))
@@ -109,7 +137,9 @@ class Pool(NamedTuple):
         counts = np.ones((), x.dtype)
         for n, k, s, p, count in zip(self.lengths, *self[1:4], self.places, strict=True):
             starts, edge = np.arange(count) * s - p, p * with_padding
-            counts = np.multiply.outer(counts, np.minimum(starts + k, n + edge) - np.maximum(starts, -edge))
+            counts = np.multiply.outer(
+                counts, np.minimum(starts + k, n + edge) - np.maximum(starts, -edge)
+            )
         is_even = (counts == prod(self.size)).all()
         return x / (divisor or (prod(self.size) if is_even else counts.astype(x.dtype)))
 
@@ -120,21 +150,38 @@ def _max_pool(rank: int, input: Operand, *how: Any) -> Tensor:
 
 
 def max_pool1d(
-    input: Operand, kernel_size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0, dilation: ShapeLike = 1, ceil_mode: bool = False
+    input: Operand,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
 ) -> Tensor:
     """The largest element of each window along the last axis."""
     return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool2d(
-    input: Operand, kernel_size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0, dilation: ShapeLike = 1, ceil_mode: bool = False
+    input: Operand,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
 ) -> Tensor:
     """The largest element of each window over the last two axes."""
     return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def avg_pool(
-    rank: int, input: Operand, size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False, with_padding: bool = True, divisor: int | None = None
+    rank: int,
+    input: Operand,
+    size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    with_padding: bool = True,
+    divisor: int | None = None,
 ) -> Tensor:
     x = as_floating(input)
     pool = Pool.over(batched(x, rank).shape[2:], size, stride, padding, 1, ceil_mode)
@@ -143,14 +190,36 @@ def avg_pool(
 
 
 def avg_pool1d(
-    input: Operand, kernel_size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0, ceil_mode: bool = False, count_include_pad: bool = True
+    input: Operand,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window along the last axis."""
     return avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
 def avg_pool2d(
-    input: Operand, kernel_size: ShapeLike, stride: ShapeLike | None = None, padding: ShapeLike = 0, ceil_mode: bool = False, count_include_pad: bool = True
+    input: Operand,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window over the last two axes."""
     return avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+
+def adaptive_avg_pool2d(input: Operand, output_size: ShapeLike) -> Tensor:
+    """The means of even stretches of the last two axes, so that those get these lengths."""
+    given = as_floating(input)
+    x, counts = in_single(given), per_axis("output_size", output_size, 2)
+    for axis, length, count in zip((-2, -1), batched(x, 2).shape[2:], counts, strict=True):
+        ends = [(at * length // count, -(-(at + 1) * length // count)) for at in range(count)]
+        x = xp.stack(
+            [x[..., slice(*end), *[slice(None)] * (-1 - axis)].mean(axis) for end in ends], axis
+        )
+    return x.astype(given.dtype, copy=False)

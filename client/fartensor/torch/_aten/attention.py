@@ -40,19 +40,33 @@ def _attention(
     is_wanted = torch.backends.cuda.flash_sdp_enabled()  # `sdpa_kernel(MATH)` turns it off.
     if is_plain and is_wanted and k.numel() and v.numel() and not (dropout_p or learns_mask):
         if q.ndim == 3:
-            return _attention(q[None], k[None], v[None], mask, 0.0, causal, scale=scale)[0].contiguous()
+            return _attention(q[None], k[None], v[None], mask, 0.0, causal, scale=scale)[
+                0
+            ].contiguous()
         fused = _aten._scaled_dot_product_flash_attention_for_cpu
-        return fused(q, k, v, 0.0, causal, attn_mask=None if mask is None else mask.detach(), scale=scale)[0]
+        return fused(
+            q, k, v, 0.0, causal, attn_mask=None if mask is None else mask.detach(), scale=scale
+        )[0]
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.zeros_like(mask, dtype=q.dtype).masked_fill(~mask, -inf)
-    return _aten._scaled_dot_product_attention_math(q, k, v, mask, dropout_p, causal, scale=scale)[0]
+    return _aten._scaled_dot_product_attention_math(q, k, v, mask, dropout_p, causal, scale=scale)[
+        0
+    ]
 
 
 def _with_heads(x: torch.Tensor, heads: int) -> torch.Tensor:
     return x if x.shape[-3] == heads else x.repeat_interleave(heads // x.shape[-3], -3)
 
 
-def _attend(op: str, operands: list[Tensor], q: Tensor, dropout_p: float, causal: bool, mask: Any, scale: Any) -> list[Tensor]:
+def _attend(
+    op: str,
+    operands: list[Tensor],
+    q: Tensor,
+    dropout_p: float,
+    causal: bool,
+    mask: Any,
+    scale: Any,
+) -> list[Tensor]:
     if dropout_p:
         raise ArgumentError("this form of attention has no dropout")
     masks = [] if mask is None else [mask[(None,) * (4 - mask.ndim)]]
@@ -72,7 +86,14 @@ def _like_queries(q: torch.Tensor, *_: Any) -> tuple[int, ...]:
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu", layout=_like_queries)
 def _fused(
-    q: Tensor, k: Tensor, v: Tensor, p: float = 0.0, causal: bool = False, *, attn_mask: Any = None, scale: Any = None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    p: float = 0.0,
+    causal: bool = False,
+    *,
+    attn_mask: Any = None,
+    scale: Any = None,
 ) -> Any:
     out, total = _attend("nn.attention", _by_length(q, k, v), q, p, causal, attn_mask, scale)
     return *_by_length(out), total
@@ -87,10 +108,21 @@ def _fused_backward(*args: Any, attn_mask: Any = None, scale: Any = None) -> Any
 
 
 @computes("_native_multi_head_attention")
-def _multi_head(q: Any, k: Any, v: Any, width: int, heads: int, *rest: Any) -> Any:
-    w_in, b_in, w_out, b_out, mask, needs_weights, averages, mask_type = (
-        *rest, *(None, True, True, None)[len(rest) - 4 :],
-    )  # fmt: skip
+def _multi_head(
+    q: Any,
+    k: Any,
+    v: Any,
+    width: int,
+    heads: int,
+    w_in: Any,
+    b_in: Any,
+    w_out: Any,
+    b_out: Any,
+    mask: Any = None,
+    needs_weights: bool = True,
+    averages: bool = True,
+    mask_type: int | None = None,
+) -> Any:
     q, k, v = (
         F.linear(x, w, b).unflatten(-1, (heads, -1)).transpose(1, 2)
         for x, w, b in zip((q, k, v), w_in.chunk(3), b_in.chunk(3), strict=True)
@@ -108,11 +140,13 @@ def _multi_head(q: Any, k: Any, v: Any, width: int, heads: int, *rest: Any) -> A
 
 @computes("_transformer_encoder_layer_fwd")
 def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
-    projections, (has_gelu, norm_first, eps) = rest[:4], rest[4:7]
-    norms, dense, (mask, mask_type) = (rest[7:9], rest[9:11]), rest[11:15], (*rest[15:], None, None)[:2]
+    w_in, b_in, w_out, b_out, has_gelu, norm_first, eps = rest[:7]
+    norms, dense = (rest[7:9], rest[9:11]), rest[11:15]
+    mask, mask_type = (*rest[15:], None, None)[:2]
 
     def attend(y: Any) -> Any:
-        return _multi_head(y, y, y, width, heads, *projections, mask, False, False, mask_type)[0]
+        how = w_in, b_in, w_out, b_out, mask, False, False, mask_type
+        return _multi_head(y, y, y, width, heads, *how)[0]
 
     def feed(y: Any) -> Any:
         return F.linear((F.gelu if has_gelu else F.relu)(F.linear(y, *dense[:2])), *dense[2:])
@@ -136,7 +170,9 @@ def _biased(gates: Any, bias: Any) -> Any:
 
 
 @differentiated("_thnn_fused_lstm_cell")
-def _lstm_cell(given: Any, hidden: Any, cell: Any, bias: Any = None, hidden_bias: Any = None) -> Any:
+def _lstm_cell(
+    given: Any, hidden: Any, cell: Any, bias: Any = None, hidden_bias: Any = None
+) -> Any:
     gates = _biased(given, bias) + _biased(hidden, hidden_bias)
     admit, forget, new, show = gates.chunk(4, -1)
     cell = forget.sigmoid() * cell + admit.sigmoid() * new.tanh()
@@ -144,7 +180,9 @@ def _lstm_cell(given: Any, hidden: Any, cell: Any, bias: Any = None, hidden_bias
 
 
 @differentiated("_thnn_fused_gru_cell")
-def _gru_cell(given: Any, hidden: Any, state: Any, bias: Any = None, hidden_bias: Any = None) -> Any:
+def _gru_cell(
+    given: Any, hidden: Any, state: Any, bias: Any = None, hidden_bias: Any = None
+) -> Any:
     x, h = _biased(given, bias).chunk(3, -1), _biased(hidden, hidden_bias).chunk(3, -1)
     new = (x[2] + (x[0] + h[0]).sigmoid() * h[2]).tanh()
     return new + (x[1] + h[1]).sigmoid() * (state - new), new

@@ -40,12 +40,17 @@ def _arange(*ends: Any, dtype: Any = None, device: Any, **_: Any) -> Tensor:
 
 def _spaced(start: Any, stop: Any, count: int, dtype: Any, device: Any) -> tuple[Tensor, DType]:
     is_complex = isinstance(start, complex) or isinstance(stop, complex)
-    result = ours(dtype or (torch.get_default_dtype().to_complex() if is_complex else torch.get_default_dtype()))
+    result = ours(
+        dtype
+        or (torch.get_default_dtype().to_complex() if is_complex else torch.get_default_dtype())
+    )
     return xp.linspace(start, stop, count, device=device_at(device.index)), result
 
 
 @computes("linspace.default")
-def _linspace(start: Any, stop: Any, count: int, *, dtype: Any = None, device: Any, **_: Any) -> Any:
+def _linspace(
+    start: Any, stop: Any, count: int, *, dtype: Any = None, device: Any, **_: Any
+) -> Any:
     if dtype and kind(ours(dtype)) in "iu":
         start, stop = int(start), int(stop)
     values, result = _spaced(start, stop, count, dtype, device)
@@ -53,8 +58,16 @@ def _linspace(start: Any, stop: Any, count: int, *, dtype: Any = None, device: A
 
 
 @computes("logspace.default")
-def _logspace(*args: Any, dtype: Any = None, device: Any, **_: Any) -> Any:
-    start, stop, count, base = (*args, 10.0)[:4]
+def _logspace(
+    start: Any,
+    stop: Any,
+    count: int,
+    base: float = 10.0,
+    *,
+    dtype: Any = None,
+    device: Any,
+    **_: Any,
+) -> Any:
     powers, result = _spaced(start, stop, count, dtype, device)
     return (base**powers).astype(result)
 
@@ -74,7 +87,9 @@ def _randperm(n: int, *, generator: Any = None, dtype: Any = None, device: Any, 
 def _reals(bits: BitGenerator, name: str, spec: Spec) -> Any:
     """A complex number is two draws."""
     if kind(spec.dtype) == "c":
-        return _reals(bits, name, Spec((*spec.shape, 2), real_part(spec.dtype))).view(spec.dtype)[..., 0]
+        return _reals(bits, name, Spec((*spec.shape, 2), real_part(spec.dtype))).view(spec.dtype)[
+            ..., 0
+        ]
     return bits.draw(name, size=spec.shape, dtype=FLOAT64 if spec.dtype == FLOAT64 else FLOAT32)
 
 
@@ -185,7 +200,9 @@ def _multinomial(p: Tensor, count: int, again: bool = False, *, generator: Any =
         drawn = searchsorted(totals, points, right=True).reshape(*p.shape[:-1], count)
     else:  # Those that arrive first in a race, in which each has its own rate.
         drawn = xp.topk(p / bits.draw("standard_exponential", size=p.shape), count)[1]
-    return provided(holds, drawn, ArgumentError("probabilities must be finite, not negative and not all 0"))
+    return provided(
+        holds, drawn, ArgumentError("probabilities must be finite, not negative and not all 0")
+    )
 
 
 def _with_parameters(names: str, distribution: str, *domains: str) -> None:
@@ -193,7 +210,10 @@ def _with_parameters(names: str, distribution: str, *domains: str) -> None:
     def draw(*args: Any) -> Tensor:
         x, (generator, *_) = args[0], (*args[len(domains) :], None)
         bits = next_bits(x.device, generator)
-        given = [y.astype(INT64 if name == "n" else FLOAT64) for y, name in zip(args, domains, strict=False)]
+        given = [
+            y.astype(INT64 if name == "n" else FLOAT64)
+            for y, name in zip(args, domains, strict=False)
+        ]
         drawn = bits.draw(distribution, *given).astype(x.dtype)
         is_gamma = distribution == "standard_gamma"  # It is never 0, whose logarithm callers take.
         return xp.maximum(drawn, float(xp.finfo(x.dtype).tiny)) if is_gamma else drawn

@@ -10,18 +10,19 @@ from fartensor.torch._table import TABLE, computes, differentiated, named
 
 _DECOMPOSED = """
     _addmm_activation _batch_norm_with_update _prelu_kernel _prelu_kernel_backward addr
-    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward channel_shuffle col2im elu
-    elu_backward frac glu glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish
-    hardswish_backward heaviside huber_loss huber_loss_backward im2col isneginf isposinf linalg_cross
-    log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward max_unpool2d
-    max_unpool3d mish mish_backward.default mse_loss mse_loss_backward mvlgamma nan_to_num pixel_shuffle
-    pixel_unshuffle renorm sinc smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward
-    softshrink special_entr special_xlog1py trace tril_indices triu_indices unfold_backward
-    xlogy.Tensor
+    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward channel_shuffle col2im
+    elu elu_backward frac glu glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish
+    hardswish_backward heaviside huber_loss huber_loss_backward im2col isneginf isposinf
+    linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward
+    max_unpool2d max_unpool3d mish mish_backward.default mse_loss mse_loss_backward mvlgamma
+    nan_to_num pixel_shuffle pixel_unshuffle renorm sinc smooth_l1_loss smooth_l1_loss_backward
+    softplus softplus_backward softshrink special_entr special_xlog1py trace tril_indices
+    triu_indices unfold_backward xlogy.Tensor
 """
 # These have no decomposition for their gradients.
 _DIFFERENTIATED = "grid_sampler_2d multi_margin_loss multilabel_margin_loss_forward"
 
+_IMPOSSIBLE = -1e30  # A logarithm of 0 from which no gradient is NaN.
 _SUM, _MEAN = 0, 1  # Of the modes of `embedding_bag`.
 
 TABLE.computed |= {op: decomposition_table[op] for op in named(_DECOMPOSED)}
@@ -49,10 +50,17 @@ def _pdist(x: torch.Tensor, p: float = 2) -> Any:
 
 
 @differentiated("_embedding_bag _embedding_bag_forward_only")
-def _embedding_bag(table: Any, indices: Any, offsets: Any, *options: Any) -> Any:
-    by_count, mode, sparse, weights, has_end, padding = (
-        *options, *(False, _SUM, False, None, False, -1)[len(options) :],
-    )  # fmt: skip
+def _embedding_bag(
+    table: Any,
+    indices: Any,
+    offsets: Any,
+    by_count: bool = False,
+    mode: int = _SUM,
+    sparse: bool = False,
+    weights: Any = None,
+    has_end: bool = False,
+    padding: int = -1,
+) -> Any:
     count, indices = len(offsets) - has_end, indices.long()
     rows = F.embedding(indices, table, scale_grad_by_freq=by_count, sparse=sparse)
     rows = rows if weights is None else rows * weights[:, None]
@@ -76,7 +84,72 @@ def _embedding_bag(table: Any, indices: Any, offsets: Any, *options: Any) -> Any
 
 
 @computes("rrelu_with_noise")
-def _rrelu(x: Any, noise: Any, low: float = 1 / 8, high: float = 1 / 3, training: bool = False, generator: Any = None) -> Any:
+def _rrelu(
+    x: Any,
+    noise: Any,
+    low: float = 1 / 8,
+    high: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Any:
     if not training:
         return F.leaky_relu(x, (low + high) / 2)
     return x * noise.uniform_(low, high, generator=generator).masked_fill_(x > 0, 1)
+
+
+@computes("nonzero_static")
+def _nonzero_static(x: torch.Tensor, *, size: int, fill_value: int = -1) -> Any:
+    found = x.nonzero()[:size]
+    return torch.cat([found, found.new_full((size - len(found), x.ndim), fill_value)])
+
+
+@computes("linalg_householder_product")
+def _householder_product(x: torch.Tensor, scales: torch.Tensor) -> Any:
+    q = torch.eye(*x.shape[-2:], dtype=x.dtype, device=x.device).expand_as(x)
+    for at, v in reversed(list(enumerate((x.tril(-1) + q).split(1, -1)[: scales.shape[-1]]))):
+        q = q - scales[..., at, None, None] * v @ (v.mH @ q)
+    return q.contiguous()
+
+
+@differentiated("_ctc_loss.default")
+def _ctc_loss(
+    scores: Any,
+    targets: Any,
+    lengths: list[int],
+    counts: list[int],
+    blank: int = 0,
+    zeroes: bool = False,
+) -> Any:
+    """The forward recursion over the labels with blanks between them, a step for each frame."""
+    device, most = scores.device, max(counts, default=0)
+    targets = targets.to(device, torch.int64)
+    rows = (
+        targets.split(counts)
+        if targets.ndim == 1
+        else [x[:n] for x, n in zip(targets, counts, strict=True)]
+    )
+    labels = targets.new_full((len(counts), 2 * most + 1), blank)
+    for own, row in zip(labels, rows, strict=True):
+        own[1 : 2 * len(row) : 2] = row
+    may_skip = labels != F.pad(labels, (2, 0), value=blank)[:, :-2]
+    # PyTorch's gradient is that of a loss which has a log_softmax of its own. This adds it.
+    shares = scores.double().exp().sum(-1, keepdim=True)
+    emitted = scores.double().gather(2, labels.expand(len(scores), -1, -1)) - (
+        shares - shares.detach()
+    )
+    frames, ends = (torch.tensor(x, device=device)[:, None] for x in (lengths, counts))
+    totals = F.pad(emitted.new_zeros(len(counts), 1), (0, 2 * most), value=_IMPOSSIBLE)
+    for frame, step in enumerate(emitted.clamp(min=_IMPOSSIBLE)[: max(lengths, default=0)]):
+        before = F.pad(totals, (2, 0), value=_IMPOSSIBLE)
+        ways = torch.stack([totals, before[:, 1:-1], before[:, :-2].where(may_skip, _IMPOSSIBLE)])
+        totals = (ways.logsumexp(0) + step).where(frame < frames, totals)
+    last = F.pad(totals, (1, 0), value=_IMPOSSIBLE).gather(
+        1, torch.cat([2 * ends, 2 * ends + 1], 1)
+    )
+    losses = -last.logsumexp(1)
+    return losses.where(losses < -_IMPOSSIBLE / 2, torch.inf).to(scores.dtype), totals.detach()
+
+
+@differentiated("_ctc_loss.Tensor")
+def _ctc_loss_of_tensors(scores: Any, targets: Any, lengths: Any, counts: Any, *rest: Any) -> Any:
+    return _ctc_loss(scores, targets, lengths.tolist(), counts.tolist(), *rest)

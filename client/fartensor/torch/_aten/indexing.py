@@ -81,7 +81,9 @@ def _gather(x: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) ->
 
 @updates("index_put")
 @mutates("_index_put_impl_.default")
-def _index_put(x: Tensor, indices: Any, values: Tensor, adds: bool = False, _: bool = False) -> None:
+def _index_put(
+    x: Tensor, indices: Any, values: Tensor, adds: bool = False, _: bool = False
+) -> None:
     if adds:
         xp.scatter_add(x, _key(indices), _alike(x, values))
     else:
@@ -95,13 +97,13 @@ def _put(x: Tensor, index: Tensor, values: Tensor, adds: bool = False) -> None:
     x[...] = flat.reshape(x.shape)
 
 
-@updates("masked_scatter")
-def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> None:
+@lowers("masked_scatter")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The count need not be read: each true element takes the source's element of its own rank."""
-    mask = xp.broadcast_to(mask, x.shape)
+    x, mask = xp.broadcast_arrays(x, mask)
     ranks = xp.where(mask, xp.cumsum(mask.reshape(-1)).reshape(x.shape), 0)
     spare = xp.zeros(1, x.dtype, device=x.device)
-    x[...] = xp.where(mask, xp.concat([spare, _alike(x, source).reshape(-1)])[ranks], x)
+    return xp.where(mask, xp.concat([spare, _alike(x, source).reshape(-1)])[ranks], x)
 
 
 def _reduce_at(x: Tensor, key: Any, values: Any, how: str, include_self: bool = True) -> None:
@@ -174,7 +176,9 @@ def _embedding_backward(g: Tensor, index: Tensor, rows: int, padding: int, by_co
     if by_count:
         counts = xp.scatter_add(xp.zeros(rows, terms.dtype, device=g.device), index, 1)
         terms = terms / counts[index, None]
-    total = xp.scatter_add(xp.zeros((rows, g.shape[-1]), terms.dtype, device=g.device), index, terms)
+    total = xp.scatter_add(
+        xp.zeros((rows, g.shape[-1]), terms.dtype, device=g.device), index, terms
+    )
     if 0 <= padding < rows:
         total[padding] = 0
     return total.astype(g.dtype, copy=False)
@@ -189,10 +193,17 @@ def _repeat_interleave(repeats: Tensor, *, output_size: int | None = None) -> Te
 def _cat(tensors: list[Tensor], dim: int = 0) -> Tensor:
     """An empty vector goes with any shape."""
     tensors = common(*tensors)
-    return xp.concat([x for x in tensors if x.shape != (0,)] or tensors[:1], dim if any(x.shape != (0,) for x in tensors) else 0)
+    return xp.concat(
+        [x for x in tensors if x.shape != (0,)] or tensors[:1],
+        dim if any(x.shape != (0,) for x in tensors) else 0,
+    )
 
 
-lowers("flip", layout=lambda x, *_: order_like(x))(lambda x, dims: xp.flip(x, axes(x, dims) if dims else ()))
-lowers("roll")(lambda x, shifts, dims=(): xp.roll(x, tuple(shifts), tuple(dims) or None) if x.size > 1 else x)
+lowers("flip", layout=lambda x, *_: order_like(x))(
+    lambda x, dims: xp.flip(x, axes(x, dims) if dims else ())
+)
+lowers("roll")(
+    lambda x, shifts, dims=(): xp.roll(x, tuple(shifts), tuple(dims) or None) if x.size > 1 else x
+)
 lowers("tril")(lambda x, k=0: xp.tril(x, k))
 lowers("triu")(lambda x, k=0: xp.triu(x, k))

@@ -1,5 +1,6 @@
 """Convolutions, pools and normalisation."""
 
+from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any
@@ -10,7 +11,12 @@ from fartensor._core.prepare import params_of
 from fartensor._core.recorder import apply
 from fartensor._core.tensor import Tensor
 from fartensor._numpy.precision import in_single
-from fartensor.nn.functional._batch_norm import affine, batch_norm_and_statistics, by_channel, normalise
+from fartensor.nn.functional._batch_norm import (
+    affine,
+    batch_norm_and_statistics,
+    by_channel,
+    normalise,
+)
 from fartensor.nn.functional._windows import Pool, avg_pool, batched, per_axis, with_bias
 from fartensor.torch._layouts import format_like
 from fartensor.torch._table import lowers
@@ -63,7 +69,13 @@ def _convolution_backward(g: Tensor, x: Tensor, w: Tensor, bias_shape: Any, *opt
 
 
 def _max_pool(
-    rank: int, x: Tensor, size: Any, stride: Any = (), padding: Any = 0, apart: Any = 1, ceil: bool = False
+    rank: int,
+    x: Tensor,
+    size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    apart: Any = 1,
+    ceil: bool = False,
 ) -> tuple[Tensor, Later]:
     pool = Pool.over(batched(x, rank).shape[2:], size, stride, padding, apart, ceil)
     y = pool.apply("nn.max_pool", x)
@@ -71,18 +83,21 @@ def _max_pool(
 
 
 def _avg_pool_backward(rank: int, g: Tensor, x: Tensor, *options: Any) -> Tensor:
-    *window, ceil, with_padding, divisor = options
-    pool = Pool.over(x.shape[-rank:], *window, 1, ceil)
+    size, stride, padding, ceil, with_padding, divisor = options
+    pool = Pool.over(x.shape[-rank:], size, stride, padding, 1, ceil)
     return pool.apply("nn.sum_pool_transpose", pool.divided(g, with_padding, divisor))
 
 
 for _rank in (2, 3):
     lowers(f"max_pool{_rank}d_with_indices", layout=_like_first)(partial(_max_pool, _rank))
-    lowers(f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward", layout=_like_either)(
-        lambda g, x, *rest, rank=_rank: unpool(g, rest[-1], x.shape, rank)
-    )
+    lowers(
+        f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward",
+        layout=_like_either,
+    )(lambda g, x, *rest, rank=_rank: unpool(g, rest[-1], x.shape, rank))
     lowers(f"avg_pool{_rank}d", layout=_like_first)(partial(avg_pool, _rank))
-    lowers(f"avg_pool{_rank}d_backward", layout=_like_either, wide=True)(partial(_avg_pool_backward, _rank))
+    lowers(f"avg_pool{_rank}d_backward", layout=_like_either, wide=True)(
+        partial(_avg_pool_backward, _rank)
+    )
 
 
 def _kept(x: Tensor, *parameters: Tensor | None) -> DType:
@@ -90,7 +105,9 @@ def _kept(x: Tensor, *parameters: Tensor | None) -> DType:
     return next((y.dtype for y in parameters if y is not None), x.dtype)
 
 
-def _standardise(lanes: Tensor, weight: Any, bias: Any, shape: Shape, eps: float) -> tuple[Tensor, ...]:
+def _standardise(
+    lanes: Tensor, weight: Any, bias: Any, shape: Shape, eps: float
+) -> tuple[Tensor, ...]:
     """The result, the mean, and the scale `1 / sqrt(variance + eps)`."""
     if not lanes.size:
         nothing = xp.zeros(lanes.shape[1], lanes.dtype, device=lanes.device)
@@ -106,7 +123,7 @@ def _of_lanes(g: Tensor, lanes: Tensor, weight: Tensor, mean: Tensor, scale: Ten
 
 def _of_affine(g: Tensor, y: Any, axes: Any, like: Spec, wanted: list[bool]) -> list[Tensor | None]:
     """The gradients of the weight and the bias. `y` gives the standardised operand."""
-    terms = (lambda: in_single(g) * y(), lambda: in_single(g))
+    terms: list[Callable[[], Tensor]] = [lambda: in_single(g) * y(), lambda: in_single(g)]
     return [
         term().sum(axes).reshape(like.shape).astype(like.dtype, copy=False) if is_wanted else None
         for term, is_wanted in zip(terms, wanted[1:], strict=True)
@@ -128,7 +145,14 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float)
 
 @lowers("native_layer_norm_backward")
 def _layer_norm_backward(
-    g: Tensor, x: Tensor, shape: list[int], mean: Tensor, scale: Tensor, weight: Any, bias: Any, wanted: list[bool]
+    g: Tensor,
+    x: Tensor,
+    shape: list[int],
+    mean: Tensor,
+    scale: Tensor,
+    weight: Any,
+    bias: Any,
+    wanted: list[bool],
 ) -> Any:
     rows = _rows(x, shape)
     mean, scale = (affine(x, s, 0, (1, rows.shape[1], 1)) for s in (mean, scale))
@@ -139,7 +163,9 @@ def _layer_norm_backward(
 
 
 @lowers("native_group_norm", layout=_like_first)
-def _group_norm(x: Tensor, weight: Any, bias: Any, n: int, channels: int, area: int, groups: int, eps: float) -> Any:
+def _group_norm(
+    x: Tensor, weight: Any, bias: Any, n: int, channels: int, area: int, groups: int, eps: float
+) -> Any:
     lanes = in_single(x).reshape(1, n * groups, channels // groups * area)
     y, *statistics = _standardise(lanes, None, None, (), eps)
     y, shape = y.reshape(x.shape), (channels, *[1] * (x.ndim - 2))
@@ -150,7 +176,9 @@ def _group_norm(x: Tensor, weight: Any, bias: Any, n: int, channels: int, area: 
 
 
 @lowers("native_group_norm_backward", layout=_like_either)
-def _group_norm_backward(g: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Any, *sizes: Any) -> Any:
+def _group_norm_backward(
+    g: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weight: Any, *sizes: Any
+) -> Any:
     n, channels, area, groups, wanted = sizes
     lanes = in_single(x).reshape(1, n * groups, channels // groups * area)
     mean, scale = (affine(x, s, 0, (1, n * groups, 1)) for s in (mean, scale))
@@ -160,12 +188,25 @@ def _group_norm_backward(g: Tensor, x: Tensor, mean: Tensor, scale: Tensor, weig
         of_x = _of_lanes(weighted, lanes, affine(x, None, 1, ()), mean, scale)
         of_x = of_x.reshape(x.shape).astype(x.dtype, copy=False)
     like = Spec((channels,), _kept(x, weight))
-    return of_x, *_of_affine(g, lambda: ((lanes - mean) * scale).reshape(g.shape), (0, 2), like, wanted)
+    return of_x, *_of_affine(
+        g, lambda: ((lanes - mean) * scale).reshape(g.shape), (0, 2), like, wanted
+    )
 
 
 @lowers("native_batch_norm _native_batch_norm_legit.default", layout=_like_first)
-def _batch_norm(x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float) -> Any:
-    y, *found = batch_norm_and_statistics(x, (mean, variance), weight, bias, training, momentum, eps)
+def _batch_norm(
+    x: Tensor,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    y, *found = batch_norm_and_statistics(
+        x, (mean, variance), weight, bias, training, momentum, eps
+    )
     dtype = _kept(x, weight, bias, mean, variance)
     if not training:
         return y, *[xp.zeros(0, dtype, device=x.device) for _ in range(2)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from fartensor import _numpy as xp
 from fartensor import fft, linalg
-from fartensor._core.tensor import Tensor
+from fartensor._core.tensor import Tensor, layout_of, spec_of
 from fartensor._numpy.conditions import provided
 from fartensor._numpy.precision import in_single
 from fartensor.torch._promotion import cast
@@ -14,7 +14,7 @@ from fartensor.torch._table import lowers
 from fartensor.torch._tensors import Later
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError
-from fartensor_protos.spec import Spec
+from fartensor_protos.spec import Spec, is_row_major
 
 _INT32 = DTYPES["int32"]
 # Taylor's series is exact in double precision for a norm of up to 1, by this many terms.
@@ -30,7 +30,13 @@ def _product(ranks: tuple[int, int], a: Tensor, b: Tensor) -> Tensor:
 
 
 def _added(
-    product: Callable[..., Tensor], x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1
+    product: Callable[..., Tensor],
+    x: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    beta: Any = 1,
+    alpha: Any = 1,
 ) -> Tensor:
     """With `beta` of 0, not even a NaN in `x` counts."""
     y = product(a, b)
@@ -77,7 +83,9 @@ def _lu(a: Tensor) -> tuple[Tensor, Tensor]:
         _swap(lu, at, best)
         pivot = lu[..., at : at + 1, at : at + 1]
         lu[..., at + 1 :, at : at + 1] /= xp.where(pivot == 0, 1, pivot)
-        lu[..., at + 1 :, at + 1 :] -= lu[..., at + 1 :, at : at + 1] * lu[..., at : at + 1, at + 1 :]
+        lu[..., at + 1 :, at + 1 :] -= (
+            lu[..., at + 1 :, at : at + 1] * lu[..., at : at + 1, at + 1 :]
+        )
     return lu, pivots
 
 
@@ -96,6 +104,11 @@ def _lu_later(a: Tensor) -> tuple[Later, Later]:
     )
 
 
+def _as_determinants_have_it(a: Tensor) -> Tensor:
+    """Their gradients count on PyTorch's saving of a copy, by which it factorises the transpose."""
+    return a.mT if a.dtype.kind != "c" and is_row_major(spec_of(a), layout_of(a)) else a
+
+
 @lowers("linalg_lu_factor_ex")
 def _lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     if not pivot:
@@ -111,15 +124,15 @@ def _lu_factor(a: Tensor, *, pivot: bool = True, check_errors: bool = False) -> 
 @lowers("lu_unpack")
 def _lu_unpack(lu: Tensor, pivots: Tensor, data: bool = True, permutation: bool = True) -> Any:
     *batch, rows, columns = lu.shape
-    rank, like = min(rows, columns), {"dtype": lu.dtype, "device": lu.device}
-    p = lower = upper = xp.zeros(0, **like)
+    rank, one = min(rows, columns), xp.eye(rows, dtype=lu.dtype, device=lu.device)
+    p = lower = upper = _nothing(lu)
     if permutation:
-        p = xp.broadcast_to(xp.eye(rows, **like), (*batch, rows, rows)).copy()
+        p = xp.broadcast_to(one, (*batch, rows, rows)).copy()
         for at in range(rank):
             _swap(p, at, pivots[..., at : at + 1] - 1)
         p = p.mT
     if data:
-        lower = xp.tril(lu[..., :rank], -1) + xp.eye(rows, rank, **like)
+        lower = xp.tril(lu[..., :rank], -1) + one[:, :rank]
         upper = xp.triu(lu[..., :rank, :])
     return p, lower, upper
 
@@ -132,7 +145,9 @@ def _solved(a: Tensor, b: Tensor, left: bool = True) -> Tensor:
 
 
 @lowers("linalg_lu_solve")
-def _lu_solve(lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False) -> Any:
+def _lu_solve(
+    lu: Tensor, pivots: Tensor, b: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Any:
     p, lower, upper = _lu_unpack(lu, pivots)
     a = p @ lower @ upper
     return _solved(_adjoint(a) if adjoint else a, b, left)
@@ -186,8 +201,8 @@ def _cholesky_ex(a: Tensor, *, upper: bool = False, check_errors: bool = False) 
 
 
 lowers("linalg_inv_ex")(lambda a, **_: ((x := linalg.inv(a)), _info(x, a.shape[:-2])))
-lowers("_linalg_det")(lambda a: (linalg.det(a), *_lu_later(a)))
-lowers("_linalg_slogdet")(lambda a: (*linalg.slogdet(a), *_lu_later(a)))
+lowers("_linalg_det")(lambda a: (linalg.det(a), *_lu_later(_as_determinants_have_it(a))))
+lowers("_linalg_slogdet")(lambda a: (*linalg.slogdet(a), *_lu_later(_as_determinants_have_it(a))))
 lowers("linalg_eig")(lambda a: tuple(linalg.eig(a)))
 lowers("_linalg_eigvals")(linalg.eigvals)
 
@@ -197,8 +212,10 @@ def _nothing(like: Tensor) -> Tensor:
 
 
 @lowers("_linalg_eigh")
-def _eigh(a: Tensor, triangle: str = "L", vectors: bool = True) -> Any:
-    return tuple(linalg.eigh(a, triangle)) if vectors else (linalg.eigvalsh(a, triangle), _nothing(a))
+def _eigh(a: Tensor, triangle: Any = "L", vectors: bool = True) -> Any:
+    return (
+        tuple(linalg.eigh(a, triangle)) if vectors else (linalg.eigvalsh(a, triangle), _nothing(a))
+    )
 
 
 @lowers("_linalg_svd")
@@ -209,8 +226,8 @@ def _svd(a: Tensor, full: bool = False, vectors: bool = True, *, driver: Any = N
 
 
 @lowers("linalg_qr")
-def _qr(a: Tensor, mode: str = "reduced") -> Any:
-    q, r = linalg.qr(a, mode="reduced" if mode == "r" else mode)  # type: ignore[arg-type]
+def _qr(a: Tensor, mode: Any = "reduced") -> Any:
+    q, r = linalg.qr(a, mode="reduced" if mode == "r" else mode)
     return _nothing(a) if mode == "r" else q, r
 
 
@@ -238,7 +255,9 @@ def _norm(code: int, forward: bool) -> Any:
 
 @lowers("_fft_c2c")
 def _fft(x: Tensor, dims: list[int], code: int, forward: bool) -> Tensor:
-    return (fft.fftn if forward else fft.ifftn)(x, axes=dims, norm=_norm(code, forward)) if dims else x
+    return (
+        (fft.fftn if forward else fft.ifftn)(x, axes=dims, norm=_norm(code, forward)) if dims else x
+    )
 
 
 @lowers("_fft_r2c")

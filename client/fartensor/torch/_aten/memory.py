@@ -75,12 +75,12 @@ def _zeros(shape: Shape, **options: Any) -> torch.Tensor:
 
 @kernel("set_.default")
 def _clear(x: torch.Tensor) -> torch.Tensor:
-    return x.set_(x.new_empty(0))  # type: ignore[call-overload,no-any-return]
+    return x.set_(x.new_empty(0))
 
 
 @kernel("resize_")
 def _resize(x: torch.Tensor, shape: Shape, *, memory_format: Any = None) -> torch.Tensor:
-    if list(x.shape) == shape and memory_format is None:
+    if x.shape == tuple(shape) and memory_format is None:
         return x
     storage, offset, strides = x.untyped_storage(), x.storage_offset(), _dense(shape, memory_format)
     needed = (offset + _reach(shape, strides)) * x.itemsize
@@ -145,7 +145,9 @@ def _fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
         return x
     dtype, device = ours(x.dtype), block_of(x.untyped_storage()).device
     number = as_number(value.item() if isinstance(value, torch.Tensor) else value, dtype)
-    filled = recorder.apply("full", (number,), params_of(shape=tuple(once.shape), dtype=dtype), device)
+    filled = recorder.apply(
+        "full", (number,), params_of(shape=tuple(once.shape), dtype=dtype), device
+    )
     store(once, filled, True)
     return x
 

@@ -181,7 +181,9 @@ def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     power = xp.where(is_plain, xp.floor(xp.log2(abs(exact))) + 1, 0)
     fraction = exact * xp.exp2(-(power // 2)) * xp.exp2(power // 2 - power)
     is_low = is_plain & (abs(fraction) < 0.5)  # The logarithm was rounded up.
-    return xp.where(is_low, 2 * fraction, fraction).astype(x.dtype), (power - is_low).astype("int32")
+    return xp.where(is_low, 2 * fraction, fraction).astype(x.dtype), (power - is_low).astype(
+        "int32"
+    )
 
 
 define("pow", 2, _power)
@@ -191,7 +193,9 @@ define("clamp_min", 2, _clamp)
 define("clamp_max", 2, lambda x, high: _clamp(x, None, high))
 define("hardtanh", 3, lambda x, low=-1, high=1: _clamp(x, low, high), keeps_first=True)
 define("where.self", 3, xp.where, masks=(0,), exact=True)
-define("masked_fill", 3, lambda x, m, v: xp.where(m, v, x), masks=(1,), exact=True, keeps_first=True)
+define(
+    "masked_fill", 3, lambda x, m, v: xp.where(m, v, x), masks=(1,), exact=True, keeps_first=True
+)
 define("round", 1, lambda x, decimals=0: xp.round(x, decimals))
 define("sign sgn", 1, _sign)
 define("signbit", 1, lambda x: xp.signbit(x) if kind(x.dtype) == "f" else x < 0)
@@ -217,7 +221,7 @@ def _normal_tail(x: Tensor) -> Tensor:
     total = t * (_ERFC_TERMS[0] / 2)
     for term in _ERFC_TERMS[1:]:
         total = (total + term / 2) * t
-    return total * xp.exp(x * x * -0.5)
+    return xp.multiply(total, xp.exp(x * x * -0.5))
 
 
 def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:

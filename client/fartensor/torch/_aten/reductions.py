@@ -32,7 +32,9 @@ def _total_type(x: Tensor, dtype: Any) -> DType:
     return ours(dtype) if dtype else INT64 if kind(x.dtype) in "biu" else x.dtype
 
 
-def _total(op: Callable[..., Tensor], x: Tensor, dims: Any = None, keep: bool = False, *, dtype: Any = None) -> Tensor:
+def _total(
+    op: Callable[..., Tensor], x: Tensor, dims: Any = None, keep: bool = False, *, dtype: Any = None
+) -> Tensor:
     result = _total_type(x, dtype)
     terms = in_single(x if x.dtype == result else x.astype(result))
     return op(terms, axes(x, dims), dtype=terms.dtype, keepdims=keep).astype(result, copy=False)
@@ -40,7 +42,9 @@ def _total(op: Callable[..., Tensor], x: Tensor, dims: Any = None, keep: bool = 
 
 lowers("sum")(partial(_total, xp.sum))
 lowers("prod")(partial(_total, xp.prod))
-lowers("nansum")(lambda x, *args, **kwargs: _total(xp.sum, xp.where(x != x, x.dtype.type(0), x), *args, **kwargs))
+lowers("nansum")(
+    lambda x, *args, **kwargs: _total(xp.sum, xp.where(x != x, x.dtype.type(0), x), *args, **kwargs)
+)
 
 
 @lowers("mean")
@@ -94,11 +98,18 @@ def _equal(a: Tensor, b: Tensor) -> bool:
 
 
 def _spread(
-    op: Callable[..., Tensor], x: Tensor, dims: Any = None, *, correction: Any = None, keepdim: bool = False
+    op: Callable[..., Tensor],
+    x: Tensor,
+    dims: Any = None,
+    *,
+    correction: Any = None,
+    keepdim: bool = False,
 ) -> Tensor:
     if kind(x.dtype) not in "fc":
         raise DTypeError(f"does not take {x.dtype}; convert it with float()")
-    return op(x, axes(x, dims), correction=1 if correction is None else correction, keepdims=keepdim)
+    return op(
+        x, axes(x, dims), correction=1 if correction is None else correction, keepdims=keepdim
+    )
 
 
 def _with_mean(op: Callable[..., Tensor], x: Tensor, dims: Any = None, **options: Any) -> Any:
@@ -181,7 +192,9 @@ def _normalised(shifted: Tensor, axis: int) -> Tensor:
 
 
 lowers("_softmax")(partial(_softmax, _normalised))
-lowers("_log_softmax")(partial(_softmax, lambda x, at: x - xp.log(xp.exp(x).sum(at, keepdims=True))))
+lowers("_log_softmax")(
+    partial(_softmax, lambda x, at: x - xp.log(xp.exp(x).sum(at, keepdims=True)))
+)
 
 
 @lowers("_safe_softmax")

@@ -5,6 +5,7 @@ Which, and with what weights, depends on shapes alone. The gradient adds them ba
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +86,9 @@ def _linear(given: int, count: int, *how: Any) -> _Taps:
     centres = np.maximum(_centres(given, count, *how), 0)
     below = np.minimum(centres.astype(np.int64), given - 1)
     past = np.clip(centres - below, 0, 1)
-    return _Taps(np.stack([below, np.minimum(below + 1, given - 1)], 1), np.stack([1 - past, past], 1))
+    return _Taps(
+        np.stack([below, np.minimum(below + 1, given - 1)], 1), np.stack([1 - past, past], 1)
+    )
 
 
 def _keys(a: float, distance: _Array) -> _Array:
@@ -99,10 +102,14 @@ def _cubic(given: int, count: int, *how: Any) -> _Taps:
     centres = _centres(given, count, *how)
     below = np.minimum(np.floor(centres).astype(np.int64), given - 1)
     offsets, past = np.arange(-1, 3), np.clip(centres - below, 0, 1)
-    return _Taps(np.clip(below[:, None] + offsets, 0, given - 1), _keys(-0.75, past[:, None] - offsets))
+    return _Taps(
+        np.clip(below[:, None] + offsets, 0, given - 1), _keys(-0.75, past[:, None] - offsets)
+    )
 
 
-def _antialiased(radius: int, shape: Callable[[_Array], _Array], given: int, count: int, *how: Any) -> _Taps:
+def _antialiased(
+    radius: int, shape: Callable[[_Array], _Array], given: int, count: int, *how: Any
+) -> _Taps:
     step = _step(given, count, *how)
     width, centres = max(step, 1), step * (np.arange(count) + 0.5)[:, None]
     starts = np.maximum((centres - radius * width + 0.5).astype(np.int64), 0)
@@ -114,7 +121,9 @@ def _antialiased(radius: int, shape: Callable[[_Array], _Array], given: int, cou
 
 
 def _define_upsampling(names: str, taps: Callable[..., _Taps], has_corners: bool = True) -> None:
-    def each(x: Tensor, lengths: Sequence[int], counts: list[int], how: Sequence[Any]) -> list[_Taps]:
+    def each(
+        x: Tensor, lengths: Sequence[int], counts: list[int], how: Sequence[Any]
+    ) -> list[_Taps]:
         if x.ndim != len(counts) + 2 or min(*lengths, *counts) < 1:
             raise ShapeError(f"cannot resample a tensor of shape {x.shape} to {counts}")
         corners, *scales = how if has_corners else (False, *how)
@@ -141,7 +150,9 @@ _define_upsampling(_ranks("upsample_nearest{}d"), partial(_nearest, 0), False)
 _define_upsampling(_ranks("_upsample_nearest_exact{}d"), partial(_nearest, 0.5), False)
 _define_upsampling("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", _linear)
 _define_upsampling("upsample_bicubic2d", _cubic)
-_define_upsampling("_upsample_bilinear2d_aa", partial(_antialiased, 1, lambda d: np.maximum(1 - abs(d), 0)))
+_define_upsampling(
+    "_upsample_bilinear2d_aa", partial(_antialiased, 1, lambda d: np.maximum(1 - abs(d), 0))
+)
 _define_upsampling("_upsample_bicubic2d_aa", partial(_antialiased, 2, partial(_keys, -0.5)))
 
 
@@ -170,10 +181,12 @@ def _adaptive_max_pool(x: Tensor, counts: list[int]) -> tuple[Tensor, Tensor]:
         shape = [1] * 2 * rank
         shape[axis], shape[rank + axis] = own.shape
         sources = sources * given + own.reshape(shape)
-    table = xp.asarray(sources.reshape(*counts, np.prod(sources.shape[rank:])), device=x.device)
-    windows = xp.take(x.reshape(*x.shape[:-rank], np.prod(x.shape[-rank:])), table, -1)
+    table = xp.asarray(sources.reshape(*counts, prod(sources.shape[rank:])), device=x.device)
+    windows = xp.take(x.reshape(*x.shape[:-rank], prod(x.shape[-rank:])), table, -1)
     best = windows.argmax(-1, keepdims=True)
-    found = (xp.take_along_axis(y, best, -1) for y in (windows, xp.broadcast_to(table, windows.shape)))
+    found = (
+        xp.take_along_axis(y, best, -1) for y in (windows, xp.broadcast_to(table, windows.shape))
+    )
     values, indices = (y[..., 0] for y in found)
     return values, indices
 
@@ -198,7 +211,9 @@ def _pad_backward(mode: str, g: Tensor, x: Tensor, pads: list[int]) -> Tensor:
 
 
 for _rank in (2, 3):
-    lowers(f"_adaptive_avg_pool{_rank}d_backward", wide=True)(partial(_adaptive_avg_pool_backward, _rank))
+    lowers(f"_adaptive_avg_pool{_rank}d_backward", wide=True)(
+        partial(_adaptive_avg_pool_backward, _rank)
+    )
 for _name, _mode in (("reflection", "reflect"), ("replication", "edge")):
     lowers(_ranks(_name + "_pad{}d"), layout=lambda x, _: format_like(x))(partial(_pad, _mode))
     lowers(_ranks(_name + "_pad{}d_backward"), wide=True)(partial(_pad_backward, _mode))

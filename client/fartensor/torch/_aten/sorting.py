@@ -87,7 +87,9 @@ def searchsorted(
     side: str | None = None,
     sorter: Tensor | None = None,
 ) -> Tensor:
-    keys = keys if sorter is None else xp.take_along_axis(keys, in_range(sorter, keys.shape[-1]), -1)
+    keys = (
+        keys if sorter is None else xp.take_along_axis(keys, in_range(sorter, keys.shape[-1]), -1)
+    )
     keys, sought = common(keys, sought)
     sought = xp.asarray(sought, keys.dtype, device=keys.device)
     right, length = right or side == "right", keys.shape[-1]
@@ -152,11 +154,19 @@ def _distinct(x: Tensor, dim: int | None, ordered: bool, inverse: bool, counts: 
     values, runs, lengths = _runs(rows, order)
     if dim is not None:
         return xp.moveaxis(values, 0, dim), runs, lengths
-    return values, runs.reshape(x.shape) if inverse or counts else runs[:0], lengths[: None if counts else 0]
+    return (
+        values,
+        runs.reshape(x.shape) if inverse or counts else runs[:0],
+        lengths[: None if counts else 0],
+    )
 
 
 lowers("_unique")(lambda x, _=True, inverse=False: _distinct(x, None, True, inverse, False)[:2])
-lowers("_unique2")(lambda x, _=True, inverse=False, counts=False: _distinct(x, None, True, inverse, counts))
+lowers("_unique2")(
+    lambda x, _=True, inverse=False, counts=False: _distinct(x, None, True, inverse, counts)
+)
 lowers("unique_dim")(lambda x, dim, *_: _distinct(x, dim, True, True, True))
 lowers("unique_dim_consecutive")(lambda x, dim, *_: _distinct(x, dim, False, True, True))
-lowers("unique_consecutive")(lambda x, inverse=False, counts=False, dim=None: _distinct(x, dim, False, inverse, counts))
+lowers("unique_consecutive")(
+    lambda x, inverse=False, counts=False, dim=None: _distinct(x, dim, False, inverse, counts)
+)

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+
+from numpy.polynomial import Polynomial
 
 from fartensor import _numpy as xp
 from fartensor._core.tensor import Tensor
 from fartensor.torch._aten.pointwise import define
 from fartensor.torch._promotion import floating
 from fartensor.torch._table import lowers
+from fartensor_protos.errors import ArgumentError
 
 # The recurrences take an argument this far, where the series in Bernoulli's numbers is exact.
 _SHIFT = 10
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _NEWTON_STEPS = 4
+_BESSEL_FAR, _BESSEL_TERMS = 20.0, 40
 
 
 def _in_double(formula: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
     return lambda x: formula(x.astype("float64")).astype(x.dtype)
 
 
-def _series(z: Tensor, coefficients: Sequence[float]) -> Any:
+def _series(z: Tensor, coefficients: Sequence[Any]) -> Any:
     """In `1 / z**2`, from the first power on."""
     total: Any = 0
     step = 1 / (z * z)
@@ -52,11 +57,42 @@ def _digamma(x: Tensor) -> Any:
     return xp.where(x < 0, reflected, plain)
 
 
-def _trigamma(x: Tensor) -> Any:
-    y = xp.where(x < 0, 1 - x, x)
-    z = y + _SHIFT
-    plain = (1 + 0.5 / z + _series(z, _BERNOULLI)) / z + sum((y + k) ** -2 for k in range(_SHIFT))
-    return xp.where(x < 0, (math.pi / xp.sin(_turn(x))) ** 2 - plain, plain)
+def _zeta(s: Any, q: Tensor) -> Any:
+    """Hurwitz's, by the formula of Euler and Maclaurin. `q` is positive."""
+    z, rising, terms = q + _SHIFT, s, []
+    for k, b in enumerate(_BERNOULLI, 1):
+        terms.append(rising * (b / math.factorial(2 * k)))
+        rising = rising * (s + 2 * k - 1) * (s + 2 * k)
+    tail = z ** (1 - s) * (1 / (s - 1) + 0.5 / z + _series(z, terms))
+    return tail + sum((q + k) ** -s for k in range(_SHIFT))
+
+
+def _polygamma(n: int, x: Tensor) -> Any:
+    """Below zero it is reflected. The cotangent's derivatives are polynomials in it."""
+    plain = _zeta(n + 1, xp.where(x < 0, 1 - x, x)) * float((-1) ** (n + 1) * math.factorial(n))
+    derivative = Polynomial([0, 1])
+    for _ in range(n):
+        derivative = derivative.deriv() * Polynomial([-1, 0, -1])
+    cotangent, turning = 1 / xp.tan(_turn(x)), xp.zeros_like(x)
+    for coefficient in derivative.coef[::-1].tolist():
+        turning = turning * cotangent + coefficient
+    pole = math.inf * (-1) ** (n + 1)
+    reflected = xp.where(x == xp.rint(x), pole, (-1) ** n * plain - math.pi ** (n + 1) * turning)
+    return xp.where(x < 0, reflected, plain)
+
+
+def _scaled_bessel(order: int, x: Tensor) -> Any:
+    """`exp(-abs(x)) * I(order, x)`, by its power series near zero and its asymptotic one beyond."""
+    size = abs(x)
+    quarter = xp.minimum(size, _BESSEL_FAR) ** 2 / 4
+    near = far = xp.ones_like(x)
+    for k in range(_BESSEL_TERMS, 0, -1):
+        near = 1 + near * quarter / (k * (k + order))
+    for k in range(_BESSEL_TERMS // 2, 0, -1):
+        far = 1 + far * ((2 * k - 1) ** 2 - 4 * order) / (8 * k) / size
+    near, far = near * xp.exp(-size) * (size / 2) ** order, far / xp.sqrt(2 * math.pi * size)
+    value = xp.where(size < _BESSEL_FAR, near, far)
+    return xp.copysign(value, x) if order else value
 
 
 def _erfinv(x: Tensor) -> Any:
@@ -74,10 +110,16 @@ def _erfinv(x: Tensor) -> Any:
 define("lgamma", 1, _in_double(_lgamma), floating)
 define("digamma", 1, _in_double(_digamma), floating)
 define("erfinv", 1, _in_double(_erfinv), floating)
+for _order, _names in enumerate(
+    ("i0 special_modified_bessel_i0", "special_i1 special_modified_bessel_i1")
+):
+    _scaled = partial(_scaled_bessel, _order)
+    define(f"special_i{_order}e", 1, _in_double(_scaled), floating)
+    define(_names, 1, _in_double(lambda x, f=_scaled: f(x) * xp.exp(abs(x))), floating)  # type: ignore[misc]
 
 
 @lowers("polygamma")
-def _polygamma(n: int, x: Tensor) -> Any:
-    if n not in (0, 1):
-        raise NotImplementedError(f"aten::polygamma is implemented only for n of 0 and 1, not {n}")
-    return _in_double(_trigamma if n else _digamma)(x.astype(floating(x.dtype)))
+def _any_polygamma(n: int, x: Tensor) -> Any:
+    if n < 0:
+        raise ArgumentError(f"n must not be negative, but is {n}")
+    return _in_double(partial(_polygamma, n) if n else _digamma)(x.astype(floating(x.dtype)))

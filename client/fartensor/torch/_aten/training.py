@@ -26,7 +26,9 @@ def _classes(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> 
         raise ShapeError(f"weights of shape {weight.shape} do not suit {x.shape[axis]} classes")
     counts = (target := target.reshape(shape)) != ignored
     chosen = in_range(xp.where(counts, target, 0), x.shape[axis])
-    weights = counts.astype(x.dtype) if weight is None else xp.where(counts, xp.take(weight, chosen), 0)
+    weights = (
+        counts.astype(x.dtype) if weight is None else xp.where(counts, xp.take(weight, chosen), 0)
+    )
     return axis, xp.expand_dims(chosen, axis), counts, weights
 
 
@@ -41,7 +43,9 @@ def _nll_loss(x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: i
 
 
 @lowers("nll_loss_backward nll_loss2d_backward", wide=True)
-def _nll_loss_backward(g: Tensor, x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, total: Tensor) -> Tensor:
+def _nll_loss_backward(
+    g: Tensor, x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, total: Tensor
+) -> Tensor:
     axis, chosen, counts, weights = _classes(x, target, weight, ignored)
     terms = xp.where(counts, -weights * (g / total if reduction == _MEAN else g), 0)
     result = xp.zeros(x.shape, x.dtype, device=x.device)
@@ -49,9 +53,7 @@ def _nll_loss_backward(g: Tensor, x: Tensor, target: Tensor, weight: Any, reduct
     return result
 
 
-def _gradients(
-    grads: list[Tensor], maximize: bool, grad_scale: Tensor | None
-) -> Iterator[Tensor]:
+def _gradients(grads: list[Tensor], maximize: bool, grad_scale: Tensor | None) -> Iterator[Tensor]:
     for grad in grads:
         if grad_scale is not None:
             grad[...] = in_single(grad) / grad_scale.reshape(())
@@ -60,7 +62,9 @@ def _gradients(
 
 def _assign(target: Tensor, values: Tensor, found_inf: Tensor | None) -> None:
     """A step whose gradients have overflowed is skipped, with nobody waiting to hear of it."""
-    target[...] = values if found_inf is None else xp.where(found_inf.reshape(()) == 1, target, values)
+    target[...] = (
+        values if found_inf is None else xp.where(found_inf.reshape(()) == 1, target, values)
+    )
 
 
 def _adam(
@@ -115,7 +119,9 @@ def _sgd(
     grad_scale: Tensor | None = None,
     found_inf: Tensor | None = None,
 ) -> None:
-    for weight, g, velocity in zip_longest(weights, _gradients(grads, maximize, grad_scale), velocities):
+    for weight, g, velocity in zip_longest(
+        weights, _gradients(grads, maximize, grad_scale), velocities
+    ):
         w = in_single(weight)
         g = g + w * weight_decay if weight_decay else g
         if momentum:
@@ -133,8 +139,12 @@ def _unscale(grads: list[Tensor], found_inf: Tensor, inverse: Tensor) -> None:
 
 
 @mutates("_amp_update_scale_")
-def _update_scale(scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int) -> None:
+def _update_scale(
+    scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int
+) -> None:
     overflowed, grown = found_inf.reshape(()) != 0, scale * growth
     is_due = streak.reshape(()) + 1 == interval
-    scale[...] = xp.where(overflowed, scale * backoff, xp.where(is_due & xp.isfinite(grown), grown, scale))
+    scale[...] = xp.where(
+        overflowed, scale * backoff, xp.where(is_due & xp.isfinite(grown), grown, scale)
+    )
     streak[...] = xp.where(overflowed | is_due, 0, streak + 1)

@@ -1,11 +1,12 @@
-"""Attention, for a block of heads and queries at a time. The backward pass makes its scores anew."""
+"""Attention, a block of heads and queries at a time. The backward pass makes its scores anew."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage, area, boxes, cuts
+from fartensor_backends._cuts import area, boxes, cuts
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import BOOL, widened
 from fartensor_protos.ops import Bound
@@ -98,7 +99,9 @@ def _backward(bound: Bound) -> Sliced:
             dq.swapaxes(1, 2)[*heads, rows] = of_scores @ k[seen] * blocks.scale
         dk.swapaxes(1, 2)[heads], dv.swapaxes(1, 2)[heads] = of_keys, of_values
 
-    return Sliced(lambda *arrays: [[partial(pull, arrays, at) for at in blocks.heads]], blocks.nbytes)
+    return Sliced(
+        lambda *arrays: [[partial(pull, arrays, at) for at in blocks.heads]], blocks.nbytes
+    )
 
 
 FACTORIES: dict[str, Callable[[Bound], Sliced]] = {

@@ -6,13 +6,15 @@ A tile of the input is copied with its channels last, so that the windows are ga
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
-from math import gcd, prod
+from math import prod
 
 import numpy as np
 
-from fartensor_backends.cpu.kernels.neural.slices import Sliced, Stage, area, boxes
+from fartensor_backends._cuts import area, boxes
+from fartensor_backends.cpu.kernels.neural import winograd
+from fartensor_backends.cpu.kernels.neural.slices import Sliced, Stage
 from fartensor_backends.cpu.kernels.table import Array
-from fartensor_protos.dtypes import widened
+from fartensor_protos.dtypes import FLOAT32, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.neural import Slide
 
@@ -35,7 +37,10 @@ class _Tiling:
         self.dtype, self.rank = widened(bound.result), len(self.slides)
         self.is_depthwise = self.groups == channels == filters > 1
         batch, (first, *others) = bound.inputs[0].shape[0], self.slides
-        row, window = prod([s.places for s in others]), channels * prod([s.taps for s in self.slides])
+        row, window = (
+            prod([s.places for s in others]),
+            channels * prod([s.taps for s in self.slides]),
+        )
         total = batch * first.places * row
         places = min(max(total // 8, min(_FEW_PLACES, max(total // 2, 32))), _MANY_PLACES)
         places = min(max(places, _TILE_ELEMENTS // window), _MOST_TILE_ELEMENTS // window)
@@ -44,12 +49,21 @@ class _Tiling:
         padded = channels * first._replace(places=rows).span * prod([s.span for s in others])
         elements = images * (padded + rows * row * (window + 2 * filters))
         self.nbytes = elements * self.dtype.itemsize
+        self.by_winograd = (self.groups, self.dtype) == (1, FLOAT32) and winograd.pays(
+            self.slides, min(channels, filters), total
+        )
+        self.weight_bytes = filters * window // self.groups * self.dtype.itemsize
+        if self.by_winograd:
+            covered = images * (rows + 3) * (row + 3)
+            by_squares = covered * (9 * channels + 5 * filters) * self.dtype.itemsize
+            self.nbytes = max(self.nbytes + self.weight_bytes, by_squares)
+            self.weight_bytes *= 3
 
-    def windows(self, x: Array, tile: _Tile) -> Array:
+    def windows(self, x: Array, tile: _Tile, in_squares: bool = False) -> Array:
         """(images, *places, *taps, channels)."""
         (images, rows), (first, *others) = tile, self.slides
-        shifted = first.padding - rows.start * first.stride
-        slides = [first._replace(places=area(rows), padding=shifted), *others]
+        slides = [first.part(rows), *others]
+        slides = list(map(winograd.squares, slides)) if in_squares else slides
         x = x[images].transpose(0, *range(2, x.ndim), 1)
         padded = np.zeros((len(x), *[s.span for s in slides], x.shape[-1]), self.dtype)
         ends = [(max(-s.padding, 0), min(s.span - s.padding, s.length), s.padding) for s in slides]
@@ -70,18 +84,31 @@ class _Tiling:
 
     def slices(self, x: Array, weight: Array, out: Array) -> Stage:
         """`weight` is (groups, filters, channels, *taps)."""
-        if self.is_depthwise:
-            filters = np.ascontiguousarray(np.moveaxis(weight[:, 0, 0], 0, -1), self.dtype)
+        if self.by_winograd:
+            work = partial(self._by_winograd, x, weight, winograd.transformed(weight[0]), out)
         else:
-            filters = np.ascontiguousarray(np.moveaxis(weight, 2, -1), self.dtype)
-            filters = filters.reshape(*filters.shape[:2], -1)
-        return [partial(self._convolve, x, filters, out, tile) for tile in self.tiles]
+            work = partial(self._convolve, x, self._filters(weight), out)
+        return [partial(work, tile) for tile in self.tiles]
+
+    def _filters(self, weight: Array) -> Array:
+        if self.is_depthwise:
+            return np.ascontiguousarray(np.moveaxis(weight[:, 0, 0], 0, -1), self.dtype)
+        filters = np.ascontiguousarray(np.moveaxis(weight, 2, -1), self.dtype)
+        return filters.reshape(*filters.shape[:2], -1)
+
+    def _by_winograd(
+        self, x: Array, weight: Array, filters: Array, out: Array, tile: _Tile
+    ) -> None:
+        if not winograd.convolve(self.windows(x, tile, True), filters, out[tile[0], :, tile[1]]):
+            self._convolve(x, self._filters(weight), out, tile)
 
     def _convolve(self, x: Array, filters: Array, out: Array, tile: _Tile) -> None:
         windows, target = self.windows(x, tile), out[tile[0], :, tile[1]]
         if self.is_depthwise:
             taps = "ijk"[: self.rank]
-            target[...] = np.moveaxis(np.einsum(f"...{taps}c,{taps}c->...c", windows, filters), -1, 1)
+            target[...] = np.moveaxis(
+                np.einsum(f"...{taps}c,{taps}c->...c", windows, filters), -1, 1
+            )
         elif len(target) == 1 and out.dtype == self.dtype and out.flags.c_contiguous:
             np.matmul(filters, self.columns(windows).mT, target.reshape(*filters.shape[:2], -1))
         else:
@@ -112,27 +139,12 @@ def _conv(bound: Bound) -> Sliced:
     def stages(x: Array, weight: Array, out: Array) -> list[Stage]:
         return [tiling.slices(x, _grouped(weight, tiling.groups), out)]
 
-    return Sliced(stages, tiling.nbytes, weights.size * tiling.dtype.itemsize)
-
-
-def _phases(slide: Slide) -> Iterator[tuple[slice, slice, Slide]]:
-    """Elements that lie a stride apart are met by the same taps, so they are a plain convolution.
-
-    Gives those elements, their taps in reverse, and its slide.
-    """
-    length, places, taps, stride, padding, dilation = slide
-    common = gcd(stride, dilation)
-    step = stride // common
-    for last in range(taps - 1, max(taps - 1 - step, -1), -1):
-        ahead, first = divmod(last * dilation - padding, stride)
-        if count := len(range(first, length, stride)):
-            plain = Slide(places, count, last // step + 1, 1, ahead, dilation // common)
-            yield slice(first, None, stride), slice(last, None, -step), plain
+    return Sliced(stages, tiling.nbytes, tiling.weight_bytes)
 
 
 def _conv_transpose(bound: Bound) -> Sliced:
-    (given, weights), (result,) = bound.inputs, bound.outputs
-    axes = [list(_phases(slide)) for slide in bound.params["slides"]]
+    (given, _), (result,) = bound.inputs, bound.outputs
+    axes = [slide.phases() for slide in bound.params["slides"]]
     tilings = {
         slides: _Tiling(bound, given.shape[1], result.shape[1], slides)
         for slides in product(*[{slide for _, _, slide in phases} for phases in axes])
@@ -148,7 +160,8 @@ def _conv_transpose(bound: Bound) -> Sliced:
             yield tilings[slides].slices(y, turned[..., *taps], out[..., *elements])
 
     each = max([tiling.nbytes for tiling in tilings.values()], default=0)
-    return Sliced(stages, each, weights.size * widened(result.dtype).itemsize)
+    # One phase's weights are still held while the next's are made.
+    return Sliced(stages, each, 2 * max([x.weight_bytes for x in tilings.values()], default=0))
 
 
 def _conv_weights(bound: Bound) -> Sliced:

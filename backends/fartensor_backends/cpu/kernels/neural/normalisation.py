@@ -1,11 +1,12 @@
-"""Normalisation of the lanes `x[:, i, :]`, a few at a time, so that later passes find them cached."""
+"""Normalisation of the lanes `x[:, i, :]`, a few at a time, so that they stay in the cache."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage, area, cuts
+from fartensor_backends._cuts import area, cuts
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import FLOAT64, widened
 from fartensor_protos.ops import Bound

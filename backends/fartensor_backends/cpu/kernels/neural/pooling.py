@@ -7,7 +7,8 @@ from math import prod
 
 import numpy as np
 
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage, area, boxes
+from fartensor_backends._cuts import area, boxes
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import widened
 from fartensor_protos.ops import Bound
@@ -32,7 +33,7 @@ def _fold(combine: np.ufunc, start: float, slides: Sequence[Slide], x: Array) ->
         total = np.full((*x.shape[:axis], slide.places, *x.shape[axis + 1 :]), start, x.dtype)
         for places, elements in _taps(slide):
             part = total[*before, places]
-            combine(part, x[*before, elements], part)
+            combine(part, x[*before, elements], out=part)
         x = total
     return x
 
@@ -50,7 +51,7 @@ def _spread(slides: Sequence[Slide], y: Array) -> Array:
 def _positions(slides: Sequence[Slide], x: Array) -> Array:
     """Each tap that is on the maximum bids for it, and an earlier element bids more."""
     peaks, size = _fold(np.maximum, -np.inf, slides, x), prod(x.shape[2:])
-    ranks = np.arange(size, 0, -1, np.min_scalar_type(2 * size)).reshape(x.shape[2:])
+    ranks = np.arange(size, 0, -1, dtype=np.min_scalar_type(2 * size)).reshape(x.shape[2:])
     best, has_nan = np.zeros(peaks.shape, ranks.dtype), np.isnan(peaks).any()
     for tap in product(*map(_taps, slides)):
         places, elements = zip(*tap, strict=True)

@@ -17,22 +17,3 @@ class Sliced(NamedTuple):
     """The most bytes that a slice allocates."""
     shared: int = 0
     """The bytes that are allocated besides."""
-
-
-def cuts(length: int, most: int) -> list[slice]:
-    """Even pieces of at most `most`, or of one. None is longer than the first."""
-    count = -(-length // max(most, 1))
-    step = -(-length // count)
-    return [slice(at, min(at + step, length)) for at in range(0, length, step)]
-
-
-def boxes(outer: int, inner: int, most: int) -> list[tuple[slice, slice]]:
-    """Pieces of a grid: several whole rows, or part of one."""
-    return [(rows, part) for rows in cuts(outer, most // inner) for part in cuts(inner, most)]
-
-
-def area(*box: slice) -> int:
-    size = 1
-    for piece in box:
-        size *= piece.stop - piece.start
-    return size
