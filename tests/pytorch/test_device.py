@@ -53,11 +53,12 @@ y = x[0]; x.resize_(6, 5); x[4:] = 1; x[0] = 2; y = y, x
 y = x.new_empty(0).set_(x.untyped_storage(), 2, (3,), (2,)); y.zero_(); y = y, x
 y = x.clone(); y.data = x[1]; x.zero_()
 x.t_().unsqueeze_(0); y = x
-y = torch.view_as_complex(x.view(2, 5, 2)); y.conj().mul_(1j); y = y, -y.conj().imag, y.mH@y
+y = x.view(2, 10).view(torch.cfloat); y.conj().mul_(1j); y = y, -y.conj().imag, y.mH @ y
 y = x * torch.tensor(2.5, dtype=torch.float64), torch.tensor(2) - x, x.where(x > 0, 0.5)
 y = x.tolist(), float(x[0, 0]), bool(x[0, 0] > 0), len(x), x.T.cpu()
 y = torch.zeros(2, 4, 5, dtype=torch.float64).copy_(x), x.new_empty(3, 5).copy_(torch.arange(5))
-y = x[:0] @ x.T, x[:, :0] @ x.T[:0], x[:0].sum(0), x[:0].softmax(1), torch.cat([x.new_empty(0), x], 1)
+y = x[:0] @ x.T, x[:, :0] @ x.T[:0], x[:0].sum(0), x[:0].softmax(1)
+y = torch.cat([x.new_empty(0), x], 1)
 """.strip().splitlines()
 
 
@@ -186,10 +187,35 @@ def test_a_batch_is_uploaded_as_it_was_and_with_no_wait(session):
     assert ours.to("cpu", non_blocking=True).min() == 1
 
 
+def test_questions_about_a_mask_from_the_host_do_not_wait(session):
+    host = torch.tensor([[1, 2, 0], [1, 1, 1]]).T
+    mask = host.to(DEVICE).bool()
+    host.zero_()
+    assert [bool(mask.sum() == 6), bool(mask[:2].all()), int((~mask).sum(0)[0])] == [False, True, 1]
+    assert session.stats().round_trips == 0
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "x[1] = 7",
+        "x.view(torch.uint8)[8] = 7",
+        "from_torch(x)[1] = 7",
+        "x[1:].add_(6 * x[:1]); x[2] = 1",
+    ],
+)
+def test_what_is_remembered_of_a_tensor_ends_with_a_write(write):
+    x = torch.ones(3, dtype=torch.int64).to(DEVICE)
+    assert x.sum().item() == 3
+    exec(write, {"x": x, "torch": torch, "from_torch": from_torch})
+    assert x.sum().item() == 9
+
+
 def test_memory_goes_with_the_last_view(session):
     view = torch.ones(1000, device=DEVICE)[3:]
     assert torch.fartensor.memory_allocated() == 4000
     del view
+    torch.accelerator.synchronize()
     assert torch.fartensor.memory_allocated() == 0
 
 

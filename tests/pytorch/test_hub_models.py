@@ -5,7 +5,7 @@ import torch
 import transformers
 from transformers import AutoModel, AutoModelForImageClassification, AutoTokenizer
 
-from tests.support.on_device import DEVICE, assert_alike, check_training
+from tests.support.on_device import DEVICE, assert_alike, check, check_training
 
 pytestmark = [pytest.mark.usefixtures("session"), pytest.mark.timeout(900)]
 
@@ -44,14 +44,16 @@ def test_minilm():
 def check_generation(session, model, inputs, count=20, **options):
     """Its tokens and their scores, at no more than three round trips for each."""
     options |= {"min_new_tokens": count, "max_new_tokens": count}
-    options |= {"return_dict_in_generate": True, "output_logits": True}
-    expected = model.generate(**inputs, **options)
-    model, inputs, before = model.to(DEVICE), on_device(inputs), session.stats()
-    actual = model.generate(**inputs, **options)
+    scored = options | {"return_dict_in_generate": True, "output_logits": True}
+    expected = model.generate(**inputs, **scored)
+    model, inputs = model.to(DEVICE), on_device(inputs)
+    actual = model.generate(**inputs, **scored)
+    assert_alike([actual.sequences, actual.logits], [expected.sequences, expected.logits], 1e-4)
+    before = session.stats()
+    model.generate(**inputs, **options).cpu()
     trips = session.stats().round_trips - before.round_trips
     print(f"{trips} round trips for {count} tokens")
     assert trips <= 3 * count
-    assert_alike([actual.sequences, actual.logits], [expected.sequences, expected.logits], 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -90,3 +92,34 @@ def test_fine_tuning_distilbert(session):
         lambda m, batch: m(**batch).loss,
         lambda p: torch.optim.AdamW(p, 1e-5),
     )
+
+
+SMALL = {"vocab_size": 99, "hidden_size": 32, "intermediate_size": 48, "pad_token_id": 0}
+SMALL |= {"num_hidden_layers": 2, "num_attention_heads": 4}
+WORDS, IMAGES = (
+    torch.arange(3, 21).view(2, 9),
+    torch.linspace(0, 999, 6144).sin().view(2, 3, 32, 32),
+)
+OTHERS = {
+    "llama": (WORDS, SMALL | {"num_key_value_heads": 2}),
+    "mixtral": (WORDS, SMALL | {"num_key_value_heads": 2, "num_local_experts": 3}),
+    "mamba": (WORDS, SMALL | {"state_size": 4}),
+    "longformer": (WORDS, SMALL | {"attention_window": 4}),
+    "convnext": (IMAGES, {"hidden_sizes": [8, 16], "depths": [1, 1], "num_stages": 2}),
+    "swin": (
+        IMAGES,
+        {"embed_dim": 8, "depths": [2, 1], "num_heads": [2, 2], "window_size": 4, "image_size": 32},
+    ),
+    "dinov2": (IMAGES, SMALL | {"patch_size": 8, "image_size": 56}),
+    "wav2vec2": (
+        IMAGES[:, 0].flatten(1),
+        SMALL | {"conv_dim": [8], "conv_kernel": [10], "conv_stride": [5]},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", OTHERS)
+def test_other_architectures_with_random_weights(kind):
+    given, settings = OTHERS[kind]
+    model = AutoModel.from_config(transformers.AutoConfig.for_model(kind, **settings)).eval()
+    check(lambda model, x: model(x)[0], model, given, tolerance=1e-3)

@@ -10,6 +10,7 @@ from torch._ops import OpOverload
 from fartensor._core.tensor import Tensor
 from fartensor._link.sites import known_as
 from fartensor.torch._places import theirs
+from fartensor.torch._recall import FOLLOWED, follow
 from fartensor.torch._release import NAME
 from fartensor.torch._table import (
     Function,
@@ -36,7 +37,7 @@ class MissingOpError(NotImplementedError):
 def install(table: Table) -> None:
     kernels: dict[OpOverload, Function] = {}
     for op, compute in table.computed.items():
-        kernels[op] = _functional(compute)
+        kernels[op] = _functional(op, compute)
         kernels |= _variants(op, compute)
     for op, function in table.differentiated.items():
         kernels |= _variants(op, function)
@@ -66,7 +67,9 @@ def _named(op: OpOverload, function: Function) -> Function:
     return known_as(op._schema.name)(run)
 
 
-def _functional(compute: Function) -> Function:
+def _functional(op: OpOverload, compute: Function) -> Function:
+    is_followed = op._schema.name in FOLLOWED
+
     def run(*args: Any, **kwargs: Any) -> Any:
         results = compute(*args, **kwargs)
         device = kwargs.get("device")
@@ -77,7 +80,10 @@ def _functional(compute: Function) -> Function:
         else:
             index = device.index or 0
         if type(results) is Tensor:
-            return wrap(results, index)
+            result = wrap(results, index)
+            if is_followed:
+                follow(op, result, args, kwargs)
+            return result
         if isinstance(results, tuple | list) and type(results) is not Later:
             return tuple([_as_result(x, index, args) for x in results])
         return _as_result(results, index, args)

@@ -1,10 +1,12 @@
-"""The few things that PyTorch gives a device no way to register. Other devices are not affected."""
+"""The few things that PyTorch gives a device no way to register."""
 
+import os
 from typing import Any
 
 import torch
 from torch import _tensor_str
 
+from fartensor.torch._device_module import synchronize
 from fartensor.torch._places import device_at
 from fartensor.torch._release import NAME
 from fartensor.torch._tensors import Block, new_storage
@@ -18,6 +20,9 @@ def install() -> None:
     _tensor_str._tensor_str = _as_text
     # Once there is a device from outside, PyTorch asks it for all pinned memory.
     _aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
+    torch._C._accelerator_synchronizeDevice = synchronize
+    # Transformers would look for compiled layers in `train()`, and raise for a device not its own.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 
 def _storage(cls: Any, *args: Any, **kwargs: Any) -> Any:

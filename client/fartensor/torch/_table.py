@@ -143,6 +143,8 @@ def _mutating(function: Function, op: OpOverload) -> Function:
     has_result = bool(op._schema.returns)
 
     def mutate(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(args[0], torch.Tensor) and args[0].is_cpu:
+            raise elsewhere(args[0])
         ours, named = lowered(args, kwargs, [])
         function(*ours, **named)
         return args[0] if has_result else None

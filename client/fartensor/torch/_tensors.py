@@ -46,7 +46,7 @@ class Later(NamedTuple):
 class Block:
     """The elements of a storage. One from `empty` gets them when it is first written or read."""
 
-    __slots__ = ("__weakref__", "compute", "device", "nbytes", "whole")
+    __slots__ = ("__weakref__", "compute", "device", "memory", "nbytes", "whole")
 
     def __init__(
         self,
@@ -56,6 +56,8 @@ class Block:
         compute: Callable[[], Tensor] | None = None,
     ) -> None:
         self.device, self.nbytes, self.whole, self.compute = device, nbytes, whole, compute
+        self.memory: Any = None
+        """What `_recall` knows of it."""
 
     def filled(self, like: Spec) -> Tensor:
         if self.whole is None:

@@ -152,7 +152,8 @@ def _cauchy(bits: BitGenerator, spec: Spec, median: float = 0.0, scale: float = 
 @_fills("geometric_", "iuf")
 def _geometric(bits: BitGenerator, spec: Spec, p: float) -> Any:
     _demand(0 < p < 1, f"p must be between 0 and 1, but is {p}")
-    return bits.draw("geometric", bits.parameter(p), size=spec.shape)
+    waits = bits.draw("standard_exponential", size=spec.shape)
+    return xp.floor(waits / -math.log1p(-p)) + 1
 
 
 @_fills("bernoulli_", "biuf")

@@ -14,6 +14,7 @@ from fartensor._core.restriding import restrided, whole_of
 from fartensor._core.tensor import Tensor
 from fartensor.torch._places import device_at, ours
 from fartensor.torch._promotion import as_number
+from fartensor.torch._recall import recalled, remember
 from fartensor.torch._table import TABLE, differentiated, has_kernel, kernel, mutates, named
 from fartensor.torch._tensors import Block, block_of, new_storage, over, store, unwrap
 from fartensor.torch._transfers import download, upload
@@ -116,13 +117,14 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
     if target.is_cpu:
         download(unwrap(source), target)
         return target
-    device = block_of(target.untyped_storage()).device
+    device, known = block_of(target.untyped_storage()).device, recalled(source)
     if source.is_cpu:
         is_exact = target.dtype == source.dtype or target.itemsize > source.itemsize
         store(target, upload(source if is_exact else source.to(target.dtype), device), True)
     else:
         x = unwrap(source)
         store(target, recorder.to(x, device), x.device is not device)
+    remember(target, known)
     return target
 
 
@@ -154,7 +156,8 @@ def _fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
 
 @kernel("_local_scalar_dense")
 def _item(x: torch.Tensor) -> Any:
-    return unwrap(x).item()
+    known = recalled(x)
+    return (unwrap(x) if known is None else known).item()
 
 
 @mutates("_assert_async")

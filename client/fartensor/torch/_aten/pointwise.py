@@ -221,7 +221,8 @@ def _normal_tail(x: Tensor) -> Tensor:
     total = t * (_ERFC_TERMS[0] / 2)
     for term in _ERFC_TERMS[1:]:
         total = (total + term / 2) * t
-    return xp.multiply(total, xp.exp(x * x * -0.5))
+    tail: Tensor = total * xp.exp(x * x * -0.5)
+    return tail
 
 
 def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
