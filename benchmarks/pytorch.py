@@ -18,6 +18,7 @@ import fartensor.torch
 from benchmarks import peers
 from benchmarks.gpu import bench_server
 from benchmarks.measure import Row, medians, ms, report
+from fartensor._core.session import pinned
 from tests.support.servers import Server
 
 ROUND_TRIP = 0.02
@@ -51,7 +52,7 @@ def embedder(model, batch, device, count=BATCHES):
 
 def within(session, function):
     def run():
-        with session:
+        with pinned(session):
             return function()
 
     return run

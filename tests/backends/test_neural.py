@@ -185,3 +185,19 @@ def test_attention_needs_no_room_for_its_scores(small_session):
     x = ft.ones((1, 4500, 1, 2), "float32")  # They would take 77 of the server's 64 MiB.
     out, _ = results_of(ft, "nn.attention", x, x, x, scale=1)
     assert_close(out.numpy(), x.numpy(), 8)
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "params"),
+    [
+        ("nn.conv", [(1, 1, 2), (1, 1, 1)], {"places": 1 << 50}),
+        ("nn.max_pool", [(1 << 20, 1 << 19, 2)], {"size": 1}),
+        ("nn.attention", [(1 << 20, 1 << 19, 1, 1)] * 3, {"scale": 1}),
+    ],
+)
+def test_a_result_that_cannot_fit_is_refused_without_being_cut_up(
+    small_session, op, shapes, params
+):
+    operands = [ft.broadcast_to(ft.ones(()), shape) for shape in shapes]
+    with pytest.raises(ft.OutOfMemoryError):
+        results_of(ft, op, *operands, **params)[0].sum().item()

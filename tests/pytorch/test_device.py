@@ -51,6 +51,7 @@ y = torch.max(x, 1, out=(x.new_empty(0), x.new_empty(0, dtype=torch.long)))
 y = torch.arange(3, out=x.new_empty(0)), torch.ones(2, out=x.new_empty(0))
 y = x[0]; x.resize_(6, 5); x[4:] = 1; x[0] = 2; y = y, x
 y = x.new_empty(0).set_(x.untyped_storage(), 2, (3,), (2,)); y.zero_(); y = y, x
+y = x.view(2, 10).view(torch.cfloat).conj_physical_()
 y = x.clone(); y.data = x[1]; x.zero_()
 x.t_().unsqueeze_(0); y = x
 y = x.view(2, 10).view(torch.cfloat); y.conj().mul_(1j); y = y, -y.conj().imag, y.mH @ y

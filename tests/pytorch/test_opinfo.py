@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from contextlib import suppress
+from itertools import islice
 
 import pytest
 import torch
@@ -47,9 +48,10 @@ class _Calls(TorchDispatchMode):
         self.found = defaultdict(list)
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        given = moved((args, kwargs or {}), "cpu") if op in CORE else None
+        is_wanted = op in CORE and len(self.found[op]) < _CALLS_OF_EACH
+        given = moved((args, kwargs or {}), "cpu") if is_wanted else None
         result = op(*args, **kwargs or {})
-        if given and len(self.found[op]) < _CALLS_OF_EACH:
+        if given:
             self.found[op].append(given)
         return result
 
@@ -64,7 +66,7 @@ def calls():
             (op, sample)
             for name, op in OPS.items()
             if name not in KNOWN
-            for sample in list(op.sample_inputs("cpu", torch.float32, op.supports_autograd))[:4]
+            for sample in islice(op.sample_inputs("cpu", torch.float32, op.supports_autograd), 4)
         ]
         with _Calls() as mode:
             for op, sample in samples:
@@ -101,6 +103,10 @@ def calls():
             (x,),
         ),
         aten.bitwise_not.default: (at,),
+        aten.empty_strided.default: ([2, 3], [1, 2]),
+        aten.reflection_pad2d.default: (x, [1, 2, 2, 0]),
+        aten.reflection_pad3d.default: (x[None], [1, 2, 2, 0, 1, 1]),
+        aten.replication_pad3d.default: (x[None], [5, -1, 2, 0, 1, 1]),
         aten.pow.Scalar: (2, x),
         aten.copy.default: (x, x[0]),
         aten.avg_pool1d.default: (x, [2]),

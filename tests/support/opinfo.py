@@ -73,8 +73,8 @@ def _outcome(op, sample, gradients, expected, tolerance):
         return "raises", f"{type(error).__name__}: {error} in {sample.summary()}"
     expected = tree_leaves(expected)
     how = "random" if _drops_out(op, sample) else KNOWN.get(op.full_name)
-    if how == "product" and not gradients and len(actual) == 3:
-        actual, expected = (_multiplied(op, *factors) for factors in (actual, expected))
+    if how == "product" and not gradients:
+        actual, expected = (_multiplied(op, *factors[:3]) for factors in (actual, expected))
     elif how == "signs":
         actual, expected = ([x.abs() for x in leaves] for leaves in (actual, expected))
     elif how in ("random", "unspecified"):

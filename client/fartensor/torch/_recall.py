@@ -53,12 +53,7 @@ def remember(x: torch.Tensor, values: torch.Tensor | None) -> None:
 
 
 def follow(op: OpOverload, result: torch.Tensor, args: Any, kwargs: dict[str, Any]) -> None:
-    given = []
-    for x in args:
-        if isinstance(x, float | complex) or (
-            isinstance(x, torch.Tensor) and (x := recalled(x)) is None
-        ):
-            return
-        given.append(x)
-    if result.numel() <= MAX_RECALLED_ELEMENTS:
+    given = [recalled(x) if isinstance(x, torch.Tensor) else x for x in args]
+    is_known = all(new is not None or old is None for new, old in zip(given, args, strict=True))
+    if is_known and not any(isinstance(x, float | complex) for x in args):
         remember(result, op(*given, **kwargs))

@@ -21,11 +21,11 @@ def prepare(bound: Bound, workers: Workers) -> Kernel:
 
     def run(*arrays: Array) -> None:
         for stage in plan.stages(*arrays):
-            workers.share(partial(_work, stage), len(stage), threads)
+            workers.share(partial(_work, stage), stage.slices, threads)
 
     return Kernel(run, lambda *_: plan.shared + threads * plan.each)
 
 
 def _work(stage: Stage, numbers: Iterator[int]) -> None:
     for number in numbers:
-        stage[number]()
+        stage.work(number)

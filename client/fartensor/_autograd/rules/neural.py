@@ -1,6 +1,7 @@
 """Gradients of convolutions, pools, normalisation and attention."""
 
 from collections.abc import Mapping, Sequence
+from inspect import Parameter, Signature
 from math import prod
 from typing import Any
 
@@ -12,64 +13,43 @@ from fartensor._core.tensor import Tensor
 from fartensor._numpy.precision import in_single
 from fartensor_protos.spec import Shape
 
+_STEPS = ("stride", "padding", "dilation")
+
 
 def _sliding(op: str, like: int, param: str, *operands: str) -> Any:
     """The pullback that is `op`, whose `param` is the last axes of the operand at `like`.
 
-    Its operands are "g" and "x", which is the operand that is not at `like`.
+    `operands` are those of `op`, by the names that the table gives them.
     """
+    saved = [name for name in operands if name != "g"]
 
-    def pull(g: Tensor, x: Tensor | None, shapes: Sequence[Shape], **params: Any) -> Tensor:
-        given = [g if name == "g" else x for name in operands]
+    def pull(g: Tensor, shapes: Sequence[Shape], *others: Tensor, **params: Any) -> Tensor:
+        given = [g if name == "g" else others[0] for name in operands]
         return apply(op, given, params_of(**params, **{param: shapes[like][2:]}), arranged=True)
 
-    def of_first(
-        g: Any,
-        x2: Any,
-        shapes: Any,
-        *,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: Any = 1,
-    ) -> Tensor:
-        return pull(g, x2, shapes, stride=stride, padding=padding, dilation=dilation, groups=groups)
-
-    def of_second(
-        g: Any,
-        x1: Any,
-        shapes: Any,
-        *,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: Any = 1,
-    ) -> Tensor:
-        return pull(g, x1, shapes, stride=stride, padding=padding, dilation=dilation, groups=groups)
-
-    def of_only(
-        g: Any, shapes: Any, *, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1
-    ) -> Tensor:
-        return pull(g, None, shapes, size=size, stride=stride, padding=padding, dilation=dilation)
-
-    return of_only if len(operands) == 1 else of_second if like else of_first
+    needs = [Parameter(name, Parameter.POSITIONAL_ONLY) for name in ("g", "shapes", *saved)]
+    passed = [
+        Parameter(x, Parameter.KEYWORD_ONLY) for x in (*_STEPS, "groups" if saved else "size")
+    ]
+    vars(pull)["__signature__"] = Signature(needs + passed)
+    return pull
 
 
 # Each of the three is linear in both operands, and the other two are its gradients.
 define(
     "nn.conv",
-    _sliding("nn.conv_transpose", 0, "lengths", "g", "x"),
-    _sliding("nn.conv_weights", 1, "size", "x", "g"),
+    _sliding("nn.conv_transpose", 0, "lengths", "g", "x2"),
+    _sliding("nn.conv_weights", 1, "size", "x1", "g"),
 )
 define(
     "nn.conv_transpose",
-    _sliding("nn.conv", 0, "places", "g", "x"),
-    _sliding("nn.conv_weights", 1, "size", "g", "x"),
+    _sliding("nn.conv", 0, "places", "g", "x2"),
+    _sliding("nn.conv_weights", 1, "size", "g", "x1"),
 )
 define(
     "nn.conv_weights",
-    _sliding("nn.conv_transpose", 0, "lengths", "x", "g"),
-    _sliding("nn.conv", 1, "places", "x", "g"),
+    _sliding("nn.conv_transpose", 0, "lengths", "x2", "g"),
+    _sliding("nn.conv", 1, "places", "x1", "g"),
 )
 define("nn.sum_pool", _sliding("nn.sum_pool_transpose", 0, "lengths", "g"))
 define("nn.sum_pool_transpose", _sliding("nn.sum_pool", 0, "places", "g"))

@@ -63,6 +63,7 @@ def _embedding_bag(
 ) -> Any:
     count, indices = len(offsets) - has_end, indices.long()
     rows = F.embedding(indices, table, scale_grad_by_freq=by_count, sparse=sparse)
+    rows = rows.float() if rows.itemsize == 2 else rows
     rows = rows if weights is None else rows * weights[:, None]
     bags = torch.bucketize(torch.arange(len(indices), device=table.device), offsets, right=True) - 1
     # What is in no bag goes into one more, which is dropped.
@@ -80,7 +81,7 @@ def _embedding_bag(
         first = torch.zeros_like(totals, dtype=torch.int64)
         first = first.scatter_reduce(0, spread, bids, "amin", include_self=False)
         totals, chosen = rows.gather(0, first).where(sizes[:, None] > 0, 0), indices[first[:count]]
-    return totals[:count].clone(), bags, sizes[:count].clone(), chosen
+    return totals[:count].to(table.dtype, copy=True), bags, sizes[:count].clone(), chosen
 
 
 @computes("rrelu_with_noise")

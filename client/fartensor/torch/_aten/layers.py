@@ -21,7 +21,7 @@ from fartensor.nn.functional._windows import Pool, avg_pool, batched, per_axis, 
 from fartensor.torch._layouts import format_like
 from fartensor.torch._table import lowers
 from fartensor.torch._tensors import Later
-from fartensor_protos.dtypes import INT64, DType
+from fartensor_protos.dtypes import INT64, DType, kind
 from fartensor_protos.errors import DTypeError, ShapeError
 from fartensor_protos.spec import Shape, Spec
 
@@ -82,6 +82,12 @@ def _max_pool(
     return y, Later(x.device, Spec(y.shape, INT64), partial(pool.apply, "nn.argmax_pool", x.copy()))
 
 
+def _avg_pool(rank: int, x: Tensor, *options: Any) -> Tensor:
+    if kind(x.dtype) != "f":
+        raise DTypeError(f"does not take {x.dtype}; convert it with float()")
+    return avg_pool(rank, x, *options)
+
+
 def _avg_pool_backward(rank: int, g: Tensor, x: Tensor, *options: Any) -> Tensor:
     size, stride, padding, ceil, with_padding, divisor = options
     pool = Pool.over(x.shape[-rank:], size, stride, padding, 1, ceil)
@@ -94,7 +100,7 @@ for _rank in (2, 3):
         f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward",
         layout=_like_either,
     )(lambda g, x, *rest, rank=_rank: unpool(g, rest[-1], x.shape, rank))
-    lowers(f"avg_pool{_rank}d", layout=_like_first)(partial(avg_pool, _rank))
+    lowers(f"avg_pool{_rank}d", layout=_like_first)(partial(_avg_pool, _rank))
     lowers(f"avg_pool{_rank}d_backward", layout=_like_either, wide=True)(
         partial(_avg_pool_backward, _rank)
     )

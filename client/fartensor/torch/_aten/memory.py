@@ -134,6 +134,11 @@ def _to_copy(x: torch.Tensor, *, non_blocking: bool = False, **options: Any) -> 
     return _aten._to_copy.default._op_dk(DispatchKey.CompositeExplicitAutograd, x, **options)
 
 
+@kernel("conj_physical.out conj_physical_.default")
+def _conjugate_into(x: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
+    return _copy(x if out is None else _resize(out, x.shape), x.conj())
+
+
 @kernel("fill_ zero_")
 def _fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
     if isinstance(value, torch.Tensor) and value.ndim:

@@ -210,7 +210,7 @@ def sigmoid(x: Tensor) -> Tensor:
     return 1 / (1 + xp.exp(-x))
 
 
-def _normal_tail(x: Tensor) -> Tensor:
+def _normal_tail(x: Tensor) -> Any:
     """The normal distribution's mass above `x`, which is not negative.
 
     NumPy has no `erfc`, and the C library's takes longer than the products around it.
@@ -221,18 +221,17 @@ def _normal_tail(x: Tensor) -> Tensor:
     total = t * (_ERFC_TERMS[0] / 2)
     for term in _ERFC_TERMS[1:]:
         total = (total + term / 2) * t
-    tail: Tensor = total * xp.exp(x * x * -0.5)
-    return tail
+    return total * xp.exp(x * x * -0.5)
 
 
-def _gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+def _gelu(x: Tensor, *, approximate: str = "none") -> Any:
     if choice("approximate", approximate, ("none", "tanh")) == "tanh":
         return 0.5 * x * (1 + xp.tanh(_GELU_SLOPE * (x + _GELU_CUBIC * (x * x * x))))
     tail = _normal_tail(abs(x))
     return x * xp.where(x > 0, 1 - tail, tail)
 
 
-def _gelu_backward(g: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
+def _gelu_backward(g: Tensor, x: Tensor, *, approximate: str = "none") -> Any:
     if approximate == "tanh":
         y = xp.tanh(_GELU_SLOPE * (x + _GELU_CUBIC * (x * x * x)))
         return g * 0.5 * (1 + y + x * (1 - y * y) * _GELU_SLOPE * (1 + 3 * _GELU_CUBIC * (x * x)))
@@ -263,5 +262,5 @@ define("silu", 1, lambda x: x / (1 + xp.exp(-x)))
 define("silu_backward.default", 2, _silu_backward)
 define("gelu", 1, _gelu)
 define("gelu_backward", 2, _gelu_backward)
-define("native_dropout_backward", 2, lambda g, kept, scale: g * kept * scale, masks=(1,))
+define("native_dropout_backward", 2, lambda g, kept, scale: g * kept * scale, floating, masks=(1,))
 define("softshrink_backward hardshrink_backward", 2, lambda g, x, at: xp.where(abs(x) <= at, 0, g))

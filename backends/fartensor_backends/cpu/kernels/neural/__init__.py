@@ -1,10 +1,9 @@
 """The ops of neural networks, each as slices that fit the cache and that any thread may run."""
 
 from collections.abc import Callable
-from functools import partial
 
 from fartensor_backends.cpu.kernels.neural import attention, convolution, normalisation, pooling
-from fartensor_backends.cpu.kernels.neural.slices import Sliced
+from fartensor_backends.cpu.kernels.neural.slices import Sliced, Stage
 from fartensor_backends.cpu.kernels.table import Array, serves
 from fartensor_backends.interface import Kernel
 from fartensor_protos.ops import Bound
@@ -21,8 +20,11 @@ _FACTORIES: dict[str, Callable[[Bound], Sliced]] = {
 def sliced(bound: Bound) -> Sliced:
     if all(x.size for x in bound.inputs):
         return _FACTORIES[bound.op.name](bound)
-    given = len(bound.inputs)
-    return Sliced(lambda *arrays: [[partial(out.fill, 0) for out in arrays[given:]]], 0)
+
+    def clear(*arrays: Array) -> list[Stage]:
+        return [Stage(lambda number: arrays[-1 - number].fill(0), len(bound.outputs))]
+
+    return Sliced(clear, 0)
 
 
 @serves(*NEURAL)
@@ -31,7 +33,7 @@ def _on_one_thread(bound: Bound) -> Kernel:
 
     def run(*arrays: Array) -> None:
         for stage in plan.stages(*arrays):
-            for work in stage:
-                work()
+            for number in range(stage.slices):
+                stage.work(number)
 
     return Kernel(run, lambda *_: plan.shared + plan.each)

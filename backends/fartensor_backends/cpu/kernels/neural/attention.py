@@ -1,12 +1,12 @@
 """Attention, a block of heads and queries at a time. The backward pass makes its scores anew."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from fartensor_backends._cuts import area, boxes, cuts
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
+from fartensor_backends._cuts import Box, Boxes, area, rows_of
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, over
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import BOOL, widened
 from fartensor_protos.ops import Bound
@@ -14,21 +14,21 @@ from fartensor_protos.spec import Spec
 
 _FEWEST_QUERIES = 64  # With fewer, BLAS spends its time packing the keys.
 
-_Heads = tuple[slice, slice]
-
 
 class _Blocks:
     def __init__(self, bound: Bound, q: Spec, v: Spec) -> None:
         (batch, queries, heads, features), (_, keys, _, values) = q.shape, v.shape
         self.scale: float = bound.params["scale"]
         self.causal, self.dtype = bound.params["causal"], widened(q.dtype)
-        self.rows = cuts(queries, max(2 * ELEMENTS // keys, _FEWEST_QUERIES))
-        rows = area(self.rows[0])
-        self.heads = boxes(batch, heads, 2 * ELEMENTS // (max(rows, features) * keys))
+        along = queries, max(2 * ELEMENTS // keys, _FEWEST_QUERIES)
+        self.rows = Boxes(along)
+        rows = area(*self.rows[0])
+        across = rows_of(batch, heads, 2 * ELEMENTS // (max(rows, features) * keys))
+        self.heads, self.all = Boxes(*across), Boxes(*across, along)
         elements = 3 * rows * keys + 4 * (rows + keys) * (features + values)
         self.nbytes = area(*self.heads[0]) * elements * self.dtype.itemsize
 
-    def of(self, x: Array, heads: _Heads, rows: slice = slice(None)) -> Array:
+    def of(self, x: Array, heads: Box, rows: slice = slice(None)) -> Array:
         """(batch, heads, length, features), as BLAS can read it."""
         part = x.swapaxes(1, 2)[*heads, rows]
         suits = part.strides[3] == part.itemsize and part.strides[2] >= part[0, 0, 0].nbytes
@@ -59,8 +59,8 @@ class _Blocks:
 def _forward(bound: Bound) -> Sliced:
     blocks = _Blocks(bound, bound.inputs[0], bound.inputs[2])
 
-    def attend(arrays: Sequence[Array], heads: _Heads, rows: slice) -> None:
-        q, k, v, *masks, out, total = arrays
+    def attend(arrays: Sequence[Array], box: Box) -> None:
+        (q, k, v, *masks, out, total), heads, rows = arrays, box[:2], box[2]
         k, v = (blocks.of(x, heads, blocks.keys(rows)) for x in (k, v))
         scores = blocks.scores(blocks.of(q, heads, rows) * blocks.scale, k, masks, *heads, rows)
         peak = scores.max(3, keepdims=True)
@@ -72,20 +72,17 @@ def _forward(bound: Bound) -> Sliced:
         np.divide(scores @ v, sums, out.swapaxes(1, 2)[*heads, rows], casting="unsafe")
         total[*heads, rows] = (np.log(sums) + peak)[..., 0]
 
-    def stages(*arrays: Array) -> Iterator[Stage]:
-        yield [partial(attend, arrays, at, rows) for at in blocks.heads for rows in blocks.rows]
-
-    return Sliced(stages, blocks.nbytes)
+    return Sliced(lambda *arrays: [over(blocks.all, partial(attend, arrays))], blocks.nbytes)
 
 
 def _backward(bound: Bound) -> Sliced:
     blocks = _Blocks(bound, bound.inputs[3], bound.inputs[5])
 
-    def pull(arrays: Sequence[Array], heads: _Heads) -> None:
+    def pull(arrays: Sequence[Array], heads: Box) -> None:
         g, out, total, q, k, v, *masks, dq, dk, dv = arrays
         k, v = blocks.of(k, heads), blocks.of(v, heads)
         of_keys, of_values = np.zeros(k.shape, k.dtype), np.zeros(v.shape, v.dtype)
-        for rows in blocks.rows:
+        for (rows,) in blocks.rows:
             seen = ..., blocks.keys(rows), slice(None)
             scaled, pulled = blocks.of(q, heads, rows) * blocks.scale, blocks.of(g, heads, rows)
             weights = blocks.scores(scaled, k[seen], masks, *heads, rows)
@@ -99,9 +96,7 @@ def _backward(bound: Bound) -> Sliced:
             dq.swapaxes(1, 2)[*heads, rows] = of_scores @ k[seen] * blocks.scale
         dk.swapaxes(1, 2)[heads], dv.swapaxes(1, 2)[heads] = of_keys, of_values
 
-    return Sliced(
-        lambda *arrays: [[partial(pull, arrays, at) for at in blocks.heads]], blocks.nbytes
-    )
+    return Sliced(lambda *arrays: [over(blocks.heads, partial(pull, arrays))], blocks.nbytes)
 
 
 FACTORIES: dict[str, Callable[[Bound], Sliced]] = {

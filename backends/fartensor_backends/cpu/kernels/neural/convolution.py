@@ -10,9 +10,9 @@ from math import prod
 
 import numpy as np
 
-from fartensor_backends._cuts import area, boxes
+from fartensor_backends._cuts import Box, Boxes, area, rows_of
 from fartensor_backends.cpu.kernels.neural import winograd
-from fartensor_backends.cpu.kernels.neural.slices import Sliced, Stage
+from fartensor_backends.cpu.kernels.neural.slices import Sliced, Stage, over
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import FLOAT32, widened
 from fartensor_protos.ops import Bound
@@ -22,8 +22,6 @@ from fartensor_protos.ops.neural import Slide
 _FEW_PLACES, _MANY_PLACES = 400, 1024
 _TILE_ELEMENTS, _MOST_TILE_ELEMENTS = 1 << 18, 1 << 21
 _MOST_TOTALS = 16
-
-_Tile = tuple[slice, slice]
 
 
 class _Tiling:
@@ -44,7 +42,7 @@ class _Tiling:
         total = batch * first.places * row
         places = min(max(total // 8, min(_FEW_PLACES, max(total // 2, 32))), _MANY_PLACES)
         places = min(max(places, _TILE_ELEMENTS // window), _MOST_TILE_ELEMENTS // window)
-        self.tiles = boxes(batch, first.places, places // row)
+        self.tiles = Boxes(*rows_of(batch, first.places, places // row))
         images, rows = map(area, self.tiles[0])
         padded = channels * first._replace(places=rows).span * prod([s.span for s in others])
         elements = images * (padded + rows * row * (window + 2 * filters))
@@ -59,7 +57,7 @@ class _Tiling:
             self.nbytes = max(self.nbytes + self.weight_bytes, by_squares)
             self.weight_bytes *= 3
 
-    def windows(self, x: Array, tile: _Tile, in_squares: bool = False) -> Array:
+    def windows(self, x: Array, tile: Box, in_squares: bool = False) -> Array:
         """(images, *places, *taps, channels)."""
         (images, rows), (first, *others) = tile, self.slides
         slides = [first.part(rows), *others]
@@ -88,7 +86,7 @@ class _Tiling:
             work = partial(self._by_winograd, x, weight, winograd.transformed(weight[0]), out)
         else:
             work = partial(self._convolve, x, self._filters(weight), out)
-        return [partial(work, tile) for tile in self.tiles]
+        return over(self.tiles, work)
 
     def _filters(self, weight: Array) -> Array:
         if self.is_depthwise:
@@ -96,13 +94,11 @@ class _Tiling:
         filters = np.ascontiguousarray(np.moveaxis(weight, 2, -1), self.dtype)
         return filters.reshape(*filters.shape[:2], -1)
 
-    def _by_winograd(
-        self, x: Array, weight: Array, filters: Array, out: Array, tile: _Tile
-    ) -> None:
+    def _by_winograd(self, x: Array, weight: Array, filters: Array, out: Array, tile: Box) -> None:
         if not winograd.convolve(self.windows(x, tile, True), filters, out[tile[0], :, tile[1]]):
             self._convolve(x, self._filters(weight), out, tile)
 
-    def _convolve(self, x: Array, filters: Array, out: Array, tile: _Tile) -> None:
+    def _convolve(self, x: Array, filters: Array, out: Array, tile: Box) -> None:
         windows, target = self.windows(x, tile), out[tile[0], :, tile[1]]
         if self.is_depthwise:
             taps = "ijk"[: self.rank]
@@ -115,7 +111,7 @@ class _Tiling:
             target = target.swapaxes(0, 1)
             target[...] = (filters @ self.columns(windows).mT).reshape(target.shape)
 
-    def correlate(self, x: Array, y: Array, tile: _Tile) -> Array:
+    def correlate(self, x: Array, y: Array, tile: Box) -> Array:
         """A tile's share of the weights' gradient, as (filters, *taps, channels)."""
         windows, y = self.windows(x, tile), y[tile[0], :, tile[1]]
         if self.is_depthwise:
@@ -168,17 +164,17 @@ def _conv_weights(bound: Bound) -> Sliced:
     """A few totals each take their share of the tiles, and are then added up."""
     (given, gradient), (result,) = bound.inputs, bound.outputs
     tiling = _Tiling(bound, given.shape[1], gradient.shape[1])
-    count = min(max(given.size // result.size, 2), _MOST_TOTALS, len(tiling.tiles))
+    count = min(max(given.size // result.size, 2), _MOST_TOTALS, tiling.tiles.count)
     filters, channels, *taps = result.shape
-
-    def add(x: Array, y: Array, total: Array, tile: _Tile) -> None:
-        total += tiling.correlate(x, y, tile)
 
     def stages(x: Array, y: Array, out: Array) -> Iterator[Stage]:
         totals = np.zeros((count, filters, *taps, channels), tiling.dtype)
-        for at in range(0, len(tiling.tiles), count):
-            pairs = zip(totals, tiling.tiles[at : at + count], strict=False)
-            yield [partial(add, x, y, total, tile) for total, tile in pairs]
+
+        def add(first: int, number: int) -> None:
+            totals[number] += tiling.correlate(x, y, tiling.tiles[first + number])
+
+        for first in range(0, tiling.tiles.count, count):
+            yield Stage(partial(add, first), min(count, tiling.tiles.count - first))
         out[...] = np.moveaxis(totals.sum(0), -1, 1)
 
     nbytes = result.size * tiling.dtype.itemsize

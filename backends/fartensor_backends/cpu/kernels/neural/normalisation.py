@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fartensor_backends._cuts import area, cuts
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
+from fartensor_backends._cuts import Box, Boxes, area
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, over
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import FLOAT64, widened
 from fartensor_protos.ops import Bound
@@ -52,14 +52,13 @@ def _backward(g: Array, x: Array, weight: Array, mean: Array, scale: Array, out:
 
 def _by_lanes(function: Callable[..., None], bound: Bound) -> Sliced:
     outer, lanes, inner = bound.inputs[0].shape
-    pieces, work = cuts(lanes, ELEMENTS // (outer * inner)), partial(function, **bound.params)
+    pieces = Boxes((lanes, ELEMENTS // (outer * inner)))
 
-    def stages(*arrays: Array) -> list[Stage]:
-        parts = ([x if x.shape[1] == 1 else x[:, piece] for x in arrays] for piece in pieces)
-        return [[partial(work, *part) for part in parts]]
+    def work(arrays: tuple[Array, ...], box: Box) -> None:
+        function(*[x if x.shape[1] == 1 else x[:, *box] for x in arrays], **bound.params)
 
-    elements = area(pieces[0]) * (5 * outer * inner + 8)
-    return Sliced(stages, elements * widened(bound.result).itemsize)
+    nbytes = area(*pieces[0]) * (5 * outer * inner + 8) * widened(bound.result).itemsize
+    return Sliced(lambda *arrays: [over(pieces, partial(work, arrays))], nbytes)
 
 
 FACTORIES: dict[str, Callable[[Bound], Sliced]] = {

@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
-from fartensor_backends._cuts import area, boxes
-from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, Stage
+from fartensor_backends._cuts import Box, Boxes, area, rows_of
+from fartensor_backends.cpu.kernels.neural.slices import ELEMENTS, Sliced, over
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_protos.dtypes import widened
 from fartensor_protos.ops import Bound
@@ -67,15 +67,13 @@ def _by_channels(function: Callable[[Sequence[Slide], Array], Array], bound: Bou
     slides, dtype = bound.params["slides"], widened(bound.inputs[0].dtype)
     size = prod([max(s.length, s.places) for s in slides])
     batch, channels = bound.inputs[0].shape[:2]
-    pieces = boxes(batch, channels, 2 * ELEMENTS // size)
+    pieces = Boxes(*rows_of(batch, channels, 2 * ELEMENTS // size))
 
-    def pool(x: Array, out: Array) -> None:
-        out[...] = function(slides, x.astype(dtype, copy=False))
+    def pool(x: Array, out: Array, box: Box) -> None:
+        out[box] = function(slides, x[box].astype(dtype, copy=False))
 
-    def stages(x: Array, out: Array) -> list[Stage]:
-        return [[partial(pool, x[box], out[box]) for box in pieces]]
-
-    return Sliced(stages, area(*pieces[0]) * size * _BYTES_PER_ELEMENT)
+    nbytes = area(*pieces[0]) * size * _BYTES_PER_ELEMENT
+    return Sliced(lambda *arrays: [over(pieces, partial(pool, *arrays))], nbytes)
 
 
 FACTORIES: dict[str, Callable[[Bound], Sliced]] = {

@@ -1,13 +1,24 @@
 """Work that is cut into slices. The cuts depend on shapes alone, so threads change no value."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from fartensor_backends._cuts import Box, Boxes
 
 ELEMENTS = 1 << 17
 """In a slice. A few arrays of this size fit the cache, and a pass over one dwarfs its Python."""
 
-Stage: TypeAlias = Sequence[Callable[[], object]]
-"""Slices that do not depend on each other."""
+
+class Stage(NamedTuple):
+    """Slices that do not depend on each other."""
+
+    work: Callable[[int], object]
+    """Takes the number of one."""
+    slices: int
+
+
+def over(boxes: Boxes, work: Callable[[Box], object]) -> Stage:
+    return Stage(lambda number: work(boxes[number]), boxes.count)
 
 
 class Sliced(NamedTuple):

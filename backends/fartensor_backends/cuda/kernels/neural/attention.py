@@ -1,11 +1,10 @@
 """Attention, a block of heads and queries at a time. The backward pass makes its scores anew."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 import numpy as np
 
-from fartensor_backends._cuts import area, boxes, cuts
+from fartensor_backends._cuts import Box, Boxes, area, rows_of
 from fartensor_backends.cuda.arrays import GpuArray, Operand
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels.neural import steps
@@ -15,8 +14,6 @@ from fartensor_backends.interface import Kernel
 from fartensor_protos.dtypes import BOOL, widened
 from fartensor_protos.ops import Bound
 from fartensor_protos.spec import Spec, collapsed
-
-_Heads = tuple[slice, slice]
 
 
 def _by_head(x: GpuArray, *box: slice) -> GpuArray:
@@ -30,10 +27,12 @@ class _Blocks:
         self.scale, self.lowest = (
             np.array(x, self.dtype) for x in (bound.params["scale"], -np.inf)
         )
-        self.rows = cuts(queries, steps.TILE_ELEMENTS // keys)
-        most = steps.TILE_ELEMENTS // (max(area(self.rows[0]), features + values) * keys)
-        self.heads = boxes(batch, heads, most)
-        shapes = {(*map(area, at), area(rows)) for at in self.heads for rows in self.rows}
+        along = queries, steps.TILE_ELEMENTS // keys
+        self.rows = Boxes(along)
+        most = steps.TILE_ELEMENTS // (max(area(*self.rows[0]), features + values) * keys)
+        self.heads = Boxes(*rows_of(batch, heads, most))
+        self.all = Boxes(*rows_of(batch, heads, most), along)
+        shapes = self.all.shapes()
         self.nbytes = max(self._bytes(shape, keys, max(features, values)) for shape in shapes)
 
     def _bytes(self, shape: tuple[int, ...], keys: int, width: int) -> int:
@@ -81,7 +80,7 @@ def _column(total: GpuArray, *box: slice) -> GpuArray:
     return part.part((*part.shape, 1), (*part.strides, 0))
 
 
-def _attend(blocks: _Blocks, arrays: Sequence[GpuArray], heads: _Heads, rows: slice) -> None:
+def _attend(blocks: _Blocks, arrays: Sequence[GpuArray], heads: Box, rows: slice) -> None:
     (q, k, v, *masks, out, total), gpu = arrays, blocks.gpu
     scores = blocks.scores(blocks.of(q, *heads, rows), blocks.of(k, *heads), masks, *heads, rows)
     peak = blocks.fold("max", "s", s=scores)
@@ -98,13 +97,13 @@ def _forward(gpu: Gpu, bound: Bound) -> Kernel:
     blocks = _Blocks(gpu, bound, bound.inputs[0], bound.inputs[2])
 
     def run(*arrays: GpuArray) -> None:
-        for heads, rows in product(blocks.heads, blocks.rows):
-            _attend(blocks, arrays, heads, rows)
+        for box in blocks.all:
+            _attend(blocks, arrays, box[:2], box[2])
 
     return Kernel(run, lambda *_: blocks.nbytes)
 
 
-def _pull(blocks: _Blocks, arrays: Sequence[GpuArray], heads: _Heads) -> None:
+def _pull(blocks: _Blocks, arrays: Sequence[GpuArray], heads: Box) -> None:
     (g, out, total, q, k, v, *masks, dq, dk, dv), gpu = arrays, blocks.gpu
     k, v = blocks.of(k, *heads), blocks.of(v, *heads)
     of_keys, of_values = gpu.allocate(k.spec), gpu.allocate(v.spec)
@@ -132,7 +131,7 @@ def _pull(blocks: _Blocks, arrays: Sequence[GpuArray], heads: _Heads) -> None:
         add(of_keys, of_scores, queries, rows)
         convert(gpu, multiply(gpu, of_scores, k), _by_head(dq, *heads, rows))
 
-    for rows in blocks.rows:
+    for (rows,) in blocks.rows:
         pull_rows(rows)
     convert(gpu, of_keys, _by_head(dk, *heads))
     convert(gpu, of_values, _by_head(dv, *heads))

@@ -1,10 +1,10 @@
 """Convolutions as products on cuBLAS, with the windows of a tile of places unfolded as columns."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
+from itertools import islice, product
 from math import prod
 
-from fartensor_backends._cuts import area, boxes
+from fartensor_backends._cuts import Box, Boxes, area, rows_of
 from fartensor_backends.cuda.arrays import GpuArray
 from fartensor_backends.cuda.gpu import Gpu
 from fartensor_backends.cuda.kernels.neural import steps, windows
@@ -19,7 +19,6 @@ from fartensor_protos.spec import Spec
 _PRODUCTS_FROM = 1 << 18
 
 _ALL = slice(None)
-_Tile = tuple[slice, slice]
 
 
 class _Tiling:
@@ -33,15 +32,14 @@ class _Tiling:
             channels * prod([s.taps for s in slides]),
             prod([s.places for s in slides[1:]]),
         )
-        self.tiles = boxes(
-            batch, slides[0].places, steps.TILE_ELEMENTS // (row * max(window, filters))
-        )
+        most = steps.TILE_ELEMENTS // (row * max(window, filters))
+        self.tiles = Boxes(*rows_of(batch, slides[0].places, most))
         self.weights = Spec(
             (self.groups, filters // self.groups, window // self.groups), self.dtype
         )
-        self.places = {area(*tile) * row for tile in self.tiles}
+        self.places = {prod(shape) * row for shape in self.tiles.shapes()}
 
-    def columns(self, x: GpuArray, tile: _Tile) -> GpuArray:
+    def columns(self, x: GpuArray, tile: Box) -> GpuArray:
         """(groups, channels and taps, places)."""
         slides = [self.slides[0].part(tile[1]), *self.slides[1:]]
         shape = (x.shape[1], *[s.taps for s in slides], area(tile[0]), *[s.places for s in slides])
@@ -60,7 +58,7 @@ class _Tiling:
                 target,
             )
 
-    def correlate(self, x: GpuArray, y: GpuArray, tile: _Tile) -> GpuArray:
+    def correlate(self, x: GpuArray, y: GpuArray, tile: Box) -> GpuArray:
         """A tile's share of the weights' gradient."""
         columns, y = self.columns(x, tile), _by_channel(y, tile)
         rows = row_major(self.gpu, y, y.spec).reshaped(*self.weights.shape[:2], columns.shape[2])
@@ -77,7 +75,7 @@ class _Tiling:
         return max(map(for_tile, self.places))
 
 
-def _by_channel(y: GpuArray, tile: _Tile) -> GpuArray:
+def _by_channel(y: GpuArray, tile: Box) -> GpuArray:
     return y.sliced(tile[0], _ALL, tile[1]).permuted(1, 0, *range(2, len(y.shape)))
 
 
@@ -127,7 +125,7 @@ def _conv_weights(gpu: Gpu, bound: Bound) -> Kernel:
 
     def run(x: GpuArray, y: GpuArray, out: GpuArray) -> None:
         total = converted(gpu, tiling.correlate(x, y, tiling.tiles[0]), totals)
-        for tile in tiling.tiles[1:]:
+        for tile in islice(tiling.tiles, 1, None):
             steps.compute(gpu, total, "sum + share", sum=total, share=tiling.correlate(x, y, tile))
         convert(gpu, total, out.reshaped(*totals.shape))
 
