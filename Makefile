@@ -3,6 +3,8 @@
 PYTHON ?= python3
 CUDA ?= 12
 VENVS := .venvs
+# pip installs this first, so that its settings can choose a build for the CPU.
+TORCH ?= torch==2.13.0
 # INSTALLER=uv is several times quicker, but does not read pip's settings.
 INSTALLER ?= pip
 install_pip = $(1)/bin/pip install --quiet --no-compile
@@ -25,7 +27,8 @@ FALLBACK_TESTS := tests/test_compiled.py tests/protos/test_codec.py \
 	$(addprefix tests/server/engine/test_,fusion.py requests.py scheduler.py)
 
 .PHONY: demo compiled test test-uncompiled test-fallbacks test-thorough test-cluster test-torch
-.PHONY: test-numpy lint docs bench stress fuzz test-gpu bench-gpu test-oldest protos lock clean
+.PHONY: test-torch-quick test-numpy test-gpu test-oldest
+.PHONY: lint docs bench stress fuzz bench-gpu protos lock clean
 .DELETE_ON_ERROR:
 # Every install writes the project's metadata to the same folder.
 .NOTPARALLEL:
@@ -55,9 +58,12 @@ test-thorough: $(TESTING)/ready
 test-cluster: $(VENVS)/test/ready
 	$(<D)/bin/python -m pytest tests/cluster $(ARGS)
 
-# Comparisons with PyTorch and with distilgpt2, which are too large a download for `make test`.
+# Comparisons with PyTorch and with models from their hubs, and the part that CI has time for.
 test-torch: $(VENVS)/test-torch/ready
-	$(<D)/bin/python -m pytest tests/pytorch $(ARGS)
+	$(<D)/bin/python -m pytest --thorough tests/pytorch $(ARGS)
+
+test-torch-quick: $(VENVS)/test+torch/ready
+	$(<D)/bin/python -m pytest tests/pytorch/test_device.py tests/pytorch/test_training.py $(ARGS)
 
 # NumPy's own installed tests, with fartensor in its place.
 test-numpy: $(VENVS)/test/ready
@@ -118,6 +124,7 @@ clean:
 COMMA := ,
 define environment
 $(PYTHON) -m venv --clear $(@D)
+$(if $(findstring torch,$(@D)),$(call install_pip,$(@D)) $(TORCH))
 export FARTENSOR_EXTENSIONS=skip; \
 	$(call install_$(INSTALLER),$(@D)) --editable '.[$(subst +,$(COMMA),$(notdir $(@D)))]'
 touch $@

@@ -18,6 +18,7 @@ MODULES = [
     "random",
     "nn",
     "nn.functional",
+    "nn.init",
     "optim",
     "lib.stride_tricks",
     "testing",

@@ -9,12 +9,14 @@ MAX_TENSOR_BYTES = (1 << 63) - 1
 MAX_VIEW_ELEMENTS = 1 << 40  # A broadcast takes no memory, but an op on it takes time.
 MAX_OPERANDS = 1 << 18
 MAX_RESULTS = 16
+MAX_WINDOW = 1 << 20  # Of a convolution or a pool: its elements, and each stride or padding.
 MAX_CALL_BYTES = 4 * KIB
 MAX_LIST_SIZE = 1 << 20
 
 # The wire.
 CHUNK_BYTES = MIB
 MAX_QUEUED_UPLOAD_BYTES = MIB
+MAX_COPIED_UPLOAD_BYTES = 128 * MIB  # From PyTorch. A larger one waits.
 MAX_MESSAGE_BYTES = 8 * MIB
 PROXY_STREAM_BYTES = MIB - KIB  # By default, nginx cuts a stream that brings it more than 1 MiB.
 MAX_BATCH_CALLS = 4096
@@ -27,6 +29,7 @@ MAX_WISHED_PAGES = 4
 MAX_WISHED_SCALARS = 256
 MAX_READ_AHEAD_BYTES, MAX_READ_AHEAD_COPIES = 16 * MIB, 4
 MAX_REMEMBERED_PAGES = 128
+MAX_RECALLED_ELEMENTS = 1 << 16  # Of one tensor of PyTorch's.
 
 # One file. The limits on headers are those of NumPy and of the safetensors package.
 FILE_WINDOW_BYTES = 4 * MIB

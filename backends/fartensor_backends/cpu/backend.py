@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fartensor_backends._fused import FusingBackend, Program
 from fartensor_backends.cpu import kernels
-from fartensor_backends.cpu.engine import costs, folding, parallel
+from fartensor_backends.cpu.engine import costs, folding, neural, parallel
 from fartensor_backends.cpu.engine.fused import Engine
 from fartensor_backends.cpu.engine.jit import open_compiler
 from fartensor_backends.cpu.host import capacity, heap
@@ -23,6 +23,7 @@ from fartensor_protos import compiled
 from fartensor_protos.chunks import chunks, put_bytes
 from fartensor_protos.dtypes import DTYPES
 from fartensor_protos.ops import OPS, Bound, Kind, bind_named
+from fartensor_protos.ops.neural import NEURAL
 from fartensor_protos.spec import Layout, Spec
 
 # Pages that are kept for reuse are in no account, so they are a small part of the limit.
@@ -106,6 +107,8 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
     def prepare(self, bound: Bound) -> Kernel:
         if bound.op.kind is Kind.ELEMENTWISE:
             return Kernel(elementwise.sliced(bound))
+        if bound.op.name in NEURAL:
+            return neural.prepare(bound, self._engine.workers)
         if is_large(bound):
             if bound.op.name == "matmul":  # More threads need larger blocks to keep them busy.
                 bound = replace(bound, params={"threads": self._engine.workers.threads})

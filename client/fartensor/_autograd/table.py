@@ -144,7 +144,7 @@ _WITHOUT_OPERANDS = "arange eye zeros"
 _WITH_DISCRETE_RESULTS = """
     all any argmax argmin argpartition argsort count_nonzero flatnonzero gcd require searchsorted
     bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
-    isfinite isinf isnan logical_and logical_not logical_or logical_xor signbit
+    isfinite isinf isnan logical_and logical_not logical_or logical_xor nn.argmax_pool signbit
 """
 
 CONSTANT = frozenset([*_WITHOUT_OPERANDS.split(), *_WITH_DISCRETE_RESULTS.split(), *COMPARISONS])
@@ -155,6 +155,10 @@ THROUGH_COMPLEX = "gradients do not pass through complex numbers"
 REFUSED = {
     "strided": "its elements may be any of the storage's",
     **dict.fromkeys((*TRANSFORMS, "imag", "linalg.eig", "linalg.eigvals"), THROUGH_COMPLEX),
+    **dict.fromkeys(
+        ("nn.attention", "nn.attention_backward", "nn.normalise_backward"),
+        "it is there for PyTorch, whose own autograd differentiates it",
+    ),
     **{
         name: "a random draw is not a function of its parameters"
         for name in OPS

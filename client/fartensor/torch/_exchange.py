@@ -2,7 +2,7 @@
 
 import torch
 
-from fartensor._core.tensor import Tensor, is_scalar, live, strides_of, twin
+from fartensor._core.tensor import Tensor, is_read_only, is_scalar, live, strides_of, twin
 from fartensor.torch._places import index_of
 from fartensor.torch._release import NAME
 from fartensor.torch._tensors import view_of, wrap
@@ -15,6 +15,8 @@ def to_torch(x: Tensor, /) -> torch.Tensor:
         raise ArgumentError(f"to_torch takes a fartensor.Tensor, not a {type(x).__name__}")
     if min(strides_of(live(x)), default=0) < 0:
         raise ArgumentError("PyTorch has no negative strides; give to_torch a copy() of the tensor")
+    if is_read_only(x):
+        raise ArgumentError("PyTorch has no read-only tensors; give to_torch a copy() of this one")
     # As in NumPy, nothing writes through to a scalar.
     return wrap(x.detach().copy() if is_scalar(x) else x, index_of(x.device))
 

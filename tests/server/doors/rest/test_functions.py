@@ -110,6 +110,18 @@ NOT_OFFERED = """
     seterr shape shares_memory size value_and_grad vectorize __array_namespace_info__
     nn.functional.dropout poly polydiv
 """
+# The ops `nn.*` are offered in their place.
+for name in (
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "batch_norm",
+    "conv1d",
+    "conv2d",
+    "max_pool1d",
+    "max_pool2d",
+):
+    NOT_OFFERED += f" nn.functional.{name}"
 
 
 @pytest.fixture

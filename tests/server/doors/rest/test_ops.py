@@ -101,7 +101,7 @@ def test_every_op_is_listed_and_gives_numpys_answer(http):
         "kind": "kernel",
         "devices": ["cpu"],
     }  # fmt: skip
-    for name in OPS:
+    for name in [name for name in OPS if not name.startswith("nn.")]:  # NumPy has none of those.
         entry = catalogue[name]
         array = X.astype(int) if name.startswith(("bitwise", "gcd")) else X
         strict(http.put("/v1/tensors/a", content=npy_bytes(array)))
