@@ -284,7 +284,7 @@ class Tensor(core.TensorData):
         """With the bytes of each number reversed."""
         octets = self.flatten().view("uint8").reshape(-1, self.real.itemsize)
         swapped = octets[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
-        return deliver(swapped, self if inplace else None)
+        return deliver(views.doubt_unless_plain(swapped, self), self if inplace else None)
 
     def copy_(self, source: Operand) -> Self:
         """Overwrite with `source`, which is broadcast and converted, and may be on any device."""

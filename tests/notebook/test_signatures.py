@@ -41,7 +41,7 @@ def test_help_on_a_method():
 @pytest.mark.parametrize(
     ("call", "parameters"),
     [
-        ("ft.zeros(", ["shape", "dtype", "order", "device"]),
+        ("ft.zeros(", ["shape", "dtype", "order", "device", "like"]),
         ("x.to(", ["device"]),
         ("(x @ x + 1).sum().cumsum(", ["axis", "dtype", "out"]),
     ],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fartensor._core import dimensions, recorder
+from fartensor._core import dimensions, recorder, views
 from fartensor._core.tensor import Axis, Operand, Tensor
 from fartensor._numpy import (
     creation,
@@ -105,9 +105,9 @@ class Methods(NamedTuple):
                 joined = self.function(totals[:-reach], totals[reach:])
                 totals, reach = joining.concat([totals[:reach], joined]), 2 * reach
             else:
-                totals[reach] = self.function(totals[reach - 1], totals[reach].copy())
+                totals[reach] = self.function(totals[reach - 1].copy(), totals[reach].copy())
                 reach += 1
-        return deliver(manipulation.moveaxis(recorder.finished(totals), 0, axis or 0), out)
+        return deliver(_with_axis_back(totals, axis or 0), out)
 
     def reduceat(
         self,
@@ -138,7 +138,7 @@ class Methods(NamedTuple):
             result = x[starts]
             for at in np.flatnonzero(spans > 1):
                 result[at] = self.reduce(x[starts[at] :][: spans[at]], 0, x.dtype)
-        return deliver(manipulation.moveaxis(recorder.finished(result), 0, axis), out)
+        return deliver(_with_axis_back(result, axis), out)
 
     def at(self, a: Tensor, indices: Any, b: Operand | None = None, /) -> None:
         """`a[indices] = function(a[indices], b)`, once for each time that an index occurs."""
@@ -200,3 +200,8 @@ class Methods(NamedTuple):
         result = x[firsts]
         selection.combine_at(self.like.__name__, result, segments, x[places])
         return result
+
+
+def _with_axis_back(result: Tensor, axis: int) -> Tensor:
+    """A result that was written along its first axis. NumPy's would lie as its operand does."""
+    return views.doubt(manipulation.moveaxis(recorder.finished(result), 0, axis))

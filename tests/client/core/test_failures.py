@@ -262,6 +262,11 @@ def test_error_classes(kind, builtin):
     assert str(error) == "the message"
 
 
+def is_among(result, operands):
+    """Whether it is an `out` that was given by position."""
+    return any(result._storage is x._storage for x in operands)
+
+
 @pytest.mark.parametrize("topic", sorted(EXPRESSIONS.keys() - {"assignment"}))
 def test_no_function_of_a_failed_tensor_can_be_read_the_second_time(topic, session):
     """A function that writes into a tensor of its own would leave that only marked."""
@@ -278,7 +283,9 @@ def test_no_function_of_a_failed_tensor_can_be_read_the_second_time(topic, sessi
             except Exception:  # It waits, or is there to be refused.
                 continue
             for part in result if isinstance(result, tuple | list) else [result]:
-                if isinstance(part, ft.Tensor) and fails(part) and not fails(part):
+                if not isinstance(part, ft.Tensor) or is_among(part, tensors.values()):
+                    continue
+                if fails(part) and not fails(part):
                     faults.append(line)
     while fails(session.sync):
         pass

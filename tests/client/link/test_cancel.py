@@ -62,6 +62,7 @@ def gate(gated):
 def session(gated):
     with gated[0].connect() as opened:
         yield opened
+        gated[1].path.unlink(missing_ok=True)  # Or a test that failed would wait here for ever.
 
 
 def test_computation_is_dropped_and_everything_else_is_intact(session, gate):

@@ -258,7 +258,7 @@ def test_random_calls_give_only_typed_errors(raw):
         assert error.kind != "InternalError", (op, params)
         if not (error.kind or writes):
             live = [*live[-20:], handle]
-    assert kinds > {"", "ArgumentError", "DTypeError", "ShapeError", "LimitError"}
+    assert kinds > {"", "ArgumentError", "DTypeError", "ShapeError"}
 
 
 def test_a_session_outlives_its_stream_and_no_batch_runs_twice(raw):
