@@ -39,7 +39,7 @@ def _matmul(bound: Bound) -> Kernel:
     if is_bfloat16(bound.result):
         return allocating(bound, widened, copies)
     if all(x.dtype == dtype for x in bound.inputs):
-        if dtype in (FLOAT32, FLOAT64) and _has_many_short_dots(bound):
+        if multiply is np.matmul and dtype in (FLOAT32, FLOAT64) and _has_many_short_dots(bound):
             return Kernel(lambda a, b, out: np.einsum("...ij,...jk", a, b, out=out))
         return Kernel(multiply, lambda a, b: scratch + _copied_for_blas(a) + _copied_for_blas(b))
     return Kernel(lambda a, b, out: multiply(cast(a, dtype), cast(b, dtype), out), copies)

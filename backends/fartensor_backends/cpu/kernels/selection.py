@@ -1,5 +1,8 @@
 """The kernels that pick elements by index, and those that find indices."""
 
+import operator
+from collections.abc import Callable, Iterable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,15 +20,23 @@ from fartensor_protos.ops.selection import check_count, check_indices, selected_
 
 _BISECTION = compiled.load("fartensor_backends.cpu.kernels.bisection")
 _MANY_KEYS = 64
+_AT_ONCE, _SOUGHT_AT_ONCE = 1 << 23, 1 << 19
 _COMBINED_AT_ONCE = 1 << 15  # For a vector, `ufunc.at` keeps the GIL.
 
 
 def _checked(shape: tuple[int, ...], indices: tuple[Array, ...], axis: int) -> tuple[Any, ...]:
     """NumPy's key for indices that start at `axis`, once each is known to be in range."""
     for at, index in enumerate(indices, axis):
-        if index.size:
-            check_indices(int(index.min()), int(index.max()), shape[at], at)
+        for part in _in_blocks(index) if index.size else ():
+            check_indices(int(part.min()), int(part.max()), shape[at], at)
     return (slice(None),) * axis + tuple([index.astype(np.intp, copy=False) for index in indices])
+
+
+def _in_blocks(x: Array) -> Iterable[Array]:
+    """A sliding window may show far more elements than it has."""
+    if x.size <= _AT_ONCE:
+        return (x,)
+    return (x[block] for block in checking(blocks(x.shape, _AT_ONCE)))
 
 
 def _converted_indices(indices: tuple[Array, ...]) -> int:
@@ -69,21 +80,31 @@ def _put(bound: Bound) -> Kernel:
             is_whole = TOTALS.add_at(target, key[0], np.broadcast_to(values, shape))
             assert is_whole
         elif combine:
-            _combine(getattr(np, combine), target, key, axis, np.broadcast_to(values, shape))
+            terms = np.broadcast_to(values, shape)
+            _scatter(getattr(np, combine).at, _COMBINED_AT_ONCE, target, key, axis, terms)
+        elif prod(shape) > _AT_ONCE:
+            _scatter(operator.setitem, _AT_ONCE, target, key, axis, np.broadcast_to(values, shape))
         else:
             target[key] = values
 
     return Kernel(run, lambda values, *at: converted(values, dtype) + _converted_indices(at))
 
 
-def _combine(ufunc: np.ufunc, target: Array, key: tuple[Any, ...], axis: int, terms: Array) -> None:
-    if terms.size <= _COMBINED_AT_ONCE:
-        ufunc.at(target, key, terms)
+def _scatter(
+    write: Callable[[Array, Any, Array], object],
+    at_once: int,
+    target: Array,
+    key: tuple[Any, ...],
+    axis: int,
+    terms: Array,
+) -> None:
+    if terms.size <= at_once:
+        write(target, key, terms)
         return
     before, indices = key[:axis], np.broadcast_arrays(*key[axis:])
-    most = max(_COMBINED_AT_ONCE * indices[0].size // terms.size, 1)
+    most = max(at_once * indices[0].size // terms.size, 1)
     for block in checking(blocks(indices[0].shape, most)):
-        ufunc.at(target, (*before, *[x[block] for x in indices]), terms[*before, *block])
+        write(target, (*before, *[x[block] for x in indices]), terms[*before, *block])
 
 
 @serves("flatnonzero")
@@ -116,13 +137,17 @@ def _searchsorted(bound: Bound) -> Kernel:
 
     table, keys = bound.inputs
     is_plain = dtype.kind in "iuf" and dtype.itemsize >= 4
-    if not (_BISECTION and is_plain and table.size and keys.size >= _MANY_KEYS):
-        return allocating(
-            bound, lambda x1, x2: np.searchsorted(cast(x1, dtype), cast(x2, dtype), side), copies
-        )
+    is_compiled = _BISECTION and is_plain and table.size and keys.size >= _MANY_KEYS
 
     def run(x1: Array, x2: Array, out: Array) -> None:
-        vectors = [np.ascontiguousarray(x, dtype).reshape(-1) for x in (x1, x2)]
-        _BISECTION.search(*vectors, out.reshape(-1), side == "right")
+        known, sought = (np.ascontiguousarray(cast(x, dtype)).reshape(-1) for x in (x1, x2))
+        places = out.reshape(-1)
+        for start in checking(range(0, len(sought), _SOUGHT_AT_ONCE)):
+            span = slice(start, start + _SOUGHT_AT_ONCE)
+            if is_compiled:
+                _BISECTION.search(known, sought[span], places[span], side == "right")
+            else:
+                places[span] = known.searchsorted(sought[span], side)
 
-    return Kernel(run, copies)
+    found = 0 if is_compiled else min(keys.size, _SOUGHT_AT_ONCE) * INT64.itemsize
+    return Kernel(run, lambda *operands: found + copies(*operands))

@@ -27,7 +27,7 @@ SCALAR_BYTES = CELL_BYTES
 
 cdef Py_ssize_t FEWEST_OPS = 4
 cdef uint64_t SCRAMBLER = 0x9E3779B97F4A7C15
-cdef uint64_t SECRET = secrets.randbits(64) | 1  # So that no client can choose handles that collide.
+cdef uint64_t SECRET = secrets.randbits(64) | 1  # So no client can choose handles that collide.
 
 # In commands: the least length of a routine that others follow, and how much longer it may be.
 SHORTEST = REACH = 256
