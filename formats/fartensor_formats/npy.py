@@ -29,13 +29,19 @@ def read(reader: Reader, *, last: bool = False) -> tuple[Payload, bool]:
 
     With `last`, nothing may follow it.
     """
-    shape, fortran_order, stored = _read_header(reader)
-    spec = checked_spec(shape[::-1] if fortran_order else shape, _supported(stored))
-    reader.expect(spec.nbytes, "the data", last=last)
+    spec, stored, fortran_order = read_header(reader, last=last)
     chunks = reader.chunks(spec.nbytes)
     if not stored.isnative:
         chunks = (np.frombuffer(chunk, stored).byteswap().tobytes() for chunk in chunks)
     return Payload(spec, chunks), fortran_order
+
+
+def read_header(reader: Reader, *, last: bool = False) -> tuple[Spec, DType, bool]:
+    """As `read`, with the dtype in the file's byte order in place of the data."""
+    shape, fortran_order, stored = _read_header(reader)
+    spec = checked_spec(shape[::-1] if fortran_order else shape, _supported(stored))
+    reader.expect(spec.nbytes, "the data", last=last)
+    return spec, stored, fortran_order
 
 
 def write(stream: IO[bytes], payload: Payload) -> None:

@@ -36,6 +36,11 @@ class Index:
     @contextmanager
     def open(self, member: ZipInfo) -> Iterator[tuple[Payload, bool]]:
         """What `npy.read` gives for a member. Its chunks are to be taken within the block."""
+        with _refusing_damage(), self.stream(member) as stream:
+            # The checksum is compared only when the member's last byte is read.
+            yield npy.read(Reader(stream, member.file_size), last=True)
+
+    def stream(self, member: ZipInfo) -> IO[bytes]:
         if member.flag_bits & _ENCRYPTED:
             raise FormatError("it is encrypted")
         if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
@@ -43,9 +48,7 @@ class Index:
             raise FormatError("it is compressed by a method other than deflate")
         if member.header_offset < 0:
             raise FormatError("the archive is damaged: this member lies before its start")
-        with _refusing_damage(), self._zip.open(member) as stream:
-            # The checksum is compared only when the member's last byte is read.
-            yield npy.read(Reader(stream, member.file_size), last=True)
+        return self._zip.open(member)
 
 
 def write(stream: IO[bytes], payloads: Mapping[str, Payload], *, compress: bool = False) -> None:

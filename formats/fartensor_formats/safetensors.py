@@ -45,6 +45,23 @@ def read(
 
     Of all the names, `choose` gives those that are wanted. The data of the others is passed over.
     """
+    entries, metadata = read_entries(reader)
+    length = max([x.end for x in entries.values()], default=0)
+    chosen = set(choose(list(entries)) if choose else entries)
+    wanted = [name for name in entries if name in chosen]
+    payloads, offset = {}, 0
+    for name in wanted:
+        start, end, spec = entries[name]
+        if isinstance(spec, DTypeError):
+            raise _unsupported(name, spec, entries)
+        after = length - end if name == wanted[-1] else 0
+        payloads[name] = Payload(spec, _between(reader, start - offset, end - start, after))
+        offset = end
+    return payloads, metadata
+
+
+def read_entries(reader: Reader) -> tuple[dict[str, _Entry], dict[str, Any]]:
+    """Where each tensor lies after the header, in that order; and the metadata."""
     fields = _read_header(reader)
     metadata = fields.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict):
@@ -61,18 +78,7 @@ def read(
             raise FormatError(f"{quote(name)} {fault}: it starts at {start}, not {length}")
         length = end
     reader.expect(length, "the data", last=True)
-
-    chosen = set(choose(list(entries)) if choose else entries)
-    wanted = [name for name in entries if name in chosen]
-    payloads, offset = {}, 0
-    for name in wanted:
-        start, end, spec = entries[name]
-        if isinstance(spec, DTypeError):
-            raise _unsupported(name, spec, entries)
-        after = length - end if name == wanted[-1] else 0
-        payloads[name] = Payload(spec, _between(reader, start - offset, end - start, after))
-        offset = end
-    return payloads, metadata
+    return entries, metadata
 
 
 def _unsupported(name: str, error: DTypeError, entries: Mapping[str, _Entry]) -> DTypeError:
@@ -117,8 +123,11 @@ def write_lone(stream: IO[bytes], payload: Payload) -> None:
 
 def unwrapped(named: dict[str, _T], metadata: Mapping[str, Any]) -> _T | dict[str, _T]:
     """The one value of a file that `write_lone` made; of any other, all of them."""
-    lone = metadata == _LONE_METADATA and named.keys() == {_LONE_NAME}
-    return named[_LONE_NAME] if lone else named
+    return named[_LONE_NAME] if is_lone(named, metadata) else named
+
+
+def is_lone(names: Collection[str], metadata: Mapping[str, Any]) -> bool:
+    return metadata == _LONE_METADATA and list(names) == [_LONE_NAME]
 
 
 def header(specs: Mapping[str, Spec], metadata: Mapping[str, str] | None = None) -> bytes:

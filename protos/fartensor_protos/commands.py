@@ -80,5 +80,5 @@ class Code(NamedTuple):
     """Not joined, which would copy an upload."""
 
 
-UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes"})
+UNSKIPPABLE = frozenset({"end_cancel", "begin_writes", "end_writes", "end_recording"})
 """The requests that are carried out even if nobody wants their answer."""

@@ -43,6 +43,25 @@ MAX_USER_NAME_LENGTH = 64
 MAX_TOKEN_LABEL_LENGTH = 80
 MAX_NAMES = 1 << 20
 MAX_PAGE_NAMES = 4096
+MAX_UPDATE_BYTES = 4 * MIB  # Of the names in one `update`, and of their views.
+MAX_LOADED_NAMES = 1 << 14
+MAX_ROW_RUNS = 1 << 16  # In one write.
+MAX_LOGGED_RUNS = 1 << 14  # A file that has more is written anew.
+
+# Saved functions and jobs.
+MAX_RECORDED_OPS = 1 << 16
+MAX_RECORDED_OPERANDS = 1 << 18
+MAX_RECORDED_TENSORS = 4096  # Inputs, or outputs.
+MAX_STRUCTURE_BYTES = 256 * KIB
+MAX_JOBS, MAX_USER_JOBS = 64, 8  # That are running.
+CHECKPOINT_SECONDS = 10.0
+
+# Mounts, and files that are read in parts.
+MAX_PATH_LENGTH = 4096
+MAX_FOLDER_ENTRIES = 100_000
+MAX_LISTING_BYTES = 3 * MIB
+MAX_METADATA_BYTES = 16 * MIB  # Of a shard index, or one of Zarr's documents.
+MAX_FILE_BLOCK_BYTES = 64 * MIB
 
 # One HTTP request. A binary body is limited by the memory of its device.
 MAX_TEXT_BYTES = 256 * MIB

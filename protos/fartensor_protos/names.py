@@ -4,11 +4,16 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fartensor_protos.dtypes import dtype_named, name_of
 from fartensor_protos.errors import ArgumentError, AuthError, Error, NotFoundError, quote
 from fartensor_protos.limits import MAX_NAME_LENGTH, MAX_USER_NAME_LENGTH
 from fartensor_protos.spec import Spec
+from fartensor_protos.v1 import service_pb2 as pb
 
 SEPARATOR = ":"
+
+# What the store keeps besides tensors. No user's name has a "/", so none can stand for these.
+FUNCTION, JOB, STEP = "function/", "job/", "step/"
 
 _RULE = "letters, marks, digits, '_', '-' and '.', and not dots alone"
 
@@ -25,6 +30,16 @@ class Stored(NamedTuple):
     temporary: bool = False
     """It is in memory only, and goes when it has been unused for the lease."""
 
+    def encoded(self) -> pb.Stored:
+        name, (shape, dtype, _), device, temporary = self
+        return pb.Stored(
+            name=name, shape=shape, dtype=name_of(dtype), device=device, temporary=temporary
+        )
+
+
+def spec_in(stored: pb.Stored) -> Spec:
+    return Spec(tuple(stored.shape), dtype_named(stored.dtype))
+
 
 def new_name(text: object) -> str:
     """The normal form of a name to store under."""
@@ -34,6 +49,16 @@ def new_name(text: object) -> str:
 def existing_name(text: object) -> str:
     """The normal form of a name to look up, such as `w` or `alice:w`. What is none is not found."""
     return _qualified(text, NotFoundError)
+
+
+def within(space: str, name: str) -> str:
+    """What the store calls a function or a job: `alice:f` is `alice:function/f`."""
+    owner, separator, own = name.rpartition(SEPARATOR)
+    return f"{owner}{separator}{space}{own}"
+
+
+def space_of(name: str) -> str:
+    return name[name.find(SEPARATOR) + 1 : name.find("/") + 1]
 
 
 def own_name(name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fartensor._cli import run, status, store
+from fartensor._cli import jobs, run, status, store
 from fartensor._cli.remote import as_command
 from fartensor_protos.version import VERSION
 
@@ -33,7 +33,7 @@ def application() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,  # They can print local variables, and one is the token.
     )
-    for own in (status.status, store.ls, store.put, store.get, store.rm):
+    for own in (status.status, store.ls, store.put, store.get, store.rm, jobs.jobs):
         app.command()(as_command(own))
     app.command(context_settings=run.SETTINGS)(run.run)
     for command in entry_points(group="fartensor.commands"):

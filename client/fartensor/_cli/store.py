@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from functools import partial
 from pathlib import PurePath
 from typing import IO, Annotated, Any, Literal, cast
 
@@ -17,10 +16,10 @@ from fartensor._cli.remote import Remote, show_json, show_table
 from fartensor._core.connections import resolve_device
 from fartensor._core.store import StoredTensor
 from fartensor._io.file_access import reading, size_left, writing
-from fartensor._io.loading import load_stream
+from fartensor._io.loading import load_folder, load_stream
 from fartensor._io.saving import save
 from fartensor._link.progress import hidden
-from fartensor_formats import csv, safetensors
+from fartensor_formats import csv
 from fartensor_protos.errors import about
 from fartensor_protos.names import new_name
 from fartensor_protos.sizes import format_size
@@ -66,7 +65,7 @@ def put(
     remote: Remote,
     name: Name,
     file: Annotated[
-        str, typer.Argument(help=".npy, .npz, safetensors, CSV or JSON; - for standard input.")
+        str, typer.Argument(help="In any format that `load` reads; - for standard input.")
     ],
     dtype: Annotated[str | None, typer.Option(help="Convert to this, such as float32.")] = None,
     device: Annotated[str | None, typer.Option(help="Default: the server's first.")] = None,
@@ -97,13 +96,15 @@ def put(
             empty_rows=empty_rows,
         )
         place = resolve_device(device, session)
-        choose = partial(safetensors.chosen_name, key=key, option="--key")
-        with (
-            about(repr(file)),
-            reading(sys.stdin.buffer if file == _STANDARD else file) as stream,
-            _progress(stream, "read", name, size_left(stream)) as watched,
-        ):
-            tensor, table = load_stream(watched, place, options, _as_flag, choose, key is not None)
+        with about(repr(file)):
+            if file != _STANDARD and os.path.isdir(file):
+                tensor, table = load_folder(file, place, options, key, "--key"), None
+            else:
+                with (
+                    reading(sys.stdin.buffer if file == _STANDARD else file) as stream,
+                    _progress(stream, "read", name, size_left(stream)) as watched,
+                ):
+                    tensor, table = load_stream(watched, place, options, _as_flag, key, "--key")
         session.store[name] = tensor
     stored = StoredTensor(name, tensor.shape, tensor.dtype, place.name, tensor.nbytes)
     if remote.as_json:

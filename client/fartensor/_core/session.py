@@ -18,7 +18,7 @@ from fartensor_protos.sizes import format_size
 from fartensor_protos.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:
-    from fartensor._core.completed import Store
+    from fartensor._core.completed import Functions, Jobs, Store, listdir, open_mounted, submit
 
 Promotion: TypeAlias = Literal["numpy", "compact"]
 
@@ -34,6 +34,12 @@ class Session:
     """
 
     store: Store
+    functions: Functions
+    jobs: Jobs
+    if TYPE_CHECKING:
+        submit = submit
+        open = open_mounted
+        listdir = listdir
 
     def __init__(
         self, link: Link, device: str | None = None, promotion: Promotion = "numpy"

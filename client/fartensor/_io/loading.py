@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import warnings
@@ -16,14 +17,19 @@ from typing import IO, Any, NamedTuple, Self
 from fartensor._core import connections
 from fartensor._core.session import Device
 from fartensor._core.tensor import Tensor
-from fartensor._io.file_access import File, name_of, reading, size_left
+from fartensor._io.file_access import PATH_TYPES, File, name_of, reading, size_left
 from fartensor._io.file_transfer import upload
+from fartensor._io.mapped import MappedArray, OpenFile, OwnFiles
+from fartensor._io.remarks import remarks
 from fartensor._link.sites import known_as
 from fartensor._numpy.creation import DeviceLike
 from fartensor_formats import csv, gzipped, json, npy, npz, safetensors, shards
 from fartensor_formats.advice import Spell
 from fartensor_formats.conversion import converted
 from fartensor_formats.detect import detect
+from fartensor_formats.parts import boxes, contents
+from fartensor_formats.parts.sources import Source
+from fartensor_formats.parts.zarr_arrays import DOCUMENTS
 from fartensor_formats.payload import Payload
 from fartensor_formats.reader import Reader
 from fartensor_protos.dtypes import DType
@@ -35,10 +41,6 @@ from fartensor_protos.errors import (
     about,
     quote,
 )
-
-# What the reader skips for these reasons is no loss, so a notebook need not hear of it.
-_UNREMARKABLE = {"blank", "header", "sep", "skip_rows"}
-_MOST_REMARKS = 3
 
 _JSON_OPTIONS = {"dtype", "encoding", "missing"}
 _PICKLE_ENCODINGS = ("ascii", "iso8859-1")  # What NumPy's callers pass for any file.
@@ -76,7 +78,11 @@ def load(
     safetensors file that `save` made of one tensor gives that tensor, and a sharded checkpoint's
     index the tensors of all its shards. `key` picks one tensor of several. `dtype` converts the
     values, and refuses one that it cannot hold. Pickled content is always refused, whatever
-    `allow_pickle` and `fix_imports` say. With an `mmap_mode` of "r" or "c", the tensor is a copy.
+    `allow_pickle` and `fix_imports` say.
+
+    HDF5, a Zarr group and Parquet give a dict of their numeric datasets, arrays or columns. With
+    `mmap_mode="r"` and a path, a binary format but `.npz` gives `MappedArray`s in place of
+    tensors, which read only what is indexed. With "c", the tensor is a copy.
 
     CSV gives a matrix, of float64 by default. `encoding`, `delimiter`, `decimal`, `thousands`,
     `header`, `skip_rows`, `empty_rows` and `columns` (such as "1,3-5", counted from 1, or header
@@ -103,13 +109,20 @@ def load(
             empty_rows=empty_rows,
             encoding=None if encoding == "bytes" else encoding,  # NumPy's, for old pickles.
         )
+        if isinstance(file, PATH_TYPES):
+            wants_parts = mmap_mode in ("r", "readonly") and (
+                os.path.isfile(label) or os.path.isdir(label)
+            )
+            if wants_parts and (mapped := _mapped(label, device, options, key)) is not None:
+                return mapped
+            if os.path.isdir(label):
+                return load_folder(label, device, options, key, None)
         stream = opened.enter_context(reading(file))
-        choose = None if key is None else partial(safetensors.chosen_name, key=key, option="key=")
-        value, table = load_stream(stream, device, options, _as_keyword, choose, key is not None)
+        value, table = load_stream(stream, device, options, _as_keyword, key, None)
         if isinstance(value, NpzFile):
             value._adopt(label, opened.pop_all())  # noqa: SLF001
-    if table and (remarks := _remarks(table)):
-        warnings.warn(f"load: {label}: skipped {remarks}", stacklevel=2)
+    if table and (said := remarks(table.skipped, bool(table.columns))):
+        warnings.warn(f"load: {label}: skipped {said}", stacklevel=2)
     return value
 
 
@@ -118,22 +131,30 @@ def load_stream(
     device: DeviceLike,
     options: csv.Options,
     spell: Spell,
-    choose: Callable[[list[str]], str] | None,
-    needs_names: bool,
+    key: str | None,
+    option: str | None,
 ) -> Loaded:
     """`load` without its warning or the file's name. An `NpzFile` needs `stream` to stay open.
 
-    Of a file with named tensors, only the one that `choose` picks is loaded, if that is given.
-    With `needs_names`, any other file is refused.
+    Of a file with named tensors, only that of `key` is loaded, if it is given. A caller that needs
+    one tensor in any case says by which `option` its user gives a key.
     """
+    choose = None
+    if option or key is not None:
+        choose = partial(safetensors.chosen_name, key=key, option=option or "key=")
     reader = Reader(stream, size_left(stream))
+    if other := contents.library_format(reader):
+        _check_options(options, other)
+        with ExitStack() as opened:
+            found = contents.by_library(other, stream, opened)
+            return Loaded(_upload_contents(found, device, options.dtype, key, option))
     if compressed := gzipped.is_gzipped(reader):
         reader = gzipped.inflated(reader)
     kind = detect(reader, options.encoding)
     _check_options(options, kind)
     document = json.parse(reader.peek(sys.maxsize), options.encoding) if kind == "json" else None
     index = shards.index_in(document)
-    if needs_names and index is None and kind not in ("npz", "safetensors"):
+    if key is not None and index is None and kind not in ("npz", "safetensors"):
         raise ArgumentError(f"it is {kind}, whose tensor has no name, so a key does not apply")
     place, dtype = connections.resolve_device(device), options.dtype
     match kind:
@@ -162,6 +183,51 @@ def load_stream(
             if choose:
                 return Loaded(next(iter(tensors.values())))
             return Loaded(safetensors.unwrapped(tensors, metadata))
+
+
+def load_folder(
+    path: str, device: DeviceLike, options: csv.Options, key: str | None, option: str | None
+) -> Any:
+    """As `load_stream`, for Zarr."""
+    if not any(os.path.exists(os.path.join(path, x)) for x in DOCUMENTS):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    _check_options(options, "Zarr")
+    return _upload_contents(contents.of_zarr(OwnFiles(), path), device, options.dtype, key, option)
+
+
+def _upload_contents(
+    found: contents.Contents,
+    device: DeviceLike,
+    dtype: DType | None,
+    key: str | None,
+    option: str | None,
+) -> Any:
+    place = connections.resolve_device(device)
+    return _for_each(
+        found,
+        key,
+        option,
+        lambda x: _upload_array(x.payload(boxes.whole(x.spec.shape)), False, place, dtype),
+    )
+
+
+def _mapped(path: str, device: DeviceLike, options: csv.Options, key: str | None) -> Any:
+    """None if the file is to be loaded as without an `mmap_mode`."""
+    file = OpenFile(path)
+    found = contents.of_path(OwnFiles(), path, file.opened, options.encoding)
+    if isinstance(found, Reader) or (not isinstance(found, Source) and found.is_archive):
+        return None
+    _check_options(options, "binary")
+    place = connections.resolve_device(device)
+    return _for_each(found, key, None, lambda x: MappedArray(file, x, place, options.dtype))
+
+
+def _for_each(
+    found: contents.Contents, key: str | None, option: str | None, make: Callable[[Source], Any]
+) -> Any:
+    if isinstance(found, Source) or option or key is not None or found.is_lone:
+        return make(contents.chosen(found, key, option or "key="))
+    return {name: make(source) for name, source in contents.everything(found).items()}
 
 
 def _check_options(options: csv.Options, kind: str) -> None:
@@ -272,19 +338,3 @@ def _as(dtype: DType | None, payload: Payload, transposed: bool = False) -> Payl
 def _as_keyword(option: str, value: str) -> str:
     literal = value.capitalize() if option in ("header", "skip_rows") else repr(value)
     return f"{option}={literal}"
-
-
-def _remarks(table: csv.Table) -> str:
-    # Under a header, a column with no name and no values is surely no data.
-    quiet = _UNREMARKABLE | ({"margin"} if table.columns else set())
-    remarks = [_remark(*x) for x in table.skipped if x.reason not in quiet]
-    return ", ".join(remarks[:_MOST_REMARKS]) + (" and more" if remarks[_MOST_REMARKS:] else "")
-
-
-def _remark(row: int, reason: str, text: str) -> str:
-    match reason:
-        case "margin":
-            return f"the empty {text}"
-        case "index":
-            return f"the index in {text}"
-    return f"the {reason} {quote(text)} in row {row}"

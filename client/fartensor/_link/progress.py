@@ -23,13 +23,15 @@ _current: "Meter | None" = None
 
 
 class Meter:
-    """A block whose progress may be shown. With no `total` of bytes, only the time is.
+    """A block whose progress may be shown. With no `total`, only the time is.
 
-    `counter` gives a running count of bytes, which need not start at zero.
+    `counter` gives a running count of the `unit`, which need not start at zero.
     """
 
-    def __init__(self, label: str, total: int = 0, counter: Callable[[], int] = int) -> None:
-        self._total = total
+    def __init__(
+        self, label: str, total: int = 0, counter: Callable[[], int] = int, unit: str = "B"
+    ) -> None:
+        self._total, self._unit = total, unit
         self._label, self._counter, self._zero = label, counter, counter()
         self._started = self._last_idle = time.monotonic()
         self.due = self._started + DELAY_SECONDS
@@ -53,7 +55,7 @@ class Meter:
         if now < self.due:
             return
         self.due = now + REFRESH_SECONDS
-        self._bar = self._bar or _open_bar()
+        self._bar = self._bar or _open_bar(self._unit)
         if self._bar is None:
             self.due = math.inf
         elif done := min(self._counter() - self._zero, self._total):
@@ -81,9 +83,9 @@ def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _open_bar() -> "Bar | None":
+def _open_bar(unit: str) -> "Bar | None":
     if os.environ.get("FARTENSOR_PROGRESS", "").lower() in ("0", "false", "no", "off"):
         return None
     from fartensor._link import bars  # tqdm takes a while to import.
 
-    return bars.suited_to_output()
+    return bars.suited_to_output(unit)

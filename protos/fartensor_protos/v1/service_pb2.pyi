@@ -167,7 +167,65 @@ class Value(_message.Message):
     def __init__(self, flag: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., tuple: _Optional[_Union[Value.Tuple, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("id", "read", "check", "sync", "stats", "status", "untold", "begin_writes", "end_writes", "end_cancel", "end_session", "profile", "put", "get", "describe", "delete", "list", "share", "unshare", "readers")
+    __slots__ = ("id", "read", "check", "sync", "stats", "status", "untold", "begin_writes", "end_writes", "end_cancel", "end_session", "profile", "put", "get", "describe", "delete", "list", "share", "unshare", "readers", "update", "load", "rows", "record", "define", "submit", "end_recording", "signature", "call", "jobs", "cancel_job", "delete_job", "open", "read_part", "listdir", "of_functions")
+    class Several(_message.Message):
+        __slots__ = ("items",)
+        ITEMS_FIELD_NUMBER: _ClassVar[int]
+        items: _containers.RepeatedCompositeFieldContainer[Request.Named]
+        def __init__(self, items: _Optional[_Iterable[_Union[Request.Named, _Mapping]]] = ...) -> None: ...
+    class Load(_message.Message):
+        __slots__ = ("prefix", "handles")
+        PREFIX_FIELD_NUMBER: _ClassVar[int]
+        HANDLES_FIELD_NUMBER: _ClassVar[int]
+        prefix: str
+        handles: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, prefix: _Optional[str] = ..., handles: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Rows(_message.Message):
+        __slots__ = ("values", "append", "runs")
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        APPEND_FIELD_NUMBER: _ClassVar[int]
+        RUNS_FIELD_NUMBER: _ClassVar[int]
+        values: Request.Named
+        append: bool
+        runs: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, values: _Optional[_Union[Request.Named, _Mapping]] = ..., append: bool = ..., runs: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Recorded(_message.Message):
+        __slots__ = ("name", "outputs", "structure", "repeat")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+        STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+        REPEAT_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        outputs: _containers.RepeatedCompositeFieldContainer[Request.Named]
+        structure: str
+        repeat: int
+        def __init__(self, name: _Optional[str] = ..., outputs: _Optional[_Iterable[_Union[Request.Named, _Mapping]]] = ..., structure: _Optional[str] = ..., repeat: _Optional[int] = ...) -> None: ...
+    class Invocation(_message.Message):
+        __slots__ = ("name", "arguments", "results")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+        RESULTS_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        arguments: _containers.RepeatedCompositeFieldContainer[Request.Named]
+        results: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[Request.Named, _Mapping]]] = ..., results: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Mounted(_message.Message):
+        __slots__ = ("path", "key", "options", "handle", "device", "expected", "box")
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        HANDLE_FIELD_NUMBER: _ClassVar[int]
+        DEVICE_FIELD_NUMBER: _ClassVar[int]
+        EXPECTED_FIELD_NUMBER: _ClassVar[int]
+        BOX_FIELD_NUMBER: _ClassVar[int]
+        path: str
+        key: str
+        options: str
+        handle: int
+        device: str
+        expected: Stored
+        box: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, path: _Optional[str] = ..., key: _Optional[str] = ..., options: _Optional[str] = ..., handle: _Optional[int] = ..., device: _Optional[str] = ..., expected: _Optional[_Union[Stored, _Mapping]] = ..., box: _Optional[_Iterable[int]] = ...) -> None: ...
     class Writes(_message.Message):
         __slots__ = ("operands", "targets")
         OPERANDS_FIELD_NUMBER: _ClassVar[int]
@@ -238,6 +296,22 @@ class Request(_message.Message):
     SHARE_FIELD_NUMBER: _ClassVar[int]
     UNSHARE_FIELD_NUMBER: _ClassVar[int]
     READERS_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_FIELD_NUMBER: _ClassVar[int]
+    LOAD_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    DEFINE_FIELD_NUMBER: _ClassVar[int]
+    SUBMIT_FIELD_NUMBER: _ClassVar[int]
+    END_RECORDING_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_JOB_FIELD_NUMBER: _ClassVar[int]
+    DELETE_JOB_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    READ_PART_FIELD_NUMBER: _ClassVar[int]
+    LISTDIR_FIELD_NUMBER: _ClassVar[int]
+    OF_FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
     id: int
     read: Request.Read
     check: int
@@ -258,10 +332,26 @@ class Request(_message.Message):
     share: Request.Grant
     unshare: Request.Grant
     readers: str
-    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., untold: _Optional[_Union[Request.Empty, _Mapping]] = ..., begin_writes: _Optional[_Union[Request.Writes, _Mapping]] = ..., end_writes: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ...) -> None: ...
+    update: Request.Several
+    load: Request.Load
+    rows: Request.Rows
+    record: Request.Several
+    define: Request.Recorded
+    submit: Request.Recorded
+    end_recording: Request.Empty
+    signature: str
+    call: Request.Invocation
+    jobs: str
+    cancel_job: str
+    delete_job: str
+    open: Request.Mounted
+    read_part: Request.Mounted
+    listdir: str
+    of_functions: bool
+    def __init__(self, id: _Optional[int] = ..., read: _Optional[_Union[Request.Read, _Mapping]] = ..., check: _Optional[int] = ..., sync: _Optional[_Union[Request.Empty, _Mapping]] = ..., stats: _Optional[_Union[Request.Empty, _Mapping]] = ..., status: _Optional[_Union[Request.Empty, _Mapping]] = ..., untold: _Optional[_Union[Request.Empty, _Mapping]] = ..., begin_writes: _Optional[_Union[Request.Writes, _Mapping]] = ..., end_writes: _Optional[_Union[Request.Empty, _Mapping]] = ..., end_cancel: _Optional[int] = ..., end_session: _Optional[int] = ..., profile: bool = ..., put: _Optional[_Union[Request.Named, _Mapping]] = ..., get: _Optional[_Union[Request.Named, _Mapping]] = ..., describe: _Optional[str] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[Request.Page, _Mapping]] = ..., share: _Optional[_Union[Request.Grant, _Mapping]] = ..., unshare: _Optional[_Union[Request.Grant, _Mapping]] = ..., readers: _Optional[str] = ..., update: _Optional[_Union[Request.Several, _Mapping]] = ..., load: _Optional[_Union[Request.Load, _Mapping]] = ..., rows: _Optional[_Union[Request.Rows, _Mapping]] = ..., record: _Optional[_Union[Request.Several, _Mapping]] = ..., define: _Optional[_Union[Request.Recorded, _Mapping]] = ..., submit: _Optional[_Union[Request.Recorded, _Mapping]] = ..., end_recording: _Optional[_Union[Request.Empty, _Mapping]] = ..., signature: _Optional[str] = ..., call: _Optional[_Union[Request.Invocation, _Mapping]] = ..., jobs: _Optional[str] = ..., cancel_job: _Optional[str] = ..., delete_job: _Optional[str] = ..., open: _Optional[_Union[Request.Mounted, _Mapping]] = ..., read_part: _Optional[_Union[Request.Mounted, _Mapping]] = ..., listdir: _Optional[str] = ..., of_functions: bool = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings", "untold", "granted")
+    __slots__ = ("data", "request", "acknowledged", "more", "error", "stats", "status", "stored", "remaining", "readers", "timings", "untold", "granted", "signature", "jobs", "entries", "report")
     DATA_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
@@ -275,6 +365,10 @@ class Reply(_message.Message):
     TIMINGS_FIELD_NUMBER: _ClassVar[int]
     UNTOLD_FIELD_NUMBER: _ClassVar[int]
     GRANTED_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     request: int
     acknowledged: int
@@ -288,7 +382,63 @@ class Reply(_message.Message):
     timings: _containers.RepeatedCompositeFieldContainer[Timing]
     untold: _containers.RepeatedCompositeFieldContainer[Error]
     granted: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ..., untold: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., granted: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    signature: Signature
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    entries: _containers.RepeatedScalarFieldContainer[str]
+    report: str
+    def __init__(self, data: _Optional[bytes] = ..., request: _Optional[int] = ..., acknowledged: _Optional[int] = ..., more: bool = ..., error: _Optional[_Union[Error, _Mapping]] = ..., stats: _Optional[_Union[Stats, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., stored: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., remaining: _Optional[int] = ..., readers: _Optional[_Iterable[str]] = ..., timings: _Optional[_Iterable[_Union[Timing, _Mapping]]] = ..., untold: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., granted: _Optional[_Iterable[bytes]] = ..., signature: _Optional[_Union[Signature, _Mapping]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., entries: _Optional[_Iterable[str]] = ..., report: _Optional[str] = ...) -> None: ...
+
+class Signature(_message.Message):
+    __slots__ = ("inputs", "outputs", "structure")
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    inputs: _containers.RepeatedCompositeFieldContainer[Stored]
+    outputs: _containers.RepeatedCompositeFieldContainer[Stored]
+    structure: str
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., structure: _Optional[str] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("name", "status", "done", "repeat", "results", "structure", "error")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    REPEAT_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    status: str
+    done: int
+    repeat: int
+    results: _containers.RepeatedScalarFieldContainer[str]
+    structure: str
+    error: Error
+    def __init__(self, name: _Optional[str] = ..., status: _Optional[str] = ..., done: _Optional[int] = ..., repeat: _Optional[int] = ..., results: _Optional[_Iterable[str]] = ..., structure: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class Saved(_message.Message):
+    __slots__ = ("version", "tensors", "signature", "calls", "code", "scalars", "inputs", "outputs", "job", "token")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    SCALARS_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    tensors: _containers.RepeatedCompositeFieldContainer[Stored]
+    signature: Signature
+    calls: _containers.RepeatedScalarFieldContainer[bytes]
+    code: bytes
+    scalars: bytes
+    inputs: _containers.RepeatedScalarFieldContainer[int]
+    outputs: _containers.RepeatedScalarFieldContainer[int]
+    job: Job
+    token: str
+    def __init__(self, version: _Optional[int] = ..., tensors: _Optional[_Iterable[_Union[Stored, _Mapping]]] = ..., signature: _Optional[_Union[Signature, _Mapping]] = ..., calls: _Optional[_Iterable[bytes]] = ..., code: _Optional[bytes] = ..., scalars: _Optional[bytes] = ..., inputs: _Optional[_Iterable[int]] = ..., outputs: _Optional[_Iterable[int]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., token: _Optional[str] = ...) -> None: ...
 
 class Timing(_message.Message):
     __slots__ = ("ops", "sites", "calls", "seconds")

@@ -86,6 +86,10 @@ def serve(
         Path | None, _option("data-dir", "Where the store is kept. Default: your data directory.")
     ] = None,
     no_persist: Annotated[bool, _option("no-persist", "Keep the store in memory only.")] = False,
+    mount: Annotated[
+        list[str] | None,
+        _option("mount", "Offer a folder or a URL, read-only: NAME=PLACE or NAME:USER,USER=PLACE."),
+    ] = None,
     tls_cert: Annotated[
         Path | None,
         _option("tls-cert", "A PEM chain. Beyond loopback, the default is to make one."),
@@ -155,9 +159,12 @@ def serve(
         raise typer.BadParameter("--no-auth with --cors-origin '*' would let in every web page")
     if not lease > 0:
         raise typer.BadParameter("--lease must be more than 0")
-    from fartensor_server.users.registry import Users  # Slow, and `--help` does not need it.
+    # Slow, and `--help` does not need them.
+    from fartensor_server.store.mounts import Mounts
+    from fartensor_server.users.registry import Users
 
     try:
+        mounts = Mounts(mount or ())
         limit = None if memory is None else parse_size(memory)
         chunk = None if dask_chunk is None else parse_size(dask_chunk)
         token = None if token is None else rpc.clean_token(token)
@@ -188,6 +195,7 @@ def serve(
         lease=lease,
         data_dir=data_dir,
         persist=not no_persist,
+        mounts=mounts,
         options=Options(threads=threads, jit=jit, dask=dask or None, dask_chunk=chunk),
         fusion=fusion,
         backends=_names(backends) and _names(backends) + cluster,

@@ -29,6 +29,7 @@ from fartensor_server.memory.devices import Devices, open_devices
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.store.catalog import Store
 from fartensor_server.store.directory import Directory
+from fartensor_server.store.mounts import Mounts
 from fartensor_server.users.registry import OWNER, Users
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Settings(NamedTuple):
     lease: float
     data_dir: Path | None
     persist: bool
+    mounts: Mounts
     options: Options
     fusion: bool
     backends: list[str]
@@ -98,7 +100,9 @@ def run(settings: Settings) -> None:
         store.open()
     if users.several and OWNER in store.owners() - users.all.keys():
         _log.info("admins can read what was stored under a single token, as %s:NAME", OWNER)
-    sessions = Sessions(devices, store, users, lease=settings.lease, fusion=settings.fusion)
+    sessions = Sessions(
+        devices, store, users, lease=settings.lease, fusion=settings.fusion, mounts=settings.mounts
+    )
     if settings.embedded:  # Only its parent has its token, and that has no use for HTTP.
         grpc = GrpcDoor(host, settings.port, sessions, identify)
         url = f"grpc{'s' * bool(tls)}://{join_address(host, grpc.port)}"
@@ -127,6 +131,7 @@ def _serve(
     grpc.start()
     if rest:
         rest.start()
+        threading.Thread(target=sessions.jobs.resume_if_any, daemon=True).start()
     stopped = threading.Event()
     threading.Thread(target=_expire_leases, args=(sessions, rest, stopped), daemon=True).start()
     threading.Thread(target=_watch_devices, args=(devices, grpc, stopped), daemon=True).start()
@@ -190,6 +195,7 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
 def _expire_leases(sessions: Sessions, rest: RestDoor | None, stopped: threading.Event) -> None:
     while not stopped.wait(min(sessions.lease / 4, _EXPIRY_SECONDS)):
         sessions.expire()
+        sessions.jobs.expire()
         sessions.store.expire()
         if rest:
             rest.lists.expire()

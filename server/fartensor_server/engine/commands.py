@@ -4,7 +4,7 @@ Nothing that arrives is trusted. A command that fails its checks fails alone, ex
 fails in its kernel does.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
@@ -37,6 +37,8 @@ class Commands:
         self._state, self._replays = state, replays
         self._handles, self._runner, self._scheduler = state.handles, state.runner, state.scheduler
         self._arenas, self._failures = state.arenas, state.failures
+        self.noting: Callable[[list[Command]], Iterable[Command]] | None = None
+        """While a function is being recorded, every command goes through this."""
         self._rest: Any = None
         """The script that `state.rest` would finish."""
         self._host: Host | None = None
@@ -50,6 +52,8 @@ class Commands:
         Ops that the compiled loop or a replay takes are run as this is iterated. If `more` code
         may follow, the last commands may wait for it, until the state is flushed.
         """
+        if self.noting:
+            return self._after_rest(self.noting(command_codec.decode(code)))
         if script := _sieve and _script.read(code):
             return self._sifted(script, may_wait=more and len(code.words) >= _BUSY_BYTES)
         return self._after_rest(command_codec.decode(code))
@@ -93,7 +97,7 @@ class Commands:
         with closing(self._sifted(script, may_wait=False)) as commands:
             self.run(commands)
 
-    def _after_rest(self, commands: list[Command]) -> Decoded:
+    def _after_rest(self, commands: Iterable[Command]) -> Decoded:
         if self._state.rest:
             self._run_rest()
         yield from commands

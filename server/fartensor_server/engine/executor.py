@@ -1,23 +1,35 @@
 """One session's tensors, and the parts that work on them. Both doors lead here."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from fartensor_server.engine.commands import Commands
 from fartensor_server.engine.meter import Meter
+from fartensor_server.engine.mount_access import MountAccess
 from fartensor_server.engine.reads import Reads
 from fartensor_server.engine.replay.recording import Rehearsal
 from fartensor_server.engine.replay.replays import Replays
+from fartensor_server.engine.saved.functions import Functions, InTurns
+from fartensor_server.engine.saved.iteration import Iteration
 from fartensor_server.engine.state import State
 from fartensor_server.engine.store_access import StoreAccess
 from fartensor_server.memory.devices import Device
 from fartensor_server.store.catalog import Store
+from fartensor_server.store.mounts import Mounts
 
 
 class Executor:
     """Only a method that says so may overlap another call to the executor or to its parts."""
 
     def __init__(
-        self, devices: Sequence[Device], store: Store, user: str, *, fusion: bool = True
+        self,
+        devices: Sequence[Device],
+        store: Store,
+        user: str,
+        *,
+        fusion: bool = True,
+        in_turns: InTurns = operator.call,
+        mounts: Mounts | None = None,
     ) -> None:
         def rehearsal(device: Device) -> Rehearsal:
             other = Executor([device], store, user, fusion=fusion)
@@ -29,6 +41,9 @@ class Executor:
         self.commands = Commands(state, self._replays)
         self.reads = Reads(state)
         self.stored = StoreAccess(state, self.reads, store)
+        self.functions = Functions(state, self.commands, self.reads, self.stored, store, in_turns)
+        self.iteration = Iteration(state, self.stored, self.functions)
+        self.mounted = MountAccess(state, mounts or Mounts())
         self.meter = Meter(state)
 
     def shed(self, also: Callable[[], None]) -> bool:
@@ -55,6 +70,7 @@ class Executor:
         state = self.state
         state.stop()
         state.finish()
+        self.functions.end_recording()
         with state.arenas:
             for handle in list(state.handles):
                 state.handles.free(handle)

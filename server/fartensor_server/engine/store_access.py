@@ -1,11 +1,12 @@
 """Tensors between one session's storages and its user's names."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
 from fartensor_protos.commands import Operand, handle_in
-from fartensor_protos.errors import Error, about, quote
+from fartensor_protos.errors import Error, LimitError, about, quote
+from fartensor_protos.limits import MAX_LOADED_NAMES
 from fartensor_protos.names import Stored
 from fartensor_protos.spec import Spec
 from fartensor_server.engine.reads import Reads
@@ -31,7 +32,8 @@ class StoreAccess:
         self._state.flush()  # A load may need the memory that the window keeps.
         user = self._state.user
         with self._arenas:
-            spec, device, buffer = self._store.get(Key(user, name), partial(self._load, name))
+            load = partial(self.filled, f"loading {quote(name)}")
+            spec, device, buffer = self._store.get(Key(user, name), load)
             arena = self._arenas[device.name]
             if buffer.account is not device.account_of(user):
                 # It is another user's. A share would keep it in their quota, whatever they did.
@@ -43,6 +45,41 @@ class StoreAccess:
                     arena.release(spec, theirs)
             self._take_in(handle, Storage(spec, arena, buffer))
         return Stored(name, spec, device.name)
+
+    def fetch_all(self, prefix: str, handles: Sequence[int]) -> list[Stored] | int:
+        """`fetch` the names that start so, between updates. With too few handles, count them."""
+        user, most = self._state.user, MAX_LOADED_NAMES
+        turn: list[Key] = []
+        while True:
+            with self._store.changing(turn):
+                found, more = self._store.page(user, "", prefix, most, most=most)
+                if more:
+                    raise LimitError(f"{most + more} names start so, and the limit is {most}")
+                if len(found) > len(handles):
+                    return len(found)
+                keys = [Key(user, x.name) for x in found]
+                if keys == turn:
+                    return [self.fetch(x.name, h) for x, h in zip(keys, handles, strict=False)]
+            turn = keys
+
+    def change_rows(
+        self, name: str, operand: Operand, words: Sequence[int] | None
+    ) -> Stored | Failure:
+        self._state.uses_store = True
+        values = self.export(operand)
+        if isinstance(values, Failure):
+            return values
+        try:
+            with self._arenas:
+                key, make = (
+                    Key(self._state.user, name),
+                    partial(self.filled, f"copying {quote(name)}"),
+                )
+                return self._store.change_rows(
+                    key, values, words, make, lambda x: self._arenas[x.name].stream.synchronize()
+                )
+        finally:
+            values.buffer.release()
 
     def adopt(self, value: Value, handle: int) -> None:
         """Make a new handle stand for a copy of a value."""
@@ -74,9 +111,12 @@ class StoreAccess:
                 shares.callback(value.buffer.release)
             return self._store.put(values, [Key(user, name) for name in temporary])
 
-    def _load(self, name: str, spec: Spec, device: Device, chunks: Iterator[bytes]) -> Buffer:
+    def filled(
+        self, action: str, spec: Spec, device: Device, chunks: Iterable[bytes | memoryview]
+    ) -> Buffer:
+        """Within the arenas' block: a published buffer that starts with this data."""
         arena = self._arenas[device.name]
-        with about(f"loading {quote(name)}"):
+        with about(action):
             check_dtypes(device, (spec,))
             buffer = arena.allocate(spec)
         return _published(buffer, arena, chunks)
@@ -98,7 +138,7 @@ def _value_of(view: View) -> Value:
     return Value(view.spec, arena.device, _published(buffer, arena))
 
 
-def _published(buffer: Buffer, arena: Arena, chunks: Iterable[bytes] = ()) -> Buffer:
+def _published(buffer: Buffer, arena: Arena, chunks: Iterable[bytes | memoryview] = ()) -> Buffer:
     """Fill a buffer with any chunks, and make it fit for other sessions; or release it."""
     try:
         offset = 0

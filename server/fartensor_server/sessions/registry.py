@@ -1,12 +1,14 @@
 """The sessions of a server: their ids, owners and leases."""
 
 import logging
+import operator
 import secrets
 import threading
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 from fartensor_protos import limits
@@ -19,12 +21,15 @@ from fartensor_protos.errors import (
     quote,
 )
 from fartensor_server.engine.executor import Executor
+from fartensor_server.engine.saved.functions import InTurns
 from fartensor_server.memory.devices import Devices
 from fartensor_server.sessions.draining import Draining
 from fartensor_server.sessions.fairness import Pace, Turnstile
+from fartensor_server.sessions.jobs import Jobs
 from fartensor_server.sessions.session import Session
 from fartensor_server.sessions.work import Work
 from fartensor_server.store.catalog import Store
+from fartensor_server.store.mounts import Mounts
 from fartensor_server.users.registry import Credential, Users
 
 _log = logging.getLogger(__name__)
@@ -37,7 +42,14 @@ class Sessions:
     """The sessions of one run of the server, and what they share."""
 
     def __init__(
-        self, devices: Devices, store: Store, users: Users, *, lease: float, fusion: bool
+        self,
+        devices: Devices,
+        store: Store,
+        users: Users,
+        *,
+        lease: float,
+        fusion: bool,
+        mounts: Mounts | None = None,
     ) -> None:
         self.devices = devices
         self.store = store
@@ -46,7 +58,7 @@ class Sessions:
         self.draining = Draining()
         self.started_at = time.monotonic()
         self.most_per_user = limits.MAX_USER_SESSIONS if users.several else limits.MAX_SESSIONS
-        self._fusion = fusion
+        self._fusion, self._mounts = fusion, mounts
         self._numbers = count(1)
         # Every id starts with this, which is how a restart is told from an expiry.
         self._run_id = secrets.token_hex(8)
@@ -59,9 +71,20 @@ class Sessions:
         self._turnstiles: defaultdict[str, Turnstile] = defaultdict(Turnstile)
         self._paces = defaultdict[str, Pace](lambda: Pace(limits.MAX_USER_OPENS_PER_SECOND))
         self._lock = threading.RLock()
+        self.jobs = Jobs(
+            store, users, partial(self.new_executor, takes_turns=False), self.turnstile_of
+        )
 
-    def new_executor(self, user: str) -> Executor:
-        return Executor(self.devices.present, self.store, user, fusion=self._fusion)
+    def new_executor(self, user: str, *, takes_turns: bool = True) -> Executor:
+        in_turns: InTurns = self.turnstile_of(user).run if takes_turns else operator.call
+        return Executor(
+            self.devices.present,
+            self.store,
+            user,
+            fusion=self._fusion,
+            in_turns=in_turns,
+            mounts=self._mounts,
+        )
 
     def turnstile_of(self, user: str) -> Turnstile:
         with self._lock:
@@ -166,6 +189,7 @@ class Sessions:
                 self.stop(theirs, objection)
 
     def close_all(self) -> None:
+        self.jobs.suspend_all()
         with self._lock:
             sessions = list(self._sessions.values())
         self.stop(sessions, UnavailableError("the server is shutting down"), patience=None)

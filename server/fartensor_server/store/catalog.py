@@ -11,21 +11,22 @@ import threading
 import time
 import unicodedata
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from fartensor_protos import limits
 from fartensor_protos.errors import DamagedError, LimitError, NotFoundError, OutOfMemoryError, quote
-from fartensor_protos.names import SEPARATOR, Stored, own_name, user_name
+from fartensor_protos.names import SEPARATOR, Stored, own_name, space_of, user_name
 from fartensor_protos.sizes import format_size
 from fartensor_protos.spec import Spec
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server.memory.accounts import Account
 from fartensor_server.memory.buffers import Buffer
 from fartensor_server.memory.devices import Device, Devices
+from fartensor_server.store import row_log, rows
 from fartensor_server.store.directory import Census, Directory
 from fartensor_server.store.file_format import Record
 from fartensor_server.store.shares import Key, Shares
@@ -52,6 +53,9 @@ class _Entry:
     temporary: bool = False
     version: str = field(default_factory=partial(secrets.token_hex, 8))
     loading: threading.Lock = field(default_factory=threading.Lock)
+    """Held by whoever loads it, takes a share of its buffer, or changes its rows."""
+    tail: row_log.Tail | None = None
+    """Of its file, once rows have been written."""
 
     @property
     def disk_bytes(self) -> int:
@@ -100,11 +104,18 @@ class Store:
             records = list(directory.records())
             by_name = {device.name: device for device in self._devices.present}
             with self._lock:
-                for user, name, spec, device, added in records:
+                for user, name, spec, device, added, _ in records:
                     place = by_name.get(device, self._devices.default)
                     self._names[user][name] = _Entry(spec, place, added)
                     self._disk_used[user] += spec.nbytes
                 self._directory, self._unopened = directory, None
+
+    def has_any(self, space: str) -> bool:
+        """Whether any user has a name in this space. It does not open the directory."""
+        with self._lock:
+            names, unopened = [name for x in self._names.values() for name in x], self._unopened
+        names += [record.name for record in unopened.records()] if unopened else []
+        return any(space_of(name) == space for name in names)
 
     def watch(self, user: str) -> Callable[[], None]:
         """A check that raises once the user has been removed, even if the name is given again."""
@@ -126,6 +137,8 @@ class Store:
         *,
         shared: bool = False,
         contains: str = "",
+        space: str = "",
+        most: int = limits.MAX_PAGE_NAMES,
     ) -> tuple[list[Stored], int]:
         """The first names past `after`, and how many more there are. This is no use of them."""
         self._admit(user, lasting=True)
@@ -136,10 +149,13 @@ class Store:
                 keys = self._shares.readable_by(user)
                 keys.update(Key(OWNER, name) for name in (self._names[OWNER] if inherits else ()))
                 entries = {k.in_full: x for k in keys if (x := self._names[k.user].get(k.name))}
+        entries = {
+            name.replace(space, "", 1): x for name, x in entries.items() if space_of(name) == space
+        }
         names = [name for name in entries if name > after and name.startswith(prefix)]
         if part := unicodedata.normalize("NFC", contains).casefold():
             names = [name for name in names if part in name.casefold()]
-        first = heapq.nsmallest(min(limit, limits.MAX_PAGE_NAMES), names)
+        first = heapq.nsmallest(min(limit, most), names)
         return [entries[name].described(name) for name in first], len(names) - len(first)
 
     def owners(self) -> set[str]:
@@ -212,7 +228,8 @@ class Store:
         self._admit(user, lasting=not temporary.issuperset(values))
         directory = self._directory
         with self.changing(values), ExitStack() as drafting:
-            self._reserve(user, values, temporary, drafting)
+            specs = {key: value.spec for key, value in values.items()}
+            self._reserve(user, specs, temporary, drafting)
             drafts = {
                 key: drafting.enter_context(
                     directory.draft(
@@ -225,19 +242,72 @@ class Store:
             }
             self._users.check_holder(user, added)
             stored = []
-            for key, (spec, device, buffer) in values.items():
-                entry = _Entry(spec, device, added, temporary=key in temporary)
-                with self._lock:
-                    if directory and key in drafts:
-                        directory.install(drafts[key], *key)
-                    self._forget(key)
-                    self._names[key.user][key.name] = entry
-                    self._disk_used[key.user] += entry.disk_bytes
-                    self._keep(key, entry, buffer)
-                stored.append(entry.described(key.name))
-            if directory and drafts:
-                directory.sync()
+            with directory.committing(drafts) if directory else nullcontext():
+                for key, (spec, device, buffer) in values.items():
+                    entry = _Entry(spec, device, added, temporary=key in temporary)
+                    with self._lock:
+                        if directory and key in drafts:
+                            directory.install(drafts[key], *key)
+                        self._enter(key, entry, buffer)
+                    stored.append(entry.described(key.name))
+                if directory and drafts:
+                    directory.sync()
             return stored
+
+    def change_rows(
+        self,
+        key: Key,
+        values: Value,
+        words: Sequence[int] | None,
+        make: Callable[[Spec, Device, Iterable[bytes | memoryview]], Buffer],
+        wait: Callable[[Device], None],
+    ) -> Stored:
+        """Write rows, as `rows.planned` takes them, and return once that lasts.
+
+        The tensor need not be in memory. If only memory has it, `make` gives a buffer for a copy.
+        `wait` returns once what this thread has copied to a device is there.
+        """
+        own_name(key.name)
+        self._find(key)
+
+        def data() -> Iterable[bytes | memoryview]:
+            return values.device.backend.copy_out(values.buffer.array) if values.spec.size else ()
+
+        with self.changing([key]), ExitStack() as held:
+            _, old = self._find(key)
+            spec, runs = rows.planned(old.spec, values.spec, words)
+            self._reserve(key.user, {key: spec}, {key} if old.temporary else set(), held)
+            held.enter_context(old.loading)
+            entry = _Entry(spec, old.device, old.added, temporary=old.temporary)
+            if directory := None if old.temporary else self._directory:
+                record = Record(*key, spec, "", tail=self._tail(directory, key, old))
+                entry.tail = directory.change_rows(record, runs, data())
+            with self._lock:
+                buffer = old.buffer and old.buffer.share()
+                has_readers = bool(buffer and buffer.owners > 2)
+            if buffer:
+                held.callback(buffer.release)
+            backend = old.device.backend
+            if buffer and (has_readers or spec != old.spec):
+                if directory:
+                    buffer = None
+                else:
+                    before = backend.copy_out(buffer.array) if old.spec.size else ()
+                    buffer = make(spec, old.device, before)
+                    held.callback(buffer.release)
+            patched = None
+            try:
+                if buffer:
+                    for offset, piece in row_log.placed(runs, data()):
+                        backend.copy_in(buffer.array, offset, piece)
+                    wait(old.device)
+                patched = buffer
+            finally:
+                if directory or patched:
+                    with self._lock:
+                        if self._names[key.user].get(key.name) is old:
+                            self._enter(key, entry, patched)
+            return entry.described(key.name)
 
     def delete(self, key: Key) -> None:
         own_name(key.name)
@@ -265,6 +335,26 @@ class Store:
                 key = next(iter(self._deadlines))
                 self._forget(key)
                 self._shares.set(key, {}, lasting=False)
+
+    def _tail(self, directory: Directory, key: Key, entry: _Entry) -> row_log.Tail | None:
+        """Where the next change goes. A log that has grown too long is applied first."""
+        if entry.tail and not entry.tail.is_too_long(entry.spec):
+            return entry.tail
+        entry.tail = None
+        with directory.reading(*key) as (record, _):
+            if record.spec != entry.spec:
+                raise _changed(key)
+        if record.tail and record.tail.is_too_long(entry.spec):
+            directory.compact(*key)
+            return self._tail(directory, key, entry)
+        return record.tail
+
+    def _enter(self, key: Key, entry: _Entry, buffer: Buffer | None) -> None:
+        self._forget(key)
+        self._names[key.user][key.name] = entry
+        self._disk_used[key.user] += entry.disk_bytes
+        if buffer:
+            self._keep(key, entry, buffer)
 
     def _admit(self, user: str, *, lasting: bool) -> None:
         """Every use of a name begins here."""
@@ -356,7 +446,7 @@ class Store:
                 assert self._directory is not None
                 record, chunks = opened.enter_context(self._directory.reading(*key))
             if record.spec != entry.spec:
-                raise DamagedError(f"the file of {quote(key.name)} has changed; restart the server")
+                raise _changed(key)
             buffer = load(entry.spec, entry.device, chunks)
         with self._lock:
             if keep and self._names[key.user].get(key.name) is entry:
@@ -364,7 +454,7 @@ class Store:
         return buffer
 
     def _reserve(
-        self, user: str, values: Mapping[Key, Value], temporary: set[Key], undo: ExitStack
+        self, user: str, values: Mapping[Key, Spec], temporary: set[Key], undo: ExitStack
     ) -> None:
         """Hold the room that the values will add, against writes of the user's other names."""
         quota = self._users.get(user).disk
@@ -373,7 +463,7 @@ class Store:
             old = [names[key.name] for key in values if key.name in names]
             if len(names) + len(values) - len(old) > limits.MAX_NAMES:
                 raise LimitError(f"{user} is at the limit of {limits.MAX_NAMES} stored names")
-            asked = sum(x.spec.nbytes for key, x in values.items() if key not in temporary)
+            asked = sum(x.nbytes for key, x in values.items() if key not in temporary)
             more = max(asked - sum(entry.disk_bytes for entry in old), 0)
             if more and quota is not None and used + more > quota:
                 raise OutOfMemoryError(
@@ -406,4 +496,10 @@ def _census(unopened: Directory | None) -> Census:
 
 
 def _not_found(key: Key) -> NotFoundError:
+    if space := space_of(key.name):
+        return NotFoundError(f"there is no {space[:-1]} named {quote(key.name.replace(space, ''))}")
     return NotFoundError(f"there is no tensor named {quote(key.name)} in the store")
+
+
+def _changed(key: Key) -> DamagedError:
+    return DamagedError(f"the file of {quote(key.name)} has changed; restart the server")

@@ -1,4 +1,4 @@
-"""The data directory: one file for each name, replaced only by a rename."""
+"""The data directory: one file for each name, which is replaced by a rename, or added to."""
 
 import errno
 import hashlib
@@ -8,10 +8,10 @@ import secrets
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 import orjson
 from filelock import FileLock, Timeout
@@ -25,10 +25,12 @@ from fartensor_protos.errors import (
     UnsupportedError,
     quote,
 )
-from fartensor_server.store import file_format, places
+from fartensor_server.store import file_format, places, row_log
 from fartensor_server.store.file_format import Record
 
 _log = logging.getLogger(__name__)
+
+_Key = TypeVar("_Key", bound=tuple[str, str])
 
 _TENSORS, _DRAFTS, _SHARES = "tensors", "drafts", "shares"
 _WAYS_OUT = (
@@ -80,6 +82,13 @@ class Directory:
     def _prepare(self) -> None:
         for folder in (_TENSORS, _DRAFTS, _SHARES):
             (self.root / folder).mkdir(mode=0o700, exist_ok=True)
+        for commit in (self.root / _DRAFTS).glob("*.commit"):
+            for line in commit.read_text().splitlines():
+                draft, target = line.split()
+                with suppress(FileNotFoundError):  # It was installed before the crash.
+                    (self.root / _DRAFTS / draft).replace(self.root / _TENSORS / target)
+            _sync_folder(self.root / _TENSORS)
+            commit.unlink()
         for abandoned in (self.root / _DRAFTS).glob("*.draft"):
             abandoned.unlink()
         _sync_folder(self.root)
@@ -184,6 +193,43 @@ class Directory:
         finally:
             with suppress(OSError):
                 path.unlink()
+
+    @contextmanager
+    def committing(self, drafts: Mapping[_Key, Path]) -> Iterator[None]:
+        """The block that installs these. If a crash cuts it short, the next claim finishes it."""
+        if len(drafts) < 2:
+            yield
+            return
+        action, folder = "store the names", self.root / _DRAFTS
+        text = "".join(f"{x.name} {self._path(*key).name}\n" for key, x in drafts.items())
+        with self._drafting(action, lambda file: file.write(text.encode())) as draft:
+            commit = draft.with_suffix(".commit")
+            try:
+                with _writing(action):
+                    _sync_folder(folder)
+                    draft.replace(commit)
+                    _sync_folder(folder)
+                yield
+            finally:
+                with suppress(OSError):
+                    commit.unlink()
+
+    def change_rows(
+        self, record: Record, runs: row_log.Runs, chunks: Iterable[bytes | memoryview]
+    ) -> row_log.Tail:
+        """Add a change to a file's log. The record has the old tail, and the new spec."""
+        assert record.tail is not None
+        path = self._path(record.user, record.name)
+        with _writing(f"change {quote(record.name)}"), path.open("r+b") as file:
+            return row_log.append(file, record.tail, record.spec.shape[0], runs, chunks)
+
+    def compact(self, user: str, name: str) -> None:
+        """Write a file anew, with its log applied."""
+        with ExitStack() as stack:
+            with self.reading(user, name) as (record, chunks):
+                draft = stack.enter_context(self.draft(record, chunks))
+            self.install(draft, user, name)
+        self.sync()
 
     def install(self, draft: Path, user: str, name: str) -> None:
         """Make a draft the name's file. That lasts once `sync` has returned."""

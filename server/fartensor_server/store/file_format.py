@@ -10,6 +10,7 @@ from fartensor_protos import dtypes
 from fartensor_protos.dtypes import COMPLEX128, FLOAT64
 from fartensor_protos.errors import FormatError, UnsupportedError, quote
 from fartensor_protos.spec import Spec
+from fartensor_server.store import row_log
 
 VERSION = "1"
 
@@ -26,6 +27,8 @@ class Record(NamedTuple):
     device: str
     added: str = ""
     """When the user was added, which tells them from other holders of that name."""
+    tail: row_log.Tail | None = None
+    """Of a file that has been read."""
 
 
 def write(file: IO[bytes], record: Record, chunks: Iterable[bytes | memoryview]) -> None:
@@ -61,7 +64,10 @@ def read(file: IO[bytes]) -> tuple[Record, Iterator[bytes]]:
             spec = checked_spec(parse_shape(lengths), dtypes.dtype_named(dtype))
             if _as_written(spec) == payloads[_TENSOR].spec:
                 data = _checked(file, payloads[_TENSOR].chunks, checksum)
-                return Record(user, name, spec, device, str(metadata.get("added", ""))), data
+                log, added = row_log.scan(file, spec), str(metadata.get("added", ""))
+                tail = row_log.Tail(log.bounds[-1], max(len(log.pieces), len(log.bounds) - 1))
+                record = Record(user, name, log.spec, device, added, tail)
+                return record, row_log.applied(file, log, data)
     raise FormatError("its header is not that of a stored tensor")
 
 
@@ -74,7 +80,7 @@ def _checked(
     for chunk in chunks:
         checksum = zlib.crc32(chunk, checksum)
         yield bytes(chunk)
-    if file.read(1) or f"{checksum:08x}" != expected:
+    if f"{checksum:08x}" != expected:
         raise FormatError("it does not match its checksum")
 
 

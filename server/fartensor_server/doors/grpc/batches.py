@@ -22,7 +22,8 @@ from fartensor_server.users.token_file import Scope
 
 _NO_REQUEST = pb.Request()
 _NO_WRITE = nullcontext()
-_CHANGES = requests.STORE_WRITES | {"end_session"}
+_CHANGES = requests.STORE_WRITES | {"end_session", "record"}
+_LOGGED = requests.STORE_WRITES | {"get", "load", "call", "open", "read_part", "listdir"}
 _LATENCY = metrics.LATENCY.labels("grpc")
 
 
@@ -68,6 +69,7 @@ def _answer(
     try:
         if kind in _CHANGES:
             session.credential.require(Scope.full)
+        requests.admit(executor, kind)
         _settle(executor, request, kind)
         session.check_open()  # Or the answer would be that of work which was dropped.
         if request.id in session.abandoned and kind not in UNSKIPPABLE:
@@ -89,11 +91,21 @@ def _answer(
 
 
 def _log_access(session: Session, request: pb.Request, outcome: object) -> None:
-    """Only what touches a stored tensor. The rest concerns nobody but the session."""
+    """Only what touches the store or a mount. The rest concerns nobody but the session."""
     kind = request.WhichOneof("kind")
-    if kind and (kind == "get" or kind in requests.STORE_WRITES):
-        name = request.delete if kind == "delete" else getattr(request, kind).name
-        status = outcome.kind.__name__ if isinstance(outcome, Failure) else "OK"
+    if not kind or kind not in _LOGGED:
+        return
+    match getattr(request, kind):
+        case pb.Request.Several(items=items):
+            names = [x.name for x in items]
+        case pb.Request.Rows(values=pb.Request.Named(name=name)):
+            names = [name]
+        case pb.Request.Load(prefix=name) | pb.Request.Mounted(path=name) | str(name):
+            names = [name]
+        case named:
+            names = [named.name]
+    status = outcome.kind.__name__ if isinstance(outcome, Failure) else "OK"
+    for name in names:
         caller = session.peer, session.credential
         access_log.note("grpc", *caller, method=kind, name=name, status=status)
 
@@ -105,7 +117,7 @@ def _settle(executor: Executor, request: pb.Request, kind: str | None) -> None:
             executor.reads.settle(request.read.handle)
         case "check":
             executor.reads.settle(request.check)
-        case "sync" | "untold" | "put":
+        case "sync" | "untold" | "put" | "update" | "rows" | "define" | "submit":
             executor.state.flush()
 
 
@@ -126,6 +138,16 @@ def _carry_out(
             if request.end_session == session.number:
                 raise errors.ArgumentError("a session ends itself by Close")
             sessions.end(request.end_session, session.owner)
+        case "submit":
+            return sessions.jobs.submit(executor, session.credential, request.submit)
+        case "jobs" if not request.jobs:
+            reply.jobs.extend(sessions.jobs.all_of(session.owner))
+        case "jobs":
+            reply.jobs.append(sessions.jobs.describe(session.owner, request.jobs))
+        case "cancel_job":
+            reply.jobs.append(sessions.jobs.cancel(session.owner, request.cancel_job))
+        case "delete_job":
+            sessions.jobs.delete(session.owner, request.delete_job)
         case _:
             return requests.answer(executor, request, reply)
     return None

@@ -14,7 +14,17 @@ from fartensor_server.doors.rest import openapi
 from fartensor_server.doors.rest.http import problems
 from fartensor_server.doors.rest.http.middleware import Lingering, LocalOnly, Metered
 from fartensor_server.doors.rest.jobs.named_lists import NamedLists
-from fartensor_server.doors.rest.routes import lists, metrics, ops, page, server, tensors
+from fartensor_server.doors.rest.routes import (
+    files,
+    functions,
+    jobs,
+    lists,
+    metrics,
+    ops,
+    page,
+    server,
+    tensors,
+)
 from fartensor_server.sessions.registry import Sessions
 
 _DESCRIPTION = """
@@ -40,7 +50,8 @@ def create_app(sessions: Sessions, named_lists: NamedLists, origins: Sequence[st
     app.state.lists = named_lists
     # For each user, and apart for requests with a body, so that slow uploads hold up no others.
     app.state.threads = defaultdict(lambda: CapacityLimiter(MAX_REQUESTS_AT_WORK))
-    routers = [module.router for module in (tensors, ops, lists, server, metrics, page)]
+    modules = tensors, ops, functions, jobs, files, lists, server, metrics, page
+    routers = [module.router for module in modules]
     for router in routers:
         app.include_router(router)
     problems.install(app, [route for router in routers for route in router.routes])

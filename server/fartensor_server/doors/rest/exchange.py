@@ -164,7 +164,14 @@ async def _allowed(exchange: Anyone) -> Exchange:
     return exchange
 
 
+async def _may_read(exchange: Anyone) -> Exchange:
+    exchange.credential.require(TokenScope.read)
+    return exchange
+
+
 Caller = Annotated[Exchange, Depends(_allowed)]
+Reader = Annotated[Exchange, Depends(_may_read)]
+"""For a `POST` that changes nothing."""
 
 
 def on_a_thread(work: Callable[..., Reply]) -> Callable[..., Awaitable[Response]]:

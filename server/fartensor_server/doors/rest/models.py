@@ -33,12 +33,11 @@ class ValuesQuery(Closed):
     data: bool = doc("Include the values in each description.", default=False)
 
 
-class UploadQuery(Closed):
-    dtype: DTypeName | None = optional("Convert to this. Raw bytes need it.")
-    shape: str | None = optional("Lengths such as `2,3`, to arrange the values in.")
-    device: str | None = optional("Such as `cpu`. Default: the first device.")
-    format: BodyFormat | None = optional("Overrides Content-Type and the content.")
-    key: str | None = optional("npz, safetensors: which tensor, if it has several.")
+class ResultsQuery(ValuesQuery):
+    keep: bool = doc("With false, answer with the values, and store nothing.", default=True)
+
+
+class TextQuery(Closed):
     delimiter: str | None = optional("CSV: comma, semicolon, tab, space or pipe.")
     decimal: str | None = optional("CSV: point or comma.")
     thousands: str | None = optional("CSV: point, comma, space or none.")
@@ -48,6 +47,18 @@ class UploadQuery(Closed):
     encoding: str | None = optional("CSV, JSON: such as `cp1252`.")
     missing: str | None = optional("CSV, JSON: more markers of no value: `-,-999`.")
     empty_rows: str | None = optional("CSV: `missing` or `skip`.")
+
+
+class UploadQuery(TextQuery):
+    dtype: DTypeName | None = optional("Convert to this. Raw bytes need it.")
+    shape: str | None = optional("Lengths such as `2,3`, to arrange the values in.")
+    device: str | None = optional("Such as `cpu`. Default: the first device.")
+    format: BodyFormat | None = optional("Overrides Content-Type and the content.")
+    key: str | None = optional("npz, safetensors: which tensor, if it has several.")
+
+
+class RowsQuery(UploadQuery):
+    start: int = doc("The first row to replace. A negative one counts from the end.", 0)
 
 
 class DataQuery(Closed):
@@ -70,17 +81,17 @@ class Move(Closed):
 
 # The door checks these itself, with better messages, so their schemas are only for the document.
 Data = Annotated[Any, WithJsonSchema({"$comment": "Data"})]
-_Argument = Annotated[Any, WithJsonSchema({"$comment": "Argument"})]
+Argument = Annotated[Any, WithJsonSchema({"$comment": "Argument"})]
 
 _Args = Annotated[
-    list[_Argument],
+    list[Argument],
     doc(
         "In the order of the op's signature. An operand is a number, a nested list, "
         '`{"data": ..., "dtype": ...}`, `{"tensor": NAME}`, `{"step": ID}` or `{"seed": N}`.'
     ),
 ]
 _Kwargs = Annotated[
-    dict[str, _Argument],
+    dict[str, Argument],
     doc("Arguments by name. Every op also takes `device`, `out`, `accumulate`."),
 ]
 
@@ -169,7 +180,7 @@ class Summary(BaseModel):
 
 
 class Results(BaseModel):
-    results: list[Description]
+    results: list[Description | Values]
 
 
 class Page(BaseModel):

@@ -70,9 +70,12 @@ _referred: dict[str, Any] = {
     ),
     "StoredTensor": _object("A tensor in the store.", "tensor", tensor=_TEXT),
     "StepResult": _object("An earlier step's result.", "step", step=_TEXT, index=_INTEGER),
+    "Input": _object("An input of a saved function.", "input", input=_TEXT),
     "Seed": _object("A generator's state.", "seed", seed={"anyOf": [_INTEGER, {"type": "null"}]}),
     "Operand": {
-        "anyOf": [_named(x) for x in ("Data", "InlineData", "StoredTensor", "StepResult", "Seed")]
+        "anyOf": [
+            _named(x) for x in ("Data", "InlineData", "StoredTensor", "StepResult", "Input", "Seed")
+        ]
     },
     "Argument": {
         "description": "An operand, several of them, or a plain value such as an axis or a dtype.",

@@ -13,16 +13,17 @@ from fartensor_protos.names import Stored, new_name
 from fartensor_server.doors.rest.downloads import described, description
 from fartensor_server.doors.rest.exchange import Exchange
 from fartensor_server.doors.rest.jobs.script import Result, generated_name
-from fartensor_server.doors.rest.models import ValuesQuery
+from fartensor_server.doors.rest.models import ResultsQuery, ValuesQuery
 
 WithValues = Annotated[ValuesQuery, Query()]
+WithResults = Annotated[ResultsQuery, Query()]
 
 
 class Outputs:
     """The tensors that a request will store, in the order in which it reports them."""
 
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+    def __init__(self, exchange: Exchange, *, keep: bool = True) -> None:
+        self._exchange, self._keep = exchange, keep
         self._reported: list[tuple[str, Tensor]] = []
         self._temporary: set[str] = set()
 
@@ -34,6 +35,8 @@ class Outputs:
 
     def add(self, results: Sequence[Result], names: Sequence[str | None] | None) -> None:
         """With no name, a result stays where it was written, or gets a generated one."""
+        if not self._keep and (name := next(filter(None, names or ()), None)):
+            raise ArgumentError(f"?keep=false stores nothing, so it cannot store {quote(name)}")
         if names is not None and len(names) != len(results):
             raise ArgumentError(
                 f"there are {len(results)} results, but names for {len(names)}; "
@@ -49,6 +52,9 @@ class Outputs:
     def finish(self, written: Mapping[str, Tensor], with_values: bool) -> list[Iterable[bytes]]:
         """Store the outputs and the new values of names that were written: all, or none."""
         exchange, job = self._exchange, self._exchange.job
+        if not self._keep:
+            job.run()
+            return [described({}, job.read(x)) for _, x in self._reported]
         tensors = dict(written)
         for name, tensor in self._reported:
             if tensors.setdefault(name, tensor) is not tensor:

@@ -1,6 +1,6 @@
 """A job: a session of the SDK with an executor of its own, and what a door needs besides."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ from fartensor._hosting import (
 )
 from fartensor_formats.payload import Payload
 from fartensor_protos.errors import HandleError, OutOfMemoryError
-from fartensor_protos.names import Stored
+from fartensor_protos.names import Stored, spec_in
 from fartensor_server.doors.rest.jobs.link import DirectLink
 from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.buffers import Arena
@@ -73,6 +73,17 @@ class Job:
         storage = Storage(self.link.tape)
         stored = self.executor.stored.fetch(name, storage.handle)
         return new_tensor(self.device(stored.device), stored.spec, storage, None)
+
+    def call(self, name: str, arguments: Sequence[Tensor], count: int) -> list[tuple[str, Tensor]]:
+        """The `count` outputs of a saved function, with their names."""
+        self.run()
+        storages = [Storage(self.link.tape) for _ in range(count)]
+        operands, handles = list(map(operand_of, arguments)), [x.handle for x in storages]
+        outputs = self.checked(self.executor.functions.call(name, operands, handles)).outputs
+        return [
+            (x.name, new_tensor(self.device(x.device), spec_in(x), storage, None))
+            for x, storage in zip(outputs, storages, strict=True)
+        ]
 
     def take(self, other: "Job", x: Tensor) -> Tensor:
         """A tensor of another job, as one of this. The two share its memory."""

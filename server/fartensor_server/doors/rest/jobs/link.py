@@ -76,6 +76,7 @@ class DirectLink(Link):
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         ticket, reply = Ticket(request, sink, self), pb.Reply()
         self.run()
+        requests.admit(self._executor, request.WhichOneof("kind"))
         outcome = requests.answer(self._executor, request, reply)
         self._check_open()  # Or the answer would be that of work which was dropped.
         if isinstance(outcome, Failure):

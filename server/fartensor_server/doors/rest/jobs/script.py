@@ -14,8 +14,9 @@ from fartensor_formats import json
 from fartensor_formats.payload import Payload
 from fartensor_protos import dtypes, ops
 from fartensor_protos.errors import ArgumentError, Error, UnsupportedError, about, quote
-from fartensor_protos.names import existing_name
+from fartensor_protos.names import existing_name, spec_in
 from fartensor_protos.ops.elementwise import COMPARISONS
+from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_server.doors.rest.jobs import calls, signatures
 from fartensor_server.doors.rest.jobs.functions import FUNCTIONS, Function
 from fartensor_server.doors.rest.jobs.job import Job
@@ -68,6 +69,8 @@ class Script:
     def __init__(self, job: Job) -> None:
         self.written: dict[str, Tensor] = {}
         """The new values of stored tensors."""
+        self.inputs: dict[str, Tensor] = {}
+        """Of a function that is being defined."""
         self._job = job
         self._fetched: dict[str, Tensor] = {}
         self._steps: dict[str, list[Result]] = {}
@@ -104,6 +107,16 @@ class Script:
                     raise ArgumentError(f"has {len(results)} results, so it cannot take out")
                 results = [self._write(results[0].tensor, out, bool(accumulate))]
         self._steps[step] = results
+
+    def argument(self, value: Any, like: pb.Stored | None = None) -> Tensor:
+        """A tensor for a function's input. Inline data takes the dtype and device of `like`."""
+        if (tensor := self._named(value)) is not None:
+            return tensor
+        stated = value if isinstance(value, dict) else {}
+        device = self._job.device(like.device if like else stated.get("device"))
+        dtype = spec_in(like).dtype if like and "dtype" not in stated else None
+        array = json.read_inline(value, dtype, device.dtypes)
+        return self._job.constant(Payload.of(array), device)
 
     def forget(self, steps: Collection[str]) -> None:
         """Free their results. Doing so straight after the last use is what lets ops fuse."""
@@ -170,6 +183,8 @@ class Script:
             case {"tensor": str(name)}:
                 self.written[existing_name(name)] = copy
                 return Result(copy, existing_name(name))
+            case {"input": str(name)}:
+                self.inputs[name] = copy
             case {"step": str(step)}:
                 self._steps[step][given.get("index", 0)] = Result(copy)
         return Result(copy)
@@ -182,6 +197,10 @@ class Script:
                 if name not in self._fetched:
                     self._fetched[name] = self._job.fetch(name)
                 return self.written.get(name, self._fetched[name])
+            case {"input": str(name), **rest} if not rest:
+                if name not in self.inputs:
+                    raise ArgumentError(f"there is no input named {quote(name)}")
+                return self.inputs[name]
             case {"step": str(step), **rest} if rest.keys() <= {"index"}:
                 results = self.results_of(step)
                 index = rest.get("index", 0 if len(results) == 1 else None)

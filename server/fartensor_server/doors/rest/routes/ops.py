@@ -1,7 +1,5 @@
 """`/v1/ops` and `/v1/run`: the ops and the client's functions, with no code for any one."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated
 
@@ -13,21 +11,14 @@ from fartensor_server.doors.rest import models, openapi
 from fartensor_server.doors.rest.downloads import listed
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, on_a_thread
 from fartensor_server.doors.rest.jobs.functions import FUNCTIONS
-from fartensor_server.doors.rest.jobs.script import (
-    OFFERED,
-    Script,
-    no_such_op,
-    steps_used,
-    written_names,
-)
+from fartensor_server.doors.rest.jobs.script import OFFERED, Script, no_such_op, written_names
 from fartensor_server.doors.rest.jobs.signatures import form_of, form_of_function
-from fartensor_server.doors.rest.results import Outputs, WithValues
+from fartensor_server.doors.rest.results import Outputs, WithResults
+from fartensor_server.doors.rest.steps import Steps, step_ids
 
 router = APIRouter(prefix="/v1", tags=["ops"], responses=openapi.ANY_ROUTE)
 
 OpName = Annotated[str, Path(description="A name from `GET /v1/ops`.", examples=["add"])]
-
-_STEP_COST = 16  # To check and record a step takes as long as to run this many small ops.
 
 _CALLS = {
     "A stored tensor": {"args": [{"tensor": openapi.EXAMPLE}, 10], "name": openapi.EXAMPLE},
@@ -59,19 +50,19 @@ async def describe_op(exchange: Caller, op: OpName) -> models.OpEntry:
 
 @router.post(
     "/ops/{op}",
-    response_model=models.Description | models.Results,
+    response_model=models.Description | models.Values | models.Results,
     responses=openapi.WRITING,
     openapi_extra=openapi.json_body(models.OpCall, _CALLS),
 )
 @on_a_thread
-def call_op(exchange: Caller, op: OpName, query: WithValues) -> Reply:
+def call_op(exchange: Caller, op: OpName, query: WithResults) -> Reply:
     """Run one op, and store its result. With several results, or `names`, it answers a list."""
     _found(op)
     call = exchange.document(models.OpCall)
     if call.name is not None and call.names is not None:
         raise ArgumentError("give name or names, not both")
     names = call.names if call.name is None else [call.name]
-    script, outputs = Script(exchange.job), Outputs(exchange)
+    script, outputs = Script(exchange.job), Outputs(exchange, keep=query.keep)
     with outputs.reserving(chain(names or (), written_names(op, call.args, call.kwargs))):
         script.add(op, op, call.args, call.kwargs)
         with about(op):
@@ -88,34 +79,16 @@ def call_op(exchange: Caller, op: OpName, query: WithValues) -> Reply:
     openapi_extra=openapi.json_body(models.Program, _PROGRAMS),
 )
 @on_a_thread
-def run_steps(exchange: Caller, query: WithValues) -> Reply:
+def run_steps(exchange: Caller, query: WithResults) -> Reply:
     """Run steps, fused where they can be, and store the outputs. If any fails, nothing is kept."""
     program = exchange.document(models.Program)
-    ids = [f"#{at}" if x.id is None else x.id for at, x in enumerate(program.steps)]
+    ids = step_ids(program.steps)
     wanted = {ids[-1]: None} if program.outputs is None else program.outputs
     names = {step: [x] if isinstance(x, str) else x for step, x in wanted.items()}
-    changed = [name for given in names.values() for name in given or ()]
-    job, script, outputs = exchange.job, Script(exchange.job), Outputs(exchange)
-
-    last_uses: dict[str, str] = {}
-
-    def survey(steps: Iterable[tuple[str, models.Step]]) -> None:
-        for step_id, x in steps:
-            changed.extend(written_names(x.op, x.args, x.kwargs))
-            last_uses.update(dict.fromkeys([step_id, *steps_used(x.args, x.kwargs)], step_id))
-
-    def record(steps: Iterable[tuple[str, models.Step]]) -> None:
-        for step_id, x in steps:
-            script.add(step_id, x.op, x.args, x.kwargs, f"step {quote(step_id)}")
-            script.forget(spent[step_id])
-
-    steps = list(zip(ids, program.steps, strict=True))
-    job.turnstile.run(survey, steps)
-    spent = defaultdict[str, list[str]](list)
-    for used in last_uses.keys() - names.keys():
-        spent[last_uses[used]].append(used)
-    with outputs.reserving(changed):
-        job.turnstile.run(record, steps, _STEP_COST)
+    script, outputs = Script(exchange.job), Outputs(exchange, keep=query.keep)
+    steps = Steps(exchange.job, program.steps, kept=names)
+    with outputs.reserving(chain(*filter(None, names.values()), steps.written)):
+        steps.record(script)
         for step_id, given in names.items():
             with about(f"outputs[{quote(step_id)}]"):
                 outputs.add(script.results_of(step_id), given)

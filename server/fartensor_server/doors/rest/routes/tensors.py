@@ -10,8 +10,15 @@ from fastapi import APIRouter, Path, Query
 
 from fartensor._hosting import blank, spec_of
 from fartensor_protos import limits
-from fartensor_protos.errors import DamagedError, NotFoundError
-from fartensor_protos.names import existing_name, new_name
+from fartensor_protos.dtypes import name_of
+from fartensor_protos.errors import (
+    DamagedError,
+    DTypeError,
+    NotFoundError,
+    OutOfRangeError,
+    ShapeError,
+)
+from fartensor_protos.names import existing_name, new_name, own_name
 from fartensor_server.doors.rest import models, openapi, summaries, uploads
 from fartensor_server.doors.rest.downloads import data_reply, described, description
 from fartensor_server.doors.rest.exchange import Caller, Exchange, Reply, json_reply, on_a_thread
@@ -28,7 +35,7 @@ Name = Annotated[
         examples=[openapi.EXAMPLE],
     ),
 ]
-Reader = Annotated[str, Path(description="Another user.", examples=["bob"])]
+User = Annotated[str, Path(description="Another user.", examples=["bob"])]
 UploadQuery = Annotated[models.UploadQuery, Query()]
 
 _UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
@@ -136,6 +143,20 @@ def move_tensor(exchange: Caller, name: Name, query: WithValues) -> Reply:
         return Reply(outputs.finish({name: tensor}, query.data)[0])
 
 
+@router.put("/{name}/rows", responses=openapi.WRITING, **_UPLOAD)
+@on_a_thread
+def set_rows(exchange: Caller, name: Name, query: Annotated[models.RowsQuery, Query()]) -> Reply:
+    """Replace rows, from `start` on, with those of the body. Only they are written."""
+    return _write_rows(exchange, name, query, query.start)
+
+
+@router.post("/{name}/rows", responses=openapi.WRITING, **_UPLOAD)
+@on_a_thread
+def append_rows(exchange: Caller, name: Name, query: UploadQuery) -> Reply:
+    """Add the body's row, or rows, at the end. Only they are written."""
+    return _write_rows(exchange, name, query, None)
+
+
 @router.get("/{name}/readers", response_model=models.Readers, responses=openapi.READING)
 @on_a_thread
 def list_readers(exchange: Caller, name: Name) -> Reply:
@@ -145,16 +166,16 @@ def list_readers(exchange: Caller, name: Name) -> Reply:
 
 @router.put("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
 @on_a_thread
-def share_tensor(exchange: Caller, name: Name, user: Reader) -> Reply:
+def share_tensor(exchange: Caller, name: Name, user: User) -> Reply:
     """Let another user read a tensor, as `OWNER:NAME`."""
-    return _share(exchange, name, user, allowed=True)
+    return share(exchange, existing_name(name), user, allowed=True)
 
 
 @router.delete("/{name}/readers/{user}", response_model=models.Readers, responses=openapi.WRITING)
 @on_a_thread
-def unshare_tensor(exchange: Caller, name: Name, user: Reader) -> Reply:
+def unshare_tensor(exchange: Caller, name: Name, user: User) -> Reply:
     """No longer let that user read it."""
-    return _share(exchange, name, user, allowed=False)
+    return share(exchange, existing_name(name), user, allowed=False)
 
 
 def _base(exchange: Exchange) -> str:
@@ -162,10 +183,35 @@ def _base(exchange: Exchange) -> str:
     return f"{exchange.request.scope['root_path']}{router.prefix}"
 
 
-def _share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
-    key = exchange.key(existing_name(name))
+def share(exchange: Exchange, name: str, user: str, *, allowed: bool) -> Reply:
+    key = exchange.key(name)
     exchange.store.share(key, user, allowed=allowed)
     return json_reply({"readers": exchange.store.readers(key)})
+
+
+def _write_rows(exchange: Exchange, name: str, query: UploadQuery, start: int | None) -> Reply:
+    key, job = exchange.key(own_name(existing_name(name))), exchange.job
+    _, (shape, dtype, _), device, _ = exchange.store.describe(key)
+    if query.dtype not in (None, name_of(dtype)):
+        raise DTypeError(f"rows keep the stored dtype, {name_of(dtype)}; leave out ?dtype=")
+    query = query.model_copy(update={"dtype": name_of(dtype), "device": device})
+    values, report = uploads.receive(exchange.body, query, job)
+    if len(shape) == 1 and values.shape[1:] == (1,):  # CSV has no vectors, only columns.
+        values = values[:, 0]
+    values = values[None] if values.shape == shape[1:] else values
+    job.run()
+    with exchange.store.changing([key]):
+        job.check_user()
+        rows = job.session.store.open(key.name)
+        if start is None:
+            rows.append(values)
+        elif not shape or not values.shape or values.shape[1:] != shape[1:]:
+            raise ShapeError(f"shape {values.shape} is not that of rows of {shape}")
+        elif 0 <= (first := start + len(rows) * (start < 0)) <= len(rows) - len(values):
+            rows[first : first + len(values)] = values
+        else:
+            raise OutOfRangeError(f"{len(values)} rows from {start} do not lie within {len(rows)}")
+        return json_reply(description(exchange.store.describe(key)) | report)
 
 
 def _store_body(

@@ -134,6 +134,21 @@ function showTensors({ tensors, remaining, refusal }) {
   $("#remaining").textContent = `Page ${starts.length}${more}.`;
 }
 
+// Like a listing, this opens the store. If that is refused, the table of tensors says why.
+async function jobListing({ store }) {
+  return store.tensors ? (await api("jobs").catch(() => ({ jobs: [] }))).jobs : [];
+}
+
+function showJobs(jobs) {
+  $("#jobs").parentElement.hidden = !jobs.length;
+  fill($("#jobs"), jobs, (job) => [
+    job.name,
+    job.status === "failed" ? `failed: ${job.error}` : job.status,
+    element("meter", { value: job.progress }),
+    `${job.done.toLocaleString()} of ${job.repeat.toLocaleString()}`,
+  ], "No jobs.");
+}
+
 function showError(message) {
   Object.assign($("#error"), { textContent: message, hidden: !message });
 }
@@ -142,11 +157,12 @@ async function refresh() {
   const turn = ++refreshes;
   try {
     const status = await api("status");
-    const tensors = await listing(status);
+    const [tensors, jobs] = await Promise.all([listing(status), jobListing(status)]);
     if (turn !== refreshes) return;
     isUnreachable = false;
     showStatus(status);
     showTensors(tensors);
+    showJobs(jobs);
     showError("");
     askForToken(false);
     follow();

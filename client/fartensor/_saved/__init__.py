@@ -1,0 +1,1 @@
+"""Work that the server keeps: saved functions, and jobs."""

@@ -1,0 +1,1 @@
+"""Commands that are kept, to be run again with no client: saved functions, and steps of jobs."""
