@@ -11,7 +11,8 @@ from fartensor_formats import csv, gzipped
 from fartensor_formats.detect import detect
 from fartensor_formats.parts import boxes, contents
 from fartensor_formats.parts.sources import Source
-from fartensor_formats.reader import Reader, stream_of
+from fartensor_formats.parts.watched import Watched
+from fartensor_formats.reader import Reader
 from fartensor_protos.chunks import put_bytes
 from fartensor_protos.errors import ArgumentError, CancelledError, FormatError, about, quote
 from fartensor_protos.limits import MAX_CALL_BYTES
@@ -78,7 +79,9 @@ class MountAccess:
 
             options, report = _options_in(asked.options), dict[str, object]()
             files, path = self._mounts.find(self._state.user, asked.path)
-            found = contents.of_path(files, path, opened, options.encoding)
+            found = contents.of_path(
+                Watched(files, self._check_cancelled), path, opened, options.encoding
+            )
             if isinstance(found, Reader):
                 found, report = self._table(found, options, hold)
             elif options != csv.Options():
@@ -89,15 +92,9 @@ class MountAccess:
         self, file: Reader, options: csv.Options, hold: Callable[[int], None]
     ) -> tuple[Source, dict[str, object]]:
         text = gzipped.inflated(file) if gzipped.is_gzipped(file) else file
-
-        def read_some(size: int) -> bytes:
-            self._check_cancelled()
-            return text.read_some(size)
-
         if (kind := detect(text, options.encoding)) != "csv":
             raise FormatError(f"it is {kind}{' in gzip' * (text is not file)}, which has no parts")
-        reader = Reader(stream_of(read_some), text.left)
-        table = csv.read(reader, options, "{}={!r}".format, hold=hold)
+        table = csv.read(text, options, "{}={!r}".format, hold=hold)
         spec = table.payload.spec
         # The reader lets go of its own copy, which has been charged, as this one is filled.
         values, offset = np.empty(spec.shape, spec.dtype), 0

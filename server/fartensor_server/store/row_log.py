@@ -9,6 +9,7 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import IO, NamedTuple, TypeAlias
 
 from fartensor_formats.reader import Reader, checked_spec
@@ -57,7 +58,8 @@ def scan(file: IO[bytes], spec: Spec) -> Log:
     while bounds[-1] < size:
         file.seek(bounds[-1])
         head = file.read(_HEAD.size)
-        if _PENDING.startswith(head[: len(_PENDING)].rstrip(b"\0")):
+        is_unwritten = head == bytes(_HEAD.size) and file.tell() == size  # As after a power cut.
+        if is_unwritten or _PENDING.startswith(head[: len(_PENDING)]):
             break
         if len(head) < _HEAD.size or not head.startswith(_WHOLE) or not spec.shape:
             raise _damaged()
@@ -82,12 +84,13 @@ def append(
     file: IO[bytes], tail: Tail, rows: int, runs: Runs, chunks: Iterable[bytes | memoryview]
 ) -> Tail:
     """Return once the change will last. `rows` is the tensor's length after it."""
-    head = _HEAD.pack(_PENDING, rows, len(runs)) + b"".join([_RUN.pack(*run) for run in runs])
+    head, table = _HEAD.pack(_PENDING, rows, len(runs)), b"".join([_RUN.pack(*x) for x in runs])
     file.truncate(tail.end)
     file.seek(tail.end)
     file.write(head)
+    _sync(file)  # Or a power cut could leave data with no head, which would pass for damage.
     checksum = zlib.crc32(head[len(_PENDING) :])
-    for chunk in chunks:
+    for chunk in chain([table], chunks):
         file.write(chunk)
         checksum = zlib.crc32(chunk, checksum)
     file.write(checksum.to_bytes(_CHECKSUM_BYTES, "little"))
@@ -118,7 +121,7 @@ def applied(file: IO[bytes], log: Log, chunks: Iterator[bytes]) -> Iterator[byte
         file.seek(resume)
         yield bytes(chunk)
     next(chunks, None)  # Its end is where its checksum is compared.
-    for start, end in zip(log.bounds, log.bounds[1:], strict=False):
+    for start, end in pairwise(log.bounds):
         file.seek(start + len(_WHOLE))
         checksum = 0
         for data in Reader(file).chunks(end - _CHECKSUM_BYTES - file.tell()):

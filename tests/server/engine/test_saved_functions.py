@@ -170,3 +170,19 @@ def test_it_lasts_and_is_shared_and_charged_as_a_tensor_is(tmp_path):
         answer = strict(server.http.post("/v1/functions/ann:dot", json={"args": [[1, 1, 2]]}))
         assert answer["results"][0]["data"] == 5
         assert server.http.delete("/v1/functions/ann:dot").status_code == 403
+
+
+@pytest.mark.gpu
+@pytest.mark.long
+def test_a_function_a_job_and_rows_on_a_gpu(gpu_session):
+    w = ft.arange(4, dtype="float32")
+    f = gpu_session.functions.define("on-gpu", lambda x: x * w[::-1] + 1, w)
+    for at in range(20):  # Often enough to be replayed.
+        assert f([at] * 4).tolist() == [3 * at + 1, 2 * at + 1, at + 1, 1]
+    job = gpu_session.submit(lambda x: x + w, w, repeat=50, name="on-gpu")
+    assert job.result().tolist() == [0, 51, 102, 153]
+    rows = gpu_session.store.open("on-gpu")
+    rows[1] = 7
+    rows.append(8)
+    assert rows[...].tolist() == [0, 7, 102, 153, 8]
+    del gpu_session.store["on-gpu"], gpu_session.jobs["on-gpu"], gpu_session.functions["on-gpu"]

@@ -133,8 +133,9 @@ def test_a_step_that_cannot_be_repeated_is_refused_at_the_call(session):
 
 def test_the_global_generator_goes_on_from_step_to_step(session):
     ft.random.seed(3)
+    ft.random.rand(2)
     job = session.submit(lambda x: x + ft.random.rand(2), ft.zeros(2), repeat=3, name="noise")
-    assert_array_equal(job.result().numpy(), np.random.RandomState(3).rand(3, 2).sum(0))
+    assert_array_equal(job.result().numpy(), np.random.RandomState(3).rand(4, 2)[1:].sum(0))
 
 
 def test_a_failure_says_at_which_step(session):

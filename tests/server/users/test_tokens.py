@@ -75,6 +75,9 @@ def test_a_read_only_token_computes_and_reads_but_changes_nothing(team):
     for change in (
         lambda: reader.store.update(w=[0]),
         lambda: reader.store.pop("w"),
+        lambda: reader.store.open("w").append(0),
+        lambda: reader._link.ask(pb.Request(cancel_job="w")),
+        lambda: reader._link.ask(pb.Request(delete_job="w")),
         lambda: reader.store.share("w", "bob"),
         lambda: reader.store.unshare("w", "bob"),
         lambda: reader._link.ask(pb.Request(end_session=number)),
@@ -83,7 +86,8 @@ def test_a_read_only_token_computes_and_reads_but_changes_nothing(team):
             change()
     for path, methods in strict(team.http.get("/openapi.json"))["paths"].items():
         path = path.format(name="w", op="add", index=0, user="bob", number=number)
-        for method in methods.keys() - {"get"}:
+        reads = {"get", "post"} if path == "/v1/functions/w" else {"get"}
+        for method in methods.keys() - reads:
             answer = team.request("dan", method, path, json={})
             assert refusal(answer) == "403 AuthError: the token is read-only"
     assert strict(team.request("dan", "GET", "/v1/tensors/w/data"))["data"] == [1, 2]

@@ -115,18 +115,21 @@ def _data_content(json_schema: object) -> dict[str, Any]:
     return content
 
 
-def _tensor_body() -> dict[str, Any]:
+def _tensor_body(examples: Mapping[str, object]) -> dict[str, Any]:
     content = _data_content({"anyOf": [_named("Data"), _named("InlineData")]})
-    content[JSON]["examples"] = {
-        "A nested list": {"value": [[1.0, 2.0], [3.0, 4.0]]},
-        "With a dtype": {"value": {"data": [0.5, "NaN"], "dtype": "float32"}},
-    }
+    content[JSON]["examples"] = {summary: {"value": x} for summary, x in examples.items()}
     content["application/x-npz"] = {"schema": _BYTES}
     described = "Any of these may be compressed by gzip. With another type, the content decides."
     return {"requestBody": {"required": True, "description": described, "content": content}}
 
 
-TENSOR_BODY = _tensor_body()
+TENSOR_BODY = _tensor_body(
+    {
+        "A nested list": [[1.0, 2.0], [3.0, 4.0]],
+        "With a dtype": {"data": [0.5, "NaN"], "dtype": "float32"},
+    }
+)
+ROWS_BODY = _tensor_body({})
 TENSOR_DATA: dict[int | str, dict[str, Any]] = {
     HTTPStatus.OK.value: {
         "description": "The values. Raw bytes are little-endian and row-major.",

@@ -119,8 +119,8 @@ class Trace:
         is_draw = call.op.startswith("random.")
         if is_draw and handle in self._uploaded:
             raise ArgumentError(
-                "it seeds a generator, so every call would give the same numbers; make or seed "
-                "the generator before it is recorded"
+                "it seeds a generator, so every call would give the same numbers; make it "
+                "beforehand, or for the global one, draw from that once after seeding it"
             )
         if handle in self._uploaded:
             constant, device = self._renamed(handle), self._captured[handle][0].device

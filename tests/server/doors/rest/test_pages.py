@@ -274,3 +274,10 @@ def test_a_server_that_hangs_or_is_down_at_sign_in_gives_a_warning_that_goes_aga
     finally:
         os.kill(served.process.pid, signal.SIGCONT)
     soon(page, alert.to_be_hidden)
+
+
+def test_the_page_shows_jobs(page):
+    with ForkedServer() as server, server.connect() as session:
+        session.submit(lambda x: x + 1, 0, repeat=12, name="counting").result()
+        open_status(page, server)
+        expect(page.locator("#jobs td")).to_have_text(["counting", "done", "", "12 of 12"])

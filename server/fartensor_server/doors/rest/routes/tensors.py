@@ -39,6 +39,7 @@ User = Annotated[str, Path(description="Another user.", examples=["bob"])]
 UploadQuery = Annotated[models.UploadQuery, Query()]
 
 _UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
+_ROWS = _UPLOAD | {"openapi_extra": openapi.ROWS_BODY}
 
 
 @router.put("/{name}", responses=openapi.WRITING | openapi.CONDITIONAL, **_UPLOAD)
@@ -143,14 +144,14 @@ def move_tensor(exchange: Caller, name: Name, query: WithValues) -> Reply:
         return Reply(outputs.finish({name: tensor}, query.data)[0])
 
 
-@router.put("/{name}/rows", responses=openapi.WRITING, **_UPLOAD)
+@router.put("/{name}/rows", responses=openapi.WRITING, **_ROWS)
 @on_a_thread
 def set_rows(exchange: Caller, name: Name, query: Annotated[models.RowsQuery, Query()]) -> Reply:
     """Replace rows, from `start` on, with those of the body. Only they are written."""
     return _write_rows(exchange, name, query, query.start)
 
 
-@router.post("/{name}/rows", responses=openapi.WRITING, **_UPLOAD)
+@router.post("/{name}/rows", responses=openapi.WRITING, **_ROWS)
 @on_a_thread
 def append_rows(exchange: Caller, name: Name, query: UploadQuery) -> Reply:
     """Add the body's row, or rows, at the end. Only they are written."""
