@@ -1,5 +1,7 @@
 """`Session.store`: named tensors that outlive the session."""
 
+from __future__ import annotations
+
 import unicodedata
 from collections.abc import Iterator, MutableMapping
 from typing import Any, NamedTuple
@@ -70,7 +72,7 @@ class Store(MutableMapping[str, Tensor]):
             tensors[stored.name] = arrived(self._session, stored, storage)
         return tensors
 
-    def open(self, name: str) -> "StoredRows":
+    def open(self, name: str) -> StoredRows:
         """A stored tensor whose rows can be changed and added to, without writing all of it."""
         return StoredRows(self, self.describe(name).name)
 

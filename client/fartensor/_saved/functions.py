@@ -1,5 +1,7 @@
 """`Session.functions`: recorded ops that last on the server, for any session or curl to call."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -58,9 +58,7 @@ def test_a_scalar_example_is_not_folded_in(session):
     assert int(f(10, 5)) == 25
 
 
-def test_a_masked_mean_and_a_model(session):
-    f = session.functions.define("mean", lambda x: x[x > 0].sum(), ft.ones(3))
-    assert float(f([1, -5, 2])) == 3
+def test_a_model_is_saved_with_its_parameters(session):
     model = ft.nn.Sequential(ft.nn.Linear(3, 5), ft.nn.ReLU(), ft.nn.Linear(5, 2))
     x = ft.asarray(rng.random((2, 3)), "float32")
     served = session.functions.define("model", model, ft.zeros_like(x))

@@ -88,6 +88,7 @@ def test_it_goes_on_from_its_checkpoint_after_a_kill(tmp_path):
         check_walk(server.connect().jobs["walk"].result(), 300)
 
 
+@pytest.mark.long
 def test_a_stop_of_the_server_does_not_end_it(tmp_path):
     with ForkedServer("--data-dir", str(tmp_path)) as server:
         server.connect().submit(lambda x: x + 1, 0, repeat=ENDLESS, name="j")

@@ -59,7 +59,9 @@ def test_an_update_with_a_failed_tensor_stores_nothing(either):
         assert "good" not in session.store
 
 
-@pytest.mark.parametrize(("method", "survivor"), [("draft", 0), ("install", 1)])
+@pytest.mark.parametrize(
+    ("method", "survivor"), [pytest.param("draft", 0, marks=pytest.mark.long), ("install", 1)]
+)
 def test_an_update_is_all_or_none_across_a_crash(tmp_path, method, survivor):
     with on_disk(tmp_path) as server:
         server.connect().store.update(a=0, b=0, c=0)

@@ -1,6 +1,7 @@
 """What the compiled loop needs of a session, and asks for with the GIL."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,6 +28,9 @@ INDIVISIBLE = frozenset({*BREAKDOWNS, *SORTS, *TRANSFORMS})
 """One matrix or lane of these cannot be cancelled. The executor runs the large ones, and has every
 tensor meanwhile, so that it can free the others if the session ends."""
 _LARGE_INDIVISIBLE = 1 << 16
+
+# Each HTTP request has a loop of its own, which would run the same rules again.
+_cached_bound = lru_cache(maxsize=1024)(plans.bound_for)
 
 
 class Host:
@@ -88,7 +92,10 @@ class Host:
 
     def bound(self, call: Call, specs: Sequence[Spec]) -> Bound | None:
         try:
-            return plans.bound_for(call, self._device, specs)
+            is_small = len(specs) <= plans.MAX_CACHED_OPERANDS
+            return (_cached_bound if is_small else plans.bound_for)(
+                call, self._device, tuple(specs)
+            )
         except Error:
             return None
 
