@@ -39,7 +39,7 @@ User = Annotated[str, Path(description="Another user.", examples=["bob"])]
 UploadQuery = Annotated[models.UploadQuery, Query()]
 
 _UPLOAD: dict[str, Any] = {"response_model": models.Uploaded, "openapi_extra": openapi.TENSOR_BODY}
-_ROWS = _UPLOAD | {"openapi_extra": openapi.ROWS_BODY}
+_ROWS: dict[str, Any] = _UPLOAD | {"openapi_extra": openapi.ROWS_BODY}
 
 
 @router.put("/{name}", responses=openapi.WRITING | openapi.CONDITIONAL, **_UPLOAD)
