@@ -15,6 +15,7 @@ from benchmarks.products import large_product
 from benchmarks.rest import rest
 from benchmarks.small_ops import small_ops
 from benchmarks.startup import startup
+from benchmarks.staying import staying
 from benchmarks.training import training
 from benchmarks.transfer import transfer
 from benchmarks.whole import first_runs, whole_programs
@@ -36,6 +37,7 @@ BENCHMARKS = {
         million_ops,
         transfer,
         rest,
+        staying,
         relay,
         small_chain,
         training,

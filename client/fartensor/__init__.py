@@ -21,7 +21,7 @@ from fartensor._core.connections import connect
 from fartensor._core.jit import jit
 from fartensor._core.session import Device, Session
 from fartensor._core.stats import Stats
-from fartensor._core.store import Store, StoredTensor
+from fartensor._core.store import Store, StoredRows, StoredTensor
 from fartensor._core.transfer import fetch
 from fartensor._display.profiling import Profile, profile
 from fartensor._interop import missing as _missing
@@ -30,6 +30,8 @@ from fartensor._interop.info import __array_namespace_info__
 from fartensor._interop.public import publish as _publish
 from fartensor._interop.public import ufunc
 from fartensor._io.loading import NpzFile, load
+from fartensor._io.mapped import MappedArray
+from fartensor._io.mounts import MountedArray
 from fartensor._io.saving import save, savez, savez_compressed
 from fartensor._lists.tensor_list import TensorList
 from fartensor._methods import Tensor
@@ -46,6 +48,8 @@ from fartensor._polynomials import (
     polysub,
     polyval,
 )
+from fartensor._saved.functions import Function, Functions
+from fartensor._saved.jobs import Job, Jobs
 from fartensor_protos.dtypes import bfloat16 as _bfloat16
 from fartensor_protos.errors import (
     ArgumentError,
@@ -77,16 +81,79 @@ __array_api_version__ = "2025.12"
 ndarray = Tensor
 
 __all__ = [
-    "ArgumentError", "AuthError", "AxisError", "CancelledError", "DTypeError", "DamagedError",
-    "Device", "DeviceError", "DiskError", "Error", "FallbackWarning", "FormatError",
-    "GradientError", "HandleError", "InternalError", "LimitError", "LinAlgError", "NotFoundError",
-    "NpzFile", "OutOfMemoryError", "OutOfRangeError", "Profile", "ProtocolError", "Session",
-    "SessionLostError", "ShapeError", "Stats", "Store", "StoredTensor", "Tensor", "TensorList",
-    "UnavailableError", "UnsupportedError", "__array_api_version__", "__array_namespace_info__",
-    "__version__", "bfloat16", "connect", "fetch", "fft", "grad", "jit", "lib", "linalg", "load",
-    "ndarray", "nn", "no_grad", "optim", "poly", "poly1d", "polyadd", "polyder", "polydiv",
-    "polyfit", "polyint", "polymul", "polysub", "polyval", "profile", "random", "save", "savez",
-    "savez_compressed", "ufunc", "value_and_grad",
+    "ArgumentError",
+    "AuthError",
+    "AxisError",
+    "CancelledError",
+    "DTypeError",
+    "DamagedError",
+    "Device",
+    "DeviceError",
+    "DiskError",
+    "Error",
+    "FallbackWarning",
+    "FormatError",
+    "Function",
+    "Functions",
+    "GradientError",
+    "HandleError",
+    "InternalError",
+    "Job",
+    "Jobs",
+    "LimitError",
+    "LinAlgError",
+    "MappedArray",
+    "MountedArray",
+    "NotFoundError",
+    "NpzFile",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "Profile",
+    "ProtocolError",
+    "Session",
+    "SessionLostError",
+    "ShapeError",
+    "Stats",
+    "Store",
+    "StoredRows",
+    "StoredTensor",
+    "Tensor",
+    "TensorList",
+    "UnavailableError",
+    "UnsupportedError",
+    "__array_api_version__",
+    "__array_namespace_info__",
+    "__version__",
+    "bfloat16",
+    "connect",
+    "fetch",
+    "fft",
+    "grad",
+    "jit",
+    "lib",
+    "linalg",
+    "load",
+    "ndarray",
+    "nn",
+    "no_grad",
+    "optim",
+    "poly",
+    "poly1d",
+    "polyadd",
+    "polyder",
+    "polydiv",
+    "polyfit",
+    "polyint",
+    "polymul",
+    "polysub",
+    "polyval",
+    "profile",
+    "random",
+    "save",
+    "savez",
+    "savez_compressed",
+    "ufunc",
+    "value_and_grad",
 ]  # fmt: skip
 
 if _typing.TYPE_CHECKING:

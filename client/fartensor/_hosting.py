@@ -9,6 +9,9 @@ from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor._link.untold import as_exception
 from fartensor._lists.tensor_list import slots_of
+from fartensor._saved.functions import bound
+from fartensor._saved.recording import finish, recording
+from fartensor._saved.structures import flattened
 
 __all__ = [
     "Link",
@@ -19,10 +22,14 @@ __all__ = [
     "apply",
     "as_exception",
     "blank",
+    "bound",
+    "finish",
+    "flattened",
     "handle_of",
     "new_tensor",
     "operand_of",
     "pinned",
+    "recording",
     "slots_of",
     "spec_of",
 ]

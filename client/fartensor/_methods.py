@@ -25,6 +25,7 @@ from fartensor._core.store import Store
 from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar
 from fartensor._display import cards, text
 from fartensor._interop import einops, foreign, implicit, info, numpy_protocols, pickling, public
+from fartensor._io import mounts
 from fartensor._link.sites import known_as
 from fartensor._lists.tensor_list import TensorList
 from fartensor._numpy import (
@@ -44,6 +45,9 @@ from fartensor._numpy import (
 )
 from fartensor._numpy.flat import Flat
 from fartensor._numpy.outputs import check_cast, deliver
+from fartensor._saved.functions import Functions
+from fartensor._saved.jobs import Jobs
+from fartensor._saved.jobs import submit as jobs_submit
 from fartensor_protos.dtypes import as_asked
 from fartensor_protos.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from fartensor_protos.leaving import left_to_numpy
@@ -728,6 +732,20 @@ class _Session:
     def store(self: Any) -> Store:
         """A mapping from names to tensors that outlive the session."""
         return Store(self)
+
+    @cached_property
+    def functions(self: Any) -> Functions:
+        """A mapping from names to saved functions."""
+        return Functions(self)
+
+    @cached_property
+    def jobs(self: Any) -> Jobs:
+        """A mapping from names to jobs."""
+        return Jobs(self)
+
+    submit = known_as("submit")(jobs_submit)
+    open = known_as("open")(mounts.open_mounted)
+    listdir = known_as("listdir")(mounts.listdir)
 
 
 def _numpys_method(name: str) -> Callable[..., Any]:

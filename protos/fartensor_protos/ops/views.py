@@ -47,7 +47,7 @@ def _index(x: Spec, layout: Layout, /, *, key: Value) -> Viewed:
 def _spell_out(key: Value, rank: int) -> tuple[Value, ...]:
     """The key with an entry for every axis."""
     if isinstance(key, str):
-        key = tuple(map(_parse_entry, key.strip().strip("[]").removesuffix(",").split(",")))
+        key = parse_key(key)
     if not isinstance(key, tuple):
         raise ArgumentError(f"key must be a tuple or text, not {quote(key)}")
     ellipses = key.count(ELLIPSIS)
@@ -58,6 +58,10 @@ def _spell_out(key: Value, rank: int) -> tuple[Value, ...]:
         raise OutOfRangeError(f"{indexed} indices are too many for a tensor of {rank} dimensions")
     at = key.index(ELLIPSIS) if ellipses else len(key)
     return key[:at] + (_WHOLE_AXIS,) * (rank - indexed) + key[at + 1 :]
+
+
+def parse_key(text: str) -> tuple[Value, ...]:
+    return tuple(map(_parse_entry, text.strip().strip("[]").removesuffix(",").split(",")))
 
 
 def _parse_entry(text: str) -> Value:
