@@ -97,3 +97,10 @@ def test_a_long_array_is_numpys_and_is_charged_for():
 def test_limits(text, message):
     with pytest.raises(LimitError, match=message):
         reading.parse(text.encode())
+
+
+def test_a_character_across_the_end_of_the_head_is_still_utf8():
+    word = "a" * (limits.CSV_ENCODING_BYTES - 3) + "é"
+    assert reading.parse_from(Reader(BytesIO(f'["{word}"]'.encode())), None, is_data=False) == [
+        word
+    ]

@@ -318,3 +318,38 @@ def test_a_number_is_that_gpu(start_gpu_server):
         assert [from_torch(t).device for t in (x, y, x.grad)] == ["cuda:1", "cuda:0", "cuda:1"]
         assert to_torch(from_torch(x.grad)).device == x.device
         assert moved(x.grad, "cpu").tolist() == [2, 2, 2]
+
+
+def test_scatters_of_halves_are_summed_in_single_precision():
+    x, bins = torch.ones(1000, device=DEVICE).bfloat16(), torch.zeros(1000, device=DEVICE).long()
+    assert x.new_zeros(1).scatter_add(0, bins, x).item() == 1000
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["x.byte().clamp(0, 256)", "x.int().fill_(1e10)", "x.half().masked_fill(x > 0, -1e9)"],
+)
+@pytest.mark.parametrize("device", ["cpu", DEVICE])
+def test_a_number_that_does_not_fit_is_refused(source, device):
+    with pytest.raises(RuntimeError, match="without overflow"):
+        eval(source, {"x": torch.arange(3.0, device=device)})
+
+
+def test_binary_cross_entropy_refuses_what_is_no_probability(session):
+    x = torch.tensor([0.3, 0.4], device=DEVICE)
+    with pytest.raises(ft.ArgumentError, match="between 0 and 1"):
+        nn.functional.binary_cross_entropy(x, 255 * x).item()
+
+
+def test_lazy_modules_bounded_embeddings_and_data_parallel():
+    assert nn.LazyLinear(3).to(DEVICE)(torch.ones(1, 2, device=DEVICE)).shape == (1, 3)
+    table, rows = nn.Embedding(5, 4, max_norm=0.5), torch.tensor([1, 3, 1])
+    found = nn.DataParallel(copy.deepcopy(table).to(DEVICE))(rows.to(DEVICE))
+    torch.testing.assert_close(found.cpu(), nn.DataParallel(table)(rows))
+
+
+def test_autocast_does_not_reach_into_a_kernel():
+    a, tau = torch.geqrf(torch.randn(6, 4))
+    with torch.autocast(DEVICE):
+        found = torch.linalg.householder_product(a.to(DEVICE), tau.to(DEVICE))
+    torch.testing.assert_close(found.cpu(), torch.linalg.householder_product(a, tau))

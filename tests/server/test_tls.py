@@ -6,6 +6,7 @@ import ssl
 import httpx
 import pytest
 import trustme
+from cryptography.hazmat.primitives.asymmetric import ec
 
 import fartensor as ft
 from fartensor_server.app.tls import Tls
@@ -82,6 +83,14 @@ def test_a_json_log_holds_nothing_but_json(files):
 def test_an_operators_mistakes_are_named(files, cert, key, message):
     with pytest.raises(OSError, match=message):
         Tls(files / cert, files / key).load()
+
+
+def test_a_key_that_grpc_cannot_serve_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(ec, "SECP256R1", ec.SECP521R1)
+    both = tmp_path / "both"
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(both)
+    with pytest.raises(OSError, match="must be RSA, or ECDSA on P-256"):
+        Tls(both, both).load()
 
 
 def test_the_lines_to_paste_have_a_name_that_the_certificate_lists(tmp_path):

@@ -52,6 +52,8 @@ class Function:
                 "results": [x.handle for x in storages],
             }
             now = link_of(session).ask(pb.Request(call=call)).signature
+            if kwargs and [x.name for x in now.inputs] != [x.name for x in inputs]:
+                raise ArgumentError("it has been redefined; look it up again")
         results = [arrived(session, *x) for x in zip(now.outputs, storages, strict=True)]
         return structures.rebuilt(now.structure, results)
 

@@ -11,6 +11,7 @@ from fartensor._link.sites import known_as
 from fartensor._link.untold import as_exception
 from fartensor._saved import structures
 from fartensor._saved.recording import finish, recording
+from fartensor.random._bits import giving_streams_away
 from fartensor_protos.errors import ArgumentError, ShapeError, about, quote
 from fartensor_protos.names import existing_name, new_name
 from fartensor_protos.v1 import service_pb2 as pb
@@ -104,7 +105,7 @@ def submit(
     first, structure = structures.flattened(state, name := new_name(name))
     for leaf in first:
         new_name(leaf)
-    with recording(session, first) as inputs:
+    with giving_streams_away(), recording(session, first) as inputs:
         last, _ = structures.flattened(step(structures.rebuilt(structure, inputs)), name)
         if list(last) != list(first):
             raise ShapeError(

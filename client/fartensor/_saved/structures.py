@@ -1,6 +1,7 @@
 """Tuples, lists and dicts of tensors, as the text that the server keeps with a function or job."""
 
 import json
+from collections import namedtuple
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +27,10 @@ def _outline(branch: Any, path: str, leaves: dict[str, Any]) -> object:
         return {"dict": {key: parts[key] for key in branch}}
     if isinstance(branch, list | tuple):
         kind = "list" if isinstance(branch, list) else "tuple"
-        return {kind: [_outline(x, f"{path}.{at}", leaves) for at, x in enumerate(branch)]}
+        items = [_outline(x, f"{path}.{at}", leaves) for at, x in enumerate(branch)]
+        if fields := getattr(branch, "_fields", None):
+            return {kind: items, "name": type(branch).__name__, "fields": fields}
+        return {kind: items}
     if branch is None:
         return None
     if path in leaves:
@@ -43,6 +47,9 @@ def _built(outline: Any, leaves: Sequence[Any]) -> Any:
             return {key: _built(x, leaves) for key, x in branches.items()}
         case {"list": branches}:
             return [_built(x, leaves) for x in branches]
+        case {"tuple": branches, "name": name, "fields": fields}:
+            named: Any = namedtuple(name, fields, rename=True)  # type: ignore[misc]
+            return named(*[_built(x, leaves) for x in branches])
         case {"tuple": branches}:
             return tuple([_built(x, leaves) for x in branches])
     return None

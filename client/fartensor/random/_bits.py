@@ -6,6 +6,7 @@ import copy
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,7 @@ Parameter: TypeAlias = Tensor | NDArray[Any]
 """One that is on the host stays there until it has been checked."""
 
 _SEED_WORDS = 8
+_lent: ContextVar[set[BitGenerator] | None] = ContextVar("lent", default=None)
 
 
 class BitGenerator:
@@ -71,6 +73,8 @@ class BitGenerator:
         """Queue the op `random.<name>`."""
         operands, results = [self.operand(x) for x in parameters], list[Tensor]()
         given = params_of(**params)
+        if (lent := _lent.get()) is not None:
+            lent.add(self)
         recorder.apply(f"random.{name}", operands, given, out=self.words, more=results)
         return results[0]
 
@@ -158,6 +162,21 @@ def move_on(source: np.random.BitGenerator) -> None:
     The new one is seeded from the old. A jump would land where the user's own `jumped` does.
     """
     source.state = type(source)(source.random_raw(_SEED_WORDS)).state
+
+
+@contextmanager
+def giving_streams_away() -> Iterator[None]:
+    """A job goes on with the streams that the block draws from, so their owners get new ones."""
+    token = _lent.set(lent := set[BitGenerator]())
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+    for bits in lent:
+        source = np.random.MT19937(0) if bits.legacy else np.random.PCG64(0)
+        source.state = bits.state  # type: ignore[assignment]
+        move_on(source)
+        bits.state = source.state
 
 
 def seed_of(seed: Any) -> Any:

@@ -25,6 +25,8 @@ from fartensor.torch._tensors import Later, store, unwrap, wrap
 from fartensor_protos.errors import DTypeError
 
 _OPTIONS = frozenset({"dtype", "layout", "device", "pin_memory"})
+# Autocast has had its say by now, and must not narrow the ops that a kernel is made of.
+_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
 
 # A library takes its kernels with it when it is collected.
 _aten, _everything = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
@@ -60,7 +62,8 @@ def _named(op: OpOverload, function: Function) -> Function:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
-            return function(*args, **kwargs)
+            with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):
+                return function(*args, **kwargs)
         except DTypeError as error:  # PyTorch's operators take a `TypeError` for NotImplemented.
             raise RuntimeError(error) from None
 

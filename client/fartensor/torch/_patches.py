@@ -1,6 +1,7 @@
 """The few things that PyTorch gives a device no way to register."""
 
 import os
+import sys
 from typing import Any
 
 import torch
@@ -21,6 +22,10 @@ def install() -> None:
     # Once there is a device from outside, PyTorch asks it for all pinned memory.
     _aten.impl("_pin_memory", lambda x, device=None: x.clone(), "CPU")
     torch._C._accelerator_synchronizeDevice = synchronize
+    # `DataParallel` would move any model here, and then fail. Without a device it passes calls on.
+    parallel: Any = sys.modules["torch.nn.parallel.data_parallel"]
+    available = parallel._get_available_device_type
+    parallel._get_available_device_type = lambda: None if available() == NAME else available()
     # Transformers would look for compiled layers in `train()`, and raise for a device not its own.
     os.environ.setdefault("USE_HUB_KERNELS", "0")
 

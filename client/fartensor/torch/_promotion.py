@@ -52,6 +52,12 @@ def as_number(value: Any, dtype: DType) -> Any:
     return (int(value) - lowest) % span + lowest
 
 
+def check_fits(value: Any, dtype: DType) -> None:
+    """Where PyTorch refuses a number that a dtype cannot hold, in its words."""
+    if isinstance(value, int | float):
+        torch.empty(2, dtype=theirs(dtype), device="cpu").fill_(value)
+
+
 def common(*operands: Any) -> list[Any]:
     """Our tensors, and numbers, in the dtype in which PyTorch would compute with them."""
     key: list[Any] = [

@@ -86,6 +86,8 @@ class _Text:
 
     def __init__(self, reader: Reader, encoding: str | None) -> None:
         head = reader.read_some(limits.CSV_ENCODING_BYTES)
+        if not head[-1:].isascii():  # Part of a character alone would not look like UTF-8.
+            head += reader.read_some(3)
         self._pieces = decode_pieces(
             head, iter(lambda: reader.read_some(WINDOW_BYTES), b""), encoding
         )

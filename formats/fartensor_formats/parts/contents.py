@@ -16,15 +16,17 @@ from fartensor_protos.limits import MAX_METADATA_BYTES
 
 Contents: TypeAlias = Source | Named
 
-_HDF5, _MATLAB_HEADER_BYTES = b"\x89HDF\r\n\x1a\n", 512
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_HDF5_STARTS = (0, 512, 1024, 2048, 4096)  # It may follow a block of the user's, as MATLAB's does.
 _PARQUET = b"PAR1\x15"  # With the start of a Thrift struct, since "PAR1" may head a column of CSV.
 
 
 def library_format(reader: Reader) -> Literal["HDF5", "Parquet"] | None:
     """None of the data is consumed."""
-    if signed_format(head := reader.peek(10)):
+    if signed_format(reader.peek(10)):
         return None
-    if _HDF5 in (head[:8], reader.peek(_MATLAB_HEADER_BYTES + 8)[_MATLAB_HEADER_BYTES:]):
+    head = reader.peek(_HDF5_STARTS[-1] + len(_HDF5))
+    if any(head.startswith(_HDF5, start) for start in _HDF5_STARTS):
         return "HDF5"
     return "Parquet" if head.startswith(_PARQUET) else None
 

@@ -36,7 +36,9 @@ def read(files: Files, root: str) -> Source | Named:
         if document == ".zgroup" or folder.document(document).get("node_type") == "group":
             return folder
         array = zarr.open_array(store, mode="r", zarr_format=2 if document == ".zarray" else 3)
-        folder.room = 2 * prod(array.shards or array.chunks) * array.dtype.itemsize + limits.MIB
+        size = prod(array.shards or array.chunks)
+        index = 16 * size // max(prod(array.chunks), 1)  # A shard has two words for each chunk.
+        folder.room = 2 * size * array.dtype.itemsize + index + limits.MIB
         return array
 
     def names(key: str = "", depth: int = 0) -> Iterator[str]:

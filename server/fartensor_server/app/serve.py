@@ -194,8 +194,11 @@ def _watch_devices(devices: Devices, grpc: GrpcDoor, stopped: threading.Event) -
 
 def _expire_leases(sessions: Sessions, rest: RestDoor | None, stopped: threading.Event) -> None:
     while not stopped.wait(min(sessions.lease / 4, _EXPIRY_SECONDS)):
-        sessions.expire()
-        sessions.jobs.expire()
-        sessions.store.expire()
-        if rest:
-            rest.lists.expire()
+        try:
+            sessions.expire()
+            sessions.jobs.expire()
+            sessions.store.expire()
+            if rest:
+                rest.lists.expire()
+        except Exception:  # Nothing would expire again.
+            _log.exception("could not let sessions and tensors expire")

@@ -10,6 +10,7 @@ from fartensor_server.doors.listening import Identity
 from fartensor_server.users import private_files
 
 _log = logging.getLogger(__name__)
+_CURVES = ("secp256r1", "secp384r1")
 
 
 class Tls(NamedTuple):
@@ -34,7 +35,20 @@ class Tls(NamedTuple):
                 if mismatch
                 else "--tls-cert and --tls-key must be PEM, and the key must have no passphrase"
             ) from None
+        _check_kind_of_key(contents[1])
         return Identity(context, *contents)
+
+
+def _check_kind_of_key(pem: bytes) -> None:
+    """gRPC takes a key of any other kind too, and then fails every handshake."""
+    # A server without TLS starts sooner without these.
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+    is_curve = isinstance(key, ec.EllipticCurvePrivateKey) and key.curve.name in _CURVES
+    if not (is_curve or isinstance(key, rsa.RSAPrivateKey)):
+        raise OSError("--tls-key must be RSA, or ECDSA on P-256 or P-384, which gRPC can serve")
 
 
 class Renewals:

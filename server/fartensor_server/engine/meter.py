@@ -51,6 +51,6 @@ class Meter:
         """From any thread. The bytes are those that it does not share with the store."""
         nbytes = sum(arena.account.used for arena in list(self._state.arenas.values()))
         row = pb.Status.Session(ops=self._runner.ops, tensors=len(self._handles), nbytes=nbytes)
-        if running := self._runner.running:
-            row.running = running[-1].plan.name
+        running = self._runner.running
+        row.running = running[-1].plan.name if running else self._runner.launched
         return row

@@ -84,7 +84,7 @@ class MountAccess:
             )
             if isinstance(found, Reader):
                 found, report = self._table(found, options, hold)
-            elif options != csv.Options():
+            elif options.dtype is not None or options != csv.Options():  # float64 equals None.
                 raise ArgumentError("it is not CSV, so it takes no option but a key")
             yield contents.chosen(found, key, "key="), report, hold
 

@@ -11,9 +11,11 @@ from fartensor_protos.errors import (
     ArgumentError,
     AuthError,
     CancelledError,
+    DiskError,
     Error,
     LimitError,
     NotFoundError,
+    OutOfMemoryError,
     UnavailableError,
     quote,
 )
@@ -32,6 +34,8 @@ _log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 5.0
 _TURN_SECONDS = 0.002
+_SHORTAGES = OutOfMemoryError, DiskError
+"""They are no fault of the job's, so it keeps its checkpoint."""
 
 
 class _Run:
@@ -62,6 +66,7 @@ class Jobs:
         self._lock = threading.Lock()
         self._resuming = threading.Lock()
         self._resumed: set[str] = set()
+        self._shortages: dict[Key, str] = {}
         self._is_suspended = False
 
     def submit(
@@ -96,6 +101,8 @@ class Jobs:
             job.status = FAILED
             job.error.kind = UnavailableError.__name__
             job.error.message = "it has stopped, and goes on when the server is restarted"
+            if shortage := self._shortages.get(key):
+                job.error.message += f": {shortage}"
         return job
 
     def all_of(self, user: str) -> list[pb.Job]:
@@ -187,6 +194,7 @@ class Jobs:
             if limited and len(self._running) >= limits.MAX_JOBS:
                 raise LimitError(f"the server is at its limit of {limits.MAX_JOBS} running jobs")
             self._running[key] = run
+            self._shortages.pop(key, None)
         return run
 
     def _leave(self, run: _Run) -> None:
@@ -222,6 +230,9 @@ class Jobs:
             if failure and isinstance(run.end, UnavailableError):
                 return
             run.check_user()
+            if failure and run.record.job.done and issubclass(failure.kind, _SHORTAGES):
+                self._shortages[run.key] = failure.message
+                raise UnavailableError(failure.message)
             if failure:
                 self._save_failure(run, failure)
             self._drop_step(run.key)

@@ -129,12 +129,13 @@ class Sessions:
         finally:
             self._release(work)
 
-    def find(self, session_id: str, owner: str) -> Session:
+    def find(self, session_id: str, credential: Credential) -> Session:
+        """Only for the token that opened it, whose scope it has."""
         with self._lock:
             session = self._sessions.get(session_id)
-            if session is not None and session.owner == owner:
+            if session is not None and session.credential == credential:
                 return session
-            if end := self._ends.get((session_id, owner)):
+            if end := self._ends.get((session_id, credential.user)):
                 raise type(end)(*end.args)
         if session_id.startswith(self._run_id):
             raise SessionLostError(
@@ -142,10 +143,12 @@ class Sessions:
             )
         raise SessionLostError("the server has restarted since the session was opened")
 
-    def attach(self, session_id: str, owner: str, end_stream: Callable[[], object]) -> Session:
+    def attach(
+        self, session_id: str, credential: Credential, end_stream: Callable[[], object]
+    ) -> Session:
         """Give a session to a stream, and end the one that had it. Its lease stops running."""
         with self._lock:
-            session = self.find(session_id, owner)
+            session = self.find(session_id, credential)
             end_previous, session.end_stream = session.end_stream, end_stream
             session.detached_at = None
         if end_previous:
@@ -159,9 +162,9 @@ class Sessions:
                 session.end_stream = None
                 session.detached_at = time.monotonic()
 
-    def close(self, session_id: str, owner: str) -> None:
+    def close(self, session_id: str, credential: Credential) -> None:
         reason = SessionLostError("the session has been closed")
-        self.stop([self.find(session_id, owner)], reason, _PATIENCE_SECONDS)
+        self.stop([self.find(session_id, credential)], reason, _PATIENCE_SECONDS)
 
     def end(self, number: int, user: str) -> None:
         """End one of the sessions that a user can see."""

@@ -283,10 +283,8 @@ def test_no_function_of_a_failed_tensor_can_be_read_the_second_time(topic, sessi
             except Exception:  # It waits, or is there to be refused.
                 continue
             for part in result if isinstance(result, tuple | list) else [result]:
-                if not isinstance(part, ft.Tensor) or is_among(part, tensors.values()):
-                    continue
-                if fails(part) and not fails(part):
-                    faults.append(line)
+                if isinstance(part, ft.Tensor) and fails(part) and not fails(part):
+                    faults += [] if is_among(part, tensors.values()) else [line]
     while fails(session.sync):
         pass
     assert not faults

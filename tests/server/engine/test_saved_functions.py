@@ -1,5 +1,7 @@
 """Functions that the server keeps, from Python and over HTTP."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -85,8 +87,28 @@ def test_what_cannot_be_recorded_is_refused_and_changes_nothing(session):
     ]:
         with pytest.raises((ft.ArgumentError, ZeroDivisionError), match=reason):
             session.functions.define("refused", f, np.ones(2))
-        assert outside.tolist() == [0, 0]
-    assert "refused" not in session.functions
+    assert ("refused" in session.functions, outside.tolist()) == (False, [1, 1])
+
+
+def test_another_threads_write_during_a_recording_is_not_lost(session):
+    w = ft.zeros(2)
+
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(w.__iadd__, 1).result()
+        return x * 2
+
+    with pytest.raises(ft.ArgumentError, match="from outside"):
+        session.functions.define("disturbed", f, np.ones(2))
+    assert w.tolist() == [1, 1]
+
+
+def test_keywords_are_not_swapped_by_a_redefinition(session):
+    f = session.functions.define("two", lambda a, b: a - b, 1.0, 1.0)
+    session.functions.define("two", lambda b, a: a - b, 1.0, 1.0)
+    with pytest.raises(ft.ArgumentError, match="redefined"):
+        f(a=3, b=1)
+    assert session.functions["two"](a=3, b=1) == 2
 
 
 def test_wrong_arguments_and_failures_are_errors_of_that_call(session):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -137,6 +138,40 @@ def test_the_global_generator_goes_on_from_step_to_step(session):
     ft.random.rand(2)
     job = session.submit(lambda x: x + ft.random.rand(2), ft.zeros(2), repeat=3, name="noise")
     assert_array_equal(job.result().numpy(), np.random.RandomState(3).rand(4, 2)[1:].sum(0))
+
+
+@pytest.mark.parametrize(
+    "make", [ft.random.default_rng, ft.random.RandomState, lambda _: ft.random]
+)
+def test_jobs_and_their_session_share_no_random_numbers(session, make):
+    generator = make(0)
+    drawn = generator.random(1).tolist()
+    for name in "ab":
+        job = session.submit(
+            lambda t: ft.concat([t[1:], generator.random(1)]), ft.zeros(4), repeat=4, name=name
+        )
+        drawn += job.result().tolist()
+    assert len({*drawn, *generator.random(4).tolist()}) == 13
+
+
+def test_a_named_tuple_keeps_its_names(session):
+    Body = namedtuple("Body", "place speed")
+    job = session.submit(lambda x: Body(x.place + x.speed, x.speed), Body(0, 2), repeat=3, name="n")
+    assert job.result().place == 6
+
+
+def test_a_lack_of_memory_does_not_cost_it_its_checkpoint(tmp_path):
+    with ForkedServer("--data-dir", str(tmp_path), patch=STALLING) as server:
+        with server.connect() as session:
+            session.submit(lambda x: x + 1, ft.zeros(1 << 20), repeat=5, name="big")
+        eventually(lambda: strict(server.http.get("/v1/jobs/big"))["done"] > 1000)
+        server.process.kill()
+    with ForkedServer("--data-dir", str(tmp_path), "--memory", "12MiB") as server:
+        eventually(lambda: "has stopped" in server.log())
+        with pytest.raises(ft.UnavailableError, match="goes on when the server is restarted: "):
+            server.connect().jobs["big"].result()
+    with ForkedServer("--data-dir", str(tmp_path)) as server:
+        assert server.connect().jobs["big"].result().mean() == 5
 
 
 def test_a_failure_says_at_which_step(session):

@@ -6,11 +6,14 @@ import torch
 from torch._decomp import decomposition_table
 from torch.nn import functional as F
 
-from fartensor.torch._table import TABLE, computes, differentiated, named
+from fartensor._numpy.conditions import provided
+from fartensor.torch._table import TABLE, computes, differentiated, kernel, named
+from fartensor.torch._tensors import unwrap
+from fartensor_protos.errors import ArgumentError
 
 _DECOMPOSED = """
     _addmm_activation _batch_norm_with_update _prelu_kernel _prelu_kernel_backward addr
-    batch_norm_backward binary_cross_entropy binary_cross_entropy_backward channel_shuffle col2im
+    batch_norm_backward binary_cross_entropy_backward channel_shuffle col2im
     elu elu_backward frac glu glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish
     hardswish_backward heaviside huber_loss huber_loss_backward im2col isneginf isposinf
     linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward
@@ -154,3 +157,19 @@ def _ctc_loss(
 @differentiated("_ctc_loss.Tensor")
 def _ctc_loss_of_tensors(scores: Any, targets: Any, lengths: Any, counts: Any, *rest: Any) -> Any:
     return _ctc_loss(scores, targets, lengths.tolist(), counts.tolist(), *rest)
+
+
+@computes("binary_cross_entropy")
+def _binary_cross_entropy(x: Any, target: Any, *rest: Any) -> Any:
+    """PyTorch's decomposition lacks its kernel's check, and would take a mask of 0 and 255."""
+    loss = decomposition_table[torch.ops.aten.binary_cross_entropy.default](x, target, *rest)
+    holds = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
+    error = ArgumentError("all elements of input and target should be between 0 and 1")
+    return provided(unwrap(holds), unwrap(loss), error)
+
+
+@kernel("embedding_renorm_")
+def _embedding_renorm(table: Any, indices: Any, most: float, p: float) -> Any:
+    rows = table[indices := indices.reshape(-1)]
+    norms = torch.linalg.vector_norm(rows, p, 1, keepdim=True)
+    return table.index_put_((indices,), rows.where(norms <= most, rows * (most / (norms + 1e-7))))

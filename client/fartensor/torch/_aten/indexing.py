@@ -11,7 +11,7 @@ from fartensor.torch._aten.reductions import axes, lane
 from fartensor.torch._layouts import format_like, order_like
 from fartensor.torch._promotion import cast, common
 from fartensor.torch._table import lowers, mutates, updates
-from fartensor_protos.dtypes import BOOL, INT64, kind
+from fartensor_protos.dtypes import BOOL, INT64, kind, widened
 from fartensor_protos.errors import DTypeError, ShapeError
 from fartensor_protos.ops.arguments import choice
 
@@ -108,6 +108,11 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 def _reduce_at(x: Tensor, key: Any, values: Any, how: str, include_self: bool = True) -> None:
     combiner = _COMBINERS[str(choice("reduce", how, tuple(_COMBINERS)))]
+    if x.dtype != widened(x.dtype):  # A running total in halves stops at 256 or 2048.
+        terms = in_single(values) if type(values) is Tensor else values
+        _reduce_at(wide := in_single(x), key, terms, how, include_self)
+        x[...] = wide
+        return
     if not include_self:
         x[key] = values if how in ("amax", "amin") else cast(how == "prod", x.dtype)
     combine_at(combiner, x, key, values)

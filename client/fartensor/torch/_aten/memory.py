@@ -13,7 +13,7 @@ from fartensor._core.prepare import params_of
 from fartensor._core.restriding import restrided, whole_of
 from fartensor._core.tensor import Tensor
 from fartensor.torch._places import device_at, ours
-from fartensor.torch._promotion import as_number
+from fartensor.torch._promotion import as_number, check_fits
 from fartensor.torch._recall import recalled, remember
 from fartensor.torch._table import TABLE, differentiated, has_kernel, kernel, mutates, named
 from fartensor.torch._tensors import Block, block_of, new_storage, over, store, unwrap
@@ -131,6 +131,7 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
 @kernel("_to_copy")
 def _to_copy(x: torch.Tensor, *, non_blocking: bool = False, **options: Any) -> Any:
     """Without `non_blocking`, for which PyTorch would want pinned memory."""
+    x = x.data if torch.nn.parameter.is_lazy(x) else x
     return _aten._to_copy.default._op_dk(DispatchKey.CompositeExplicitAutograd, x, **options)
 
 
@@ -151,6 +152,7 @@ def _fill(x: torch.Tensor, value: Any = 0) -> torch.Tensor:
         _copy(once, value)
         return x
     dtype, device = ours(x.dtype), block_of(x.untyped_storage()).device
+    check_fits(value, dtype)
     number = as_number(value.item() if isinstance(value, torch.Tensor) else value, dtype)
     filled = recorder.apply(
         "full", (number,), params_of(shape=tuple(once.shape), dtype=dtype), device

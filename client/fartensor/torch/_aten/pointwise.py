@@ -12,7 +12,7 @@ from fartensor._core import views
 from fartensor._core.recorder import apply
 from fartensor._core.tensor import Tensor, storage_of
 from fartensor.torch._layouts import laid_out, order_like
-from fartensor.torch._promotion import as_number, cast, floating, result_type
+from fartensor.torch._promotion import as_number, cast, check_fits, floating, result_type
 from fartensor.torch._table import Function, computes, elsewhere, place_of
 from fartensor.torch._tensors import unwrap
 from fartensor_protos.dtypes import BOOL, FLOAT32, DType, kind, promote, widened
@@ -34,17 +34,22 @@ def define(
     masks: tuple[int, ...] = (),
     exact: bool = False,
     keeps_first: bool = False,
+    checked: bool = False,
 ) -> None:
     """The first `count` arguments are operands, of which those at `masks` are not promoted.
 
     Unless it is `exact`, the formula gets halves as float32. With `keeps_first`, the result has the
-    first operand's dtype. Any operand but the first may be a number, or None.
+    first operand's dtype. Any operand but the first may be a number, or None. If `checked`, a
+    number must fit that dtype.
     """
 
     def compute(*args: Any, **kwargs: Any) -> Any:
         given = args[:count]
         voting = [x for at, x in enumerate(given) if x is not None and at not in masks]
         dtype = loop(result_type(voting[:1] if keeps_first else voting))
+        if checked:
+            for x in given:
+                check_fits(x, dtype)
         wide = dtype if exact else widened(dtype)
         tensors = [x for x in given if isinstance(x, torch.Tensor) and not x.is_cpu]
         order, operands, storages = order_like(*tensors), [], []
@@ -188,13 +193,19 @@ def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
 
 define("pow", 2, _power)
 define("lerp", 3, _lerp)
-define("clamp", 3, _clamp)
-define("clamp_min", 2, _clamp)
-define("clamp_max", 2, lambda x, high: _clamp(x, None, high))
+define("clamp", 3, _clamp, checked=True)
+define("clamp_min", 2, _clamp, checked=True)
+define("clamp_max", 2, lambda x, high: _clamp(x, None, high), checked=True)
 define("hardtanh", 3, lambda x, low=-1, high=1: _clamp(x, low, high), keeps_first=True)
 define("where.self", 3, xp.where, masks=(0,), exact=True)
 define(
-    "masked_fill", 3, lambda x, m, v: xp.where(m, v, x), masks=(1,), exact=True, keeps_first=True
+    "masked_fill",
+    3,
+    lambda x, m, v: xp.where(m, v, x),
+    masks=(1,),
+    exact=True,
+    keeps_first=True,
+    checked=True,
 )
 define("round", 1, lambda x, decimals=0: xp.round(x, decimals))
 define("sign sgn", 1, _sign)

@@ -73,7 +73,7 @@ class TensorsService:
                 )
             sessions.draining.check()
             if request.session:
-                session = sessions.find(request.session, credential.user)
+                session = sessions.find(request.session, credential)
             else:
                 spare = _metadata(context, rpc.SPARE) is not None
                 session = sessions.open(credential, _peer(context), spare)
@@ -91,14 +91,14 @@ class TensorsService:
     def _cancel(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         with self._caller(context, "Cancel") as credential:
             request = codec.parse(pb.CancelRequest, next(messages, b""))
-            session = self._sessions.find(request.session, credential.user)
+            session = self._sessions.find(request.session, credential)
             session.cancel(request.number, frozenset(request.requests[-4096:]))
         return pb.CancelReply().SerializeToString()
 
     def _close(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         with self._caller(context, "Close") as credential:
             request = codec.parse(pb.CloseRequest, next(messages, b""))
-            self._sessions.close(request.session, credential.user)
+            self._sessions.close(request.session, credential)
         return pb.CloseReply().SerializeToString()
 
     def _run(self, batches: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
@@ -108,7 +108,7 @@ class TensorsService:
             if not session_id:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
             end_stream = context.cancel
-            session = sessions.attach(session_id, credential.user, end_stream)
+            session = sessions.attach(session_id, credential, end_stream)
             pieces = session.pieces = Pieces(session.pieces)
             detach = partial(sessions.detach, session, end_stream)
             if not context.add_callback(detach):

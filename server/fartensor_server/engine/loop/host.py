@@ -45,7 +45,7 @@ class Host:
         self.fusion, self.halted = state.scheduler.fusion, state.halted
         self.plans: dict[Call, bytes] = {}
         """The loop's own, which it keeps from batch to batch."""
-        self._device, self._arenas = device, state.arenas
+        self._device, self._arenas, self._op = device, state.arenas, ""
         self._handles, self._runner = state.handles, state.runner
 
     def is_vacant(self, handle: int, unlisted: int) -> bool:
@@ -110,10 +110,16 @@ class Host:
         (result,) = plan.outputs
         if plan.kernel is None or plan.is_copy or not 0 < result.size < self.large:
             return None
+        self._op = plan.name
         return plan.kernel, result
 
     def launch(self, kernel: Kernel, arrays: Sequence[NDArray[Any]]) -> None:
-        run_until(self._runner.is_cancelling, kernel.run, *arrays)
+        """Run what `kernel` last gave."""
+        self._runner.launched = self._op
+        try:
+            run_until(self._runner.is_cancelling, kernel.run, *arrays)
+        finally:
+            self._runner.launched = ""
 
     def is_large(self, command: Apply) -> bool:
         """For an op that is `INDIVISIBLE`, once its operands have been handed over."""

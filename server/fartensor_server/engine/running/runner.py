@@ -32,6 +32,8 @@ class Runner:
         """Set from any thread: nobody will see any result, so even a write may be left undone."""
         self.running: Sequence[Step] = ()
         """The steps whose kernel has been called, and has not returned."""
+        self.launched = ""
+        """The name of such an op, if the compiled loop called it, and so it is no step."""
         self._returning = threading.Lock()
         self.timings: Timings | None = None
         self.doubts = Doubts()

@@ -51,15 +51,16 @@ class Trace:
             self.signature.inputs.append(Stored(x.name, value.spec, value.device.name).encoded())
 
     def noting(self, commands: Sequence[Command]) -> Iterator[Command]:
-        """Each command must be run before the next is taken. One that is refused is left out."""
+        """Each command must be run before the next is taken.
+
+        One that cannot be recorded still runs, since it may be another thread's.
+        """
         for command in commands:
             if isinstance(command, tuple):
                 try:
                     self._note(*command)
                 except Error as error:
                     self.refusal = self.refusal or error.with_traceback(None)
-                    if command[0].writes and not command[0].results:
-                        continue
             else:  # Data from the client is a constant, whatever made room for it.
                 handle = command if isinstance(command, int) else command.handle
                 self._variables.pop(handle, None)

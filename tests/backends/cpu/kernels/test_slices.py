@@ -49,7 +49,7 @@ def thin_slices(monkeypatch):
         products: {"_BLAS_BLOCK": 8000, "_BLAS_SIDE": 8, "_BOOL_BLOCK": 200, "_BLOCK": 200}
         | {"_SIDE": 4, "_BRIEF": 0, "_HALF_TERMS": 64, "_LONG_HALF_DOT": 1000},
         reductions: {"_SLICE": 300},
-        selection: {"_COMBINED_AT_ONCE": 50},
+        selection: {"_COMBINED_AT_ONCE": 50, "_AT_ONCE": 50, "_SOUGHT_AT_ONCE": 50},
         sequences: {"_PIECE": 100, "_LONG_SCAN": 100},
     }.items():
         for name, value in names.items():
@@ -175,6 +175,15 @@ def test_scatters_keep_their_order(backend, thin_slices, shape, axis):
     np.add.at(expected, (*[slice(None)] * axis, indices), terms)
     found = sliced(backend, "put", terms, indices, target=target, axis=axis, combine="add")
     assert_equal(found, expected)
+
+
+def test_plain_scatters_and_searches(backend, thin_slices):
+    indices, terms, expected = values(300, "int64"), values(300, "float16"), np.zeros(99, "f2")
+    found = sliced(backend, "put", terms, indices, target=expected.copy())
+    expected[indices] = terms
+    assert_equal(found, expected)
+    edges, keys = np.sort(values(40, "complex64")), values(300, "complex64", 1)
+    assert_equal(sliced(backend, "searchsorted", edges, keys), np.searchsorted(edges, keys))
 
 
 def test_joins_and_elementwise_ops(backend, thin_slices):
