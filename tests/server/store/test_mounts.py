@@ -93,6 +93,12 @@ def test_nothing_outside_is_reached(session, folder):
     assert_array_equal(session.open("data/x.h5", "soft/x")[...].numpy(), CUBE)
 
 
+def test_hdf5_may_follow_a_block_of_the_users(session, folder):
+    with h5py.File(folder / "headed.h5", "w", userblock_size=2048) as file:
+        file["x"] = CUBE
+    assert_array_equal(session.open("data/headed.h5")[...].numpy(), CUBE)
+
+
 def test_nothing_is_unpickled(session, folder):
     np.save(folder / "objects.npy", np.array([{}]))
     shutil.copytree(folder / "group.zarr/inner/x", folder / "pickles.zarr")
@@ -126,6 +132,7 @@ def test_mistakes_name_their_cause(session, folder):
         (lambda: session.open("data/x.h5"), r"\['group/x', 'one'\]; choose one with key="),
         (lambda: session.open("data/x.h5", "text"), "dtype"),
         (lambda: session.open("data/x.npy", delimiter=";"), "not CSV"),
+        (lambda: session.open("data/x.npy", dtype="float64"), "not CSV"),
         (lambda: session.open("data/x.npy")[7], "out of range"),
         (lambda: session.open("data/x.npy")[[1, 2]], "integers, slices"),
         (lambda: ft.sum(session.open("data/x.npy")), "by indexing"),

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import grpc
 import pytest
 
 import fartensor as ft
@@ -92,6 +93,16 @@ def test_a_read_only_token_computes_and_reads_but_changes_nothing(team):
             assert refusal(answer) == "403 AuthError: the token is read-only"
     assert strict(team.request("dan", "GET", "/v1/tensors/w/data"))["data"] == [1, 2]
     assert (full.store["w"].tolist(), full.store.readers("w")) == ([1, 2], ())
+
+
+def test_a_read_only_token_cannot_take_over_a_session_that_may_write(team):
+    full = team.connect(token=add(team, "fay"))
+    token, taken = add(team, "fay", "--scope", "read"), full._link.opened.session
+    metadata = [("authorization", f"Bearer {token}"), ("fartensor-session", taken)]
+    with grpc.insecure_channel(team.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        with pytest.raises(grpc.RpcError) as raised:
+            channel.unary_unary("/fartensor.v1.Tensors/Run")(b"", metadata=metadata)
+        assert raised.value.code() is grpc.StatusCode.NOT_FOUND
 
 
 def test_a_token_for_metrics_reads_everyones_and_nothing_else(team):

@@ -1,6 +1,5 @@
 """The kernels that pick elements by index, and those that find indices."""
 
-import operator
 from collections.abc import Callable, Iterable
 from math import prod
 from typing import Any
@@ -83,7 +82,9 @@ def _put(bound: Bound) -> Kernel:
             terms = np.broadcast_to(values, shape)
             _scatter(getattr(np, combine).at, _COMBINED_AT_ONCE, target, key, axis, terms)
         elif prod(shape) > _AT_ONCE:
-            _scatter(operator.setitem, _AT_ONCE, target, key, axis, np.broadcast_to(values, shape))
+            _scatter(
+                np.ndarray.__setitem__, _AT_ONCE, target, key, axis, np.broadcast_to(values, shape)
+            )
         else:
             target[key] = values
 
