@@ -15,6 +15,7 @@ from tests.support.opinfo import KNOWN, OPS, outcomes
 aten = torch.ops.aten
 
 
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
 @pytest.mark.parametrize("name", OPS)
 def test_an_op_gives_the_cpus_values_or_is_listed_as_missing(name, session):
     faults = [(verdict, why) for _, verdict, why in outcomes(name, session) if verdict != "pass"]

@@ -4,6 +4,7 @@ from typing import Any
 
 from fartensor import _numpy as xp
 from fartensor._core.tensor import Tensor
+from fartensor._numpy.cumulative import scan
 from fartensor.torch._aten.indexing import in_range
 from fartensor.torch._aten.reductions import lane
 from fartensor.torch._layouts import order_like
@@ -71,7 +72,7 @@ def _mode(x: Tensor, dim: int = -1, keep: bool = False) -> Any:
         lanes = xp.moveaxis(values, axis, -1)
         places = xp.arange(lanes.shape[-1], device=x.device)
         starts = xp.where(lanes != xp.roll(lanes, 1, -1), places, 0)
-        runs = places - xp.maximum.accumulate(starts, -1)  # type: ignore[attr-defined]
+        runs = places - scan("cumulative_max", starts, -1, None, None)
         return xp.expand_dims(runs.argmax(-1), axis)
 
     return _ranked(x, dim, keep, rank)
