@@ -4,6 +4,7 @@ import inspect
 import tempfile
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import fartensor as ft
@@ -92,7 +93,11 @@ def _matrices(size):
 
 def _draws(size):
     parameters = {"beta": (1, 2), "binomial": (9, 0.5), "geometric": (0.2,)}
-    parameters |= dict.fromkeys(("standard_gamma", "standard_t"), (2,))
+    parameters |= {"f": (2, 3), "noncentral_f": (2, 3, 1), "triangular": (0, 1, 2)}
+    parameters |= {"negative_binomial": (3, 0.5), "hypergeometric": (9, 9, 5), "logseries": (0.5,)}
+    parameters |= dict.fromkeys(("noncentral_chisquare", "vonmises", "wald"), (2, 1))
+    parameters |= dict.fromkeys(("standard_gamma", "standard_t", "pareto", "power"), (2,))
+    parameters |= dict.fromkeys(("weibull", "zipf"), (2,))
     for rng in (ft.random.default_rng(0), ft.random.RandomState(0)):
         label, half = type(rng).__name__, size // 2
         for name in DISTRIBUTIONS:
@@ -102,8 +107,33 @@ def _draws(size):
         yield label, "random.integers", partial(integers, 9, size=size)
         yield label, "random.multinomial", partial(rng.multinomial, 9, [0.5, 0.5], size // 8)
         yield label, "random.dirichlet", partial(rng.dirichlet, [1, 2], size // 8)
+        if colours := getattr(rng, "multivariate_hypergeometric", None):
+            name = "random.multivariate_hypergeometric"
+            yield label, name, partial(colours, [9, 9], 5, size // 16)
         yield label, "random.permutation", partial(rng.permutation, size)
         yield label, "random.sample", partial(rng.choice, half, half // 2, replace=False)
+
+
+def _trained(function, *operands):
+    leaves = [x.copy().requires_grad_() for x in operands]
+    function(*leaves).sum().backward()
+    return leaves
+
+
+def _layers(size):
+    """Each runs forward and backward, and so is a case for several ops."""
+    f = ft.nn.functional
+    for dtype, rows in product(("float32", "float16"), (int(size**0.5) // 4, 4)):
+        x, w = _data((1, 4, rows, size // 16 // rows), dtype), _data((4, 4, 3, 3), dtype)
+        q = _data((1, 1, int(size**0.5), 8), dtype)
+        for names, function, *operands in (
+            ("nn.conv, nn.conv_transpose, nn.conv_weights", f.conv2d, x, w),
+            ("nn.max_pool, nn.argmax_pool", lambda x: f.max_pool2d(x, 3), x),
+            ("nn.sum_pool, nn.sum_pool_transpose", lambda x: f.avg_pool2d(x, 3), x),
+            ("nn.normalise, nn.normalise_backward", lambda x: f.layer_norm(x, x.shape[-1:]), x),
+            ("nn.attention, nn.attention_backward", f.scaled_dot_product_attention, q, q, q),
+        ):
+            yield f"{dtype} {operands[0].shape}", names, partial(_trained, function, *operands)
 
 
 FAMILIES = {
@@ -111,6 +141,7 @@ FAMILIES = {
     "reductions, scans, sorts, transforms, selections and joins": _along_axes,
     "products and factorisations": _matrices,
     "random draws": _draws,
+    "the layers of neural networks": _layers,
 }
 
 
@@ -128,7 +159,7 @@ def sweep(size=SIZE):
                     result = run()
                     session.sync()
                     del result
-                    swept.add(name)
+                    swept.update(name.split(", "))
                     probes.note(f"{name} of {label}")
             yield probes.row(family)
     missed = {name for name, op in OPS.items() if op.kind is not Kind.VIEW} - swept

@@ -14,6 +14,7 @@ _Piece = TypeVar("_Piece", bound=Sized)
 
 _FEW = 16
 _SLICE = 512
+LONG_CODE_BYTES = 2 << 10
 SHORT_TEXT_BYTES = 16 << 10
 # A slice of small ops takes a few milliseconds. One that takes longer is in a kernel, which does
 # not need the interpreter, so the next may start beside it.
@@ -33,9 +34,18 @@ class Turnstile:
         """For the parsing of a long text, which gains nothing from threads."""
 
     def run(
-        self, work: Callable[[Iterable[_Item]], None], items: Iterable[_Item], cost: int = 1
+        self,
+        work: Callable[[Iterable[_Item]], None],
+        items: Iterable[_Item],
+        cost: int = 1,
+        *,
+        is_long: bool = False,
     ) -> None:
-        """Work through items, each of which takes about as long as `cost` small ops."""
+        """Work through items, each of which takes about as long as `cost` small ops.
+
+        The first few need no turn, unless the work `is_long`. The compiled loop may run any number
+        of ops between two items, without the interpreter but not without a core.
+        """
         rest, may_have_more = iter(items), True
 
         def some(most: int) -> Iterator[_Item]:
@@ -46,7 +56,8 @@ class Turnstile:
                 taken += 1
             may_have_more = taken == most
 
-        work(some(_FEW))
+        if not is_long:
+            work(some(_FEW))
         while may_have_more:
             with self.turn():
                 work(some(_SLICE // cost))

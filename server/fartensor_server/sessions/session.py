@@ -11,7 +11,7 @@ from fartensor_protos.errors import Error, ProtocolError
 from fartensor_server.engine.commands import Decoded
 from fartensor_server.engine.executor import Executor
 from fartensor_server.memory.failures import Failure
-from fartensor_server.sessions.fairness import Turnstile
+from fartensor_server.sessions.fairness import LONG_CODE_BYTES, Turnstile
 from fartensor_server.sessions.kept_answers import KeptAnswers
 from fartensor_server.sessions.pieces import Pieces
 from fartensor_server.sessions.work import Work
@@ -61,7 +61,7 @@ class Session(Work):
         finally:
             self._lock.release()
 
-    def run_batch(self, sequence: int, commands: Decoded) -> bool:
+    def run_batch(self, sequence: int, commands: Decoded, code_bytes: int) -> bool:
         """Within the `with` block: run a numbered batch. Gives False if it has been run before."""
         if not 0 < sequence <= self.acknowledged + 1:
             raise ProtocolError(f"got batch {sequence}, but {self.acknowledged + 1} is next")
@@ -69,7 +69,8 @@ class Session(Work):
             return False
         self.acknowledged = sequence
         with closing(commands):
-            self._turnstile.run(self._executor.commands.run, commands)
+            is_long = code_bytes >= LONG_CODE_BYTES
+            self._turnstile.run(self._executor.commands.run, commands, is_long=is_long)
         return True
 
     def cancel(self, number: int, abandoned: Collection[int]) -> None:

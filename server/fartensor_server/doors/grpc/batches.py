@@ -38,13 +38,14 @@ def replies(sessions: Sessions, session: Session, wire: bytes, pieces: Pieces) -
             batch, data = codec.unframe(pb.Batch, whole)
         request = batch.request
         kind = request.WhichOneof("kind")
-        commands = session.decode(codec.code_in(batch, data), more=not kind)
+        code = codec.code_in(batch, data)
+        commands = session.decode(code, more=not kind)
         sessions.draining.check()
         with sessions.draining.write() if kind in requests.STORE_WRITES else _NO_WRITE:
             with session as executor:
                 kept = session.answers
                 kept.confirm(batch.confirmed)
-                is_new = session.run_batch(batch.sequence, commands)
+                is_new = session.run_batch(batch.sequence, commands, len(code.words))
                 if not request.id:
                     return
                 if is_new or not kind:
