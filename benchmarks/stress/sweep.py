@@ -121,19 +121,24 @@ def _trained(function, *operands):
 
 
 def _layers(size):
-    """Each runs forward and backward, and so is a case for several ops."""
+    """What runs forward and backward is a case for several ops."""
     f = ft.nn.functional
     for dtype, rows in product(("float32", "float16"), (int(size**0.5) // 4, 4)):
         x, w = _data((1, 4, rows, size // 16 // rows), dtype), _data((4, 4, 3, 3), dtype)
-        q = _data((1, 1, int(size**0.5), 8), dtype)
         for names, function, *operands in (
             ("nn.conv, nn.conv_transpose, nn.conv_weights", f.conv2d, x, w),
             ("nn.max_pool, nn.argmax_pool", lambda x: f.max_pool2d(x, 3), x),
             ("nn.sum_pool, nn.sum_pool_transpose", lambda x: f.avg_pool2d(x, 3), x),
-            ("nn.normalise, nn.normalise_backward", lambda x: f.layer_norm(x, x.shape[-1:]), x),
-            ("nn.attention, nn.attention_backward", f.scaled_dot_product_attention, q, q, q),
         ):
             yield f"{dtype} {operands[0].shape}", names, partial(_trained, function, *operands)
+        lanes, ones = x.reshape(4, rows, -1), ft.ones((1, rows, 1), "float32")
+        label = f"{dtype} {lanes.shape}"
+        yield label, *_op("nn.normalise", lanes, ones, ones)
+        yield label, *_op("nn.normalise_backward", lanes, lanes, ones, ones, ones)
+        q = _data((1, 4 * rows, 1, 8), dtype)
+        label, totals = f"{dtype} {q.shape}", ft.full((1, 1, 4 * rows), 9.0, "float32")
+        yield label, *_op("nn.attention", q, q, q, scale=0.01)
+        yield label, *_op("nn.attention_backward", q, q, totals, q, q, q, scale=0.01)
 
 
 FAMILIES = {
