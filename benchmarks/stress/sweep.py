@@ -24,7 +24,7 @@ UNSWEPT = {"zeros", "to", "require", "random.check"}
 
 
 def _op(name, *operands, **params):
-    return name, partial(recorder.apply, name, operands, tuple(params.items()))
+    return name, lambda: recorder.apply(name, operands, tuple(params.items()), more=[])
 
 
 def _data(shape, dtype):
