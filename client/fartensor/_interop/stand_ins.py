@@ -120,7 +120,7 @@ _CLOSER_TO_NUMPY: dict[ModuleType, list[Any]] = {
         ndarray,
         np.frombuffer,
         *map(_with_numpys_files, _OF_FILES),
-        *map(_viewing, _VIEWS),
+        *[_viewing(name) for name in _VIEWS if hasattr(np, name)],  # NumPy 2.0 has no `unstack`.
     ],
     random: [seed],
     linalg: [eig, eigvals],
