@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from filelock import FileLock
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from fartensor_formats import text
 from fartensor_protos.errors import FormatError, NotFoundError, quote
@@ -58,7 +58,7 @@ class Token(BaseModel, strict=True, extra="forbid", frozen=True):
     label: Annotated[str, AfterValidator(checked_label)] = ""
     created: _Time | None = None
     expires: _Time | None = None
-    scope: Annotated[Scope, Field(strict=False)] = Scope.full
+    scope: Annotated[Scope, BeforeValidator(Scope)] = Scope.full
 
     @property
     def id(self) -> str:
