@@ -127,7 +127,10 @@ def with_entry(**fields):
             with_entry(tokens=["secret"]),
             "['users']['a']['tokens'][0]['digest']: it must be a digest",
         ),
-        (with_entry(tokens=[{"digest": DIGEST, "scope": "all"}]), "is not a valid Scope"),
+        (
+            with_entry(tokens=[{"digest": DIGEST, "scope": "all"}]),
+            "['scope']: 'all' is not a valid Scope",
+        ),
         (with_entry(tokens=[{"digest": DIGEST, "expires": "2030-13-01T00:00:00Z"}]), "month must"),
         (with_entry(admin="no"), "['a']['admin']: Input should be a valid boolean"),
         (with_entry(memroy=1), "['a']['memroy']: Extra inputs are not permitted"),

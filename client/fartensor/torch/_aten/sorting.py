@@ -72,7 +72,7 @@ def _mode(x: Tensor, dim: int = -1, keep: bool = False) -> Any:
         lanes = xp.moveaxis(values, axis, -1)
         places = xp.arange(lanes.shape[-1], device=x.device)
         starts = xp.where(lanes != xp.roll(lanes, 1, -1), places, 0)
-        runs = places - scan("cumulative_max", starts, -1, None, None)
+        runs = places - scan("cumulative_max", starts, -1)
         return xp.expand_dims(runs.argmax(-1), axis)
 
     return _ranked(x, dim, keep, rank)

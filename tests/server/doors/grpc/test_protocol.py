@@ -241,6 +241,7 @@ def test_random_calls_give_only_typed_errors(raw):
     names = ["axis", "axes", "shape", "dtype", "key", "k", "keepdims", "num", "decimals", "UPLO"]
     atoms = [None, True, 0, 1, -1, 3, 2**62, -(2**63), 0.5, float("nan"), "int8", "bfloat16", "..."]
     atoms += [(), (0,), (1, 3), (None, None, -1), ((0, 2, 1), None), "complex64", "bool"]
+    atoms += [(2**62, 2**62)]
     required = {"zeros": ["shape"], "full": ["shape"], "reshape": ["shape"], "index": ["key"]}
     required |= {"arange": ["start", "stop"], "eye": ["n_rows"], "linspace": ["num"]}
     required |= {"broadcast_to": ["shape"], "sliding_window": ["length"], "flatnonzero": ["count"]}
@@ -258,7 +259,7 @@ def test_random_calls_give_only_typed_errors(raw):
         assert error.kind != "InternalError", (op, params)
         if not (error.kind or writes):
             live = [*live[-20:], handle]
-    assert kinds > {"", "ArgumentError", "DTypeError", "ShapeError"}
+    assert kinds > {"", "ArgumentError", "DTypeError", "ShapeError", "LimitError"}
 
 
 def test_a_session_outlives_its_stream_and_no_batch_runs_twice(raw):
