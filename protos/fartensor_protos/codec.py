@@ -32,15 +32,19 @@ def parse(kind: type[_Message], wire: bytes) -> _Message:
 
 def frame(message: Message, data: Sequence[bytes | memoryview] = ()) -> bytes:
     """Serialize `message`, with the pieces of `data` as its field 1."""
+    return b"".join(_in_pieces(message, data))
+
+
+def _in_pieces(message: Message, data: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
     length = sum(map(len, data))
     if not length:
-        return message.SerializeToString()
+        return [message.SerializeToString()]
     header = bytearray(_DATA_TAG)
     while length >= 0x80:
         header.append(length & 0x7F | 0x80)
         length >>= 7
     header.append(length)
-    return b"".join([header, *data, message.SerializeToString()])
+    return [bytes(header), *data, message.SerializeToString()]
 
 
 def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
@@ -62,6 +66,13 @@ def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
 def encode_batch(
     sequence: int, code: Code, request: pb.Request | None, confirmed: int = 0
 ) -> bytes:
+    return b"".join(batch_in_pieces(sequence, code, request, confirmed))
+
+
+def batch_in_pieces(
+    sequence: int, code: Code, request: pb.Request | None, confirmed: int
+) -> list[bytes | memoryview]:
+    """A serialized batch, whose data has not been copied."""
     batch = pb.Batch(
         sequence=sequence,
         calls=map(encode_call, code.calls),
@@ -70,7 +81,7 @@ def encode_batch(
         request=request,
         confirmed=confirmed,
     )
-    return frame(batch, code.data)
+    return _in_pieces(batch, code.data)
 
 
 def code_in(batch: pb.Batch, data: memoryview) -> Code:

@@ -5,6 +5,7 @@ from fartensor_protos.words cimport WORD_BYTES
 
 cdef enum:
     SPARE_HANDLES = 64
+    OPS_BETWEEN_LOOKS = 32  # At the clock.
 
 
 cdef struct Bytes:
@@ -36,6 +37,7 @@ cdef class Tape:
     cdef public Py_ssize_t credit
     cdef public bint asleep, reuses_handles
     cdef public uint64_t site
+    cdef public double pace
     cdef readonly uint64_t handles
     cdef readonly object last_call
 
@@ -48,7 +50,9 @@ cdef class Tape:
     cdef Py_ssize_t data_bytes
     cdef uint64_t spare[SPARE_HANDLES]
     cdef int spares
-    cdef object ended, attend, wake
+    cdef object ended, attend, wake, hurry
+    cdef uint64_t ops  # In this batch.
+    cdef double began
 
     # These are for the storages, which remember values.
     cdef readonly uint64_t epoch
@@ -66,6 +70,7 @@ cdef class Tape:
     cdef int add(self, call, tensors, bytes scalars) except -1
     cdef uint64_t site_of_caller(self, uint64_t function) except? 0
     cdef uint64_t opcode_of(self, call) except 0
+    cdef int keep_pace(self) except -1
     cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1
 
     cdef inline int catch_up(self) except -1:
@@ -84,6 +89,9 @@ cdef class Tape:
 
     cdef inline int finish(self) except -1:
         self.cut_if_full()
+        if self.ops % OPS_BETWEEN_LOOKS == 0:
+            self.keep_pace()
+        self.ops += 1
         if self.credit <= 1 or self.asleep:
             return self.spend(1)
         self.credit -= 1

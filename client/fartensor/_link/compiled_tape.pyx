@@ -8,12 +8,14 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove
 
 from fartensor_protos.words cimport FILL, FIRST_CALL, FREE, WORD_BYTES, write_word
 
 from collections import deque
+from time import perf_counter
 
 from fartensor._link import sites
 from fartensor_protos import limits
@@ -84,8 +86,8 @@ cdef bytes contents(Bytes* buffer):
 
 @cython.final
 cdef class Tape:
-    def __cinit__(self, attend, wake):
-        self.attend, self.wake = attend, wake
+    def __cinit__(self, attend, wake, hurry):
+        self.attend, self.wake, self.hurry, self.pace = attend, wake, hurry, INFINITY
         self.reuses_handles, self.batch, self.full_bytes = True, 1, limits.FULL_BATCH_BYTES
         self.opcodes, self.data, self.ended = {}, [], deque()
         self.epoch, self.pages = 1, deque()
@@ -175,7 +177,7 @@ cdef class Tape:
         append(batch)
         self.opcodes, self.data, self.data_bytes = opcodes, data, 0
         self.words.end, self.scalars.end = self.words.start, self.scalars.start
-        self.batch, self.is_full = self.batch + 1, False
+        self.batch, self.is_full, self.ops = self.batch + 1, False, 0
         return 0
 
     def take(self):
@@ -214,6 +216,15 @@ cdef class Tape:
             opcode = self.opcodes[call] = FIRST_CALL + len(self.opcodes)
             self.is_full = len(self.opcodes) >= FULL_CALLS
         return opcode
+
+    cdef int keep_pace(self) except -1:
+        cdef double now = perf_counter()
+        if not self.ops:
+            self.began = now
+        elif now - self.began >= self.pace:
+            self.began = now
+            self.hurry()
+        return 0
 
     cdef int make_room(self, Py_ssize_t words, Py_ssize_t scalar_bytes) except -1:
         reserve(&self.words, words * WORD_BYTES)

@@ -25,7 +25,7 @@ class Link(ABC):
     """How much data uses up the credit of one op."""
 
     def __init__(self) -> None:
-        self.tape = Tape(self._attend, self._wake_up)
+        self.tape = Tape(self._attend, self._wake_up, self._hurry)
         self.error: Error | None = None
         """Why nothing more can be sent."""
         self.connected = True
@@ -38,6 +38,12 @@ class Link(ABC):
 
     def _wake_up(self) -> None:  # noqa: B027
         """A tape that is asleep has been given a free."""
+
+    def _hurry(self) -> None:  # noqa: B027
+        """The tape's `pace` has passed, so the server might begin on what has been recorded."""
+
+    def receive_for(self, ticket: Ticket) -> None:  # noqa: B027
+        """Read the reply in the thread that waits for it, if that is quicker."""
 
     @abstractmethod
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:

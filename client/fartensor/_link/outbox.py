@@ -3,11 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from queue import Empty, SimpleQueue
+from typing import Any, TypeAlias
 
+from fartensor._link import progress
 from fartensor._link.backlog import Backlog, Sent
 from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
@@ -16,16 +18,20 @@ from fartensor_protos import codec
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
 
+Courier: TypeAlias = Any
+"""It exists only compiled."""
+
 # Queued commands leave within one tick. After many empty ticks the sender sleeps until woken.
-TICK_SECONDS = 0.002
+TICK_SECONDS, _BUSY_TICK_SECONDS = 0.002, 0.01
 _TICKS_BEFORE_SLEEP = 50
 
 # Backpressure. Each stride of ops ends with a request for an acknowledgement, and recording waits
 # while too many of those are unanswered.
 STRIDE = 16384
 STRIDES_IN_FLIGHT = 4
-# After a wait the server is idle, so the first strides are short, and need no acknowledgement.
-_FIRST_STRIDE = 2048
+# The server should work while the program records, but each batch has a cost on both sides. So a
+# batch leaves once it has taken this long, which without a courier doubles until the next wait.
+COURIERS_PACE_SECONDS, PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.008
 # A thread that records holds the GIL, and the sender would get it only every 5 ms.
 _HAND_OVER_SECONDS = 0.001
 
@@ -37,7 +43,8 @@ class Outbox(Link):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tape.credit = self._stride = STRIDE
+        self.tape.credit, self.tape.pace = STRIDE, PACE_SECONDS
+        self._courier: Courier | None = None
         self._left = threading.Lock()
         """The sender releases it, if it is held, as a batch leaves."""
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
@@ -53,7 +60,7 @@ class Outbox(Link):
         request.id = next(self._request_ids)
         ticket = self._tickets[request.id] = Ticket(request, sink, self)
         self.tape.cut(ticket)
-        self._wake.put(None)
+        self._send()
         self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
         return ticket
 
@@ -62,8 +69,13 @@ class Outbox(Link):
         reply = super().ask(request, sink)
         self._chatter.note(began, time.perf_counter())
         if self.error is None:
-            self.tape.credit = self._stride = _FIRST_STRIDE
+            self.tape.credit = STRIDE
+            self.tape.pace = COURIERS_PACE_SECONDS if self._courier else PACE_SECONDS
         return reply
+
+    def receive_for(self, ticket: Ticket) -> None:
+        if courier := self._courier:
+            courier.receive_for(ticket, progress.REFRESH_SECONDS)
 
     def abandoned(self) -> list[int]:
         """The ids of the unanswered requests that nobody waits for any more."""
@@ -102,6 +114,8 @@ class Outbox(Link):
         self.tape.credit, self._backlog = 0, Backlog()
         if self._wake.empty():
             self._wake.put(None)
+        if courier := self._courier:
+            courier.hang_up()
         self.give_up(self.error)
 
     def detach(self) -> None:
@@ -130,41 +144,69 @@ class Outbox(Link):
         with self._taking:
             return self._batches(self._stream, deque(self._backlog.unsettled(acknowledged)))
 
+    def send_by(self, make: Callable[..., Courier], acknowledged: int) -> None:
+        """For a new stream, in place of `batches`: attend to a courier, until it raises."""
+        with self._taking:
+            again = self._backlog.unsettled(acknowledged)
+            courier = self._courier = make(self.tape, self._backlog, again, self._encoded)
+        self.tape.pace = COURIERS_PACE_SECONDS
+        try:
+            for _ in self._ticks(self._stream, courier.attend):
+                courier.dispatch()
+        finally:
+            courier.hang_up()
+            self._courier = None
+
     def _batches(self, stream: int, again: deque[Sent]) -> Iterator[bytes]:
         while again and stream == self._stream:
-            yield self._encoded(again.popleft())
-        tape, quiet = self.tape, 0
-        while self.error is None and stream == self._stream:
-            if quiet >= _TICKS_BEFORE_SLEEP:
-                tape.asleep = True  # Before the look at the tape, so that no wake-up is lost.
-            try:
-                self._wake.get(timeout=None if tape.asleep and tape.empty else TICK_SECONDS)
-            except Empty:
-                quiet += 1
-                tape.cut()
-            else:
-                quiet = 0
-            tape.asleep = False
+            yield b"".join(self._encoded(again.popleft()))
+        for _ in self._ticks(stream, self._await_wake):
             while self.error is None:
                 with self._taking:
-                    if stream != self._stream or not (taken := tape.take()):
+                    if stream != self._stream or not (taken := self.tape.take()):
                         break
                     sent = self._backlog.add(*taken)
-                quiet = 0
-                wire = self._encoded(sent)
+                wire = b"".join(self._encoded(sent))
                 with suppress(RuntimeError):
                     self._left.release()
                 yield wire
                 del sent, taken, wire  # Or it would keep an upload's source alive.
         self._wake.put(None)  # The last wake-up may have been meant for another.
 
+    def _ticks(self, stream: int, wait: Callable[[float | None], bool]) -> Iterator[None]:
+        """Each time that the sender should look for batches. `wait` gives whether it was woken."""
+        tape, quiet, seen = self.tape, 0, self._backlog.last
+        while self.error is None and stream == self._stream:
+            # While others keep it going, to wake up would only take the GIL from them.
+            tick = TICK_SECONDS if seen == self._backlog.last else _BUSY_TICK_SECONDS
+            before = self._backlog.last
+            if quiet >= _TICKS_BEFORE_SLEEP:
+                tape.asleep = True  # Before the look at the tape, so that no wake-up is lost.
+            if wait(None if tape.asleep and tape.empty else tick):
+                quiet = 0
+            else:
+                quiet += 1
+                tape.cut()
+            tape.asleep, others = False, self._backlog.last - before
+            yield
+            seen = self._backlog.last - others
+            if self._backlog.last != before:
+                quiet = 0
+
+    def _await_wake(self, seconds: float | None) -> bool:
+        try:
+            self._wake.get(timeout=seconds)
+        except Empty:
+            return False
+        return True
+
     def _ping(self) -> None:
         with suppress(Error):
             self.request(pb.Request()).wait()
 
-    def _encoded(self, sent: Sent) -> bytes:
+    def _encoded(self, sent: Sent) -> list[bytes | memoryview]:
         request = sent.ticket.request_to_send() if sent.ticket else None
-        return codec.encode_batch(sent.sequence, sent.code, request, self._backlog.confirmed)
+        return codec.batch_in_pieces(sent.sequence, sent.code, request, self._backlog.confirmed)
 
     def _finish(self, request_id: int, outcome: pb.Reply | Exception) -> None:
         ticket = self._tickets.pop(request_id, None)  # Atomic, so only one thread finishes it.
@@ -177,22 +219,39 @@ class Outbox(Link):
             self._wake_up()
         if self.tape.credit > 0:
             return
+        self.tape.credit = STRIDE
         self._left.acquire(blocking=False)
-        if self._stride < STRIDE:
-            self.tape.credit = self._stride = 2 * self._stride
-            self.tape.cut()
-            self._wake.put(None)
-        else:
-            self.tape.credit = STRIDE
-            self._strides.append(self.request(pb.Request()))
-        self._left.acquire(timeout=_HAND_OVER_SECONDS)
+        self._strides.append(self.request(pb.Request()))
+        if not self._courier:
+            self._left.acquire(timeout=_HAND_OVER_SECONDS)
         if len(self._strides) > STRIDES_IN_FLIGHT:
             with suppress(IndexError):  # Another thread has emptied it.
                 self._strides.popleft().wait()
 
+    def _hurry(self) -> None:
+        if courier := self._courier:
+            if not courier.is_ahead:
+                self.tape.cut()
+                courier.dispatch()
+        elif self.connected:
+            self.tape.pace = min(2 * self.tape.pace, _SLOWEST_PACE_SECONDS)
+            self._left.acquire(blocking=False)
+            self.tape.cut()
+            self._wake.put(None)
+            self._left.acquire(timeout=_HAND_OVER_SECONDS)
+
+    def _send(self) -> None:
+        if courier := self._courier:
+            courier.dispatch()
+        else:
+            self._wake.put(None)
+
     def _wake_up(self) -> None:
         self.tape.asleep = False
-        self._wake.put(None)
+        if courier := self._courier:
+            courier.wake()
+        else:
+            self._wake.put(None)
 
     def _raise_if_ended(self) -> None:
         if self.error:

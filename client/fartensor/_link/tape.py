@@ -4,6 +4,7 @@ This is the tape of an install that has no compiled parts, and it defines what `
 Recording takes no lock, so a finalizer may run at any point and Ctrl-C leaves nothing half done.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -27,7 +28,14 @@ class Tape:
 
     last_call: Call
 
-    def __init__(self, attend: Callable[[], None], wake: Callable[[], None]) -> None:
+    def __init__(
+        self, attend: Callable[[], None], wake: Callable[[], None], hurry: Callable[[], None]
+    ) -> None:
+        self.pace = math.inf
+        """Once a batch has taken so many seconds to record, the compiled tape calls `hurry`.
+
+        This one is too slow for the server's work to be worth overlapping.
+        """
         self.credit = 0
         """Recording uses it up. From then on, or while `asleep`, each command ends in `attend`."""
         self.asleep = False

@@ -22,6 +22,9 @@ class Listener(Protocol):
     def cancel(self) -> None:
         """Called when Ctrl-C ends a wait."""
 
+    def receive_for(self, ticket: "Ticket") -> None:
+        """Called as a wait begins. It may take a while, and may finish the ticket."""
+
 
 class Ticket:
     """The place where a request's replies go."""
@@ -50,6 +53,7 @@ class Ticket:
         """The last reply. Ctrl-C cancels the session's queued work, and any data still to come."""
         began = time.perf_counter()
         try:
+            self._listener.receive_for(self)
             while self.outcome is None:
                 # On Windows, only a timeout lets Ctrl-C in.
                 if not self._done.acquire(timeout=progress.REFRESH_SECONDS):

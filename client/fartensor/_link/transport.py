@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import random
+import socket
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
 
+from fartensor._link import nearby
 from fartensor._link.endpoint import Endpoint
 from fartensor._link.outbox import Outbox
 from fartensor._link.rations import Rations
@@ -43,6 +46,7 @@ class Transport(Outbox):
         self._last_loss = ""
         # A server that takes the connection and does not answer is busy.
         seconds = min(max(reconnect, _OPEN_SECONDS), _LONGEST_OPEN_SECONDS)
+        self._place = nearby.place_of(endpoint.address.port)
         self._channel, self.opened = self._open("", seconds)
         # Ctrl-C in a thread that is reading a stream breaks the stream, so no user's thread does.
         threading.Thread(target=self._run, name="fartensor-replies", daemon=True).start()
@@ -79,7 +83,9 @@ class Transport(Outbox):
 
     def _open(self, session: str, seconds: float) -> tuple[grpc.Channel, pb.OpenReply]:
         channel = self._endpoint.channel()
-        hello = pb.OpenRequest(protocol=PROTOCOL, version=VERSION, session=session)
+        hello = pb.OpenRequest(
+            protocol=PROTOCOL, version=VERSION, session=session, place=self._place
+        )
         try:
             return channel, codec.parse(pb.OpenReply, self._call(channel, "Open", hello, seconds))
         except BaseException:
@@ -120,10 +126,19 @@ class Transport(Outbox):
     def _run(self) -> None:
         ended: errors.Error = errors.InternalError("the thread that receives replies has failed")
         try:
-            acknowledged, fruitless, progressed_at = 0, 0, time.monotonic()
+            reply, acknowledged, fruitless, progressed_at = self.opened, 0, 0, time.monotonic()
             while self.error is None:
                 began, before = time.monotonic(), (acknowledged, self.bytes_received)
-                self._carry(acknowledged)
+                try:
+                    if self._has_proxy or not (connection := nearby.connect(reply)):
+                        self._carry(acknowledged)
+                    else:
+                        self._carry_locally(connection, acknowledged)
+                finally:
+                    self.detach()
+                    if self.error is None:  # Otherwise `close` has yet to use the channel.
+                        self.connected = False
+                        self._channel.close()
                 # A connection that is lost as soon as it is made must not make this spin.
                 pause = min((began - progressed_at) / 4, _LONGEST_PAUSE_SECONDS)
                 time.sleep(max(began + max(pause, _FIRST_PAUSE_SECONDS) - time.monotonic(), 0))
@@ -179,10 +194,14 @@ class Transport(Outbox):
         finally:
             with self._delivering:
                 live = False
-            self.detach()
-            if self.error is None:  # Otherwise `close` has yet to use the channel.
-                self.connected = False
-                self._channel.close()
+
+    def _carry_locally(self, connection: socket.socket, acknowledged: int) -> None:
+        """Returns when the connection is lost."""
+        make = partial(nearby.Courier, connection, deliver=self._deliver, note_sent=self._note_sent)
+        try:
+            self.send_by(make, acknowledged)
+        except OSError as loss:
+            self._last_loss = str(loss)
 
     def _stall(self) -> str:
         cause = (
@@ -233,6 +252,9 @@ class Transport(Outbox):
     def _sent(self, wire: bytes) -> bytes:
         self.bytes_sent += len(wire)
         return wire
+
+    def _note_sent(self, nbytes: int) -> None:
+        self.bytes_sent += nbytes
 
     def _deliver(self, wire: bytes) -> None:
         self.bytes_received += len(wire)

@@ -6,17 +6,19 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OpenRequest(_message.Message):
-    __slots__ = ("protocol", "version", "session")
+    __slots__ = ("protocol", "version", "session", "place")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
+    PLACE_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
     session: str
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
+    place: bytes
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., session: _Optional[str] = ..., place: _Optional[bytes] = ...) -> None: ...
 
 class OpenReply(_message.Message):
-    __slots__ = ("session", "version", "devices", "missing", "user", "acknowledged", "cancels_ended", "busy")
+    __slots__ = ("session", "version", "devices", "missing", "user", "acknowledged", "cancels_ended", "busy", "local")
     class MissingEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -24,6 +26,15 @@ class OpenReply(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class Local(_message.Message):
+        __slots__ = ("name", "key", "answer")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        ANSWER_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        key: bytes
+        answer: bytes
+        def __init__(self, name: _Optional[str] = ..., key: _Optional[bytes] = ..., answer: _Optional[bytes] = ...) -> None: ...
     SESSION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +43,7 @@ class OpenReply(_message.Message):
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
     CANCELS_ENDED_FIELD_NUMBER: _ClassVar[int]
     BUSY_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_FIELD_NUMBER: _ClassVar[int]
     session: str
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[Device]
@@ -40,7 +52,8 @@ class OpenReply(_message.Message):
     acknowledged: int
     cancels_ended: int
     busy: bool
-    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ..., busy: bool = ...) -> None: ...
+    local: OpenReply.Local
+    def __init__(self, session: _Optional[str] = ..., version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., missing: _Optional[_Mapping[str, str]] = ..., user: _Optional[str] = ..., acknowledged: _Optional[int] = ..., cancels_ended: _Optional[int] = ..., busy: bool = ..., local: _Optional[_Union[OpenReply.Local, _Mapping]] = ...) -> None: ...
 
 class Device(_message.Message):
     __slots__ = ("name", "description", "memory_limit", "dtypes", "ops", "memory_total")

@@ -129,6 +129,10 @@ class Sessions:
         finally:
             self._release(work)
 
+    def get(self, session_id: str) -> Session | None:
+        """For a caller that has proved its right to it in another way than by a token."""
+        return self._sessions.get(session_id)
+
     def find(self, session_id: str, credential: Credential) -> Session:
         """Only for the token that opened it, whose scope it has."""
         with self._lock:

@@ -178,7 +178,6 @@ def test_one_of_transposed_rows_still_has_a_layout_that_is_in_doubt():
 @needs_compiled
 def test_an_op_that_meets_a_lost_connection_says_so_and_runs_once(server, monkeypatch):
     monkeypatch.setattr("fartensor._link.outbox.STRIDE", 50)
-    monkeypatch.setattr("fartensor._link.outbox._FIRST_STRIDE", 50)
     with Relay(server) as relay, server.connect(url=relay.url, reconnect=0.2) as session:
         x, mask = ft.zeros(4), ft.arange(4) > 0
         assert len(x[mask]) == 3

@@ -320,14 +320,14 @@ def test_one_user_cannot_take_every_session(tmp_path):
 
 ONE_BATCH_AT_A_TIME = """
 import threading, time
-from fartensor_server.doors.grpc import service
-service._BATCH_SECONDS, replies, inside = 1000, service.replies, threading.Lock()
+from fartensor_server.doors.grpc import streams
+streams._BATCH_SECONDS, replies, inside = 1000, streams.replies, threading.Lock()
 def alone(*arguments):
     assert inside.acquire(blocking=False)
     time.sleep(0.002)
     yield from replies(*arguments)
     inside.release()
-service.replies = alone
+streams.replies = alone
 """
 
 

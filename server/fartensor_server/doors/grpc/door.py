@@ -9,7 +9,9 @@ from grpc_reflection.v1alpha import reflection
 
 from fartensor_protos import rpc
 from fartensor_protos.limits import MAX_SESSIONS
-from fartensor_server.doors.grpc.service import SPARE_CALLS, TensorsService
+from fartensor_server.doors.grpc.local_socket import LocalSocket
+from fartensor_server.doors.grpc.service import TensorsService
+from fartensor_server.doors.grpc.streams import SPARE_CALLS, Streams
 from fartensor_server.doors.listening import Identify, listen
 from fartensor_server.sessions.registry import Sessions
 
@@ -33,9 +35,11 @@ class GrpcDoor:
     def __init__(self, host: str, port: int, sessions: Sessions, tls: Identify | None) -> None:
         # With a short lease, a vanished client should not keep its memory for much longer.
         silence = min(max(sessions.lease, _LEAST_SILENCE_SECONDS), rpc.SILENCE_SECONDS)
+        streams = Streams(sessions)
+        self._local = LocalSocket(sessions, streams)
         self._server = grpc.server(
             ThreadPoolExecutor(_THREADS, "fartensor-grpc"),
-            handlers=[TensorsService(sessions).handler()],
+            handlers=[TensorsService(sessions, streams, self._local).handler()],
             options=[*rpc.channel_options(silence), *_OPTIONS],
             maximum_concurrent_rpcs=_THREADS,
         )
@@ -57,6 +61,7 @@ class GrpcDoor:
             raise OSError(f"cannot listen on {rpc.join_address(host, port)}") from None
 
     def start(self) -> None:
+        self._local.start(self.port)
         self._server.start()
 
     def report_unhealthy(self) -> None:

@@ -1,10 +1,8 @@
 """The `fartensor.v1.Tensors` service: who is calling, and which session they mean."""
 
-import threading
 import time
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -15,21 +13,13 @@ from fartensor_protos import codec, errors, rpc
 from fartensor_protos.v1 import service_pb2 as pb
 from fartensor_protos.version import PROTOCOL, VERSION
 from fartensor_server import metrics
-from fartensor_server.doors.grpc.batches import replies
+from fartensor_server.doors.grpc.local_socket import LocalSocket
+from fartensor_server.doors.grpc.streams import Streams
 from fartensor_server.engine.requests import described
-from fartensor_server.sessions.fairness import Turnstile
-from fartensor_server.sessions.pieces import Pieces
 from fartensor_server.sessions.registry import Sessions
 from fartensor_server.users import access_log
 from fartensor_server.users.registry import Credential
 from fartensor_server.users.token_file import Scope
-
-SPARE_CALLS = 64
-"""How many calls a user may have in progress, besides a stream for each session."""
-
-# A batch that takes longer than this is waiting for a kernel, the disk or the network.
-_BATCH_SECONDS = 0.005
-_WAITING_SECONDS = 1.0
 
 _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.AuthError: grpc.StatusCode.UNAUTHENTICATED,
@@ -38,18 +28,12 @@ _STATUS: dict[type[errors.Error], grpc.StatusCode] = {
     errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
 }
 
-_RECEIVED, _SENT = metrics.RECEIVED.labels("grpc"), metrics.SENT.labels("grpc")
-
 
 class TensorsService:
     """Handlers take and give bytes, so that a message that does not parse gets a typed error."""
 
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
-        self._calls: Counter[str] = Counter()
-        self._calls_lock = threading.Lock()
-        # One thread of gRPC's moves every stream's messages, so a user's many would fill its queue.
-        self._gates = defaultdict[str, Turnstile](lambda: Turnstile(_BATCH_SECONDS))
+    def __init__(self, sessions: Sessions, streams: Streams, local: LocalSocket) -> None:
+        self._sessions, self._streams, self._local = sessions, streams, local
 
     def handler(self) -> grpc.GenericRpcHandler:
         # For a unary handler, gRPC would hold a thread for a stranger who never sends the message.
@@ -86,6 +70,7 @@ class TensorsService:
             busy=not session.is_free_within(0),
             devices=map(described, sessions.devices.present),
             missing=sessions.devices.missing,
+            local=self._local.offer(request.place, session),
         ).SerializeToString()
 
     def _cancel(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
@@ -109,26 +94,12 @@ class TensorsService:
                 raise errors.ProtocolError(f"Run needs the metadata {rpc.SESSION!r}")
             end_stream = context.cancel
             session = sessions.attach(session_id, credential, end_stream)
-            pieces = session.pieces = Pieces(session.pieces)
             detach = partial(sessions.detach, session, end_stream)
             if not context.add_callback(detach):
                 detach()
-            with self._calls_lock:
-                turn = self._gates[credential.user].turn if sessions.users.several else nullcontext
             # A proxy that has had no headers takes a long first op for a server that is stuck.
             context.send_initial_metadata(())
-            # One that cuts quiet streams would leave a thread here for each, until that op ends.
-            while not session.is_free_within(_WAITING_SECONDS):
-                if not context.is_active():
-                    return
-            for wire in batches:
-                if objection := sessions.users.objection(credential):
-                    raise objection
-                _RECEIVED.inc(len(wire))
-                with turn():
-                    for reply in replies(sessions, session, wire, pieces):
-                        _SENT.inc(len(reply))
-                        yield reply
+            yield from self._streams.run(session, batches, context.is_active)
 
     @contextmanager
     def _caller(self, context: grpc.ServicerContext, method: str) -> Iterator[Credential]:
@@ -138,7 +109,7 @@ class TensorsService:
         try:
             credential = self._sessions.users.authenticate(_metadata(context, rpc.AUTHORIZATION))
             credential.require(Scope.read)
-            with self._counting(credential.user):
+            with self._streams.counting(credential.user):
                 yield credential
         except errors.Error as error:
             outcome = type(error).__name__
@@ -150,20 +121,6 @@ class TensorsService:
             access_log.note(
                 "grpc", peer, credential, method=method, status=outcome, seconds=seconds
             )
-
-    @contextmanager
-    def _counting(self, user: str) -> Iterator[None]:
-        """Each call has a thread, and those must not all go to one user."""
-        most = self._sessions.most_per_user + SPARE_CALLS
-        with self._calls_lock:
-            if self._calls[user] >= most:
-                raise errors.UnavailableError(f"{user} is at the limit of {most} calls at once")
-            self._calls[user] += 1
-        try:
-            yield
-        finally:
-            with self._calls_lock:
-                self._calls[user] -= 1
 
 
 def _metadata(context: grpc.ServicerContext, key: str) -> str | None:
