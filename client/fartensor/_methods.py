@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fartensor._autograd import leaves, recording, replacing
-from fartensor._core import axis_order, chained, dlpack, hooks, recorder, transfer, views
+from fartensor._core import axis_order, chained, dlpack, hooks, recorder, rehearsal, transfer, views
 from fartensor._core import tensor as core
 from fartensor._core.axis_order import Order
 from fartensor._core.session import Device, Session
@@ -26,6 +26,7 @@ from fartensor._core.tensor import Axis, Operand, ShapeLike, is_scalar
 from fartensor._display import cards, text
 from fartensor._interop import einops, foreign, implicit, info, numpy_protocols, pickling, public
 from fartensor._io import mounts
+from fartensor._link import sites
 from fartensor._link.sites import known_as
 from fartensor._lists.tensor_list import TensorList
 from fartensor._numpy import (
@@ -57,6 +58,18 @@ _Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
 _Class = TypeVar("_Class", bound=type)
 
 _OPERAND_TYPES = core.Tensor, int, float, complex
+_PURE = """
+    __add__ __and__ __eq__ __floordiv__ __ge__ __getitem__ __gt__ __iadd__ __imul__ __ipow__
+    __isub__ __itruediv__ __le__ __lt__ __matmul__ __mod__ __mul__ __ne__ __or__ __pow__ __radd__
+    __rmul__ __rsub__ __rtruediv__ __setitem__ __sub__ __truediv__ all any argmax argmin argsort
+    clip conj copy cumprod cumsum diagonal dot flatten max mean min prod ravel repeat reshape round
+    searchsorted squeeze std sum swapaxes take trace transpose var
+""".split()  # noqa: SIM905
+
+
+def _quicker(name: str, method: Any) -> Any:
+    method = method if sites.is_known(method) else known_as(name)(method)
+    return rehearsal.templated(method, op="matmul" if name == "dot" else "")
 
 
 def _completing(existing: type) -> Callable[[_Class], _Class]:
@@ -64,8 +77,11 @@ def _completing(existing: type) -> Callable[[_Class], _Class]:
 
     def complete(body: _Class) -> _Class:
         for name in vars(body).keys() - {"__dict__", "__weakref__"}:
-            if not (existing is core.Tensor and core.defers_to(name, vars(body)[name])):
-                setattr(existing, name, vars(body)[name])
+            member = vars(body)[name]
+            if existing is core.Tensor and name in _PURE:
+                member = _quicker(name, member)
+            if not (existing is core.Tensor and core.defers_to(name, member)):
+                setattr(existing, name, member)
         return cast(_Class, existing)
 
     return complete
@@ -754,7 +770,8 @@ def _numpys_method(name: str) -> Callable[..., Any]:
 
 for _name in ("astype", "view"):
     _method = known_as(_name)(getattr(Tensor, _name))
-    setattr(Tensor, _name, public.leaving(_method, _numpys_method(_name), _name))
+    _public = public.leaving(_method, _numpys_method(_name), _name)
+    setattr(Tensor, _name, rehearsal.templated(_public, _method) if _name == "astype" else _public)
 Store._repr_html_ = cards.of_store  # type: ignore[attr-defined]
 TensorList._repr_html_ = cards.of_list  # type: ignore[attr-defined]
 hooks.before_connecting.append(einops.introduce_to_einops)

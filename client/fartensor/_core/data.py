@@ -48,10 +48,8 @@ class TensorData:
     _family: Family | None  # None until the tensor has a view or is watched.
     _note: Any
 
-    # Only with the compiled parts can a tensor be an unsettled `selections.Selection`.
-    _can_put_off: ClassVar[bool] = False
     _selection: ClassVar[Any] = None
-    _unsettled: ClassVar[Callable[[Any, object], Any]]
+    """Only with the compiled parts can a tensor be unsettled; see `selections`."""
 
     @classmethod
     def _new(cls, device: Device, spec: Spec, storage: Storage, layout: Layout | None) -> Self:
@@ -116,6 +114,11 @@ def record(op: str, operands: Sequence[Any], out: TensorData | None, arranged: b
 
 def record_again(op: str, operands: Sequence[Any], params: Params, arranged: bool) -> Any:
     """The same for any op on tensors, if it has been prepared for their shapes and dtypes."""
+
+
+def can_put_off(mask: TensorData) -> bool:
+    """Whether the number of its nonzero elements can be left on the server."""
+    return False
 
 
 def defers_to(name: str, method: object) -> bool:

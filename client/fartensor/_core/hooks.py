@@ -50,6 +50,9 @@ class Observer(Protocol):
 
 observer: Observer
 
+on_unsettled: Callable[[Tensor, str, Sequence[Any], Params, Tensor | None], Tensor | None]
+"""`selections.apply`, which itself records."""
+
 before_connecting: list[Callable[[], object]] = []
 
 on_fallback: list[Callable[[str, int], object]] = []

@@ -68,8 +68,8 @@ def apply(
     for x in operands if out is None else (*operands, out):
         kind = type(x)
         if kind is Tensor:
-            if selection := x._selection:
-                unsettled: Tensor | None = selection.apply(op, operands, params, out)
+            if x._selection:
+                unsettled = hooks.on_unsettled(x, op, operands, params, out)
                 if unsettled is not None:
                     return unsettled
             if device is None:

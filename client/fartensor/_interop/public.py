@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fartensor._core import rehearsal
 from fartensor._core.prepare import SCALAR_SPECS
 from fartensor._core.tensor import Tensor
 from fartensor._interop import fallback
@@ -37,17 +38,23 @@ _OF_NUMBERS = """
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 # A second try would find a stream half read, or write another format.
 _OF_FILES = ("load", "save", "savez", "savez_compressed")
+_CHAPTERS = ("fartensor._numpy.", "fartensor.linalg.", "fartensor.fft")
+# These have a state, or ask about memory or types, so their commands cannot be repeated.
+_IMPURE = ("", "borrowed", "datatypes", "floating_errors", "memory", "on_host")
+_CREATING = ("creation", "grids")
 _OURS_ALONE = frozenset({"accumulate", "device", "out", "where"})
 
 
-class ufunc(metaclass=ABCMeta):  # noqa: B024
+class ufunc(rehearsal.Repeater, metaclass=ABCMeta):
     """An elementwise function, with the methods and the attributes of NumPy's of its name."""
 
     def __init__(self, function: Callable[..., Any], like: np.ufunc) -> None:
+        op = function.__code__.co_name  # Unlike its `__name__`, which may be an alias.
+        super().__init__(self._call, *rehearsal.quicker_ways(function, False, op), like)
         update_wrapper(self, function)
         self.__module__, self.on_server, self._like = "fartensor", function, like
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
         reason = _LABELLED
         if args and type(args[0]) in _NUMBERS and _are_numbers(args, kwargs):
             return self._like(*args, **kwargs)
@@ -117,9 +124,17 @@ def publish(namespace: ModuleType, numpys: ModuleType) -> None:
         elif isinstance(ours, FunctionType):
             public = leaving(ours, theirs, prefix + name)
             public.__module__, public.__qualname__ = namespace.__name__, name  # For pickle.
+            if (chapter := _chapter_of(ours)) not in _IMPURE:
+                op = "matmul" if prefix + name == "dot" else ""
+                public = rehearsal.templated(public, ours, creates=chapter in _CREATING, op=op)
             setattr(namespace, name, Builtin(public) if isbuiltin(theirs) else public)
         elif hasattr(ours, "call"):
             ours.call = leaving(ours.call, theirs.__getitem__, name)  # type: ignore[union-attr]
+
+
+def _chapter_of(function: FunctionType) -> str:
+    module: str = function.__globals__["__name__"]
+    return module.rpartition(".")[2] if module.startswith(_CHAPTERS) else ""
 
 
 def leaving(ours: Callable[..., Any], theirs: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -23,7 +23,7 @@ from fartensor_protos.commands import Code
 
 cdef enum:
     PIECES_AT_ONCE = 64
-    PEEKED_BYTES = 1 << 18
+    PEEKED_BYTES = 1 << 16
 
 cdef Py_ssize_t HEAD = local.LENGTH.size
 cdef object PEEK = int(socket.MSG_PEEK)
@@ -31,7 +31,7 @@ cdef object PEEK = int(socket.MSG_PEEK)
 
 @cython.final
 cdef class Courier:
-    cdef object connection, twin, events, arrivals, own_arrivals, unsent, peeked, process
+    cdef object connection, twin, events, arrivals, own_arrivals, unsent, process
     cdef object backlog, encode, deliver, note_sent
     cdef Tape tape
     cdef bint is_open, is_writing
@@ -42,7 +42,6 @@ cdef class Courier:
         self.connection, self.tape, self.backlog = connection, tape, backlog
         self.encode, self.deliver, self.note_sent = encode, deliver, note_sent
         self.process = os.getpid()
-        self.peeked = memoryview(bytearray(PEEKED_BYTES))
         self.unsent = deque([piece for sent in again for piece in local.framed(encode(sent))])
         # With a descriptor for each direction, no thread has to know what another waits for.
         self.twin, self.events = connection.dup(), select.epoll()
@@ -146,11 +145,10 @@ cdef class Courier:
         asked = self.backlog.asked
         if not (asked and next(iter(asked)) == ticket.request.id):
             return
-        cdef Py_ssize_t count = self.connection.recv_into(self.peeked, 0, PEEK)
-        if count < HEAD or count < HEAD + (length := local.LENGTH.unpack_from(self.peeked)[0]):
+        cdef bytes seen = self.connection.recv(PEEKED_BYTES, PEEK)
+        if len(seen) < HEAD or len(seen) < (end := HEAD + local.LENGTH.unpack_from(seen)[0]):
             return
-        wire = self.peeked[HEAD : HEAD + length].tobytes()
-        self.connection.recv_into(self.peeked, HEAD + length)
+        wire = self.connection.recv(end)[HEAD:]
         try:
             self.deliver(wire)
         except BaseException:  # An interrupt. It ends the wait, but the accounts must be right.

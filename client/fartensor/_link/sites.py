@@ -63,6 +63,11 @@ def number_of(name: str) -> int:
     return number << _FUNCTION_SHIFT
 
 
+def number_for(function: Callable[..., Any]) -> int:
+    """Its part of a site, if it has been marked."""
+    return _functions.get(id(function.__code__), 0)
+
+
 def is_known(function: Callable[..., Any]) -> bool:
     return id(function.__code__) in _functions
 

@@ -34,8 +34,10 @@ class _Engines(threading.local):
     def __init__(self) -> None:
         self.generator = np.random.Generator(np.random.PCG64(0))
         self.legacy = np.random.RandomState(bits := np.random.MT19937(0))
-        self.legacy_shuffler = np.random.Generator(bits)
-        """It shuffles as `legacy` does, from the same stream, but without holding the GIL."""
+        self.beside_legacy = np.random.Generator(bits)
+        """It gives the uniform numbers and the shuffles of `legacy`, in place and with no GIL."""
+        self.states: dict[bool, bytes] = {}
+        """What the last draw left in each, by whether it is `legacy`. To set one takes long."""
 
 
 _engines = _Engines()
@@ -74,7 +76,8 @@ def _drawing(
         state, out = arrays[-2:]
         parameters = _parameters(bound, arrays[:-2])
         rng = _engines.legacy if legacy else _engines.generator
-        _set_state(rng, unpack_state(state))
+        if _engines.states.pop(legacy, None) != state.tobytes():
+            _set_state(rng, unpack_state(state))
         try:
             drawn = draw(rng, out, *parameters)
         except ValueError as error:
@@ -82,6 +85,7 @@ def _drawing(
         if drawn is not out:
             out[...] = drawn
         state[...] = pack_state(_get_state(rng))
+        _engines.states[legacy] = state.tobytes()
 
     workspace = scratch + each * sum(x.size for x in bound.inputs)
     return Kernel(run, lambda *operands: workspace)
@@ -95,6 +99,8 @@ def _check(bound: Bound) -> Kernel:
 @serves(*DISTRIBUTIONS.keys() - RELATIONS.keys() - {"random.geometric"})
 def _independent(bound: Bound) -> Kernel:
     name, (state, result) = bound.op.name.removeprefix("random."), bound.outputs
+    if state == LEGACY and name == "random" and result.dtype == np.float64:
+        return _drawing(bound, lambda rng, out: _engines.beside_legacy.random(out=out), 0)
     if state == LEGACY or len(DISTRIBUTIONS[bound.op.name].dtypes) == 1:
         return _drawing(
             bound, lambda rng, out, *x: getattr(rng, name)(*x, size=out.shape), result.nbytes
@@ -181,7 +187,7 @@ def _permutation(bound: Bound) -> Kernel:
 
 
 def _shuffled(rng: Any, n: int) -> Any:
-    return (_engines.legacy_shuffler if rng is _engines.legacy else rng).permutation(n)
+    return (_engines.beside_legacy if rng is _engines.legacy else rng).permutation(n)
 
 
 @serves("random.sample")

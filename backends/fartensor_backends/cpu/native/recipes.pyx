@@ -33,7 +33,7 @@ cdef extern from "numpy/ufuncobject.h":
 cdef bint find_recipe(Recipe* recipe, bound) except -1:
     """For an elementwise op or a matrix product. Gives whether there is one."""
     name, target = bound.op.name, bound.outputs[0].dtype
-    is_elementwise = bound.op.kind is Kind.ELEMENTWISE and name != "full"  # That has its own shape.
+    is_elementwise = bound.op.kind is Kind.ELEMENTWISE
     if bound.fallible or not (is_elementwise or name == "matmul"):
         return False
     memset(recipe, 0, sizeof(Recipe))

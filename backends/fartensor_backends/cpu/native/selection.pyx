@@ -43,8 +43,8 @@ cdef bint select(const Selection* op, const Array* out) noexcept nogil:
     if op.selector == FIND:
         return find(<const uint8_t*>first.data, first.size, <int64_t*>out.data, out.size)
     if op.selector == TAKE:
-        return visit_rows(op, first, out)
-    return visit_rows(op, out, NULL) and visit_rows(op, out, first)
+        return are_in_range(op, first) and visit_rows(op, first, out)
+    return are_in_range(op, out) and visit_rows(op, out, first)
 
 
 cdef int64_t count(const uint8_t* mask, int64_t size) noexcept nogil:
@@ -122,32 +122,58 @@ cdef bint can_put(const Selection* op, const Array* values) noexcept nogil:
     return True
 
 
+cdef bint are_in_range(const Selection* op, const Array* x) noexcept nogil:
+    """An index is in range if neither `length + index` nor `length - 1 - index` is negative."""
+    cdef const Array* given
+    cdef const int64_t* wide
+    cdef int64_t index, length, signs = 0
+    for axis in range(op.count - 1):
+        given, length = op.inputs[1 + axis], x.geometry.lengths[axis]
+        if given.dtype == INT64 and given.geometry.strides[0] == sizeof(int64_t):
+            wide = <const int64_t*>given.data
+            for at in range(given.size):  # With no branch, so that it is vectorised.
+                signs |= (length + wide[at]) | (length - 1 - wide[at])
+            continue
+        for at in range(given.size):
+            index = index_at(given.data + at * given.geometry.strides[0], given.dtype)
+            signs |= (length + index) | (length - 1 - index)
+    return signs >= 0
+
+
+cdef inline int64_t index_at(const char* place, int dtype) noexcept nogil:
+    if dtype == INT64:
+        return (<const int64_t*>place)[0]
+    return (<const int32_t*>place)[0] if dtype == INT32 else <int64_t>(<const uint32_t*>place)[0]
+
+
 cdef bint visit_rows(const Selection* op, const Array* x, const Array* rows) noexcept nogil:
-    """Copy between the rows of `x` that are indexed and `rows`. With none, only check."""
+    """Copy between the rows of `x` that are indexed and `rows`."""
     cdef int64_t offsets[BLOCK]
-    cdef int64_t nbytes = itemsize_of(x.dtype), start = 0, length, stride = 0
+    cdef int64_t nbytes = itemsize_of(x.dtype), start = 0, length
+    cdef int64_t stride = rows.geometry.strides[0] if rows.geometry.rank else 0
+    cdef bint takes = op.selector == TAKE
+    cdef char* some
     for axis in range(1, op.shape.rank):
         nbytes *= op.shape.lengths[axis]
-    if rows and rows.geometry.rank:
-        stride = rows.geometry.strides[0]
     while start < op.shape.lengths[0]:
-        length = min(op.shape.lengths[0] - start, <int64_t>BLOCK)
-        if not locate(offsets, op, x, start, length):
-            return False
+        length, some = min(op.shape.lengths[0] - start, <int64_t>BLOCK), rows.data + start * stride
+        locate(offsets, op, x, start, length)
         # With a size that it knows, the compiler makes no call for each row.
-        if rows and nbytes == 8:
-            copy_rows(op, x.data, offsets, rows.data + start * stride, stride, length, 8)
-        elif rows and nbytes == 4:
-            copy_rows(op, x.data, offsets, rows.data + start * stride, stride, length, 4)
-        elif rows and nbytes == 16:
-            copy_rows(op, x.data, offsets, rows.data + start * stride, stride, length, 16)
-        elif rows:
-            copy_rows(op, x.data, offsets, rows.data + start * stride, stride, length, nbytes)
+        if nbytes == 8:
+            copy_rows(takes, x.data, offsets, some, stride, length, 8)
+        elif nbytes == 4:
+            copy_rows(takes, x.data, offsets, some, stride, length, 4)
+        elif nbytes == 16:
+            copy_rows(takes, x.data, offsets, some, stride, length, 16)
+        elif nbytes == 1:
+            copy_rows(takes, x.data, offsets, some, stride, length, 1)
+        else:
+            copy_rows(takes, x.data, offsets, some, stride, length, nbytes)
         start += length
     return True
 
 
-cdef inline bint locate(
+cdef inline void locate(
     int64_t* offsets, const Selection* op, const Array* x, int64_t start, int64_t length
 ) noexcept nogil:
     cdef const char* data
@@ -157,25 +183,21 @@ cdef inline bint locate(
         step, dtype = op.inputs[1 + axis].geometry.strides[0], op.inputs[1 + axis].dtype
         data = op.inputs[1 + axis].data + start * step
         limit, stride = x.geometry.lengths[axis], x.geometry.strides[axis]
+        if dtype == INT64 and not axis:
+            for at in range(length):
+                index = index_at(data + at * step, INT64)
+                offsets[at] = (index + (limit & index >> 63)) * stride
+            continue
         for at in range(length):
-            if dtype == INT64:
-                index = (<const int64_t*>(data + at * step))[0]
-            elif dtype == INT32:
-                index = (<const int32_t*>(data + at * step))[0]
-            else:
-                index = (<const uint32_t*>(data + at * step))[0]
-            index += limit if index < 0 else 0
-            if <uint64_t>index >= <uint64_t>limit:
-                return False
-            offsets[at] = index * stride + (offsets[at] if axis else 0)
-    return True
+            index = index_at(data + at * step, dtype)
+            offsets[at] = (index + (limit & index >> 63)) * stride + (offsets[at] if axis else 0)
 
 
 cdef inline void copy_rows(
-    const Selection* op, char* data, const int64_t* offsets, char* rows, int64_t stride,
-    int64_t length, int64_t nbytes,
+    bint takes, char* data, const int64_t* offsets, char* rows, int64_t stride, int64_t length,
+    int64_t nbytes,
 ) noexcept nogil:
-    if op.selector == TAKE:
+    if takes:
         for at in range(length):
             memcpy(rows + at * stride, data + offsets[at], nbytes)
     else:

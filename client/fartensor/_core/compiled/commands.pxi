@@ -111,22 +111,37 @@ cdef inline int append(
     Tape tape, Form form, const Command* command, Storage result, int rank, uint64_t site
 ) except -1:
     """It runs no Python code, so what is remembered changes in step with the tape."""
-    tape.begin(form.call, 3 + command.count * (3 + 2 * RANK), command.scalar_bytes)
-    if form.batch != tape.batch:
-        form.opcode = tape.opcode_of(form.call)
-        form.batch = tape.batch
-    cdef unsigned char* at = write_word(write_word(tape.words.end, form.opcode), site)
+    cdef Py_ssize_t words = 1 + command.count * (3 + 2 * RANK)
+    cdef unsigned char* at = begin_op(tape, form, words, command.scalar_bytes, site)
     for number in range(command.count):
         at = write_operand(at, &command.operands[number])
-    tape.words.end = write_word(at, result.handle) if result is not None else at
-    if command.scalar_bytes:
-        memcpy(tape.scalars.end, command.scalars, command.scalar_bytes)
-        tape.scalars.end += command.scalar_bytes
+    at = at if result is None else write_word(at, result.handle)
+    end_op(tape, at, command.scalars, command.scalar_bytes)
     if result is None:
         note_write(form, command)
     elif not rank:
         result.wish_as_scalar()
     return 0
+
+
+cdef inline unsigned char* begin_op(
+    Tape tape, Form form, Py_ssize_t words, Py_ssize_t scalar_bytes, uint64_t site
+) except NULL:
+    """Gives where to write its operands and results, which take so many words at most."""
+    tape.begin(form.call, 2 + words, scalar_bytes)
+    if form.batch != tape.batch:
+        form.opcode = tape.opcode_of(form.call)
+        form.batch = tape.batch
+    return write_word(write_word(tape.words.end, form.opcode), site)
+
+
+cdef inline void end_op(
+    Tape tape, unsigned char* end, const char* scalars, Py_ssize_t scalar_bytes
+) noexcept:
+    tape.words.end = end
+    if scalar_bytes:
+        memcpy(tape.scalars.end, scalars, scalar_bytes)
+        tape.scalars.end += scalar_bytes
 
 
 cdef inline void note_write(Form form, const Command* command) noexcept:

@@ -21,7 +21,8 @@ from fartensor._core.compiled.order cimport find_order, is_permuted, permute
 from fartensor._core.compiled.storage cimport Storage, new_storage
 from fartensor._link.compiled_tape cimport Tape
 from fartensor_protos.geometry cimport (
-    RANK, Geometry, are_equal, broadcast, is_nested, make_row_major, read_shape, size_of,
+    RANK, Geometry, are_equal, broadcast, is_empty, is_nested, make_row_major, read_shape,
+    size_of,
 )
 from fartensor_protos.words cimport (
     BFLOAT16, BOOL, COMPLEX128, DTYPE_COUNT, FLOAT32, FLOAT64, FORMS_PER_RANK, INT64, UINT64,
@@ -37,7 +38,7 @@ from fartensor._core.prepare import CACHE_ENTRIES, SCALAR_SPECS, for_any_shape
 from fartensor._link import sites
 from fartensor_protos import limits, ops
 from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
-from fartensor_protos.commands import Part
+from fartensor_protos.commands import Call, Part
 from fartensor_protos.dtypes import NUMPY_DTYPES
 from fartensor_protos.errors import HandleError
 from fartensor_protos.spec import Layout, Spec
@@ -101,11 +102,9 @@ include "forms.pxi"
 cdef class TensorData:
     """The macro at the top makes it a type to which `_methods` can add."""
 
-    _can_put_off = True
-
     cdef object __weakref__
     cdef readonly object _device
-    cdef readonly object _selection  # Until it is settled, the tensor looks as if freed.
+    cdef readonly Selection _selection  # Until it is settled, the tensor looks as if freed.
     cdef Storage storage
     cdef public Family _family
     cdef public object _note
@@ -121,9 +120,7 @@ cdef class TensorData:
     @classmethod
     def _new(cls, device, spec, Storage storage not None, layout):
         cdef TensorData x = allocate()
-        if device._forms is None:
-            device._forms = Forms(device._link.tape)
-        x._device, x.forms, x.storage = device, device._forms, storage
+        x._device, x.forms, x.storage = device, forms_of(device), storage
         x.spec, x.layout, x.whole = spec, layout, layout is None
         cdef tuple shape = spec[0]
         x.dtype_number, x.geometry.rank = DTYPE_NUMBERS[spec[1]], len(shape)
@@ -139,13 +136,6 @@ cdef class TensorData:
             for axis in range(len(shape)):
                 x.geometry.strides[axis] = strides[axis]
         x.writable = x.whole or is_nested(&x.geometry, itemsize_of(x.dtype_number))
-        return x
-
-    @staticmethod
-    def _unsettled(TensorData like not None, selection):
-        cdef TensorData x = allocate()
-        x._device, x.forms, x.dtype_number = like._device, like.forms, like.dtype_number
-        x._selection, x.storage, x.geometry.rank = selection, FREED, like.geometry.rank
         return x
 
     def _become(self, TensorData other not None):
@@ -250,7 +240,12 @@ cdef class TensorData:
     @property
     def size(self):
         """The number of elements."""
-        return spec_of(self).size
+        if self._selection is not None or self.geometry.rank > RANK:
+            return spec_of(self).size
+        cdef int64_t size = 1
+        for axis in range(self.geometry.rank):
+            size *= self.geometry.lengths[axis]
+        return size
 
     def free(self):
         """Release this tensor now. Its views stay valid, and a second call does nothing."""
@@ -267,9 +262,12 @@ cdef class TensorData:
 
     def __setitem__(self, key, value):
         cdef Geometry part
-        if not (self.writable and self.storage.origin is None and select(&part, self, key)):
-            general["__setitem__"](self, key, value)
-        elif not assign(self, &part, value):
+        if not self.writable or self.storage.origin is not None:
+            # That counts the references to such a tensor, to which a `Repeater` would add.
+            (<Repeater>general["__setitem__"]).function(self, key, value)
+        elif not (
+            assign(self, &part, value) if select(&part, self, key) else put(self, key, value)
+        ):
             general["__setitem__"](self, key, value)
 
     def __len__(self):
@@ -466,6 +464,8 @@ include "constants.pxi"
 include "elements.pxi"
 include "indexing.pxi"
 include "ops.pxi"
+include "selections.pxi"
+include "templates.pxi"
 
 
 cdef inline const char* recall(TensorData x) noexcept:

@@ -11,7 +11,7 @@ cdef class Op:
 cdef dict OPS = {}
 cdef Op op
 for number, name in enumerate(ops.OPS, 1):
-    if ops.OPS[name].kind is ops.Kind.ELEMENTWISE or name in ("matmul", "take"):
+    if ops.OPS[name].kind is ops.Kind.ELEMENTWISE or name in ("count_nonzero", "matmul", "take"):
         op = OPS[name] = Op()
         op.name, op.number, op.function = name, number, sites.number_of(name)
         op.compares = name in ops.elementwise.COMPARISONS
@@ -43,6 +43,8 @@ cdef Op COPY = OPS["copy"]
 cdef Op ASTYPE = OPS["astype"]
 cdef Op MATMUL = OPS["matmul"]
 cdef Op TAKE = OPS["take"]
+cdef Op WHERE = OPS["where"]
+cdef Op COUNT_NONZERO = OPS.pop("count_nonzero")
 # A NumPy scalar on the left of an operator calls these.
 cdef dict UFUNCS = {np.add: ADD, np.subtract: SUBTRACT, np.multiply: MULTIPLY, np.divide: DIVIDE}
 cdef uint64_t INDEXING = sites.number_of("index"), ASSIGNING = sites.number_of("assign")
@@ -69,11 +71,14 @@ cdef class Forms:
     """Those of one device."""
 
     cdef Tape tape
-    cdef dict known, shaped
+    cdef dict known, shaped, templates
+    cdef bint can_find
+    cdef Form finding  # `flatnonzero`, with its count as an operand.
     cdef PyObject* recent[1 << RECENT_BITS]  # `known` holds them.
 
-    def __cinit__(self, Tape tape):
-        self.tape, self.known, self.shaped = tape, {}, {}
+    def __cinit__(self, device):
+        self.tape, self.known, self.shaped, self.templates = device._link.tape, {}, {}, {}
+        self.can_find = {"count_nonzero", "flatnonzero"} <= device.ops
 
     cdef inline Form find(self, device, Op op, const int* kinds, int count, int target):
         cdef uint64_t key = (op.number << KIND_BITS) + target + 1
@@ -107,6 +112,13 @@ cdef class Forms:
             self.shaped.clear()
         self.shaped[key] = form
         return form
+
+
+cdef inline Forms forms_of(device):
+    forms = device._forms
+    if forms is None:
+        forms = device._forms = Forms(device)
+    return forms
 
 
 cdef inline uint64_t place_of(uint64_t key) noexcept:

@@ -55,18 +55,40 @@ cdef bint assign(TensorData x, Geometry* part, value) except -1:
 
 
 cdef object take(TensorData x, key):
-    """Elements, or the rows of a whole storage, by a vector of integers."""
-    if type(key) is not TensorData:
+    """Elements, or the rows of a whole storage, by a mask or a vector of integers."""
+    if type(key) is not TensorData or not is_ordinary(x) or x.storage.unlike_numpy:
         return None
-    cdef TensorData indices = <TensorData>key
-    cdef Geometry shape = x.geometry
-    if not (is_ordinary(x) and is_ordinary(indices) and x.forms is indices.forms):
+    if not (x.geometry.rank and x.geometry.lengths[0] and (x.geometry.rank == 1 or x.whole)):
+        return None
+    cdef TensorData rows = rows_under(x, key)
+    cdef TensorData given = <TensorData>key if rows is None else positions_in(key, True)
+    cdef TensorData indices = behind(given)
+    rows = x if rows is None else rows
+    if not (is_ordinary(indices) and x.forms is indices.forms):
         return None
     if not (indices.geometry.rank == 1 and BOOL < indices.dtype_number <= UINT64):
         return None
-    if not (shape.rank and shape.lengths[0] and (shape.rank == 1 or x.whole)):
-        return None
+    cdef Geometry shape = rows.geometry
     shape.lengths[0] = indices.geometry.lengths[0]
-    if x.storage.unlike_numpy or size_of(&shape) > MOST_ELEMENTS:
+    if size_of(&shape) > MOST_ELEMENTS:
         return None
-    return of_two(TAKE, x, indices, &shape, INDEXING)
+    cdef Selection selection = given._selection
+    result = of_two(TAKE, rows, indices, &shape, INDEXING)
+    return result if result is None or selection is None else unsettled(result, selection.count)
+
+
+cdef bint put(TensorData x, key, value) except -1:
+    """`x[mask] = value`, for a number that `x` can hold, or for as many values as it selects."""
+    cdef PyObject* operands[3]
+    cdef TensorData rows = rows_under(x, key)
+    if rows is None:
+        return False
+    if type(value) is TensorData and (<TensorData>value)._selection is not None:
+        general["__setitem__"](rows, positions_in(key, True), value)
+        return True
+    if not (type(value) is int or (type(value) is float and x.dtype_number >= FLOAT32)):
+        return False
+    if x.dtype_number == BOOL or (<TensorData>key).geometry.rank != x.geometry.rank:
+        return False
+    operands[0], operands[1], operands[2] = <PyObject*>key, <PyObject*>value, <PyObject*>x
+    return write(WHERE, operands, 3, x, ASSIGNING) is not None

@@ -86,6 +86,8 @@ cdef object in_place(Op op, str name, TensorData x, other):
 
 
 cdef object write(Op op, PyObject** operands, int count, TensorData out, uint64_t function):
+    if out._selection is not None:
+        return on_stand_ins(op, operands, count, out, function)
     if not (out.writable and is_ordinary(out)):
         return None
     return elementwise(op, operands, count, out, &out.geometry, False, function)
@@ -155,7 +157,8 @@ cdef object elementwise(
             kinds[at] = CONSTANT_KINDS[x.dtype_number]
             continue
         if not (is_ordinary(x) and x.forms is first.forms):
-            return None
+            is_open = x._selection is not None and not (target or row_major)
+            return on_stand_ins(op, operands, count, None, function) if is_open else None
         if not broadcast(&shape, &x.geometry, target != NULL):
             return None
         if x.storage.unlike_numpy and not (target or row_major):

@@ -19,6 +19,7 @@ cdef class Script:
     cdef bytes scalar_bytes
     cdef const char* scalars
     cdef object data
+    cdef const unsigned char[::1] bytes  # The same.
     cdef Py_ssize_t data_at
 
     cdef int outline_calls(self) except -1

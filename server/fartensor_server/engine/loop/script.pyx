@@ -19,6 +19,8 @@ def read(code):
     cdef bytes packed = code.words
     script.calls, script.data = list(code.calls), command_codec.joined(code.data)
     script.scalars = script.scalar_bytes = code.scalars
+    if script.data:
+        script.bytes = script.data
     script.outline_calls()
     script.at = script.words = <uint64_t*>PyMem_Malloc(len(packed) * sizeof(uint64_t))
     if not script.words:

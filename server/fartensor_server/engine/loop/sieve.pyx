@@ -16,14 +16,14 @@ from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy
 from fartensor_backends.cpu.native.selection cimport Selection, Selector
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
 from fartensor_protos.geometry cimport Geometry, broadcast, is_nested, read_shape, size_of
-from fartensor_protos.words cimport BOOL, FIRST_CALL, FLOAT32, FREE, itemsize_of
+from fartensor_protos.words cimport BOOL, FILL, FIRST_CALL, FLOAT32, FREE, itemsize_of
 from fartensor_server.engine.loop.routines cimport Cutter, Routine
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
     BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
 )
 from fartensor_server.engine.loop.ways cimport (
-    ELEMENTWISE, FOLD, JOIN, OPERANDS, PRODUCT, SELECTION, WAYS, ZEROS, Plan, Way, find_plan,
+    ELEMENTWISE, FOLD, FULL, JOIN, OPERANDS, PRODUCT, SELECTION, WAYS, ZEROS, Plan, Way, find_plan,
     learn_way,
 )
 
@@ -134,7 +134,7 @@ cdef class Sieve:
         cdef const uint64_t* words = self.script.at
         if words[0] >= FIRST_CALL:
             return self.plans[words[0] - FIRST_CALL].is_possible and not self.halted[0]
-        return words[0] == FREE and self.slots.known(words[1]) != NULL
+        return self.slots.known(words[1]) != NULL
 
     cdef int make_way(self, command) except -1:
         """Bring the session up to date, as far as a command can tell; for None, wholly."""
@@ -165,6 +165,8 @@ cdef class Sieve:
                     break
             elif words[0] == FREE and self.release(self.slots.known(words[1])):
                 self.script.at += 2
+            elif words[0] == FILL and self.fill(self.slots.known(words[1]), words[2], words[3]):
+                self.script.at += 4
             else:
                 break
             words = self.script.at
@@ -183,6 +185,21 @@ cdef class Sieve:
         else:
             free(slot.block)
             self.slots.credit += nbytes
+        return True
+
+    cdef bint fill(self, Slot* slot, uint64_t offset, uint64_t length) noexcept nogil:
+        """An upload, into a storage that it has just made."""
+        if slot == NULL or slot.use != OWNED:
+            return False
+        cdef uint64_t nbytes = slot.whole.high - slot.whole.low
+        if offset > nbytes or length > nbytes - offset:
+            return False
+        if strips.must_precede(&self.work.group, &slot.whole, True):
+            self.flush()
+        if length:
+            memcpy(slot.whole.data + offset, &self.script.bytes[self.script.data_at], length)
+        self.script.data_at += length
+        self.kernels += 1
         return True
 
     cdef void flush(self) noexcept nogil:
@@ -260,7 +277,7 @@ cdef class Sieve:
         cdef const Way* way = self.way_for(plan, &op, dtypes)
         cdef bint done = False
         if way.method == ELEMENTWISE:
-            done = self.elementwise(&way.recipe, &op)
+            done = self.elementwise(&way.recipe, &op, NULL)
         elif way.method == PRODUCT and are_matrices_or_vectors(op.inputs[0], op.inputs[1]):
             done = self.product(&way.recipe, &op)
         elif way.method == SELECTION and self.select(way.selector, &op):
@@ -271,6 +288,8 @@ cdef class Sieve:
             done = True
         elif way.method == ZEROS:
             done = self.zeros(way, &op)
+        elif way.method == FULL and not op.inputs[0].geometry.rank:
+            done = self.elementwise(&way.recipe, &op, &way.shape)
         elif op.count and not plan.writes:
             self.let_read(&op)
             done = self.call_kernel(&op)
@@ -294,11 +313,11 @@ cdef class Sieve:
             if strips.must_precede(&self.work.group, op.inputs[at], False):
                 self.flush()
 
-    cdef bint elementwise(self, const Recipe* recipe, Op* op) except -1 nogil:
+    cdef bint elementwise(self, const Recipe* recipe, Op* op, const Geometry* full) except -1 nogil:
         cdef Geometry shape
         shape.rank = 0
-        if op.target:
-            shape = op.target.geometry
+        if op.target or full:
+            shape = op.target.geometry if op.target else full[0]
         for at in range(op.count):
             if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
                 return False

@@ -19,6 +19,7 @@ cdef enum Method:
     FOLD
     JOIN
     ZEROS
+    FULL
     KERNEL  # The backend's, which needs the GIL. A write is passed on instead.
 
 
@@ -30,7 +31,7 @@ cdef struct Way:
     Selector selector
     Fold fold
     Join join
-    Geometry shape  # For `zeros`, whose dtype is the recipe's result.
+    Geometry shape  # For `full`; and for `zeros`, whose dtype is the recipe's result.
 
 
 cdef struct Plan:

@@ -68,6 +68,9 @@ cdef Method method_for(Way* way, call, bound, host) except? KERNEL:
         way.recipe.result = DTYPE_NUMBERS[dtype]
         is_small = read_shape(&way.shape, lengths) and size_of(&way.shape) < host.large
         return ZEROS if is_small else KERNEL
+    if call.op == "full":
+        is_plain = not call.writes and read_shape(&way.shape, bound.outputs[0].shape)
+        return FULL if is_plain and find_recipe(&way.recipe, bound) else KERNEL
     if is_fold(call):
         return FOLD if find_fold(&way.fold, bound) else KERNEL
     if is_join(call):
