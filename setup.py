@@ -75,9 +75,10 @@ class BuildAllOrNone(build_ext):
         for module, in_c in zip(self.extensions, translated, strict=True):
             module.sources = in_c.sources
             module.define_macros = list({*module.define_macros, *in_c.define_macros})
-            # Debugging information would be most of the wheel, and slows the build.
+            # Debugging information would be most of the wheel, and slows the build. GCC's own
+            # `memset` of a tensor's fields takes a tenth of an op on scalars.
             if self.compiler.compiler_type == "unix" and "CFLAGS" not in os.environ:
-                module.extra_compile_args = ["-g0"]
+                module.extra_compile_args = ["-g0", "-fno-builtin-memset"]
         self.parallel = self.parallel or True
         super().build_extensions()
 

@@ -19,7 +19,7 @@ DTYPE_LIST = tuple(DTYPES.values())
 # Around the sizes at which the loop changes its ways: a strip, a group, a shared copy, rank 6.
 SHAPES = [(4, 4), (40, 40), (7,), (1100,), (), (1,), (3, 5), (1, 1), (0,), (3, 0), (2, 3, 4)]
 SHAPES += [(1023,), (1024,), (1025,), (33, 33), (2, 513), (600, 2), (5, 15, 17), (3, 1, 400)]
-SHAPES += [(2, 3, 2, 3, 4, 9), (2, 1, 2, 1, 2, 1, 2), (130, 3, 3), (2, 2, 2, 2, 2, 2), (8200,)]
+SHAPES += [(2, 3, 2, 3, 4, 9), (2, 1, 2, 1, 2, 1, 2), (130, 3, 3), (2, 2, 2, 2, 2, 2), (16400,)]
 EDGES = [0, 1, 2, 1 << 12, 1 << 17, (1 << 24) - 1, 1 << 24, (1 << 24) + 1, 1 << 32, 1 << 36]
 EDGES += [1 << 40, 1 << 62, (1 << 63) - 1]
 SPECIAL_VALUES = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-310, 1e-40, 1e38, 1e300, -(2.0**63), 0.1]
@@ -31,7 +31,7 @@ ARITIES = {
 }
 COMMON = ["add", "subtract", "multiply", "astype", "copy", "where", "less", "negative"]
 REDUCTIONS = ["sum", "max", "min", "any", "all", "argmax", "count_nonzero", "mean", "prod", "var"]
-REDUCTIONS += ["sum", "sum", "max", "mean"]
+REDUCTIONS += ["sum", "sum", "max", "mean", "argmin"]
 ALONG_AN_AXIS = ["sort", "argsort", "cumulative_sum", "cumulative_max"]
 MATRIX_FUNCTIONS = ["tril", "triu", "linalg.inv", "linalg.det", "linalg.slogdet", "to"]
 
@@ -103,7 +103,8 @@ class Program:
         a, spec = self._view(self._storage())
         inner = spec.shape[-1] if spec.shape else 1
         columns = choices.among([(), (1,), (3,), (inner % 100,), (0,), (40,)])
-        self._apply("matmul", [a, self._laid_out(self._storage(), (inner, *columns))])
+        stack = choices.among([(), (), spec.shape[:-2], (1,), (2, 1)]) if columns else ()
+        self._apply("matmul", [a, self._laid_out(self._storage(), (*stack, inner, *columns))])
 
     def _kernel(self) -> None:
         choices = self._choices
@@ -121,7 +122,7 @@ class Program:
             case 3:
                 other = self._laid_out(self._storage(), spec.shape)
                 other = self._view(self._storage())[0] if choices.one_in(4) else other
-                operands = [x, *[other] * choices.among([1, 2, 7, 8])]
+                operands = [x, *[other] * choices.among([1, 2, 7, 8, 20, 127, 128])]
                 self._apply(choices.among(["concat", "stack"]), operands, axis=axis)
             case 4:
                 index = self._partner(Spec((2,), INT64), x) if choices.one_in(2) else INT64
@@ -175,6 +176,8 @@ class Program:
         indices = np.random.default_rng(choices.below(256)).integers(
             -reach * (kind(dtype) == "i"), reach or 1, count
         )
+        indices = np.unique(abs(indices)) if choices.one_in(4) else indices
+        count = len(indices)
         return self._holding(indices.astype(dtype).tobytes(), (count,), dtype)
 
     def _holding(self, data: bytes, shape: Shape, dtype: DType) -> Operand:

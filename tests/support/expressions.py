@@ -257,6 +257,8 @@ _TABLE = {
         np.pad(m, 2, "maximum") | np.pad(k, 1, "mean", stat_length=2) | np.pad(m, (2, 0), "median")
         np.pad(m, 1, "minimum", stat_length=((1, 2), (3, 9))) | np.pad(v, 1, "edge", end_values=1)
         np.pad(v[:3], (7, 2), "reflect", reflect_type="odd") | np.pad(v, 1, "mirror")
+        np.pad(t, ((1, 0), (2, 1), (0, 3)), "wrap") | np.pad(m.T, (3, 2), "reflect")
+        np.pad(m, ((0, 3), (4, 1)), "symmetric") | np.pad(t.T, ((3, 1), (0, 2), (1, 1)), "edge")
         np.pad(m, 9, "symmetric", reflect_type="odd") | np.pad(v, 1, "empty")[1:-1]
         np.pad(m, 1, lambda row, ends, axis, options: row[:1].fill(axis + options["by"]), by=7)
     """,

@@ -80,9 +80,9 @@ class CpuBackend(FusingBackend[NDArray[Any]]):
         return self._pages.allocate(spec)
 
     def zeros(self, spec: Spec) -> NDArray[Any]:
-        if spec.nbytes >= heap.MAPPED_BYTES:
-            self._pages.clear()
-        return np.zeros(spec.shape, spec.dtype)
+        if spec.nbytes < heap.MAPPED_BYTES:
+            return np.zeros(spec.shape, spec.dtype)
+        return self._pages.zeros(spec)
 
     def duplicate(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.nbytes < heap.MAPPED_BYTES:

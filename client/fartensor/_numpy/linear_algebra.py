@@ -21,6 +21,8 @@ __all__ = [
     "trace", "vdot", "vecdot", "vecmat",
 ]  # fmt: skip
 
+_LONG_VECTOR = 1 << 18
+
 
 def matmul(
     x1: Operand,
@@ -136,7 +138,10 @@ def inner(a: Operand, b: Operand, /) -> Tensor:
 
 def vdot(a: Operand, b: Operand, /) -> Tensor:
     """`vecdot` of the flattened tensors."""
-    return vecdot(*[x.reshape(-1) for x in recorder.as_tensors(a, b)])
+    u, v = (x.reshape(-1) for x in recorder.as_tensors(a, b))
+    if u.dtype.kind == "c" and u.size == v.size >= _LONG_VECTOR:
+        return (u.conj() * v).sum()  # That is fused, so the conjugates never exist in full.
+    return vecdot(u, v)
 
 
 def vecdot(

@@ -21,6 +21,7 @@ Mode: TypeAlias = Literal[
     "symmetric", "wrap", "empty",
 ]  # fmt: skip
 
+_COPYING = ("edge", "reflect", "symmetric", "wrap")
 _STATISTICS: dict[str, Callable[..., Tensor]] = {
     "maximum": reductions.max,
     "mean": reductions.mean,
@@ -67,6 +68,9 @@ def pad(
 
     padded, given = x, options.get(_OPTIONS.get(mode, ""))
     is_odd = choice("reflect_type", reflect_type, ("even", "odd", None)) == "odd"
+    is_narrow = all(max(width) < n for n, width in zip(x.shape, widths, strict=True))
+    if mode in _COPYING and is_narrow and not is_odd:
+        return _with_copies(x, widths, mode)
     settings = _pairs(None if "type" in _OPTIONS.get(mode, "") else given, x)
     for axis, width in enumerate(widths):
         if any(width) and not x.shape[axis]:
@@ -122,14 +126,33 @@ def _as_pairs(given: Any, rank: int) -> Any:
 
 
 def _with_constants(x: Tensor, widths: list[list[int]], values: Any) -> Tensor:
+    padded = _among_zeros(x, widths)
+    for axis, (before, after) in enumerate(() if values is None else _pairs(values, x)):
+        start = widths[axis][0]
+        padded[along(axis, slice(start))] = before
+        padded[along(axis, slice(start + x.shape[axis], None))] = after
+    return _as_sure_as(x, recorder.finished(padded))
+
+
+def _with_copies(x: Tensor, widths: list[list[int]], mode: str) -> Tensor:
+    """For margins that are each narrower than `x`, so that they are one copy of a part of it."""
+    padded, skipped = _among_zeros(x, widths), int(mode == "reflect")
+    for axis, (before, after) in enumerate(widths):
+        forward = manipulation.moveaxis(padded, axis, 0)
+        for lanes, start, count in (forward, before, after), (forward[::-1], after, before):
+            inner = lanes[start : len(lanes) - count]
+            if count:
+                mirrored = inner[::-1][skipped:][: 1 if mode == "edge" else count]
+                lanes[-count:] = inner[:count] if mode == "wrap" else mirrored
+    return _as_sure_as(x, recorder.finished(padded))
+
+
+def _among_zeros(x: Tensor, widths: list[list[int]]) -> Tensor:
     inner = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
     shape = [n + sum(width) for n, width in zip(x.shape, widths, strict=True)]
     padded = creation.zeros(shape, x.dtype, _order_of(x), like=x)
     padded[*inner, ...] = x
-    for axis, (before, after) in enumerate(() if values is None else _pairs(values, x)):
-        padded[along(axis, slice(inner[axis].start))] = before
-        padded[along(axis, slice(inner[axis].stop, None))] = after
-    return _as_sure_as(x, recorder.finished(padded))
+    return padded
 
 
 def _by_function(

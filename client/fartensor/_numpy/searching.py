@@ -78,8 +78,12 @@ def ravel_multi_index(
     modes = [mode] * len(lengths) if isinstance(mode, str) else mode
     if not len(given) == len(modes) == len(lengths):
         raise ShapeError(f"{len(given)} indices and {len(modes)} modes do not suit {lengths}")
-    indices = list(map(_within, given, recorder.as_tensors(*given), lengths, modes))
-    return ravelled(indices[::step], lengths[::step])
+    tensors = recorder.as_tensors(*given)
+    fitted = list(map(_fitted, given, tensors, lengths, modes))
+    flat = ravelled([indices for indices, _ in fitted][::step], lengths[::step])
+    for (_, holds), length in zip(fitted, lengths, strict=True):
+        flat = provided(holds, flat, _outside(length))
+    return flat
 
 
 def choose(
@@ -104,11 +108,20 @@ def _lengths(shape: ShapeLike) -> tuple[int, ...]:
 
 def _within(given: Operand, indices: Tensor, length: int, mode: Mode) -> Tensor:
     """Indices from 0 to below `length`. Unless the mode makes them so, the result may fail."""
+    indices, holds = _fitted(given, indices, length, mode)
+    return provided(holds, indices, _outside(length))
+
+
+def _fitted(given: Operand, indices: Tensor, length: int, mode: Mode) -> tuple[Tensor, Any]:
+    """The indices as the mode makes them, and whether they are all in range."""
     if indices.dtype.kind not in "biu":
         raise DTypeError(f"indices must be integers, not {indices.dtype}")
     values = values_of(given, indices)
     indices = indices.astype(precision.index_dtype(indices), copy=False)
     if choice("mode", mode, get_args(Mode)) != "raise" and length:
-        return indices % length if mode == "wrap" else indices.clip(0, length - 1)
-    outside = ArgumentError(f"an index is not from 0 to below {length}")
-    return provided((values >= 0) & (values < length), indices, outside)
+        return indices % length if mode == "wrap" else indices.clip(0, length - 1), True
+    return indices, not values.size or (values.min() >= 0) & (values.max() < length)
+
+
+def _outside(length: int) -> ArgumentError:
+    return ArgumentError(f"an index is not from 0 to below {length}")

@@ -14,7 +14,7 @@ class Handles(dict[int, View]):
     """A client's storages, each as a whole, by the numbers that it chose."""
 
     def __init__(self) -> None:
-        self._room = MAX_HANDLES
+        self.room = MAX_HANDLES
         self._overflowed = False
 
     def __missing__(self, handle: int) -> View:
@@ -31,17 +31,14 @@ class Handles(dict[int, View]):
         check_dtypes(whole.storage.arena.device, (spec,))
         return whole.derive(spec, layout)
 
-    def can_add(self, handle: int, others: int = 0) -> bool:
-        return len(self) + others < self._room and handle not in self
-
     def can_add_all(self, handles: Iterable[int], ops: int) -> bool:
         """Whether these are vacant, and there is room for the results of so many ops."""
-        return len(self) + ops * MAX_RESULTS < self._room and self.keys().isdisjoint(handles)
+        return len(self) + ops * MAX_RESULTS < self.room and self.keys().isdisjoint(handles)
 
     def add(self, handle: int, view: View) -> None:
         if handle in self:
             raise ProtocolError(f"handle {handle} is already in use")
-        if len(self) >= self._room:
+        if len(self) >= self.room:
             self._overflowed = True
             raise LimitError(f"a session can hold at most {MAX_HANDLES} tensors")
         self[handle] = view

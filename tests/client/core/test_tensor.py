@@ -63,7 +63,7 @@ def test_free(session):
 
 @pytest.mark.parametrize("duplicate", [ft.Tensor.copy, copy.copy, copy.deepcopy])
 def test_a_large_copy_shares_memory_until_either_is_written(session, duplicate):
-    x = ft.arange(1 << 13)
+    x = ft.arange(1 << 15)
     view, y, z = x[::2], duplicate(x), duplicate(x)
     assert session.stats().live_bytes == x.nbytes
     view += 10
@@ -106,7 +106,7 @@ def test_the_namespace_is_all_and_only_what_it_declares():
     assert public | {"__version__", "__array_api_version__", "__array_namespace_info__"} == set(
         ft.__all__
     )
-    functions = [f for f in map(vars(ft).get, public) if inspect.isfunction(f)]
+    functions = [f for f in map(vars(ft).get, public) if inspect.isfunction(inspect.unwrap(f))]
     assert [f.__name__ for f in functions if not f.__doc__] == []
 
 

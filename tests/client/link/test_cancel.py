@@ -193,9 +193,12 @@ def test_ctrl_c_cancels_and_the_read_that_it_ends_reports_nothing(session, gate)
     x = ft.ones(2)
     ft.cbrt(x)
     x += 1
-    threading.Thread(
-        target=lambda: (eventually(gate.calls), os.kill(os.getpid(), signal.SIGINT))
-    ).start()
+
+    def interrupt():
+        eventually(lambda: session._link._backlog.asked and gate.calls())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

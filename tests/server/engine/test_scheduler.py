@@ -126,7 +126,7 @@ def test_a_fault_in_a_fused_kernel_fails_its_results_and_leaks_nothing(executor,
 
 
 def test_handles_are_limited(executor):
-    executor.state.handles._room = 2
+    executor.state.handles.room = 2
     executor.commands.run([apply(ZEROS, 2), apply(ZEROS, 3)])
     assert executor.reads.sync().kind is LimitError
     executor.commands.run([2, apply(ZEROS, 3)])

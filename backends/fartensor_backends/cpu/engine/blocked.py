@@ -1,4 +1,7 @@
-"""Computes a tile of a fused program with NumPy's own vector loops, one op after another."""
+"""Computes a tile of a fused program with NumPy's own vector loops, one op after another.
+
+Where it can, compiled code calls them, a strip at a time. Otherwise NumPy's functions do.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,8 +15,11 @@ from fartensor_backends._fused import Program
 from fartensor_backends.cpu.engine.tiling import Tile, Tiling
 from fartensor_backends.cpu.kernels import elementwise
 from fartensor_backends.cpu.kernels.table import Array
+from fartensor_protos import compiled
 from fartensor_protos.dtypes import DType
 from fartensor_protos.spec import Shape, Strides
+
+TILES = compiled.load("fartensor_backends.cpu.native.tiles")
 
 Compute: TypeAlias = Callable[[Tile], Array | None]
 """For one thread. It gives the tile's values that the program's reduction is to fold."""
@@ -35,6 +41,8 @@ class Blocked:
         self._written = {output for _, _, output in program.instructions}
         self._folded = program.reduction and slots[program.reduction.input]
         self._total = program.reduction and program.reduction.output
+        self._in_strips = TILES and TILES.steps_of(program, len(self._registers))
+        self._folds_temporary = self._folded is not None and self._folded >= program.arguments
         self.bytes_per_element = sum(dtype.itemsize for dtype in self._registers)
 
     def bind(self, arguments: Sequence[Array], tiling: Tiling) -> Callable[[], Compute]:
@@ -66,7 +74,19 @@ class Blocked:
                     np.setbufsize(_SMALL_BUFFER)
                     return compute(tile)
 
-            return unbuffered if long_rows else compute
+            by_numpy = unbuffered if long_rows else compute
+            worker = self._in_strips and TILES.Worker(self._in_strips)
+
+            def in_strips(tile: Tile) -> Array | None:
+                shape, kept = [piece.stop - piece.start for piece in tile], None
+                values = [given if array is None else array[tile] for array, given in pairs]
+                if folded is not None and self._folds_temporary:
+                    kept = buffers[folded - len(values)][: prod(shape)].reshape(shape)
+                if not worker.run(shape, values, kept):
+                    return by_numpy(tile)
+                return values[folded] if folded is not None and kept is None else kept
+
+            return in_strips if worker else by_numpy
 
         return start
 

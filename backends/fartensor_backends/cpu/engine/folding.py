@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fartensor_backends._headroom import Total, shrink
+from fartensor_backends.cpu.engine.blocked import TILES
 from fartensor_backends.cpu.engine.tiling import Tile, Tiling
 from fartensor_backends.cpu.kernels.reductions import DRIFTS_FROM, UFUNCS
 from fartensor_backends.cpu.kernels.table import Array
@@ -88,7 +89,7 @@ class Fold:
     def add(self, total: Total | None, values: Array) -> Total:
         """A task's total, after one more tile."""
         if self._adds_floats:
-            part = Total.of(values, self._axes, self._dtype)
+            part = self._of_short_rows(values) or Total.of(values, self._axes, self._dtype)
             return part if total is None else total.plus(part, self._wide)
         if self._counts:
             folded = np.array(np.count_nonzero(values), INT64)
@@ -98,6 +99,13 @@ class Fold:
             return Total(folded)
         self._ufunc(total.plain, folded, out=total.plain)
         return total
+
+    def _of_short_rows(self, values: Array) -> Total | None:
+        """A sum that is finite has not overflowed on the way."""
+        if not (TILES and self._axes == (values.ndim - 1,)):
+            return None
+        sums = np.empty((*values.shape[:-1], 1), self._dtype)
+        return Total(sums) if TILES.add_rows(values, sums) and np.isfinite(sums).all() else None
 
     def put(self, partials: Partials, task: int, tile: Tile, total: Total) -> None:
         """`tile` is any of the task's."""

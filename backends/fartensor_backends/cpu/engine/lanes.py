@@ -1,17 +1,20 @@
 """Ops on one long vector, which cannot simply be cut along another axis, on all the workers."""
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 import numpy as np
 
+from fartensor_backends.cancelling import checking
 from fartensor_backends.cpu import kernels
 from fartensor_backends.cpu.engine import costs
 from fartensor_backends.cpu.host.workers import Workers
 from fartensor_backends.cpu.kernels.elementwise import cast
 from fartensor_backends.cpu.kernels.table import TOTALS, UNLOCKED, Array
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import INT64, accumulator, widened
+from fartensor_protos.dtypes import BOOL, INT64, accumulator, widened
 from fartensor_protos.ops import Bound
+from fartensor_protos.ops.selection import check_count
 
 # In the nanoseconds of `costs`.
 _PER_TALLY, _PER_TAP, _PER_SLOW_TAP = 1, 0.1, 2
@@ -60,11 +63,10 @@ def position(bound: Bound, workers: Workers) -> Kernel | None:
     def run(x: Array, out: Array) -> None:
         places = np.arange(0, len(x), step)
 
-        def work(numbers: Iterator[int]) -> None:
-            for at in numbers:
-                places[at] += find(x[at * step :][:step])
+        def search(at: int) -> None:
+            places[at] += find(x[at * step :][:step])
 
-        workers.share(work, len(places), threads)
+        workers.each(search, len(places), threads)
         out[...] = places[find(x[places])]
 
     return Kernel(run, lambda x: threads * step * spec.dtype.itemsize + spec.nbytes // _PIECE)
@@ -74,17 +76,34 @@ def sort(workers: Workers, threads: int, values: Array, axis: int) -> None:
     """It is halved about its median, until each thread has a part, and no part is long."""
 
     def on_each(action: Callable[[Array], object]) -> None:
-        def work(numbers: Iterator[int]) -> None:
-            for number in numbers:
-                action(parts[number])
-
-        workers.share(work, len(parts), threads)
+        workers.each(lambda number: action(parts[number]), len(parts), threads)
 
     parts = [values.reshape(-1)]
     while len(parts[0]) > (1 if len(parts) < threads else _SORTED_AT_ONCE):
         on_each(lambda part: part.partition(len(part) // 2))
         parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
     on_each(np.ndarray.sort)
+
+
+def positions(bound: Bound, workers: Workers) -> Kernel | None:
+    """`flatnonzero` of a mask. The count of each piece says where its positions go."""
+    (spec,), step = bound.inputs, 4 * _PIECE
+    if spec.dtype != BOOL or spec.size < 2 * step:
+        return None
+    threads = min(costs.threads_for(spec.size * _PER_TALLY), workers.threads)
+
+    def run(mask: Array, out: Array) -> None:
+        pieces = np.split(np.ravel(mask), range(step, mask.size, step))
+        starts = [0, *accumulate(int(np.count_nonzero(x)) for x in checking(pieces))]
+        check_count(starts[-1], out.size)
+
+        def find(at: int) -> None:
+            np.add(np.flatnonzero(pieces[at]), at * step, out[starts[at] : starts[at + 1]])
+
+        workers.each(find, len(pieces), threads)
+
+    scratch = threads * step * INT64.itemsize
+    return Kernel(run, lambda mask: scratch + mask.size * (not mask.flags.c_contiguous))
 
 
 def convolution(bound: Bound, workers: Workers) -> Kernel | None:

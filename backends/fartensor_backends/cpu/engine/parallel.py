@@ -5,7 +5,7 @@ ordinary kernel, so the result has the same bits.
 """
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil, log2, prod
@@ -15,10 +15,11 @@ import numpy as np
 
 from fartensor_backends._fused import Instruction, Program, Reduction
 from fartensor_backends.cpu import kernels
-from fartensor_backends.cpu.engine import costs, lanes
+from fartensor_backends.cpu.engine import costs, draws, lanes
 from fartensor_backends.cpu.engine.folding import can_fold
 from fartensor_backends.cpu.engine.fused import Engine
-from fartensor_backends.cpu.kernels import sorting
+from fartensor_backends.cpu.host.workers import Workers
+from fartensor_backends.cpu.kernels import creation, sorting
 from fartensor_backends.cpu.kernels.selection import is_tally
 from fartensor_backends.cpu.kernels.table import Array
 from fartensor_backends.interface import Kernel
@@ -39,6 +40,7 @@ _PER_SORTED_ELEMENT = 5
 _PER_SEARCH_STEP = 1
 _PER_REDUCED_ELEMENT = 4  # Of a half, or of whatever else cannot be folded.
 
+_RAMPS = {"arange": creation.arange, "linspace": creation.linspace}
 _SORTERS = {"sort": sorting.sorter, "argsort": sorting.argsorter}
 # Elsewhere NumPy partitions with no vector instructions, which takes about as long as its sort.
 _HALVING_PAYS = platform.machine().lower() in ("x86_64", "amd64")
@@ -64,6 +66,12 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
         return lanes.tally(bound, engine.workers)
     if name == "convolve":
         return lanes.convolution(bound, engine.workers)
+    if name.startswith("random."):
+        return draws.prepare(bound, engine.workers)
+    if name == "flatnonzero":
+        return lanes.positions(bound, engine.workers)
+    if name in _RAMPS:
+        return _ramp(bound, engine.workers)
     if not bound.inputs or bound.op.kind is not ops.Kind.KERNEL:
         return None
     if name in ("argmin", "argmax") and bound.outputs[0].size == 1:
@@ -83,6 +91,14 @@ def prepare(bound: Bound, engine: Engine) -> Kernel | None:
         if spec.size == spec.shape[axis] and threads > 1:
             return _SORTERS[name](bound, partial(lanes.sort, engine.workers, threads))
     return _cut_up(bound, engine.workers.threads, engine)
+
+
+def _ramp(bound: Bound, workers: Workers) -> Kernel | None:
+    threads = min(costs.threads_for(bound.outputs[0].nbytes * costs.PER_BYTE), workers.threads)
+    if threads == 1:
+        return None
+    kernel = _RAMPS[bound.op.name](bound, partial(workers.each, threads=threads))
+    return Kernel(kernel.run, lambda *x: threads * creation.PIECE_BYTES + _workspace(kernel, *x))
 
 
 def _cut_up(bound: Bound, threads: int, engine: Engine) -> Kernel | None:
@@ -159,10 +175,12 @@ def _cut(bound: Bound) -> _Cut | None:
         return _Cut((axis,) * (len(bound.inputs) + 1), cost / 2) if few and axis == 0 else None
     if name == "searchsorted" and len(out.shape) and first.dtype == bound.loop[0]:
         return _Cut((None, 0, 0), out.size * log2(first.size + 2) * _PER_SEARCH_STEP, 2)
-    if name == "take" and len(bound.inputs) == 2 and bound.params["axis"] == 0:
-        return (
-            _Cut((None, 0, 0), 4 * out.nbytes * costs.PER_BYTE) if bound.inputs[1].shape else None
-        )
+    if name == "take" and bound.params["axis"] == 0:
+        shapes = [x.shape for x in bound.inputs[1:]]
+        rank = max(map(len, shapes))
+        first_axes = [0 if len(x) == rank and x[:1] > (1,) else None for x in shapes]
+        cost = 4 * len(shapes) * out.nbytes * costs.PER_BYTE
+        return _Cut((None, *first_axes, 0), cost) if 0 in first_axes else None
     return None
 
 
@@ -236,11 +254,10 @@ def _in_parts(bound: Bound, cut: _Cut, threads: int, engine: Engine) -> Kernel:
         ]
 
     def run(*arrays: Array) -> None:
-        def work(numbers: Iterator[int]) -> None:
-            for number in numbers:
-                (whole if number < parts - 1 else rest).run(*part(arrays, number))
+        def run_part(number: int) -> None:
+            (whole if number < parts - 1 else rest).run(*part(arrays, number))
 
-        engine.workers.share(work, parts, threads)
+        engine.workers.each(run_part, parts, threads)
 
     return Kernel(run, lambda *operands: threads * _workspace(whole, *part(operands, 0)))
 

@@ -28,7 +28,8 @@ def is_large(bound: Bound) -> bool:
         matrices = [
             x.shape[-2:] for x in bound.inputs + bound.outputs if len(x.shape) >= len(shape)
         ]
-        return 4 * min(shape[-2:]) * max(map(prod, matrices)) >= THREADED_FROM
+        each = 16 if bound.inputs[0].dtype.kind == "c" else 4
+        return each * min(shape[-2:]) * max(map(prod, matrices)) >= THREADED_FROM
     return False
 
 

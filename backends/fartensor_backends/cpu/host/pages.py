@@ -40,6 +40,15 @@ class Pages:
             pages = np.empty(spec.nbytes, np.uint8)
         return np.ndarray(spec.shape, spec.dtype, np.asarray(_Loan(pages, self)))
 
+    def zeros(self, spec: Spec) -> NDArray[Any]:
+        """To clear a spare takes a fraction of the time in which the system clears fresh pages."""
+        if (pages := self._take(spec.nbytes)) is None:
+            self.clear()
+            pages = np.zeros(spec.nbytes, np.uint8)
+        else:
+            pages.fill(0)
+        return np.ndarray(spec.shape, spec.dtype, np.asarray(_Loan(pages, self)))
+
     def keep(self, pages: NDArray[np.uint8]) -> None:
         """It takes no lock, since the garbage collector may call it anywhere."""
         if pages.nbytes + sum([spare.nbytes for spare in self._spares.copy()]) <= self.limit:

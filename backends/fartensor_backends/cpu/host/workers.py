@@ -80,6 +80,15 @@ class Workers:
             raise error
         return None
 
+    def each(self, do: Callable[[int], object], tasks: int, threads: int) -> None:
+        """`share`, for tasks that need nothing set up on each thread."""
+
+        def work(numbers: Iterator[int]) -> None:
+            for number in numbers:
+                do(number)
+
+        self.share(work, tasks, threads)
+
     def offer(self, work: Callable[[], None]) -> None:
         """Have a worker call `work` once it is free, and do not wait."""
         self._offers.put(_Offer(lambda home: work()))

@@ -1,7 +1,8 @@
 """The kernels that compute an element from its position, and those that join arrays."""
 
+from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,35 +10,61 @@ from fartensor_backends.cancelling import checking
 from fartensor_backends.cpu.kernels.elementwise import castable
 from fartensor_backends.cpu.kernels.table import Array, serves
 from fartensor_backends.interface import Kernel
-from fartensor_protos.dtypes import accumulator, widened
+from fartensor_protos.dtypes import FLOAT64, accumulator, widened
 from fartensor_protos.ops import Bound
 
-_PIECE = 1 << 16
+Each: TypeAlias = Callable[[Callable[[int], object], int], None]
+"""Calls a function with each number below a count, in any order."""
+
+_PIECE = 1 << 15
+PIECE_BYTES = 24 * _PIECE
+"""The most that the counts of a piece take, with their conversion."""
 _JOINED_AT_ONCE = 512  # NumPy keeps the GIL while it copies small arrays.
 
 
+def _in_turn(do: Callable[[int], object], tasks: int) -> None:
+    for number in checking(range(tasks)):
+        do(number)
+
+
 @serves("arange")
-def _arange(bound: Bound) -> Kernel:
+def arange(bound: Bound, each: Each = _in_turn) -> Kernel:
     start, step, dtype = bound.params["start"], bound.params["step"], bound.result
     compute = widened(dtype)
 
     def run(out: Array) -> None:
         # As NumPy does: round the first two values to the dtype, and go on by their difference.
         out[:2] = [start, start + step][: out.size]
-        if out.size > 2:
-            first, second = out[:2].astype(compute)
-            for at in checking(range(2, out.size, _PIECE)):
-                counts = np.arange(at, min(at + _PIECE, out.size)).astype(compute)
-                out[at : at + _PIECE] = first + counts * (second - first)
+        head = out[:2].astype(compute)
+
+        def fill(number: int) -> None:
+            piece = out[(at := 2 + number * _PIECE) :][:_PIECE]
+            counts = np.arange(at, at + piece.size).astype(compute, copy=False)
+            counts *= head[1] - head[0]
+            np.add(head[0], counts, piece, casting="unsafe")
+
+        each(fill, -(-(out.size - 2) // _PIECE))
 
     return Kernel(run)
 
 
 @serves("linspace")
-def _linspace(bound: Bound) -> Kernel:
+def linspace(bound: Bound, each: Each | None = None) -> Kernel:
     (result,), loop = bound.outputs, accumulator(bound.loop[0])
+    steps = result.shape[0] - bound.params["endpoint"]
 
     def run(start: Array, stop: Array, out: Array) -> None:
+        is_plain = out.ndim == 1 and out.dtype == start.dtype == stop.dtype == loop == FLOAT64
+        if each and is_plain and (step := (stop - start) / steps):
+
+            def fill(number: int) -> None:
+                piece = out[(at := number * _PIECE) :][:_PIECE]
+                np.multiply(np.arange(at, at + piece.size, dtype=loop), step, piece)
+                piece += start
+
+            each(fill, -(-out.size // _PIECE))
+            out[steps:] = stop
+            return
         values = np.linspace(start.astype(loop), stop.astype(loop), result.shape[0], **bound.params)
         values = castable(values, out.dtype)
         out[...] = np.floor(values, out=values) if out.dtype.kind in "iu" else values

@@ -16,7 +16,7 @@ from fartensor_protos.errors import LinAlgError
 from fartensor_protos.ops import Bound
 from fartensor_protos.ops.linalg import BREAKDOWNS, NEED_FINITE
 
-_SHORT_DOT, _MANY_DOTS = 32, 1024
+SHORT_DOT, _MANY_DOTS = 32, 1024
 _SLICE = 1 << 24  # Matrices, times the cube of their side.
 
 
@@ -49,7 +49,7 @@ def _has_many_short_dots(bound: Bound) -> bool:
     """`matmul` would call BLAS for each."""
     (a, b), (out,) = (x.shape for x in bound.inputs), bound.outputs
     are_rows = min(len(a), len(b)) > 2 and out.shape[-2:] == (1, 1)
-    return are_rows and a[-1] <= _SHORT_DOT and out.size >= _MANY_DOTS
+    return are_rows and a[-1] <= SHORT_DOT and out.size >= _MANY_DOTS
 
 
 def _copied_for_blas(x: Array) -> int:

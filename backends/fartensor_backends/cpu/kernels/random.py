@@ -1,5 +1,6 @@
 """The kernels that draw random numbers. Each lends the state to one of NumPy's generators."""
 
+import ctypes
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +25,29 @@ _PARAMETER_BYTES = 24
 # NumPy may turn the bounds of integers into Python's.
 _BOUND_BYTES = 96
 
+_KEY_WORDS = 624
+
 _SEARCHED_FROM = 1 / 3
 _UNREACHABLE = 1 - 2.0**-46
+
+
+class _Twister(np.random.MT19937):
+    """NumPy's own `state` goes through Python for each word, which takes longer than most draws."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        # In its `mt19937_state`, the position follows the key.
+        memory = (ctypes.c_uint32 * (_KEY_WORDS + 1)).from_address(self.ctypes.state_address)
+        self._words = np.ctypeslib.as_array(memory)
+
+    @property
+    def state(self) -> Any:
+        key, position = self._words[:-1].copy(), int(self._words[-1])
+        return {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._words[:-1], self._words[-1] = state["state"]["key"], state["state"]["pos"]
 
 
 class _Engines(threading.local):
@@ -33,11 +55,9 @@ class _Engines(threading.local):
 
     def __init__(self) -> None:
         self.generator = np.random.Generator(np.random.PCG64(0))
-        self.legacy = np.random.RandomState(bits := np.random.MT19937(0))
+        self.legacy = np.random.RandomState(bits := _Twister())
         self.beside_legacy = np.random.Generator(bits)
         """It gives the uniform numbers and the shuffles of `legacy`, in place and with no GIL."""
-        self.states: dict[bool, bytes] = {}
-        """What the last draw left in each, by whether it is `legacy`. To set one takes long."""
 
 
 _engines = _Engines()
@@ -49,7 +69,6 @@ def _get_state(rng: Any) -> Any:
 
 def _set_state(rng: Any, state: dict[str, Any]) -> None:
     if rng is _engines.legacy:
-        state["state"]["key"] = state["state"]["key"].tolist()  # It indexes each of 624 words.
         rng.set_state(state)
     else:
         rng.bit_generator.state = state
@@ -63,7 +82,7 @@ def _parameters(bound: Bound, operands: tuple[Array, ...]) -> list[Array]:
     return values
 
 
-def _drawing(
+def drawing(
     bound: Bound, draw: Callable[..., Any], scratch: int, each: int = _PARAMETER_BYTES
 ) -> Kernel:
     """Adapt `draw(rng, out, *parameters)`, which gives `out` or values for it.
@@ -76,8 +95,7 @@ def _drawing(
         state, out = arrays[-2:]
         parameters = _parameters(bound, arrays[:-2])
         rng = _engines.legacy if legacy else _engines.generator
-        if _engines.states.pop(legacy, None) != state.tobytes():
-            _set_state(rng, unpack_state(state))
+        _set_state(rng, unpack_state(state))
         try:
             drawn = draw(rng, out, *parameters)
         except ValueError as error:
@@ -85,7 +103,6 @@ def _drawing(
         if drawn is not out:
             out[...] = drawn
         state[...] = pack_state(_get_state(rng))
-        _engines.states[legacy] = state.tobytes()
 
     workspace = scratch + each * sum(x.size for x in bound.inputs)
     return Kernel(run, lambda *operands: workspace)
@@ -100,15 +117,15 @@ def _check(bound: Bound) -> Kernel:
 def _independent(bound: Bound) -> Kernel:
     name, (state, result) = bound.op.name.removeprefix("random."), bound.outputs
     if state == LEGACY and name == "random" and result.dtype == np.float64:
-        return _drawing(bound, lambda rng, out: _engines.beside_legacy.random(out=out), 0)
+        return drawing(bound, lambda rng, out: _engines.beside_legacy.random(out=out), 0)
     if state == LEGACY or len(DISTRIBUTIONS[bound.op.name].dtypes) == 1:
-        return _drawing(
+        return drawing(
             bound, lambda rng, out, *x: getattr(rng, name)(*x, size=out.shape), result.nbytes
         )
     options: dict[str, Any] = {"dtype": result.dtype}
     if name == "standard_exponential":
         options["method"] = bound.params["method"] or "zig"
-    return _drawing(bound, lambda rng, out, *x: getattr(rng, name)(*x, out=out, **options), 0)
+    return drawing(bound, lambda rng, out, *x: getattr(rng, name)(*x, out=out, **options), 0)
 
 
 @serves(*DISTRIBUTIONS.keys() & RELATIONS.keys())
@@ -118,7 +135,7 @@ def _related(bound: Bound) -> Kernel:
         return getattr(rng, bound.op.name.removeprefix("random."))(*parameters, size=out.shape)
 
     # The check's terms, ours or NumPy's, have the shape that the parameters broadcast to.
-    return _drawing(bound, draw, 3 * bound.outputs[1].nbytes)
+    return drawing(bound, draw, 3 * bound.outputs[1].nbytes)
 
 
 @serves("random.geometric")
@@ -135,7 +152,7 @@ def _geometric(bound: Bound) -> Kernel:
             _set_state(rng, start)
         return rng.geometric(p, out.shape)
 
-    return _drawing(bound, draw, 8 * ahead)
+    return drawing(bound, draw, 8 * ahead)
 
 
 @serves("random.integers")
@@ -148,13 +165,13 @@ def _integers(bound: Bound) -> Kernel:
         fits = high.size and int(high.max()) < np.iinfo(np.int64).max
         return rng.randint(low, high.astype(np.int64 if fits else object) + 1, out.shape, out.dtype)
 
-    return _drawing(bound, draw, result.nbytes, _BOUND_BYTES)
+    return drawing(bound, draw, result.nbytes, _BOUND_BYTES)
 
 
 @serves("random.multinomial", "random.dirichlet")
 def _vectors(bound: Bound) -> Kernel:
     name = bound.op.name.removeprefix("random.")
-    return _drawing(
+    return drawing(
         bound,
         lambda rng, out, *given: getattr(rng, name)(*given, size=out.shape[:-1]),
         bound.outputs[1].nbytes,
@@ -170,7 +187,7 @@ def _multivariate_hypergeometric(bound: Bound) -> Kernel:
         DOMAINS["urn"].check(nsample <= int(colors.sum()) <= most)
         return rng.multivariate_hypergeometric(colors, nsample, out.shape[:-1], method)
 
-    return _drawing(bound, draw, bound.outputs[1].nbytes + 8 * (listed or 0))
+    return drawing(bound, draw, bound.outputs[1].nbytes + 8 * (listed or 0))
 
 
 @serves("random.permutation")
@@ -183,7 +200,7 @@ def _permutation(bound: Bound) -> Kernel:
             rng.permuted(out, axis=-1, out=out)
         return out
 
-    return _drawing(bound, draw, bound.outputs[1].nbytes)
+    return drawing(bound, draw, bound.outputs[1].nbytes)
 
 
 def _shuffled(rng: Any, n: int) -> Any:
@@ -202,4 +219,4 @@ def _sample(bound: Bound) -> Kernel:
             return _shuffled(rng, n)[: out.size].reshape(out.shape)
         return rng.choice(n, out.shape, replace=False, p=p, **options)
 
-    return _drawing(bound, draw, 8 * listed + 8 * result.nbytes)
+    return drawing(bound, draw, 8 * listed + 8 * result.nbytes)

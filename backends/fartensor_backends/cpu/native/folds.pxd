@@ -5,6 +5,9 @@ from fartensor_backends.cpu.native.recipes cimport InnerLoop
 from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport RANK, Geometry
 
+cdef enum:
+    SHORT_ROW = 128  # NumPy's pairwise sum does not cut such a row.
+
 
 cdef enum Start:
     ZERO
@@ -38,3 +41,6 @@ cdef struct Folding:
 cdef bint find_fold(Fold* fold, bound) except -1
 cdef bint measure(Folding* job, const Fold* fold, const Array* x) noexcept nogil
 cdef void run(Folding* job, const Array* out, Crew crew) noexcept nogil
+cdef void add_along_rows(
+    char* totals, const char* rows, int64_t count, int64_t width, int dtype
+) noexcept nogil

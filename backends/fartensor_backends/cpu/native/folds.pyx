@@ -13,7 +13,7 @@ from fartensor_backends.cpu.native.crew cimport MOST_PARTS, Crew
 from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy, find_loop
 from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport RANK, is_nested
-from fartensor_protos.words cimport COMPLEX64, FLOAT32, FLOAT64, itemsize_of
+from fartensor_protos.words cimport BOOL, COMPLEX64, FLOAT32, FLOAT64, itemsize_of
 
 from fartensor_backends.cpu.kernels.reductions import DRIFTS_FROM, UFUNCS
 from fartensor_protos.dtypes import widened
@@ -114,6 +114,8 @@ cdef void run(Folding* job, const Array* out, Crew crew) noexcept nogil:
     cdef double cost = out.size * job.terms * (itemsize * PER_BYTE + PER_ROW / job.lengths[last])
     cdef int parts = crew.parts_for(cost)
     job.out = out.data
+    if job.dtype == BOOL and out.size == 1:
+        parts = 1  # NumPy's loop stops at the first element that decides it.
     if job.lengths[last] == out.size * job.terms and out.size == 1 and parts > 1:
         run_tree(job, parts, cost, crew)
     else:
@@ -181,6 +183,9 @@ cdef inline int64_t grain_of(int dtype) noexcept nogil:
 cdef void run_alone(Folding* job) noexcept nogil:
     cdef int last = job.rank - 1
     cdef Folding starts = job[0]
+    if has_short_rows(job):
+        add_along_rows(job.out, job.data, job.lengths[0], job.lengths[1], job.dtype)
+        return
     for axis in range(job.rank):
         starts.lengths[axis] = job.lengths[axis] if job.out_strides[axis] else 1
     if not job.out_strides[last]:
@@ -189,6 +194,47 @@ cdef void run_alone(Folding* job) noexcept nogil:
     if job.lengths[last] < grain_of(job.dtype) and not job.out_strides[last]:
         swap_last_axes(job)  # A call for each short row would cost more than its arithmetic.
     walk(job, 0, job.data, job.out, False)
+
+
+cdef inline bint has_short_rows(const Folding* job) noexcept nogil:
+    """Whether it is the sums of the rows of a dense matrix, for `add_along_rows`."""
+    cdef int64_t itemsize = itemsize_of(job.dtype)
+    if not (job.fold.rounds and job.dtype <= FLOAT64 and job.rank == 2):
+        return False
+    if job.out_strides[0] != itemsize or job.out_strides[1] or job.lengths[1] > SHORT_ROW:
+        return False
+    return job.strides[1] == itemsize and job.strides[0] == itemsize * job.lengths[1]
+
+
+cdef void add_along_rows(
+    char* totals, const char* rows, int64_t count, int64_t width, int dtype
+) noexcept nogil:
+    """Of float32 or float64. A call of NumPy's loop for each would cost more than its terms."""
+    if dtype == FLOAT64:
+        for at in range(count):
+            (<double*>totals)[at] = short_sum(<const double*>rows + at * width, width)
+    else:
+        for at in range(count):
+            (<float*>totals)[at] = short_sum(<const float*>rows + at * width, width)
+
+
+cdef inline floating short_sum(const floating* terms, int64_t count) noexcept nogil:
+    """In NumPy's order: eight running totals, their tree, and then the rest."""
+    cdef floating s[UNROLLED]
+    cdef floating total = 0
+    cdef int64_t done = 0
+    if count >= UNROLLED:
+        for lane in range(UNROLLED):
+            s[lane] = terms[lane]
+        done = UNROLLED
+        while done + UNROLLED <= count:
+            for lane in range(UNROLLED):
+                s[lane] += terms[done + lane]
+            done += UNROLLED
+        total += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
+    for at in range(done, count):
+        total += terms[at]
+    return total
 
 
 cdef void walk(const Folding* job, int axis, char* data, char* out, bint starting) noexcept nogil:

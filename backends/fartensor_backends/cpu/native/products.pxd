@@ -6,3 +6,6 @@ from fartensor_backends.cpu.native.strips cimport Array
 cdef void multiply(
     const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
 ) noexcept nogil
+cdef void multiply_stacks(
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
+) noexcept nogil

@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 from fartensor_backends.cpu.native.crew cimport MOST_PARTS, Crew
 from fartensor_backends.cpu.native.recipes cimport Recipe
 from fartensor_backends.cpu.native.strips cimport Array
+from fartensor_protos.geometry cimport Geometry
 from fartensor_protos.words cimport FLOAT32, FLOAT64, itemsize_of
 
 cdef enum:
@@ -14,7 +15,7 @@ cdef enum:
     COLUMNS = 3
     GRAIN = 16  # A part has a multiple of this, which BLAS's kernels have no remainder of.
 
-cdef double PER_BYTE_READ = 0.025, PER_BYTE_MULTIPLIED = 0.006  # Nanoseconds.
+cdef double PER_BYTE_READ = 0.025, PER_BYTE_MULTIPLIED = 0.006, PER_MATRIX = 50  # Nanoseconds.
 
 
 cdef union Real:
@@ -29,6 +30,12 @@ cdef struct Product:
     Py_ssize_t steps[9]  # After the outer loop's three, two for each of `a`, `b` and the result.
     int cut
     Real sums[MOST_PARTS]  # Of the parts of one long sum.
+
+
+cdef struct Stacks:
+    Product first
+    const Array* arrays[3]
+    int64_t count
 
 
 cdef void multiply(
@@ -51,6 +58,51 @@ cdef void multiply(
     crew.share(multiply_part, &job, parts, cost, NULL)
     if job.cut == INNER:
         add_up(&job, parts, out)
+
+
+cdef void multiply_stacks(
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
+) noexcept nogil:
+    """Operands of two axes or more, whose earlier axes broadcast to those of `out`."""
+    cdef Stacks job
+    cdef Array matrices[3]
+    job.arrays[0], job.arrays[1], job.arrays[2] = a, b, out
+    for at in range(3):
+        matrices[at] = job.arrays[at][0]
+        last_axes(&matrices[at].geometry)
+    describe(&job.first, recipe, &matrices[0], &matrices[1], &matrices[2])
+    job.count = out.size // (job.first.lengths[ROWS] * job.first.lengths[COLUMNS])
+    cdef double cost = job.count * PER_MATRIX + itemsize_of(out.dtype) * (
+        (a.size + b.size) * PER_BYTE_READ
+        + out.size * job.first.lengths[INNER] * PER_BYTE_MULTIPLIED
+    )
+    crew.share(multiply_some, &job, min(crew.parts_for(cost), job.count), cost, NULL)
+
+
+cdef inline void last_axes(Geometry* x) noexcept nogil:
+    for axis in range(2):
+        x.lengths[axis] = x.lengths[x.rank - 2 + axis]
+        x.strides[axis] = x.strides[x.rank - 2 + axis]
+    x.rank = 2
+
+
+cdef void multiply_some(void* shared, int part, int parts, char* scratch) noexcept nogil:
+    cdef Stacks* job = <Stacks*>shared
+    cdef const Geometry* shape = &job.arrays[2].geometry
+    cdef const Geometry* x
+    cdef char* pointers[3]
+    cdef Py_ssize_t lengths[4]
+    cdef int64_t rest, stride
+    for number in range(job.count * part // parts, job.count * (part + 1) // parts):
+        pointers, lengths, rest = job.first.pointers, job.first.lengths, number
+        for axis in reversed(range(shape.rank - 2)):
+            for at in range(3):
+                x = &job.arrays[at].geometry
+                if axis >= shape.rank - x.rank:
+                    stride = x.strides[axis + x.rank - shape.rank]
+                    pointers[at] += rest % shape.lengths[axis] * stride
+            rest //= shape.lengths[axis]
+        job.first.recipe.loop(pointers, lengths, job.first.steps, job.first.recipe.auxiliary)
 
 
 cdef inline bint is_better_whole(const Array* a, const Array* b) noexcept nogil:

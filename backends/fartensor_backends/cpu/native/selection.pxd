@@ -1,3 +1,4 @@
+from fartensor_backends.cpu.native.crew cimport Crew
 from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport Geometry
 
@@ -21,4 +22,4 @@ cdef struct Selection:
 
 
 cdef bint measure(Selection* op) noexcept nogil
-cdef bint select(const Selection* op, const Array* out) noexcept nogil
+cdef bint select(const Selection* op, const Array* out, Crew crew) noexcept nogil

@@ -6,7 +6,8 @@ Their lengths depend on data, so the executor would have to plan nearly every on
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from fartensor_backends.cpu.native.strips cimport Array, overlap
+from fartensor_backends.cpu.native.crew cimport Crew
+from fartensor_backends.cpu.native.strips cimport Array, is_dense_from, overlap
 from fartensor_protos.geometry cimport Geometry, size_of
 from fartensor_protos.words cimport BOOL, INT32, INT64, UINT32, itemsize_of
 
@@ -14,6 +15,27 @@ cdef enum:
     WORD = 8  # A mask is searched so many elements at a time.
     BYTE_SUM = 240  # So many can be added up in a byte, and so in wide vectors.
     BLOCK = 256  # Indices that are turned into offsets together.
+
+cdef uint64_t ALL_TRUE = 0x0101010101010101
+cdef double PER_ROW = 0.3, PER_BYTE = 0.02  # Nanoseconds.
+
+
+cdef struct Pair:
+    uint64_t first, second
+
+
+ctypedef fused row:
+    uint8_t
+    uint32_t
+    uint64_t
+    Pair
+
+
+cdef struct Rows:
+    const Selection* op
+    const Array* x  # What is indexed.
+    const Array* rows
+    bint has_failed
 
 
 cdef bint measure(Selection* op) noexcept nogil:
@@ -34,7 +56,7 @@ cdef bint measure(Selection* op) noexcept nogil:
     return 0 <= op.shape.lengths[0] <= first.size
 
 
-cdef bint select(const Selection* op, const Array* out) noexcept nogil:
+cdef bint select(const Selection* op, const Array* out, Crew crew) noexcept nogil:
     """Gives False if the op has to fail. A target is then as it was."""
     cdef const Array* first = op.inputs[0]
     if op.selector == COUNT:
@@ -42,9 +64,18 @@ cdef bint select(const Selection* op, const Array* out) noexcept nogil:
         return True
     if op.selector == FIND:
         return find(<const uint8_t*>first.data, first.size, <int64_t*>out.data, out.size)
-    if op.selector == TAKE:
-        return are_in_range(op, first) and visit_rows(op, first, out)
-    return are_in_range(op, out) and visit_rows(op, out, first)
+    cdef Rows job = Rows(op, first, out, False)
+    if op.selector == PUT:
+        job.x, job.rows = out, first
+    cdef double cost = op.shape.lengths[0] * PER_ROW + op.steps * itemsize_of(op.dtype) * PER_BYTE
+    cdef int parts = min(crew.parts_for(cost), op.shape.lengths[0] // BLOCK + 1)
+    # Of two writes to one place, the later must stay.
+    if op.selector == PUT and not (op.count == 2 and rise_within(op.inputs[1], out)):
+        if not are_in_range(op, out):
+            return False
+        parts = 1
+    crew.share(visit_rows, &job, parts, cost, NULL)
+    return not job.has_failed
 
 
 cdef int64_t count(const uint8_t* mask, int64_t size) noexcept nogil:
@@ -65,7 +96,11 @@ cdef bint find(const uint8_t* mask, int64_t size, int64_t* out, int64_t room) no
     cdef uint64_t word
     while start + WORD <= size:
         memcpy(&word, mask + start, WORD)
-        if word and found + WORD <= room:
+        if word == ALL_TRUE and found + WORD <= room:
+            for at in range(WORD):
+                out[found + at] = start + at
+            found += WORD
+        elif word and found + WORD <= room:
             for at in range(start, start + WORD):  # With no branch, which would be mispredicted.
                 out[found] = at
                 found += mask[at] != 0
@@ -122,58 +157,78 @@ cdef bint can_put(const Selection* op, const Array* values) noexcept nogil:
     return True
 
 
+cdef bint rise_within(const Array* indices, const Array* x) noexcept nogil:
+    """As the positions in a mask do. With no branch, so that it is vectorised."""
+    if not (indices.dtype == INT64 and indices.size and is_dense_from(0, indices)):
+        return False
+    cdef const int64_t* values = <const int64_t*>indices.data
+    cdef int64_t signs = values[0]
+    for at in range(1, indices.size):
+        signs |= values[at] | (values[at] - values[at - 1] - 1)
+    return signs >= 0 and values[indices.size - 1] < x.geometry.lengths[0]
+
+
 cdef bint are_in_range(const Selection* op, const Array* x) noexcept nogil:
-    """An index is in range if neither `length + index` nor `length - 1 - index` is negative."""
-    cdef const Array* given
-    cdef const int64_t* wide
-    cdef int64_t index, length, signs = 0
-    for axis in range(op.count - 1):
-        given, length = op.inputs[1 + axis], x.geometry.lengths[axis]
-        if given.dtype == INT64 and given.geometry.strides[0] == sizeof(int64_t):
-            wide = <const int64_t*>given.data
-            for at in range(given.size):  # With no branch, so that it is vectorised.
-                signs |= (length + wide[at]) | (length - 1 - wide[at])
-            continue
-        for at in range(given.size):
-            index = index_at(given.data + at * given.geometry.strides[0], given.dtype)
-            signs |= (length + index) | (length - 1 - index)
-    return signs >= 0
-
-
-cdef inline int64_t index_at(const char* place, int dtype) noexcept nogil:
-    if dtype == INT64:
-        return (<const int64_t*>place)[0]
-    return (<const int32_t*>place)[0] if dtype == INT32 else <int64_t>(<const uint32_t*>place)[0]
-
-
-cdef bint visit_rows(const Selection* op, const Array* x, const Array* rows) noexcept nogil:
-    """Copy between the rows of `x` that are indexed and `rows`."""
     cdef int64_t offsets[BLOCK]
-    cdef int64_t nbytes = itemsize_of(x.dtype), start = 0, length
-    cdef int64_t stride = rows.geometry.strides[0] if rows.geometry.rank else 0
-    cdef bint takes = op.selector == TAKE
-    cdef char* some
-    for axis in range(1, op.shape.rank):
-        nbytes *= op.shape.lengths[axis]
-    while start < op.shape.lengths[0]:
-        length, some = min(op.shape.lengths[0] - start, <int64_t>BLOCK), rows.data + start * stride
-        locate(offsets, op, x, start, length)
-        # With a size that it knows, the compiler makes no call for each row.
-        if nbytes == 8:
-            copy_rows(takes, x.data, offsets, some, stride, length, 8)
-        elif nbytes == 4:
-            copy_rows(takes, x.data, offsets, some, stride, length, 4)
-        elif nbytes == 16:
-            copy_rows(takes, x.data, offsets, some, stride, length, 16)
-        elif nbytes == 1:
-            copy_rows(takes, x.data, offsets, some, stride, length, 1)
-        else:
-            copy_rows(takes, x.data, offsets, some, stride, length, nbytes)
+    cdef int64_t start = 0, count = op.shape.lengths[0]
+    while start < count and locate(offsets, op, x, start, min(count - start, <int64_t>BLOCK)):
+        start += BLOCK
+    return start >= count
+
+
+cdef void visit_rows(void* shared, int part, int parts, char* scratch) noexcept nogil:
+    """Copy between the rows that are indexed and the others."""
+    cdef Rows* job = <Rows*>shared
+    cdef int64_t count = job.op.shape.lengths[0], nbytes = itemsize_of(job.x.dtype)
+    cdef int64_t start = count * part // parts, end = count * (part + 1) // parts
+    for axis in range(1, job.op.shape.rank):
+        nbytes *= job.op.shape.lengths[axis]
+    if nbytes == 8:
+        copy_rows(<uint64_t*>NULL, job, start, end, nbytes)
+    elif nbytes == 4:
+        copy_rows(<uint32_t*>NULL, job, start, end, nbytes)
+    elif nbytes == 16:
+        copy_rows(<Pair*>NULL, job, start, end, nbytes)
+    else:
+        copy_rows(<uint8_t*>NULL, job, start, end, nbytes)
+
+
+cdef void copy_rows(
+    row* like, Rows* job, int64_t start, int64_t end, int64_t nbytes
+) noexcept nogil:
+    """With a size that it knows, the compiler makes no call for each row. Bytes are any size."""
+    if row is not uint8_t:
+        nbytes = sizeof(row)
+    cdef int64_t offsets[BLOCK]
+    cdef const Array* indices = job.op.inputs[1]
+    cdef const int64_t* plain = <const int64_t*>indices.data
+    cdef char* data = job.x.data
+    cdef char* rows = job.rows.data
+    cdef int64_t length, step = job.rows.geometry.strides[0] if job.rows.geometry.rank else 0
+    cdef int64_t stride = job.x.geometry.strides[0]
+    cdef uint64_t limit = job.x.geometry.lengths[0]
+    cdef bint takes = job.op.selector == TAKE
+    if job.op.count == 2 and indices.dtype == INT64 and is_dense_from(0, indices):
+        # The commonest indices need no offsets, as long as none counts from the end.
+        while takes and start < end and <uint64_t>plain[start] < limit:
+            memcpy(rows + start * step, data + plain[start] * stride, nbytes)
+            start += 1
+        while not takes and start < end and <uint64_t>plain[start] < limit:
+            memcpy(data + plain[start] * stride, rows + start * step, nbytes)
+            start += 1
+    while start < end:
+        length = min(end - start, <int64_t>BLOCK)
+        if not locate(offsets, job.op, job.x, start, length):
+            job.has_failed = True
+            return
+        for at in range(length if takes else 0):
+            memcpy(rows + (start + at) * step, data + offsets[at], nbytes)
+        for at in range(0 if takes else length):
+            memcpy(data + offsets[at], rows + (start + at) * step, nbytes)
         start += length
-    return True
 
 
-cdef inline void locate(
+cdef bint locate(
     int64_t* offsets, const Selection* op, const Array* x, int64_t start, int64_t length
 ) noexcept nogil:
     cdef const char* data
@@ -183,32 +238,15 @@ cdef inline void locate(
         step, dtype = op.inputs[1 + axis].geometry.strides[0], op.inputs[1 + axis].dtype
         data = op.inputs[1 + axis].data + start * step
         limit, stride = x.geometry.lengths[axis], x.geometry.strides[axis]
-        if dtype == INT64 and not axis:
-            for at in range(length):
-                index = index_at(data + at * step, INT64)
-                offsets[at] = (index + (limit & index >> 63)) * stride
-            continue
         for at in range(length):
-            index = index_at(data + at * step, dtype)
-            offsets[at] = (index + (limit & index >> 63)) * stride + (offsets[at] if axis else 0)
-
-
-cdef inline void copy_rows(
-    bint takes, char* data, const int64_t* offsets, char* rows, int64_t stride, int64_t length,
-    int64_t nbytes,
-) noexcept nogil:
-    if takes:
-        for at in range(length):
-            memcpy(rows + at * stride, data + offsets[at], nbytes)
-    else:
-        for at in range(length):
-            memcpy(data + offsets[at], rows + at * stride, nbytes)
-
-
-cdef inline bint is_dense_from(int first, const Array* x) noexcept nogil:
-    cdef int64_t dense = itemsize_of(x.dtype)
-    for axis in reversed(range(first, x.geometry.rank)):
-        if x.geometry.lengths[axis] > 1 and x.geometry.strides[axis] != dense:
-            return False
-        dense *= x.geometry.lengths[axis]
+            if dtype == INT64:
+                index = (<const int64_t*>(data + at * step))[0]
+            elif dtype == INT32:
+                index = (<const int32_t*>(data + at * step))[0]
+            else:
+                index = (<const uint32_t*>(data + at * step))[0]
+            index += limit if index < 0 else 0
+            if <uint64_t>index >= <uint64_t>limit:
+                return False
+            offsets[at] = index * stride + (offsets[at] if axis else 0)
     return True

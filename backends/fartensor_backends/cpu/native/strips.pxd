@@ -3,12 +3,18 @@ from libc.stdint cimport int64_t
 from fartensor_backends.cpu.native.crew cimport Crew
 from fartensor_backends.cpu.native.recipes cimport INPUTS, InnerLoop, Recipe
 from fartensor_protos.geometry cimport RANK, Geometry
+from fartensor_protos.words cimport itemsize_of
 
 cdef enum:
     STRIP_BYTES = 8192  # A few strips fit in the innermost cache.
     REGISTER_BYTES = STRIP_BYTES + 192  # Apart, since some of NumPy's loops shun adjoining arrays.
-    INSTRUCTIONS = 48  # A register for each fits in `crew.SCRATCH_BYTES`.
+    REGISTERS = 48  # They fit in `crew.SCRATCH_BYTES`.
+    # What it `admits`, so that each instruction could have a register.
+    INSTRUCTIONS = REGISTERS
     ARGUMENTS = 96
+    # What it has room for.
+    MOST_INSTRUCTIONS = 128
+    MOST_ARGUMENTS = 256
 
 
 cdef struct Array:
@@ -43,8 +49,8 @@ cdef struct Program:
     int64_t size, widest
     double cost  # Roughly, the nanoseconds for each element.
     int ops, instruction_count, argument_count
-    Instruction instructions[INSTRUCTIONS]
-    Argument arguments[ARGUMENTS]
+    Instruction instructions[MOST_INSTRUCTIONS]
+    Argument arguments[MOST_ARGUMENTS]
 
 
 cdef inline void clear(Program* program) noexcept nogil:
@@ -53,6 +59,15 @@ cdef inline void clear(Program* program) noexcept nogil:
 
 cdef inline bint overlap(const Array* x, const char* low, const char* high) noexcept nogil:
     return <size_t>x.low < <size_t>high and <size_t>low < <size_t>x.high
+
+
+cdef inline bint is_dense_from(int first, const Array* x) noexcept nogil:
+    cdef int64_t dense = itemsize_of(x.dtype)
+    for axis in reversed(range(first, x.geometry.rank)):
+        if x.geometry.lengths[axis] > 1 and x.geometry.strides[axis] != dense:
+            return False
+        dense *= x.geometry.lengths[axis]
+    return True
 
 
 cdef bint collide(const Array* x, const Array* out) noexcept nogil

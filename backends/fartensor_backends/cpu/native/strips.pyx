@@ -18,7 +18,7 @@ cdef enum:
 
 cdef double PER_BYTE = 0.03, SLOW_PER_BYTE = 0.5  # Nanoseconds, for one op.
 
-assert INSTRUCTIONS * REGISTER_BYTES <= SCRATCH_BYTES
+assert REGISTERS * REGISTER_BYTES <= SCRATCH_BYTES
 
 
 cdef struct Tiling:
@@ -314,7 +314,7 @@ cdef int64_t common_pitch(
 
 cdef int assign_registers(Program* program) noexcept nogil:
     """Fit the temporaries into few strips. Gives how many."""
-    cdef int spare[INSTRUCTIONS]
+    cdef int spare[MOST_INSTRUCTIONS]
     cdef int spares = 0, registers = 0
     cdef Instruction* instruction
     cdef Argument* out

@@ -45,33 +45,14 @@ class Host:
         self.fusion, self.halted = state.scheduler.fusion, state.halted
         self.plans: dict[Call, bytes] = {}
         """The loop's own, which it keeps from batch to batch."""
-        self._device, self._arenas, self._op = device, state.arenas, ""
-        self._handles, self._runner = state.handles, state.runner
-
-    def is_vacant(self, handle: int, unlisted: int) -> bool:
-        """Whether a result may have this handle, if so many others are added too."""
-        return self._handles.can_add(handle, unlisted)
-
-    def lend(self, handle: int) -> tuple[NDArray[Any], bool] | None:
-        """A storage's array, if it can be used at once, and whether it may be written."""
-        view = self._handles.get(handle)
-        if view is None:
-            return None
-        storage, buffer = view.storage, view.storage.buffer
-        if (
-            not buffer
-            or storage.failure
-            or storage.pins
-            or storage.arena.device is not self._device
-        ):
-            return None
-        return buffer.array, buffer.owners == 1
+        self.device, self.handles = device, state.handles
+        self._arenas, self._runner, self._op = state.arenas, state.runner, ""
 
     def adopt(self, handle: int, array: NDArray[Any]) -> None:
         """Take over a result, whose bytes have been charged."""
         arena, spec = self._arenas[self.device_name], Spec(array.shape, array.dtype)
         storage = Storage(spec, arena, Buffer(arena, array, array.nbytes))
-        self._handles.add(handle, View(storage, spec))
+        self.handles.add(handle, View(storage, spec))
 
     def charge(self, nbytes: int) -> bool:
         try:
@@ -93,18 +74,18 @@ class Host:
     def bound(self, call: Call, specs: Sequence[Spec]) -> Bound | None:
         try:
             is_small = len(specs) <= plans.MAX_CACHED_OPERANDS
-            return (_cached_bound if is_small else plans.bound_for)(
-                call, self._device, tuple(specs)
-            )
+            return (_cached_bound if is_small else plans.bound_for)(call, self.device, tuple(specs))
         except Error:
             return None
 
     def kernel(self, call: Call, arrays: Sequence[NDArray[Any]]) -> tuple[Kernel, Spec] | None:
         """For an op with one new result, which is small, and no write."""
+        if len(arrays) > plans.MAX_CACHED_OPERANDS:
+            return None
         if call.op in INDIVISIBLE and arrays and arrays[0].size >= _LARGE_INDIVISIBLE:
             return None
         try:
-            plan = plans.cached_plan(call, self._device, *[Spec(x.shape, x.dtype) for x in arrays])
+            plan = plans.cached_plan(call, self.device, *[Spec(x.shape, x.dtype) for x in arrays])
         except Error:
             return None
         (result,) = plan.outputs
@@ -124,5 +105,5 @@ class Host:
     def is_large(self, command: Apply) -> bool:
         """For an op that is `INDIVISIBLE`, once its operands have been handed over."""
         first = next(iter(command[2]), 0)
-        found = self._handles.get(first) if isinstance(first, int) else first
+        found = self.handles.get(first) if isinstance(first, int) else first
         return found is not None and found.spec.size >= _LARGE_INDIVISIBLE

@@ -10,33 +10,35 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from fartensor_backends.cpu.native cimport folds, joins, products, selection, strips
+from fartensor_backends.cpu.native cimport folds, joins, picks, products, selection, strips
 from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
 from fartensor_backends.cpu.native.recipes cimport Recipe, find_copy
 from fartensor_backends.cpu.native.selection cimport Selection, Selector
 from fartensor_backends.cpu.native.strips cimport ARGUMENTS, Array, Program
 from fartensor_protos.geometry cimport Geometry, broadcast, is_nested, read_shape, size_of
-from fartensor_protos.words cimport BOOL, FILL, FIRST_CALL, FLOAT32, FREE, itemsize_of
+from fartensor_protos.words cimport BOOL, FILL, FIRST_CALL, FLOAT32, FREE, INT64, itemsize_of
 from fartensor_server.engine.loop.routines cimport Cutter, Routine
 from fartensor_server.engine.loop.script cimport Script, operand_length
 from fartensor_server.engine.loop.slots cimport (
     BORROWED, OWNED, SLOTS, VACANT, Slot, Slots, as_ndarray, lay_out, resolve,
 )
 from fartensor_server.engine.loop.ways cimport (
-    ELEMENTWISE, FOLD, FULL, JOIN, OPERANDS, PRODUCT, SELECTION, WAYS, ZEROS, Plan, Way, find_plan,
-    learn_way,
+    ELEMENTWISE, FOLD, FULL, JOIN, MIXED_OPERANDS, OPERANDS, PICK, PRODUCT, SELECTION, WAYS, ZEROS,
+    Plan, Way, find_plan, learn_way,
 )
 
 from fartensor_backends.cpu.host.blas import THREADED_FROM
+from fartensor_backends.cpu.kernels import linalg
 from fartensor_protos.command_codec import DTYPE_NUMBERS
 from fartensor_protos.commands import Fill, handle_in
 from fartensor_server.engine.loop.host import INDIVISIBLE
 
 cdef enum:
     FUSED_FROM = 1024  # Elements. Below this, whole temporaries stay in the cache anyway.
-    SHARED_FROM = 1 << 16  # Bytes. A copy of a whole storage then shares its buffer.
+    SHARED_FROM = 1 << 18  # Bytes. A copy of a whole storage then shares its buffer.
     WITHOUT_BLAS = 8  # So much less of a product may run here, where it cannot be cancelled.
 
+cdef int64_t SHORT_DOT = linalg.SHORT_DOT
 cdef double MOST_MULTIPLICATIONS = THREADED_FROM
 
 
@@ -46,8 +48,9 @@ cdef struct Op:
     const Array* target
     Slot* result
     Array views[OPERANDS + 1]
-    double cells[OPERANDS][2]
+    double cells[MIXED_OPERANDS][2]
     bint has_views
+    const uint64_t* end
 
 
 cdef struct Block:
@@ -239,7 +242,7 @@ cdef class Sieve:
         cdef Plan* plan = &self.plans[op.number]
         if not plan.is_possible:
             return False
-        if self.slots.count + OPERANDS + 1 > SLOTS:
+        if self.slots.count + plan.count + 1 > SLOTS:
             self.flush()
             with gil:
                 self.slots.hand_over_all()
@@ -256,7 +259,10 @@ cdef class Sieve:
             op.inputs[at] = self.operand(&op.views[at], words, False)
             if op.inputs[at] == NULL:
                 return False
-            dtypes = dtypes << 4 | op.inputs[at].dtype
+            if at < MIXED_OPERANDS:
+                dtypes = dtypes << 4 | op.inputs[at].dtype
+            elif op.inputs[at].dtype != op.inputs[0].dtype:
+                return False
             op.has_views |= words[1] != 0
             words += operand_length(words)
         if plan.writes:
@@ -270,6 +276,7 @@ cdef class Sieve:
             words += 1
             if op.result.use != VACANT:
                 return False
+        op.end = words
         if plan.is_copy and not op.has_views:
             if op.inputs[0].high - op.inputs[0].low >= SHARED_FROM:
                 return False
@@ -280,6 +287,10 @@ cdef class Sieve:
             done = self.elementwise(&way.recipe, &op, NULL)
         elif way.method == PRODUCT and are_matrices_or_vectors(op.inputs[0], op.inputs[1]):
             done = self.product(&way.recipe, &op)
+        elif way.method == PRODUCT and self.stacked_product(&way.recipe, &op):
+            done = True
+        elif way.method == PICK and self.pick(&way.pick, &op):
+            done = True
         elif way.method == SELECTION and self.select(way.selector, &op):
             done = True
         elif way.method == FOLD and self.fold(&way.fold, &op):
@@ -322,7 +333,11 @@ cdef class Sieve:
             if not broadcast(&shape, &op.inputs[at].geometry, op.target != NULL):
                 return False
         cdef double size = size_of(&shape)
-        if size * recipe.widest >= self.large_bytes or (recipe.is_slow and size >= self.large):
+        if size * itemsize_of(recipe.result) >= self.large_bytes:
+            return False
+        if size * recipe.widest >= self.large_bytes and self.begins_chain(op.end):
+            return False
+        if recipe.is_slow and size >= self.large:
             return False
         if op.result and not self.slots.make(op.result, &shape, recipe.result):
             return False
@@ -347,6 +362,14 @@ cdef class Sieve:
             self.run_alone(recipe, op.inputs, out)
         self.kernels += 1
         return True
+
+    cdef inline bint begins_chain(self, const uint64_t* following) noexcept nogil:
+        """Otherwise the window would only be slower for a comparison of large operands."""
+        while following < self.script.end and following[0] == FREE:
+            following += 2
+        if following == self.script.end or following[0] < FIRST_CALL:
+            return False
+        return self.plans[following[0] - FIRST_CALL].is_elementwise
 
     cdef bint write_apart(self, const Recipe* recipe, Op* op) except -1 nogil:
         """As in NumPy, the result is as if every operand were read before any write."""
@@ -376,22 +399,58 @@ cdef class Sieve:
         shape.rank, shape.lengths[0] = rows.rank + columns.rank - 2, rows.lengths[0]
         if columns.rank == 2:
             shape.lengths[shape.rank - 1] = columns.lengths[1]
-        cdef double size = size_of(&shape)
-        cdef double terms = columns.lengths[0] * (WITHOUT_BLAS if recipe.result < FLOAT32 else 1)
-        if size >= self.large or size * terms >= MOST_MULTIPLICATIONS:
+        cdef int64_t copied = op.inputs[0].size + op.inputs[1].size if shape.rank == 2 else 0
+        if not self.make_product(recipe, op, &shape, columns.lengths[0], copied):
             return False
-        # NumPy copies a matrix that does not lie as BLAS needs.
-        cdef int64_t room = <int64_t>size
-        if shape.rank == 2:
-            room += op.inputs[0].size + op.inputs[1].size
-        room *= itemsize_of(recipe.result)
-        if room > self.slots.credit and not self.slots.charge(room):
-            return False
-        if not self.slots.make(op.result, &shape, recipe.result):
-            return False
-        self.let_read(op)
         if op.result.whole.size:
             products.multiply(recipe, op.inputs[0], op.inputs[1], &op.result.whole, self.crew)
+        return True
+
+    cdef bint stacked_product(self, const Recipe* recipe, Op* op) except -1 nogil:
+        cdef Geometry shape = op.inputs[0].geometry, columns = op.inputs[1].geometry
+        if min(shape.rank, columns.rank) < 2 or not (op.inputs[0].size and op.inputs[1].size):
+            return False
+        cdef int64_t rows = shape.lengths[shape.rank - 2], terms = shape.lengths[shape.rank - 1]
+        cdef int64_t width = columns.lengths[columns.rank - 1]
+        # The backend's kernel has a quicker way for a stack of short dot products.
+        if rows * width == 1 and terms <= SHORT_DOT:
+            return False
+        if terms != columns.lengths[columns.rank - 2]:
+            return False
+        shape.rank, columns.rank = shape.rank - 2, columns.rank - 2
+        if not broadcast(&shape, &columns, False):
+            return False
+        shape.lengths[shape.rank], shape.lengths[shape.rank + 1] = rows, width
+        shape.rank += 2
+        cdef int64_t copied = self.crew.threads * (rows * terms + terms * width)
+        if not self.make_product(recipe, op, &shape, terms, copied):
+            return False
+        products.multiply_stacks(recipe, op.inputs[0], op.inputs[1], &op.result.whole, self.crew)
+        return True
+
+    cdef bint make_product(
+        self, const Recipe* recipe, Op* op, const Geometry* shape, double terms, int64_t copied
+    ) except -1 nogil:
+        """NumPy copies a matrix that does not lie as BLAS needs, which takes so many elements."""
+        cdef double size = size_of(shape)
+        terms *= WITHOUT_BLAS if recipe.result < FLOAT32 else 1
+        if size >= self.large or size * terms >= MOST_MULTIPLICATIONS:
+            return False
+        cdef int64_t room = (<int64_t>size + copied) * itemsize_of(recipe.result)
+        if room > self.slots.credit and not self.slots.charge(room):
+            return False
+        if not self.slots.make(op.result, shape, recipe.result):
+            return False
+        self.let_read(op)
+        self.kernels += 1
+        return True
+
+    cdef bint pick(self, const picks.Pick* pick, Op* op) except -1 nogil:
+        cdef Geometry shape
+        if not (picks.measure(&shape, pick, op.inputs[0]) and self.make(op, &shape, INT64)):
+            return False
+        self.let_read(op)
+        picks.run(pick, op.inputs[0], &op.result.whole, self.crew)
         self.kernels += 1
         return True
 
@@ -404,11 +463,11 @@ cdef class Sieve:
         if op.target:
             if strips.must_precede(&self.work.group, op.target, True):
                 self.flush()
-            if not selection.select(&job, op.target):
+            if not selection.select(&job, op.target, self.crew):
                 return False
         elif not self.slots.make(op.result, &job.shape, job.dtype):
             return False
-        elif not selection.select(&job, &op.result.whole):
+        elif not selection.select(&job, &op.result.whole, self.crew):
             self.release(op.result)
             return False
         self.kernels += 1
@@ -416,7 +475,7 @@ cdef class Sieve:
 
     cdef bint fold(self, const folds.Fold* fold, Op* op) except -1 nogil:
         cdef folds.Folding job
-        if not (folds.measure(&job, fold, op.inputs[0]) and self.make(op, &job.shape)):
+        if not (folds.measure(&job, fold, op.inputs[0]) and self.make(op, &job.shape, job.dtype)):
             return False
         self.let_read(op)
         folds.run(&job, &op.result.whole, self.crew)
@@ -425,7 +484,8 @@ cdef class Sieve:
 
     cdef bint join(self, const joins.Join* join, Op* op) except -1 nogil:
         cdef Geometry shape
-        if not (joins.measure(&shape, join, op.inputs, op.count) and self.make(op, &shape)):
+        cdef int dtype = op.inputs[0].dtype
+        if not (joins.measure(&shape, join, op.inputs, op.count) and self.make(op, &shape, dtype)):
             return False
         self.let_read(op)
         joins.run(
@@ -434,9 +494,8 @@ cdef class Sieve:
         self.kernels += 1
         return True
 
-    cdef inline bint make(self, Op* op, const Geometry* shape) except -1 nogil:
-        """A result of the first operand's dtype, unless it is large."""
-        cdef int dtype = op.inputs[0].dtype
+    cdef inline bint make(self, Op* op, const Geometry* shape, int dtype) except -1 nogil:
+        """A result, unless it is large."""
         if size_of(shape) * itemsize_of(dtype) >= self.large_bytes:
             return False
         return self.slots.make(op.result, shape, dtype)

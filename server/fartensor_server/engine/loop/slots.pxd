@@ -29,7 +29,7 @@ cdef struct Slot:
 
 @cython.final
 cdef class Slots:
-    cdef object host
+    cdef object host, handles, device
     cdef dict borrowed
     cdef Slot* pool
     cdef Slot* buckets[SLOTS]
@@ -38,6 +38,7 @@ cdef class Slots:
     cdef int64_t credit
 
     cdef Slot* learn(self, uint64_t handle) except NULL with gil
+    cdef object lent_by(self, storage)
     cdef bint charge(self, int64_t nbytes) except -1 with gil
     cdef bint make(self, Slot* slot, const Geometry* shape, int dtype) except -1 nogil
     cdef int hand_over(self, uint64_t handle) except -1

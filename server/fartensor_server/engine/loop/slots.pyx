@@ -35,7 +35,7 @@ cdef int64_t MOST_BYTES = <int64_t>1 << MOST_BYTES_SHIFT
 @cython.final
 cdef class Slots:
     def __cinit__(self, host):
-        self.host, self.borrowed = host, {}
+        self.host, self.handles, self.device, self.borrowed = host, host.handles, host.device, {}
         self.pool = <Slot*>malloc(SLOTS * sizeof(Slot))
         if self.pool == NULL:
             raise MemoryError
@@ -45,8 +45,10 @@ cdef class Slots:
 
     cdef Slot* learn(self, uint64_t handle) except NULL with gil:
         """A slot for a handle that is not `known`. There must be fewer than `SLOTS`."""
-        cdef Use use = VACANT if self.host.is_vacant(handle, SLOTS) else FOREIGN
-        lent = self.host.lend(handle) if use == FOREIGN else None
+        view = self.handles.get(handle)
+        cdef bint has_room = len(self.handles) + SLOTS < self.handles.room
+        cdef Use use = VACANT if view is None and has_room else FOREIGN
+        buffer = None if view is None else self.lent_by(view.storage)
         cdef Slot* slot = self.unused
         if slot:
             self.unused = slot.next
@@ -56,10 +58,15 @@ cdef class Slots:
         slot.handle, slot.use, slot.next = handle, use, self.buckets[handle % SLOTS]
         self.buckets[handle % SLOTS] = slot
         self.count += 1
-        if lent is not None and describe(&slot.whole, lent[0]):
-            self.borrowed[handle], slot.writable = lent
-            slot.use = BORROWED
+        if buffer is not None and describe(&slot.whole, array := buffer.array):
+            self.borrowed[handle], slot.writable, slot.use = array, buffer.owners == 1, BORROWED
         return slot
+
+    cdef object lent_by(self, storage):
+        """Its buffer, if that can be used at once."""
+        if storage.failure is not None or storage.pins or storage.arena.device is not self.device:
+            return None
+        return storage.buffer
 
     cdef bint charge(self, int64_t nbytes) except -1 with gil:
         """Raise the credit to `nbytes` at least, if the account has room."""

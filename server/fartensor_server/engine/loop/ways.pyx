@@ -6,14 +6,18 @@ from libc.string cimport memcpy
 from fartensor_backends.cpu.native cimport selection
 from fartensor_backends.cpu.native.folds cimport find_fold
 from fartensor_backends.cpu.native.joins cimport find_join
+from fartensor_backends.cpu.native.picks cimport find_pick
 from fartensor_backends.cpu.native.recipes cimport find_recipe
 from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport read_shape, size_of
+from fartensor_protos.words cimport BOOL
 
 from fartensor_backends.cpu.native.folds import is_fold
 from fartensor_backends.cpu.native.joins import is_join
+from fartensor_backends.cpu.native.picks import is_pick
 from fartensor_protos.command_codec import DTYPE_NUMBERS, dtype_numbered
 from fartensor_protos.commands import is_counted
+from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.spec import Spec
 
 cdef enum:
@@ -27,9 +31,11 @@ cdef int find_plan(Plan* plan, call, host) except -1:
     plan.learned, plan.writes = 0, call.writes
     plan.count = call.tensors + len(call.scalars)
     plan.is_copy = call.op == "copy" and plan.count == 1 and not plan.writes
-    plan.has_axes = plan.count > 0 and (is_fold(call) or is_join(call))
+    plan.is_elementwise = call.op in OPS and OPS[call.op].kind is Kind.ELEMENTWISE
+    plan.has_axes = plan.count > 0 and (is_fold(call) or is_join(call) or is_pick(call))
     plan.is_possible = call.device == host.device_name and call.results + plan.writes == 1
-    plan.is_possible &= plan.count <= OPERANDS and (plan.count > 0 or call.op == "zeros")
+    most = OPERANDS if is_join(call) and not call.scalars else MIXED_OPERANDS
+    plan.is_possible &= plan.count <= most and (plan.count > 0 or call.op == "zeros")
     if plan.is_possible:
         for at in range(plan.count):
             plan.scalars[at] = -1
@@ -46,7 +52,7 @@ cdef const Way* learn_way(
     cdef Way* way = &plan.ways[plan.learned % WAYS]
     plan.learned += 1
     way.key, way.method = key, KERNEL
-    selector = selector_for(call)
+    selector = selector_for(call, inputs[0].dtype if plan.count else -1)
     cdef bint keeps_rank = plan.has_axes or selector is not None
     specs = [least_spec(inputs[at], keeps_rank) for at in range(plan.count) if plan.scalars[at] < 0]
     if target:
@@ -73,6 +79,8 @@ cdef Method method_for(Way* way, call, bound, host) except? KERNEL:
         return FULL if is_plain and find_recipe(&way.recipe, bound) else KERNEL
     if is_fold(call):
         return FOLD if find_fold(&way.fold, bound) else KERNEL
+    if is_pick(call):
+        return PICK if find_pick(&way.pick, bound) else KERNEL
     if is_join(call):
         return JOIN if find_join(&way.join, bound) else KERNEL
     if find_recipe(&way.recipe, bound):
@@ -80,10 +88,11 @@ cdef Method method_for(Way* way, call, bound, host) except? KERNEL:
     return KERNEL
 
 
-cdef object selector_for(call):
+cdef object selector_for(call, int dtype):
     if is_counted(call):
         return selection.FIND
-    if call.op == "count_nonzero" and call.params in ((), (("keepdims", False),)):
+    counts = call.op == "count_nonzero" or (call.op == "sum" and dtype == BOOL)
+    if counts and call.params in ((), (("keepdims", False),)):
         return selection.COUNT
     if call.op == "take" and call.params in ((), (("axis", 0),)):
         return selection.TAKE

@@ -156,3 +156,42 @@ def test_threads_that_get_no_part_are_not_charged_for():
     with ForkedServer("--memory", "80MiB", "--threads", "16") as server, server.connect():
         x = ft.arange(2 << 20)[::-1].reshape(2, -1).copy()
         assert ft.sort(x)[:, 0].tolist() == [1 << 20, 0]
+
+
+@pytest.mark.parametrize("name", ["random", "standard_normal", "standard_exponential"])
+@pytest.mark.parametrize("host", ["server", "eager_server"])
+def test_a_long_draw_has_numpys_numbers_and_so_has_the_next(request, host, name):
+    with request.getfixturevalue(host).connect():
+        ours, theirs = ft.random.default_rng(5), np.random.default_rng(5)
+        for shape in (7, 100, (30, 101), 400_001):
+            # Each leaves half a word for later.
+            assert_same(*[x.integers(9, size=3, dtype="int32") for x in (ours, theirs)])
+            assert_same(*[getattr(x, name)(shape) for x in (ours, theirs)])
+        assert_same(ours.random(3, "float32"), theirs.random(3, "float32"))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda xp: xp.arange(-5, LARGE, 3),
+        lambda xp: xp.arange(0.1, 90, 1e-4),
+        lambda xp: xp.arange(1, 200, 1e-4, dtype="float32"),
+        lambda xp: xp.linspace(-3, 0.7, LARGE),
+        lambda xp: xp.linspace(1, 1e-3, LARGE, endpoint=False),
+        lambda xp: xp.linspace(2, 2, LARGE),
+        lambda xp: xp.flatnonzero(xp.arange(LARGE) % 1000 < 17),
+        lambda xp: xp.flatnonzero((xp.arange(LARGE) % 3 > 0)[::-1]),
+        lambda xp: xp.eye(9)[(i := xp.arange(LARGE)) % 9, i % 7 - 3],
+    ],
+)
+def test_long_vectors_that_are_made_in_pieces(session, program):
+    assert_same(program(ft), program(np))
+
+
+def test_zeros_never_show_a_tensor_that_was_freed(session):
+    for _ in range(3):
+        x = ft.zeros(8 << 20)
+        assert not x.any()
+        x += 1
+        session.sync()
+        x.free()
