@@ -9,7 +9,7 @@ import numpy as np
 
 import fartensor as ft
 from benchmarks import peers
-from benchmarks.measure import Row, medians, ms
+from benchmarks.measure import WAYS, Row, medians, ms
 from tests.support.servers import Server
 
 SIZE = 16
@@ -26,27 +26,36 @@ def checked(values, ops):
 
 
 def ping():
-    with Server() as server, server.connect(), peers.spawned(peers.serve_raw_grpc) as port:
-        x = ft.ones(SIZE)
-        requests = queue.SimpleQueue()
-        with peers.raw_channel(port) as channel:
-            replies = channel.stream_stream("/raw/ping")(iter(requests.get, None))
-            ours, raw = medians(
-                lambda: (x + 1).numpy(),
-                lambda: (requests.put(b"ping"), next(replies)),
-                rounds=20,
-                turn=0.2,
+    with Server() as server, peers.spawned(peers.serve_raw_grpc) as port:
+        for way, by_grpc in WAYS.items():
+            requests = queue.SimpleQueue()
+            with server.connect(by_grpc=by_grpc), peers.raw_channel(port) as channel:
+                replies = channel.stream_stream("/raw/ping")(iter(requests.get, None))
+                ours, raw = medians(
+                    partial(_add_and_read, ft.ones(SIZE)),
+                    partial(_ping, requests, replies),
+                    rounds=20,
+                    turn=0.2,
+                )
+                requests.put(None)
+                list(replies)
+            yield Row(
+                f"One small op, then read it, {way}",
+                ms(ours),
+                f"raw grpcio ping {ms(raw)}",
+                f"{ours / raw:.2f}x the time",
+                "1.25x at most",
+                ours <= 1.25 * raw,
             )
-            requests.put(None)
-            list(replies)
-    yield Row(
-        "One small op, then read it",
-        ms(ours),
-        f"raw grpcio ping {ms(raw)}",
-        f"{ours / raw:.2f}x the time",
-        "1.25x at most",
-        ours <= 1.25 * raw,
-    )
+
+
+def _add_and_read(x):
+    return (x + 1).numpy()
+
+
+def _ping(requests, replies):
+    requests.put(b"ping")
+    return next(replies)
 
 
 def small_chain():

@@ -5,6 +5,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+WAYS = {"by gRPC": True, "by the local socket": False}
+"""Each with whether it is `by_grpc`."""
+
 
 class Row(NamedTuple):
     work: str

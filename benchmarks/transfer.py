@@ -6,15 +6,21 @@ import numpy as np
 
 import fartensor as ft
 from benchmarks import peers
-from benchmarks.measure import Peak, Row, medians, mib
+from benchmarks.measure import WAYS, Peak, Row, medians, mib
 from tests.support.servers import Server
 
 NBYTES = peers.TRANSFER_BYTES
 
 
 def transfer():
+    for way, by_grpc in WAYS.items():
+        for row in _transfer(by_grpc):
+            yield row._replace(work=f"{row.work}, {way}")
+
+
+def _transfer(by_grpc):
     data = np.random.default_rng(0).integers(256, size=NBYTES, dtype=np.uint8)
-    with Server() as server, server.connect() as session:
+    with Server() as server, server.connect(by_grpc=by_grpc) as session:
         session.sync()
         # Memory comes first, while neither process has freed memory that it could use again.
         peaks = Peak(os.getpid()), Peak(server.process.pid)

@@ -9,7 +9,9 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+from contextlib import nullcontext
 from functools import cached_property
+from unittest import mock
 
 import fartensor as ft
 from tests.support.homes import home_variables
@@ -85,9 +87,11 @@ class Server:
         self._sessions.append(client)
         return client
 
-    def connect(self, device=None, token=None, url=None, reconnect=0, **options):
+    def connect(self, device=None, token=None, url=None, reconnect=0, by_grpc=False, **options):
+        """With `by_grpc`, it is as if from another machine."""
         options |= {"device": device, "reconnect": reconnect, "new": True}
-        self._sessions.append(ft.connect(url or self.url, token or self.token, **options))
+        with mock.patch.dict(os.environ, FARTENSOR_LOCAL_SOCKET="0") if by_grpc else nullcontext():
+            self._sessions.append(ft.connect(url or self.url, token or self.token, **options))
         return self._sessions[-1]
 
     def get(self, path, token=None, method="GET"):

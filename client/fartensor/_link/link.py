@@ -43,7 +43,7 @@ class Link(ABC):
         """The tape's `pace` has passed, so the server might begin on what has been recorded."""
 
     def receive_for(self, ticket: Ticket) -> None:  # noqa: B027
-        """Read the reply in the thread that waits for it, if that is quicker."""
+        """As a wait begins: see that the request has left, and perhaps read its reply."""
 
     @abstractmethod
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:

@@ -14,6 +14,7 @@ from fartensor._link.backlog import Backlog, Sent
 from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
+from fartensor._link.untold import raise_failure
 from fartensor_protos import codec
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
@@ -31,7 +32,7 @@ STRIDE = 16384
 STRIDES_IN_FLIGHT = 4
 # The server should work while the program records, but each batch has a cost on both sides. So a
 # batch leaves once it has taken this long, which without a courier doubles until the next wait.
-COURIERS_PACE_SECONDS, PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.008
+_COURIERS_PACE_SECONDS, _PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.008
 # A thread that records holds the GIL, and the sender would get it only every 5 ms.
 _HAND_OVER_SECONDS = 0.001
 
@@ -43,7 +44,7 @@ class Outbox(Link):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tape.credit, self.tape.pace = STRIDE, PACE_SECONDS
+        self.tape.credit, self.tape.pace = STRIDE, _PACE_SECONDS
         self._courier: Courier | None = None
         self._left = threading.Lock()
         """The sender releases it, if it is held, as a batch leaves."""
@@ -57,23 +58,24 @@ class Outbox(Link):
         self._taking = threading.Lock()  # Between the senders of an old stream and of the new one.
 
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
-        request.id = next(self._request_ids)
-        ticket = self._tickets[request.id] = Ticket(request, sink, self)
-        self.tape.cut(ticket)
+        ticket = self._enter(request, sink)
         self._send()
-        self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
         return ticket
 
     def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
         began = time.perf_counter()
-        reply = super().ask(request, sink)
+        self.round_trips += 1
+        # The wait sends it, so that Ctrl-C cannot come between the two and cancel nothing.
+        reply = self._enter(request, sink).wait()
+        raise_failure(reply)
         self._chatter.note(began, time.perf_counter())
         if self.error is None:
             self.tape.credit = STRIDE
-            self.tape.pace = COURIERS_PACE_SECONDS if self._courier else PACE_SECONDS
+            self.tape.pace = _COURIERS_PACE_SECONDS if self._courier else _PACE_SECONDS
         return reply
 
     def receive_for(self, ticket: Ticket) -> None:
+        self._send()
         if courier := self._courier:
             courier.receive_for(ticket, progress.REFRESH_SECONDS)
 
@@ -149,7 +151,7 @@ class Outbox(Link):
         with self._taking:
             again = self._backlog.unsettled(acknowledged)
             courier = self._courier = make(self.tape, self._backlog, again, self._encoded)
-        self.tape.pace = COURIERS_PACE_SECONDS
+        self.tape.pace = _COURIERS_PACE_SECONDS
         try:
             for _ in self._ticks(self._stream, courier.attend):
                 courier.dispatch()
@@ -199,6 +201,13 @@ class Outbox(Link):
         except Empty:
             return False
         return True
+
+    def _enter(self, request: pb.Request, sink: Sink | None) -> Ticket:
+        request.id = next(self._request_ids)
+        ticket = self._tickets[request.id] = Ticket(request, sink, self)
+        self.tape.cut(ticket)
+        self._raise_if_ended()  # After the ticket is entered, so that it cannot be missed by `end`.
+        return ticket
 
     def _ping(self) -> None:
         with suppress(Error):
