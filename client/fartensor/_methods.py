@@ -9,7 +9,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from types import GenericAlias, ModuleType
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
@@ -62,11 +62,12 @@ _PURE = """
     __add__ __and__ __eq__ __floordiv__ __ge__ __getitem__ __gt__ __iadd__ __imul__ __ipow__
     __isub__ __itruediv__ __le__ __lt__ __matmul__ __mod__ __mul__ __ne__ __or__ __pow__ __radd__
     __rmul__ __rsub__ __rtruediv__ __setitem__ __sub__ __truediv__ all any argmax argmin argsort
-    clip conj copy cumprod cumsum diagonal dot flatten max mean min prod ravel repeat reshape round
-    searchsorted squeeze std sum swapaxes take trace transpose var
+    clip conj conjugate copy cumprod cumsum diagonal dot flatten max mean min prod ravel repeat
+    reshape round searchsorted squeeze std sum swapaxes take trace transpose var
 """.split()  # noqa: SIM905
 
 
+@cache  # Two names of one method stay so.
 def _quicker(name: str, method: Any) -> Any:
     method = method if sites.is_known(method) else known_as(name)(method)
     return rehearsal.templated(method, op="matmul" if name == "dot" else "")
@@ -79,7 +80,7 @@ def _completing(existing: type) -> Callable[[_Class], _Class]:
         for name in vars(body).keys() - {"__dict__", "__weakref__"}:
             member = vars(body)[name]
             if existing is core.Tensor and name in _PURE:
-                member = _quicker(name, member)
+                member = _quicker("conj" if name == "conjugate" else name, member)
             if not (existing is core.Tensor and core.defers_to(name, member)):
                 setattr(existing, name, member)
         return cast(_Class, existing)

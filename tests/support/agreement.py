@@ -1,6 +1,7 @@
 """Runs lines of NumPy code on arrays and on tensors, and compares the results or the errors."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -43,10 +44,20 @@ def tensors_in(line):
     return {name: ft.asarray(x) for name, x in OPERANDS.items() if name in used}
 
 
-def check_all(lines, namespace):
+def rehearse(line, namespace, times):
+    for _ in range(times):
+        with suppress(ft.Error):
+            evaluate(line, namespace, tensors_in(line))
+            ft.zeros(0).device.session.sync()
+
+
+def check_all(lines, namespace, rehearsals=0):
+    """With `rehearsals`, each line has run so often before it is checked."""
     faults = []
     for line in lines:
         try:
+            if rehearsals:
+                rehearse(line, namespace, rehearsals)
             check(line, namespace)
         except (Exception, pytest.fail.Exception) as error:
             faults.append(f"{line}\n    {error!r:.300}")

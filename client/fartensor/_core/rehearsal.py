@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from fartensor._core import connections
 from fartensor._core.session import Device, Session, pinned
-from fartensor._core.tensor import Family, Tensor, data, new_storage, new_tensor
+from fartensor._core.tensor import Family, Tensor, compiled_data, new_storage, new_tensor
 from fartensor._link import sites
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
@@ -25,9 +25,10 @@ from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_compiled: Any = data
 
-_MOST_COMMANDS = 128
+_MOST_COMMANDS = 256
+"""With the views, in one template."""
+_MOST_UPLOADED_BYTES = 1 << 10
 _MOST_AXES = 6  # Of which the compiled recorder keeps the lengths.
 _LARGE_BYTES = 32 << 10
 
@@ -47,9 +48,10 @@ class _Plain:
 
 
 if TYPE_CHECKING:
-    Repeater = _Binder = _Plain
+    Repeater = _Plain
+    _Binder = _Plain
 else:
-    Repeater, _Binder = (getattr(data, name, _Plain) for name in ("Repeater", "Binder"))
+    Repeater, _Binder = (getattr(compiled_data, name, _Plain) for name in ("Repeater", "Binder"))
 
 
 class _Templated(_Binder):
@@ -88,7 +90,7 @@ def quicker_ways(pure: Callable[..., Any], creates: bool, op: str) -> tuple[obje
 
 def _current_device() -> Device | None:
     session = connections.existing_session()
-    return session and session._default_device
+    return session._default_device if session else None
 
 
 class _Nowhere(Link):
@@ -99,7 +101,7 @@ class _Nowhere(Link):
         devices = [x for x in device._link.opened.devices if x.name == device.name]
         self.opened, self.url = pb.OpenReply(devices=devices), "a rehearsal"
         # With a site of its own, the recorder puts off nothing and repeats nothing.
-        self.tape.site, self.tape.reuses_handles, self.tape.credit = 1, False, 4 * _MOST_COMMANDS
+        self.tape.site, self.tape.reuses_handles = 1, False
 
     def _attend(self) -> None:
         raise _UnrepeatableError
@@ -114,23 +116,31 @@ class _Nowhere(Link):
 def _rehearse(
     function: Callable[..., Any], device: Device, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> object:
-    stage = _Stage(device)
-    given, named = stage.copied(args), {name: stage.copied(x) for name, x in kwargs.items()}
+    # While one is in use, another thread or a finalizer makes a second.
+    stage, device._stage = device._stage, None
+    if stage is None:
+        stage = Session(_Nowhere(device), None, device.session.promotion)._default_device
+        stage._prepared = device._prepared
+    rehearsal = _Rehearsal(stage)
+    given, named = rehearsal.copied(args), {k: rehearsal.copied(x) for k, x in kwargs.items()}
     try:
-        with pinned(stage.device.session):
+        with pinned(stage.session):
             returned = function(*given, **named)
-        return stage.template(returned, kept=(given, named))
+        template = rehearsal.template(returned, kept=(given, named))
     except Exception:
-        return _compiled.Template((given, named))
+        template = compiled_data.Template((given, named))
+    rehearsal.commands()
+    device._stage = stage
+    return template
 
 
-class _Stage:
-    """Handles count up from 1 here, so each storage's place is its handle less one."""
+class _Rehearsal:
+    """A storage's place is the order in which it was made, so the arguments' come first."""
 
-    def __init__(self, real: Device) -> None:
-        self._link = _Nowhere(real)
-        self.device = Session(self._link, None, real.session.promotion)._default_device
-        self.device._prepared = real._prepared
+    def __init__(self, stage: Device) -> None:
+        self._stage, self._tape = stage, stage._link.tape
+        self._tape.credit = _MOST_COMMANDS
+        self._first = self._tape.handles + 1
         self._arguments: list[Tensor] = []
         self._offsets: list[int] = []
 
@@ -143,81 +153,84 @@ class _Stage:
         if type(x) is not Tensor:
             return x
         real = _behind(x)
-        copy = new_tensor(self.device, real._spec, new_storage(self.device), real._layout)
+        copy = new_tensor(self._stage, real._spec, new_storage(self._stage), real._layout)
         copy._scalar, copy._read_only = real._scalar, real._read_only
         copy._storage.unlike_numpy, copy._family = real._storage.unlike_numpy, Family(real._spec)
-        self._arguments.append(copy if real is x else _compiled.unsettled(copy, None))
+        self._arguments.append(copy if real is x else compiled_data.unsettled(copy, None))
         self._offsets.append(_offset_of(real))
         return self._arguments[-1]
 
+    def commands(self) -> list[Command]:
+        """Since the last call. The stand-ins of templates that are dropped are freed here too."""
+        self._tape.cut()
+        found = [x for code, _ in iter(self._tape.take, None) for x in command_codec.decode(code)]
+        return [x for x in found if not isinstance(x, int) or x >= self._first]
+
     def template(self, returned: object, kept: object) -> object:
-        commands, given = self._commands(), len(self._arguments)
         steps, written, uploads = [], set[int](), dict[int, bytes]()
-        for command in commands:
+        for command in self.commands():
             if isinstance(command, int):
-                steps.append(_compiled.Step(None, None, command - 1, None))
+                steps.append(compiled_data.Step(None, None, self._place(command), None))
             elif isinstance(command, Fill):
-                if command.offset or command.handle <= given:
-                    raise _UnrepeatableError
-                uploads[command.handle] = bytes(command.data)
-                steps.append(_compiled.Step(None, bytes(command.data), command.handle - 1, None))
+                _require(not command.offset and self._is_made(command.handle))
+                _require(len(command.data) <= _MOST_UPLOADED_BYTES)
+                data = uploads[command.handle] = bytes(command.data)
+                steps.append(compiled_data.Step(None, data, self._place(command.handle), None))
             else:
                 call, _, operands, _ = command
                 steps.append(self._step(command))
                 written |= {handle_in(operands[call.tensors])} if call.writes else set()
 
         container = type(returned) if type(returned) in (tuple, list) else None
-        tensors = cast(Any, returned) if container else [] if returned is None else [returned]
-        writes = min(written, default=given + 1) <= given
-        if not (tensors or writes) or any(type(x) is not Tensor for x in tensors):
-            raise _UnrepeatableError
-        made = [x for x in [_behind(x)._storage for x in tensors] if x.handle > given]
-        if len(set(made)) < len(made):  # They would have to share a family.
-            raise _UnrepeatableError
+        tensors: Any = returned if container else [] if returned is None else [returned]
+        writes = not all(map(self._is_made, written))
+        _require(bool(tensors or writes) and all(type(x) is Tensor for x in tensors))
+        made = [handle for x in tensors if self._is_made(handle := _behind(x)._storage.handle)]
+        _require(len(set(made)) == len(made))  # Or they would have to share a family.
         known = {handle: data for handle, data in uploads.items() if handle not in written}
         results = [self._result(x, known) for x in tensors]
         is_large = any(_behind(x).nbytes > _LARGE_BYTES for x in (*tensors, *self._arguments))
-        places = self._link.tape.handles - given
-        return _compiled.Template(kept, steps, results, container, places, writes, is_large)
+        places = self._place(self._tape.handles + 1) - len(self._arguments)
+        return compiled_data.Template(kept, steps, results, container, places, writes, is_large)
 
-    def _commands(self) -> list[Command]:
-        tape = self._link.tape
-        tape.cut()
-        commands = [x for code, _ in iter(tape.take, None) for x in command_codec.decode(code)]
-        tape.discard()
-        if len(commands) > _MOST_COMMANDS:
-            raise _UnrepeatableError
-        return commands
+    def _place(self, handle: int) -> int:
+        _require(handle >= self._first)
+        return handle - self._first
+
+    def _is_made(self, handle: int) -> bool:
+        return self._place(handle) >= len(self._arguments)
 
     def _step(self, command: Apply) -> object:
         call, _, operands, scalars = command
         words, given = array("q"), call.tensors + call.writes
         for number, operand in enumerate(operands):
-            place, view = handle_in(operand) - 1, [0] * (number < given)
+            place, view = self._place(handle_in(operand)), [0] * (number < given)
             if not isinstance(operand, int):
                 view = list(command_codec.view_words(operand.spec, operand.layout))
-                if place < len(self._offsets):
+                if not self._is_made(operand.handle):
+                    _require(operand.spec.size > 0)  # An empty view is at no offset.
                     view[1] -= self._offsets[place]
-                    if not operand.spec.size:
-                        raise _UnrepeatableError
             words.extend([place, len(view), *view])
-        target = handle_in(operands[call.tensors]) - 1 if call.writes else -1
-        return _compiled.Step(call, scalars, target, words)
+        target = self._place(handle_in(operands[call.tensors])) if call.writes else -1
+        return compiled_data.Step(call, scalars, target, words)
 
     def _result(self, x: Tensor, known: dict[int, bytes]) -> object:
         for place, argument in enumerate(self._arguments):
             if x is argument:
-                return _compiled.Result(place)
+                return compiled_data.Result(place)
         like = _behind(x)
-        place = like._storage.handle - 1
-        if like._note is not None or place < 0 or like.ndim > _MOST_AXES:
-            raise _UnrepeatableError
-        if place >= len(self._arguments):
-            return _compiled.Result(place, like, like is not x, 0, known.get(place + 1))
+        place = self._place(handle := like._storage.handle)
+        _require(like._note is None and like.ndim <= _MOST_AXES)
+        if self._is_made(handle):
+            return compiled_data.Result(place, like, like is not x, 0, known.get(handle))
         source = self._arguments[place]
-        if source._selection or like._family is not source._family or not like.size:
-            raise _UnrepeatableError
-        return _compiled.Result(place, like, False, _offset_of(like) - self._offsets[place])
+        _require(not source._selection and like._family is source._family and like.size > 0)
+        return compiled_data.Result(place, like, False, _offset_of(like) - self._offsets[place])
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise _UnrepeatableError
 
 
 def _behind(x: Tensor) -> Tensor:

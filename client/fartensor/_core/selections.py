@@ -14,14 +14,13 @@ from typing import Any, cast
 from fartensor._core import hooks, recorder, views
 from fartensor._core.axis_order import is_permuted
 from fartensor._core.prepare import SCALAR_SPECS
-from fartensor._core.tensor import Tensor, data, live, watch_of
+from fartensor._core.tensor import Tensor, compiled_data, live, watch_of
 from fartensor_protos.commands import Params
 from fartensor_protos.errors import OutOfRangeError, ShapeError
 from fartensor_protos.ops import OPS, Kind
 from fartensor_protos.ops.arguments import axes_of
 from fartensor_protos.ops.reductions import CHOICES, TOTALS
 
-_compiled: Any = data
 _ELEMENTWISE = frozenset(x for x, op in OPS.items() if op.kind is Kind.ELEMENTWISE) - {"full"}
 
 
@@ -54,7 +53,7 @@ def apply(
         return out
     if result.ndim > 1 and op not in ("copy", "astype"):
         views.doubt_unless_plain(result, *[x for x in given if type(x) is Tensor])
-    return cast(Tensor, _compiled.unsettled(result, count)) if stays_open else result
+    return cast(Tensor, compiled_data.unsettled(result, count)) if stays_open else result
 
 
 hooks.on_unsettled = apply
@@ -103,7 +102,7 @@ def _is_transposed(x: Any) -> bool:
 
 def positions_in(x: Tensor, *, as_index: bool = False) -> Tensor:
     """Those of the nonzero elements, in the flattened tensor. Nobody writes to an index."""
-    if data.can_put_off(live(x)):
-        return cast(Tensor, _compiled.positions_in(x, as_index))
+    if compiled_data.can_put_off(live(x)):
+        return cast(Tensor, compiled_data.positions_in(x, as_index))
     count = int(recorder.apply("count_nonzero", (x,)))
     return recorder.apply("flatnonzero", (x,), (("count", count),))

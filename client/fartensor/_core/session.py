@@ -206,6 +206,7 @@ class Device:
         self._link = session._link
         self._prepared: dict[Any, Any] = {}
         self._forms: object = None  # The compiled recorder's own.
+        self._stage: Device | None = None  # For `rehearsal`.
 
     @property
     def memory_used(self) -> int:

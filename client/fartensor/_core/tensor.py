@@ -31,6 +31,8 @@ else:
     Tensor = TensorData  # A subclass would be slower to make and to free.
     Tensor.__name__ = Tensor.__qualname__ = "Tensor"
 
+compiled_data: Any = data
+"""For what only the compiled module has."""
 record_at_once, record_again = data.record, data.record_again
 defers_to, Wishes = data.defers_to, storage.Wishes
 

@@ -10,7 +10,7 @@ cdef enum:
     KEY_ITEMS = 16  # Of one tuple or list.
     KEY_DEPTH = 3
     SIGHTING_BITS = 10
-    PATIENCE = 24  # So many calls alike run as they are, since a rehearsal costs as much.
+    PATIENCE = 16  # So many calls alike run as they are, since a rehearsal costs as much.
 
 cdef object DTYPE = np.dtype, NUMPY_FLOAT = np.float64
 cdef uint64_t repeaters = 0
