@@ -314,9 +314,11 @@ cdef class Sieve:
         for number in range(min(plan.learned, WAYS)):
             if plan.ways[number].key == key:
                 return &plan.ways[number]
+        # With a Python object among its variables, this would take the GIL at every return.
         with gil:
-            call = self.script.calls[op.number]
-            return learn_way(plan, key, call, op.inputs, op.target, self.host)
+            return learn_way(
+                plan, key, self.script.calls[op.number], op.inputs, op.target, self.host
+            )
 
     cdef inline void let_read(self, const Op* op) noexcept nogil:
         """Before an op that does not join the group, and may overtake it."""
