@@ -134,3 +134,17 @@ def test_many_indices(connected, dtype):
             with pytest.raises(ft.OutOfRangeError):
                 failed.numpy()
         assert_same(x, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(70, 5), (1000, 33), (64, 20_000), (3, 100)])
+def test_a_vector_by_a_matrix(connected, dtype, shape):
+    matrix, vector = (np.round(sample(x, dtype)) for x in (shape, 2 * shape[0]))
+    for product in (
+        lambda m, v: v[::2] @ m,
+        lambda m, v: v[None, : len(m)] @ m[:, 1:],
+        lambda m, v: m.T @ v[::-2],
+        lambda m, v: m.T[::2] @ v[len(m) :, None],
+        lambda m, v: m[::-1, 0] @ v[::2],
+    ):
+        assert_same(product(ft.asarray(matrix), ft.asarray(vector)), product(matrix, vector))

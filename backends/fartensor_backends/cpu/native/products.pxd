@@ -4,7 +4,8 @@ from fartensor_backends.cpu.native.strips cimport Array
 
 
 cdef void multiply(
-    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew,
+    char* scratch,
 ) noexcept nogil
 cdef void multiply_stacks(
     const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew

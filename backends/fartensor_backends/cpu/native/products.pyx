@@ -1,8 +1,9 @@
 """Products of vectors and matrices, with NumPy's loop for the signature (n?,k),(k,m?)->(n?,m?)."""
 
+from cython cimport floating
 from libc.stdint cimport int64_t
 
-from fartensor_backends.cpu.native.crew cimport MOST_PARTS, Crew
+from fartensor_backends.cpu.native.crew cimport SCRATCH_BYTES, Crew
 from fartensor_backends.cpu.native.recipes cimport Recipe
 from fartensor_backends.cpu.native.strips cimport Array
 from fartensor_protos.geometry cimport Geometry
@@ -18,18 +19,14 @@ cdef enum:
 cdef double PER_BYTE_READ = 0.025, PER_BYTE_MULTIPLIED = 0.006, PER_MATRIX = 50  # Nanoseconds.
 
 
-cdef union Real:
-    double wide
-    float narrow
-
-
 cdef struct Product:
     const Recipe* recipe
     char* pointers[3]
     Py_ssize_t lengths[4]
     Py_ssize_t steps[9]  # After the outer loop's three, two for each of `a`, `b` and the result.
     int cut
-    Real sums[MOST_PARTS]  # Of the parts of one long sum.
+    char* partials  # A result for each part, where the sum itself is cut.
+    int64_t nbytes  # Of one.
 
 
 cdef struct Stacks:
@@ -39,7 +36,8 @@ cdef struct Stacks:
 
 
 cdef void multiply(
-    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew
+    const Recipe* recipe, const Array* a, const Array* b, const Array* out, Crew crew,
+    char* scratch,
 ) noexcept nogil:
     cdef Product job
     describe(&job, recipe, a, b, out)
@@ -48,7 +46,8 @@ cdef void multiply(
         (a.size + b.size) * PER_BYTE_READ + out.size * job.lengths[INNER] * PER_BYTE_MULTIPLIED
     )
     job.cut = ROWS if job.lengths[ROWS] >= job.lengths[COLUMNS] else COLUMNS
-    if out.size == 1 and (out.dtype == FLOAT32 or out.dtype == FLOAT64):
+    job.partials, job.nbytes = scratch, out.size * itemsize
+    if (out.dtype == FLOAT32 or out.dtype == FLOAT64) and adds_up_rows(&job, crew.threads):
         job.cut = INNER
     # BLAS packs the operand that is not cut once for each part, so there are few.
     cdef int parts = min(crew.parts_for(cost / 2), crew.threads, job.lengths[job.cut] // GRAIN)
@@ -56,8 +55,19 @@ cdef void multiply(
         recipe.loop(job.pointers, job.lengths, job.steps, recipe.auxiliary)
         return
     crew.share(multiply_part, &job, parts, cost, NULL)
-    if job.cut == INNER:
-        add_up(&job, parts, out)
+    if job.cut == INNER and out.dtype == FLOAT64:
+        add_up(<double*>out.data, <double*>scratch, out.size, parts)
+    elif job.cut == INNER:
+        add_up(<float*>out.data, <float*>scratch, out.size, parts)
+
+
+cdef inline bint adds_up_rows(const Product* job, int threads) noexcept nogil:
+    """A thread reads whole rows of a matrix a quarter faster than a piece of each."""
+    if job.nbytes * threads > SCRATCH_BYTES or job.lengths[INNER] < threads * GRAIN:
+        return job.lengths[ROWS] == job.lengths[COLUMNS] == 1
+    if job.lengths[ROWS] == 1:
+        return job.lengths[COLUMNS] == 1 or job.steps[5] > job.steps[6]
+    return job.lengths[COLUMNS] == 1 and job.steps[4] > job.steps[3]
 
 
 cdef void multiply_stacks(
@@ -160,15 +170,14 @@ cdef void multiply_part(void* shared, int part, int parts, char* scratch) noexce
     else:
         pointers[0] += start * job.steps[4]
         pointers[1] += start * job.steps[5]
-        pointers[2] = <char*>&job.sums[part]
+        pointers[2] = job.partials + part * job.nbytes
     job.recipe.loop(pointers, lengths, job.steps, job.recipe.auxiliary)
 
 
-cdef void add_up(const Product* job, int parts, const Array* out) noexcept nogil:
-    cdef double total = 0
-    for part in range(parts):
-        total += job.sums[part].wide if out.dtype == FLOAT64 else job.sums[part].narrow
-    if out.dtype == FLOAT64:
-        (<double*>out.data)[0] = total
-    else:
-        (<float*>out.data)[0] = <float>total
+cdef void add_up(floating* out, const floating* partials, int64_t size, int parts) noexcept nogil:
+    cdef double total
+    for at in range(size):
+        total = 0
+        for part in range(parts):
+            total += partials[part * size + at]
+        out[at] = <floating>total

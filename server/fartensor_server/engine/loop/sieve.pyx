@@ -405,7 +405,9 @@ cdef class Sieve:
         if not self.make_product(recipe, op, &shape, columns.lengths[0], copied):
             return False
         if op.result.whole.size:
-            products.multiply(recipe, op.inputs[0], op.inputs[1], &op.result.whole, self.crew)
+            products.multiply(
+                recipe, op.inputs[0], op.inputs[1], &op.result.whole, self.crew, self.scratch
+            )
         return True
 
     cdef bint stacked_product(self, const Recipe* recipe, Op* op) except -1 nogil:
