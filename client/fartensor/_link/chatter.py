@@ -29,7 +29,7 @@ class Chatter:
             began = perf_counter()
             self._ping()
             self._quickest = min(self._quickest, perf_counter() - began)
-            if self._lost() >= LOST_SECONDS:
+            if self._lost() >= LOST_SECONDS and not self._told:  # Another thread may have.
                 self._told = True
                 _tell(self._trips, self._lost())
 

@@ -31,7 +31,7 @@ cdef object PEEK = int(socket.MSG_PEEK)
 
 @cython.final
 cdef class Courier:
-    cdef object connection, twin, events, arrivals, own_arrivals, unsent, process
+    cdef object connection, twin, events, arrivals, unsent, process
     cdef object backlog, encode, deliver, note_sent
     cdef Tape tape
     cdef bint is_open, is_writing
@@ -48,7 +48,7 @@ cdef class Courier:
         self.twin.setblocking(True)  # Which it shares, whatever `setdefaulttimeout` says.
         self.events.register(connection, select.EPOLLIN)
         self.events.register(self.twin, select.EPOLLOUT | select.EPOLLONESHOT)
-        self.arrivals, self.own_arrivals = local.watch(connection), local.watch(connection)
+        self.arrivals = local.watch(connection)
         self.is_open = True
 
     def __del__(self):
@@ -129,7 +129,8 @@ cdef class Courier:
         self.reader = thread
         try:
             self.events.modify(self.connection, 0)
-            if local.await_message(self.arrivals, seconds) and self.reader == thread:
+            arrivals = local.watch(self.connection)  # An interrupted wait may be using the last.
+            if local.await_message(arrivals, seconds) and self.reader == thread:
                 self.deliver_whole(ticket)
         except ConnectionError:
             pass  # The link's thread will find that too.
@@ -166,7 +167,7 @@ cdef class Courier:
         if not self.reader:
             self.reader = PyThread_get_thread_ident()
             try:
-                if self.own_arrivals.poll(0):
+                if self.arrivals.poll(0):
                     self.deliver(local.receive(self.connection))
             finally:
                 self.reader = 0

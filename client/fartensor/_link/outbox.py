@@ -3,13 +3,12 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
-from fartensor._link import progress
 from fartensor._link.backlog import Backlog, Sent
 from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
@@ -35,6 +34,8 @@ STRIDES_IN_FLIGHT = 4
 _COURIERS_PACE_SECONDS, _PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.008
 # A thread that records holds the GIL, and the sender would get it only every 5 ms.
 _HAND_OVER_SECONDS = 0.001
+# After this, to have the reply handed over adds little to the wait.
+_OWN_WAIT_SECONDS = 0.005
 
 
 class Outbox(Link):
@@ -77,7 +78,7 @@ class Outbox(Link):
     def receive_for(self, ticket: Ticket) -> None:
         self._send()
         if courier := self._courier:
-            courier.receive_for(ticket, progress.REFRESH_SECONDS)
+            courier.receive_for(ticket, _OWN_WAIT_SECONDS)
 
     def abandoned(self) -> list[int]:
         """The ids of the unanswered requests that nobody waits for any more."""
@@ -146,15 +147,21 @@ class Outbox(Link):
         with self._taking:
             return self._batches(self._stream, deque(self._backlog.unsettled(acknowledged)))
 
-    def send_by(self, make: Callable[..., Courier], acknowledged: int) -> None:
-        """For a new stream, in place of `batches`: attend to a courier, until it raises."""
+    def send_by(
+        self, make: Callable[..., Courier], acknowledged: int, longest: float
+    ) -> Generator[None, None, None]:
+        """For a new stream, in place of `batches`: attend to a courier, until it raises.
+
+        It yields after each look, of which there is one in the `longest` seconds at least.
+        """
         with self._taking:
             again = self._backlog.unsettled(acknowledged)
             courier = self._courier = make(self.tape, self._backlog, again, self._encoded)
         self.tape.pace = _COURIERS_PACE_SECONDS
         try:
-            for _ in self._ticks(self._stream, courier.attend):
+            for _ in self._ticks(self._stream, lambda tick: courier.attend(tick or longest)):
                 courier.dispatch()
+                yield
         finally:
             courier.hang_up()
             self._courier = None

@@ -6,7 +6,7 @@ import random
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING
@@ -29,6 +29,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 _IDLE_RETRY_SECONDS = 20.0
 # So many streams in a row may be lost with no progress, however little patience there is.
 _FRUITLESS = 2
+_PROBED_AFTER = 0.4  # Of the silence that is allowed.
 
 
 class Transport(Outbox):
@@ -198,10 +199,26 @@ class Transport(Outbox):
     def _carry_locally(self, connection: socket.socket, acknowledged: int) -> None:
         """Returns when the connection is lost."""
         make = partial(nearby.Courier, connection, deliver=self._deliver, note_sent=self._note_sent)
+        patience, heard, since = _PROBED_AFTER * rpc.SILENCE_SECONDS, -1, 0.0
         try:
-            self.send_by(make, acknowledged)
+            with closing(self.send_by(make, acknowledged, patience / 4)) as ticks:
+                for _ in ticks:
+                    if heard != self.bytes_received or not self._tickets:
+                        heard, since = self.bytes_received, time.monotonic()
+                    elif time.monotonic() - since > patience:
+                        self._probe(rpc.SILENCE_SECONDS - patience)
+                        since = time.monotonic()
         except OSError as loss:
             self._last_loss = str(loss)
+
+    def _probe(self, seconds: float) -> None:
+        """A local socket does not show whether its server is at work, or has been suspended."""
+        import grpc
+
+        try:
+            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", seconds)
+        except (grpc.RpcError, ValueError) as error:
+            raise ConnectionError("the server does not answer") from error
 
     def _stall(self) -> str:
         cause = (

@@ -74,6 +74,7 @@ class Settings(NamedTuple):
 def run(settings: Settings) -> None:
     """Serve until told to stop. Raises `OSError` if a door or a device cannot be opened."""
     heap.tune()
+    _allow_descriptors()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     # NumPy's remarks on a client's data, such as too few degrees of freedom, are not for the log.
     warnings.simplefilter("ignore", RuntimeWarning)
@@ -202,3 +203,12 @@ def _expire_leases(sessions: Sessions, rest: RestDoor | None, stopped: threading
                 rest.lists.expire()
         except Exception:  # Nothing would expire again.
             _log.exception("could not let sessions and tensors expire")
+
+
+def _allow_descriptors() -> None:
+    """The usual soft limit is 1,024, and each session on this machine takes two."""
+    if sys.platform == "linux":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

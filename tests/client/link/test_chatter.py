@@ -44,3 +44,12 @@ def test_it_names_the_line_that_reads(session, monkeypatch, caplog):
         read(ft.ones(2))
     (notice,) = caplog.messages
     assert f"the last at {__file__}:{read.__code__.co_firstlineno + 1}." in notice
+
+
+def test_it_comes_once_though_others_wait_meanwhile(monkeypatch, caplog):
+    monkeypatch.setattr(chatter, "perf_counter", itertools.count(0, 0.02).__next__)
+    others = [2.1, 2.12]
+    listener = chatter.Chatter(lambda: others and listener.note(others.pop(), 2.2))
+    for number in range(110):
+        listener.note(number * 0.021, number * 0.021 + 0.02)
+    assert (others, len(caplog.messages)) == ([], 1)

@@ -138,6 +138,44 @@ def test_a_signals_handler_may_read_within_a_wait(session):
     assert seen == list(range(1, len(seen) + 1))
 
 
+def test_it_may_read_twice_while_the_server_is_at_work(session):
+    x, seen = ft.ones(2 * 10**6), []
+
+    def read(*_):
+        session.cancel()
+        seen.extend([(x + 1).numpy()[0], (x + 2).numpy()[0]])
+
+    previous = signal.signal(signal.SIGUSR1, read)
+    try:
+        session.sync()
+        endless = ft.convolve(x, x)
+        threading.Timer(0.002, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+        with pytest.raises(ft.CancelledError):
+            endless.numpy()
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert seen == [2, 3]
+
+
+def test_a_suspended_server_is_noticed_and_a_busy_one_is_waited_for(monkeypatch, sockets):
+    monkeypatch.setattr("fartensor_protos.rpc.SILENCE_SECONDS", 2.0)
+    monkeypatch.setattr("fartensor._link.transport._BRIEF_SECONDS", 0.5)
+    with ForkedServer() as server, server.connect(reconnect=1) as session:
+        x = ft.ones(2 * 10**6)
+        threading.Timer(2.5, session.cancel).start()
+        with pytest.raises(ft.CancelledError):
+            ft.convolve(x, x).numpy()
+        assert len(sockets) == 1
+        os.kill(server.process.pid, signal.SIGSTOP)
+        try:
+            x += 1
+            with pytest.raises(ft.UnavailableError):
+                x[:9].numpy()
+        finally:
+            os.kill(server.process.pid, signal.SIGCONT)
+        assert (x[:2].tolist(), len(sockets)) == ([2, 2], 2)
+
+
 def test_a_client_that_is_killed_at_work_loses_its_session_though_its_child_lives():
     program = """
 import os, sys, fartensor as ft
@@ -167,3 +205,14 @@ def test_sessions_leave_no_descriptors_behind(server):
         with server.connect():
             ft.ones(1).item()
     eventually(lambda: count() < before + 20)
+
+
+def test_a_low_soft_limit_of_descriptors_does_not_limit_the_sessions(sockets):
+    patch = """
+from resource import RLIMIT_NOFILE, getrlimit, setrlimit
+setrlimit(RLIMIT_NOFILE, (64, getrlimit(RLIMIT_NOFILE)[1]))
+"""
+    with ForkedServer(patch=patch) as server:
+        for _ in range(40):
+            server.connect().sync()
+    assert len(sockets) == 40
