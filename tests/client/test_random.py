@@ -95,6 +95,7 @@ SHARED = [
 MODERN = [
     lambda r, a: r.random(3, np.float32),
     lambda r, a: r.random(out=r.random((2, 2))),
+    lambda r, a: r.standard_normal(out=r.random((2, 3, 4)).T),
     lambda r, a: r.standard_normal(3, dtype="float32"),
     lambda r, a: r.standard_exponential(3, np.float32, "inv"),
     lambda r, a: r.standard_gamma(a([0.3, 4]), dtype=np.float32),

@@ -201,7 +201,7 @@ def geomspace(
     values = sign * logspace(low, high, num, endpoint)
     values[:1] = first
     if endpoint and num > 1:
-        values[-1] = last
+        values[-1] = last / sign * sign
     values = creation.with_first_axis_at(values, axis)
     return values if dtype is None else values.astype(dtype)
 

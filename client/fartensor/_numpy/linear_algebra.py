@@ -139,8 +139,10 @@ def inner(a: Operand, b: Operand, /) -> Tensor:
 def vdot(a: Operand, b: Operand, /) -> Tensor:
     """`vecdot` of the flattened tensors."""
     u, v = (x.reshape(-1) for x in recorder.as_tensors(a, b))
-    if u.dtype.kind == "c" and u.size == v.size >= _LONG_VECTOR:
-        return (u.conj() * v).sum()  # That is fused, so the conjugates never exist in full.
+    if u.dtype.kind == v.dtype.kind == "c" and u.size == v.size >= _LONG_VECTOR:
+        # These are fused, so nothing exists in full. For `u` with itself, the second is exactly 0.
+        real = (u.real * v.real + u.imag * v.imag).sum()
+        return real + 1j * (u.real * v.imag - u.imag * v.real).sum()
     return vecdot(u, v)
 
 

@@ -180,7 +180,9 @@ def broadcast_to(array: Operand, shape: ShapeLike, subok: bool = False) -> Tenso
 
 def broadcast_shapes(*shapes: ShapeLike) -> tuple[int, ...]:
     """The shape to which these broadcast."""
-    return arguments.broadcast(*[dimensions.integers("shape", s) for s in shapes])
+    return arguments.broadcast(
+        *[arguments.shape_of(dimensions.integers("shape", s)) for s in shapes]
+    )
 
 
 def broadcast_arrays(*arrays: Operand, subok: bool = False) -> tuple[Tensor, ...]:

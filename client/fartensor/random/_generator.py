@@ -156,7 +156,10 @@ class Generator(Distributions):
                 raise DTypeError(f"out must be a tensor of {wanted}")
             if size is not None and drawn_shape(plain(size, "size")) != out.shape:
                 raise ShapeError(f"size {size} is not the shape of out, {out.shape}")
-        return out.copy_(self._draw(name, *given, size=out.shape, dtype=dtype, **params))
+        # NumPy fills it in the order of its memory.
+        target = out.T if out.flags.f_contiguous and not given else out
+        target.copy_(self._draw(name, *given, size=target.shape, dtype=dtype, **params))
+        return out
 
 
 def default_rng(seed: Any = None, *, device: DeviceLike = None) -> Generator:

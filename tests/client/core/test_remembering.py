@@ -26,6 +26,7 @@ pytestmark = pytest.mark.usefixtures("session")
         (lambda t: [float(v) for v in [t[i:].max() for i in range(40)]], 100, 1),
         (lambda t: np.array([t[i:].min() for i in range(40)]).tolist(), 100, 1),
         (lambda t: sum(1 for v in t if v > 0), 10_000, 5),
+        (lambda t: sum(1 for v in t if np.isnan(v) or np.floor(v) == np.sign(v)), 10_000, 5),
         (lambda t: sum(1 for i in range(len(t)) if t[-1 - i] > 0), 100_000, 12),
         (lambda t: [bool(s > 3) for s in itertools.accumulate(t)], 400, 2),
     ],
@@ -59,6 +60,7 @@ OPERATORS = "add sub mul truediv floordiv mod and_ or_ xor lshift rshift lt le g
 BINARY = [getattr(operator, name) for name in OPERATORS.split()]
 BINARY += [ft.maximum, ft.minimum, ft.logical_and, ft.logical_or]
 UNARY = [operator.neg, operator.pos, abs, operator.invert, ft.square, ft.sqrt, ft.logical_not]
+UNARY += [ft.ceil, ft.floor, ft.trunc, ft.sign, ft.isfinite, ft.isinf, ft.isnan, ft.signbit]
 
 
 def extremes(dtype):
@@ -80,6 +82,9 @@ def test_arithmetic_on_known_values_has_the_bits_that_the_server_gives(dtype):
     for x in tensors.values():
         x[0].item()
     results = []
+    for function, a in itertools.product(UNARY, tensors[dtype]):
+        with suppress(TypeError):
+            results.append(function(a))
     for _ in range(1500):
         a, other = rng.choice(tensors[dtype]), tensors[rng.choice([dtype, *DTYPES])]
         b = rng.choice([rng.choice(other)] * 3 + [2, -3, 0.1, True, np.int8(-2), np.float32(0.3)])
@@ -355,7 +360,7 @@ def test_conjugate_gradients_wait_once_a_turn():
     a, r, x, turns = ft.asarray(a @ a.T + np.eye(30)), ft.ones(30), ft.zeros(30), 0
     p, squared = r, r @ r
     with waits() as counted:
-        while ft.sqrt(squared) > 1e-9 and float(squared) < 1e9:
+        while ft.sqrt(squared) > 1e-9 and float(squared) < 1e9 and ft.isfinite(squared):
             alpha, before, turns = squared / (p @ a @ p), squared, turns + 1
             x, r = x + alpha * p, r - alpha * (a @ p)
             squared = r @ r

@@ -134,3 +134,10 @@ def test_a_new_tensor_goes_to_the_current_session_and_device(toy_server):
             for _ in range(OFTEN):
                 x = ft.ones(2)
             assert (x.device.session, x.device, x.tolist()) == (session, device, [1, 1])
+
+
+def test_so_it_does_beside_a_tensor_of_another_session(server, session):
+    x = ft.ones(3)
+    with server.connect() as current:
+        made = [ft.zeros(3, like=x, device="cpu") for _ in range(OFTEN)]
+        assert {each.device.session for each in made} == {current}

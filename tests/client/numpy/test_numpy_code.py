@@ -48,6 +48,17 @@ def test_what_has_to_happen_on_the_client(session, tmp_path):
     assert_same(np.sum(a=x, axis=0), [3.0, 5, 7])
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_long_vector_with_itself_has_a_real_product(session, dtype):
+    u, v = sample((2, 1 << 18), dtype) + 1
+    assert_same(ft.vdot(ft.asarray(u), ft.asarray(v)), np.vdot(u, v), rtol=1e-4)
+    assert ft.vdot(x := ft.asarray(u), x).imag == 0
+
+
+def test_arguments_that_have_no_answer(session):
+    check_all(["np.geomspace(holes[0, :2] ** 2, 4, 3)", "np.broadcast_shapes(2, (-1, 1))"], ft)
+
+
 def test_indices_outside_a_shape_are_not_unravelled(session):
     for index in (12, -1, ft.asarray(12), ft.asarray(-1)):
         with pytest.raises(ValueError, match="an index is not from 0 to below 12"):

@@ -4,7 +4,7 @@ It takes only what has the same bits on every device, and refuses the rest: NaNs
 between zeros, shifts past the width, floats into integers, half precision and complex numbers.
 """
 
-from libc.math cimport fabs, isnan, sqrt
+from libc.math cimport ceil, fabs, floor, isfinite, isinf, isnan, signbit, sqrt, trunc
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -15,11 +15,12 @@ from fartensor_protos.words cimport (
 
 cdef enum Exact:
     INEXACT
-    COPY, ASTYPE, POSITIVE, NEGATIVE, ABS, SQUARE, SQRT, BITWISE_INVERT, LOGICAL_NOT
+    COPY, ASTYPE, POSITIVE, CEIL, FLOOR, TRUNC, NEGATIVE, ABS, SIGN, SQUARE, SQRT, BITWISE_INVERT, LOGICAL_NOT
     ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, REMAINDER, MAXIMUM, MINIMUM
     BITWISE_AND, BITWISE_OR, BITWISE_XOR, BITWISE_LEFT_SHIFT, BITWISE_RIGHT_SHIFT
     LOGICAL_AND, LOGICAL_OR
     EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL
+    ISFINITE, ISINF, ISNAN, SIGNBIT
 
 
 cdef struct Formula:
@@ -50,6 +51,8 @@ cdef inline Exact exact_op(str name):
         "logical_and": LOGICAL_AND, "logical_or": LOGICAL_OR, "logical_not": LOGICAL_NOT,
         "equal": EQUAL, "not_equal": NOT_EQUAL, "less": LESS, "less_equal": LESS_EQUAL,
         "greater": GREATER, "greater_equal": GREATER_EQUAL,
+        "ceil": CEIL, "floor": FLOOR, "trunc": TRUNC, "sign": SIGN,
+        "isfinite": ISFINITE, "isinf": ISINF, "isnan": ISNAN, "signbit": SIGNBIT,
     }.get(name, INEXACT)
 
 
@@ -61,7 +64,8 @@ cdef inline bint compute(char* out, const Formula* formula, const char** values)
     if formula.op <= ASTYPE and formula.dtypes[0] == loop != BOOL:
         move(out, values[0], loop)
         return True
-    integers[1], reals[1] = 0, 0
+    integers[0] = integers[1] = 0
+    reals[0] = reals[1] = 0
     for at in range(formula.count):
         if loop <= UINT64:
             if not read_integer_as(&integers[at], values[at], formula.dtypes[at], loop):
@@ -142,15 +146,26 @@ cdef inline bint compared(Exact op, bint less, bint equal, bint greater) noexcep
     return greater or (equal and op == GREATER_EQUAL)
 
 
+cdef inline bint classified(Exact op, double x) noexcept:
+    if op == ISFINITE or op == ISINF:
+        return (isfinite(x) if op == ISFINITE else isinf(x)) != 0
+    return (isnan(x) if op == ISNAN else signbit(x)) != 0
+
+
 cdef inline bint on_integers(char* out, Exact op, uint64_t a, uint64_t b, int loop) noexcept:
     cdef bint less = a < b if loop == UINT64 else <int64_t>a < <int64_t>b
     cdef bint is_negative = loop != UINT64 and <int64_t>a < 0
     cdef uint64_t result
+    if op >= ISFINITE:
+        out[0] = classified(op, -1 if is_negative else 0)
+        return True
     if op >= EQUAL:
         out[0] = compared(op, less, a == b, not less and a != b)
         return True
-    if op <= POSITIVE:
+    if op <= TRUNC:
         result = a
+    elif op == SIGN:
+        result = <uint64_t>-1 if is_negative else <uint64_t>(a != 0)
     elif op == NEGATIVE or op == ABS:
         result = 0 - a if is_negative or op == NEGATIVE else a
     elif op == LOGICAL_NOT or op == BITWISE_INVERT:
@@ -195,10 +210,14 @@ cdef inline bint on_reals(char* out, Exact op, double a, double b, int loop) noe
     """A double has so many digits that rounding it to a float gives the float's own result."""
     cdef double result
     if op >= EQUAL:
-        out[0] = compared(op, a < b, a == b, a > b)
+        out[0] = classified(op, a) if op >= ISFINITE else compared(op, a < b, a == b, a > b)
         return True
     if op <= POSITIVE:
         result = a
+    elif op <= TRUNC:
+        result = ceil(a) if op == CEIL else floor(a) if op == FLOOR else trunc(a)
+    elif op == SIGN:
+        result = 1 if a > 0 else -1 if a < 0 else fabs(a)
     elif op == NEGATIVE or op == ABS:
         result = -a if op == NEGATIVE else fabs(a)
     elif op == ADD or op == SUBTRACT:

@@ -59,8 +59,10 @@ cdef class Repeater:
         if not read_arguments(&key, tensors, self.serial, args, kwargs):
             return self.function(*args, **kwargs)
         device = (<TensorData>tensors[0])._device if tensors else None
-        if device is None and self.find_device is not None:
-            device = self.find_device()
+        if self.find_device is not None or "device" in kwargs:
+            # What is made may go to the current device, which a rehearsal takes for the tensors'.
+            current = None if self.find_device is None else self.find_device()
+            device = current if device is None or device is current else None
         cdef Forms forms = None if device is None else forms_of(device)
         if forms is None or forms.tape.site:
             return self.function(*args, **kwargs)
