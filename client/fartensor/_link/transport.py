@@ -216,7 +216,9 @@ class Transport(Outbox):
         import grpc
 
         try:
-            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", seconds)
+            check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+            check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+            check(b"", seconds)
         except (grpc.RpcError, ValueError) as error:
             raise ConnectionError("the server does not answer") from error
 
