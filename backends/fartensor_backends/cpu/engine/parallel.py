@@ -175,6 +175,8 @@ def _cut(bound: Bound) -> _Cut | None:
         return _Cut((axis,) * (len(bound.inputs) + 1), cost / 2) if few and axis == 0 else None
     if name == "searchsorted" and len(out.shape) and first.dtype == bound.loop[0]:
         return _Cut((None, 0, 0), out.size * log2(first.size + 2) * _PER_SEARCH_STEP, 2)
+    if name == "take" and bound.params["axis"] > 0 and first.shape[0] > 1:
+        return _Cut((0, *[None] * (len(bound.inputs) - 1), 0), 2 * out.nbytes * costs.PER_BYTE)
     if name == "take" and bound.params["axis"] == 0:
         shapes = [x.shape for x in bound.inputs[1:]]
         rank = max(map(len, shapes))

@@ -181,6 +181,7 @@ def test_a_long_draw_has_numpys_numbers_and_so_has_the_next(request, host, name)
         lambda xp: xp.linspace(2, 2, LARGE),
         lambda xp: xp.flatnonzero(xp.arange(LARGE) % 1000 < 17),
         lambda xp: xp.flatnonzero((xp.arange(LARGE) % 3 > 0)[::-1]),
+        lambda xp: xp.arange(1000 * 700).reshape(1000, 700)[:, xp.arange(900) * 7 % 700],
         lambda xp: xp.eye(9)[(i := xp.arange(LARGE)) % 9, i % 7 - 3],
     ],
 )
