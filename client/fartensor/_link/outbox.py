@@ -1,5 +1,6 @@
 """From the tape to the thread that sends, and from replies to their tickets. It does no I/O."""
 
+import os
 import threading
 import time
 from collections import deque
@@ -36,6 +37,8 @@ _COURIERS_PACE_SECONDS, _PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.
 _HAND_OVER_SECONDS = 0.001
 # After this, to have the reply handed over adds little to the wait.
 _OWN_WAIT_SECONDS = 0.005
+# Cores that fall asleep add half to a shorter wait, so a thread that expects one stays awake.
+_WATCHED_SECONDS = 0.0008 if hasattr(os, "sched_yield") else 0.0
 
 
 class Outbox(Link):
@@ -47,6 +50,7 @@ class Outbox(Link):
         super().__init__()
         self.tape.credit, self.tape.pace = STRIDE, _PACE_SECONDS
         self._courier: Courier | None = None
+        self._last_wait = _WATCHED_SECONDS
         self._left = threading.Lock()
         """The sender releases it, if it is held, as a batch leaves."""
         self._wake: SimpleQueue[None] = SimpleQueue()  # Its `put` is safe in a finalizer.
@@ -69,7 +73,9 @@ class Outbox(Link):
         # The wait sends it, so that Ctrl-C cannot come between the two and cancel nothing.
         reply = self._enter(request, sink).wait()
         raise_failure(reply)
-        self._chatter.note(began, time.perf_counter())
+        ended = time.perf_counter()
+        self._last_wait = ended - began
+        self._chatter.note(began, ended)
         if self.error is None:
             self.tape.credit = STRIDE
             self.tape.pace = _COURIERS_PACE_SECONDS if self._courier else _PACE_SECONDS
@@ -79,6 +85,8 @@ class Outbox(Link):
         self._send()
         if courier := self._courier:
             courier.receive_for(ticket, _OWN_WAIT_SECONDS)
+        elif self._last_wait < _WATCHED_SECONDS and len(self._tickets) == 1:
+            _watch(ticket)
 
     def abandoned(self) -> list[int]:
         """The ids of the unanswered requests that nobody waits for any more."""
@@ -273,6 +281,12 @@ class Outbox(Link):
         if self.error:
             self.end(self.error)
             raise _fresh(self.error)
+
+
+def _watch(ticket: Ticket) -> None:
+    until = time.perf_counter() + _WATCHED_SECONDS
+    while ticket.outcome is None and time.perf_counter() < until:
+        os.sched_yield()  # It lets go of the GIL too.
 
 
 def _fresh(error: Error) -> Error:
