@@ -11,10 +11,10 @@ import select
 import socket
 import struct
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from fartensor_protos import vigil
 from fartensor_protos.limits import MAX_MESSAGE_BYTES
 
 LENGTH = struct.Struct("<I")
@@ -81,10 +81,6 @@ def watch(connection: socket.socket) -> "select.poll":
 
 
 def await_message(arrivals: "select.poll", seconds: float | None) -> bool:
-    """To wake a thread takes as long as a small op, so at first it only gives way to others."""
-    until = time.perf_counter() + _WATCH_SECONDS
-    while time.perf_counter() < until:
-        if arrivals.poll(0):
-            return True
-        os.sched_yield()
+    if vigil.keep(lambda: arrivals.poll(0), _WATCH_SECONDS):
+        return True
     return bool(arrivals.poll(None if seconds is None else 1000 * seconds))

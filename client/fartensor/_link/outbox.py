@@ -1,6 +1,5 @@
 """From the tape to the thread that sends, and from replies to their tickets. It does no I/O."""
 
-import os
 import threading
 import time
 from collections import deque
@@ -15,7 +14,7 @@ from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
 from fartensor._link.untold import raise_failure
-from fartensor_protos import codec
+from fartensor_protos import codec, vigil
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
 
@@ -37,8 +36,8 @@ _COURIERS_PACE_SECONDS, _PACE_SECONDS, _SLOWEST_PACE_SECONDS = 0.0002, 0.001, 0.
 _HAND_OVER_SECONDS = 0.001
 # After this, to have the reply handed over adds little to the wait.
 _OWN_WAIT_SECONDS = 0.005
-# Cores that fall asleep add half to a shorter wait, so a thread that expects one stays awake.
-_WATCHED_SECONDS = 0.0008 if hasattr(os, "sched_yield") else 0.0
+# Cores that fall asleep add a sixth to a shorter wait, so a thread that expects one stays awake.
+_WATCHED_SECONDS = 0.0008
 
 
 class Outbox(Link):
@@ -86,7 +85,7 @@ class Outbox(Link):
         if courier := self._courier:
             courier.receive_for(ticket, _OWN_WAIT_SECONDS)
         elif self._last_wait < _WATCHED_SECONDS and len(self._tickets) == 1:
-            _watch(ticket)
+            vigil.keep(lambda: ticket.outcome is not None, _WATCHED_SECONDS)
 
     def abandoned(self) -> list[int]:
         """The ids of the unanswered requests that nobody waits for any more."""
@@ -281,12 +280,6 @@ class Outbox(Link):
         if self.error:
             self.end(self.error)
             raise _fresh(self.error)
-
-
-def _watch(ticket: Ticket) -> None:
-    until = time.perf_counter() + _WATCHED_SECONDS
-    while ticket.outcome is None and time.perf_counter() < until:
-        os.sched_yield()  # It lets go of the GIL too.
 
 
 def _fresh(error: Error) -> Error:
