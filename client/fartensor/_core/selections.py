@@ -104,5 +104,9 @@ def positions_in(x: Tensor, *, as_index: bool = False) -> Tensor:
     """Those of the nonzero elements, in the flattened tensor. Nobody writes to an index."""
     if compiled_data.can_put_off(live(x)):
         return cast(Tensor, compiled_data.positions_in(x, as_index))
-    count = int(recorder.apply("count_nonzero", (x,)))
-    return recorder.apply("flatnonzero", (x,), (("count", count),))
+    storage = x._storage
+    state = storage.version, x._device._link.tape.epoch, x._spec, x._layout
+    last = storage.nonzero
+    if not (isinstance(last, tuple) and last[0] == state):
+        last = storage.nonzero = state, int(recorder.apply("count_nonzero", (x,)))
+    return recorder.apply("flatnonzero", (x,), (("count", last[1]),))

@@ -97,7 +97,7 @@ cdef Count count_of(TensorData mask, uint64_t function):
     cdef unsigned char words[(3 + 2 * RANK) * WORD_BYTES]
     cdef Operand operand = Operand(0, mask.dtype_number, False, &mask.geometry)
     cdef bytes view = words[: write_operand(words, &operand) - words]
-    cdef Count count = storage.nonzero
+    cdef Count count = storage.nonzero if type(storage.nonzero) is Count else None
     if count is not None and count.view == view:
         if count.version == storage.version and count.epoch == storage.tape.epoch:
             return count
