@@ -18,6 +18,16 @@ def leaf(*values):
     return ft.asarray(values, float).requires_grad_()
 
 
+def in_cycles():
+    """Of the tape's objects. Other threads of this process may leave garbage at any time."""
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    gc.collect()
+    gc.set_debug(0)
+    found = [type(x) for x in gc.garbage if issubclass(type(x), Node | Place | ft.Tensor)]
+    gc.garbage.clear()
+    return found
+
+
 @pytest.fixture
 def no_collector():
     """Only reference counts free anything, so a cycle shows as a leak."""
@@ -249,7 +259,10 @@ def test_the_tape_is_freed_by_backward_and_without_it(session, no_collector):
     (target * target).sum().backward(create_graph=True)
     del x, loss, target
     assert session.stats().live_tensors == 0
-    assert gc.collect() == 0
+    assert not in_cycles()
+    (cycle := [leaf(1) * 2]).append(cycle)
+    del cycle
+    assert in_cycles()
 
 
 def test_a_long_tape_is_walked_and_dropped_without_recursion(session):
