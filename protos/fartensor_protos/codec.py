@@ -63,14 +63,8 @@ def unframe(kind: type[_Framed], wire: bytes) -> tuple[_Framed, memoryview]:
     return message, memoryview(message.data) if message.data else memoryview(wire)[start:end]
 
 
-def encode_batch(
-    sequence: int, code: Code, request: pb.Request | None, confirmed: int = 0
-) -> bytes:
-    return b"".join(batch_in_pieces(sequence, code, request, confirmed))
-
-
 def batch_in_pieces(
-    sequence: int, code: Code, request: pb.Request | None, confirmed: int
+    sequence: int, code: Code, request: pb.Request | None, confirmed: int = 0
 ) -> list[bytes | memoryview]:
     """A serialized batch, whose data has not been copied."""
     batch = pb.Batch(

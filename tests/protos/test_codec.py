@@ -49,7 +49,7 @@ def test_batches_round_trip():
     part = Part(2, Spec((3, 2), np.dtype("int16")), Layout((-4, 2), 300))
     sent = [(add, 9, [1, 2], b"ab"), 1, Fill(2, 4, b"xyz")]
     sent.append((add, 9, [part, 2**64 - 1], b"cd"))
-    wire = codec.encode_batch(3, command_codec.encode(sent), None)
+    wire = b"".join(codec.batch_in_pieces(3, command_codec.encode(sent), None))
     batch, data = codec.unframe(pb.Batch, wire)
     first, *others, last = command_codec.decode(codec.code_in(batch, data))
     assert (batch.sequence, len(batch.calls)) == (3, 1)

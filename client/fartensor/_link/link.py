@@ -49,6 +49,10 @@ class Link(ABC):
     def request(self, request: pb.Request, sink: Sink | None = None) -> Ticket:
         """Queue a request, and have everything before it carried out now."""
 
+    def _enter(self, request: pb.Request, sink: Sink | None) -> Ticket:
+        """`request`, for one that is waited for at once. A link may leave the sending to that."""
+        return self.request(request, sink)
+
     @abstractmethod
     def end(self, error: Error) -> None:
         """Send nothing more, and raise `error` in every wait and every later call."""
@@ -68,6 +72,6 @@ class Link(ABC):
     def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
         """Make a round trip, and raise the failure that it brings back, if any."""
         self.round_trips += 1
-        reply = self.request(request, sink).wait()
+        reply = self._enter(request, sink).wait()
         raise_failure(reply)
         return reply

@@ -13,7 +13,6 @@ from fartensor._link.backlog import Backlog, Sent
 from fartensor._link.chatter import Chatter
 from fartensor._link.link import Link
 from fartensor._link.ticket import Sink, Ticket
-from fartensor._link.untold import raise_failure
 from fartensor_protos import codec, vigil
 from fartensor_protos.errors import Error
 from fartensor_protos.v1 import service_pb2 as pb
@@ -68,10 +67,7 @@ class Outbox(Link):
 
     def ask(self, request: pb.Request, sink: Sink | None = None) -> pb.Reply:
         began = time.perf_counter()
-        self.round_trips += 1
-        # The wait sends it, so that Ctrl-C cannot come between the two and cancel nothing.
-        reply = self._enter(request, sink).wait()
-        raise_failure(reply)
+        reply = super().ask(request, sink)
         ended = time.perf_counter()
         self._last_wait = ended - began
         self._chatter.note(began, ended)
@@ -217,6 +213,7 @@ class Outbox(Link):
         return True
 
     def _enter(self, request: pb.Request, sink: Sink | None) -> Ticket:
+        """The wait sends it, so that Ctrl-C cannot come between the two and cancel nothing."""
         request.id = next(self._request_ids)
         ticket = self._tickets[request.id] = Ticket(request, sink, self)
         self.tape.cut(ticket)
