@@ -21,8 +21,6 @@ __all__ = [
     "trace", "vdot", "vecdot", "vecmat",
 ]  # fmt: skip
 
-_LONG_VECTOR = 1 << 18
-
 
 def matmul(
     x1: Operand,
@@ -138,12 +136,7 @@ def inner(a: Operand, b: Operand, /) -> Tensor:
 
 def vdot(a: Operand, b: Operand, /) -> Tensor:
     """`vecdot` of the flattened tensors."""
-    u, v = (x.reshape(-1) for x in recorder.as_tensors(a, b))
-    if u.dtype.kind == v.dtype.kind == "c" and u.size == v.size >= _LONG_VECTOR:
-        # These are fused, so nothing exists in full. For `u` with itself, the second is exactly 0.
-        real = (u.real * v.real + u.imag * v.imag).sum()
-        return real + 1j * (u.real * v.imag - u.imag * v.real).sum()
-    return vecdot(u, v)
+    return vecdot(*[x.reshape(-1) for x in recorder.as_tensors(a, b)])
 
 
 def vecdot(
