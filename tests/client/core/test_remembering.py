@@ -40,6 +40,15 @@ def test_a_loop_over_elements_seldom_waits(program, size, most):
 
 
 @needs_compiled
+def test_ten_thousand_bounds_seldom_wait():
+    starts, x = ft.arange(10_001) * 2, ft.arange(20_000)
+    with waits() as counted:
+        lengths = {len(x[starts[i] : starts[i + 1]]) for i in range(10_000)}
+    assert lengths == {2}
+    assert counted.trips <= 10
+
+
+@needs_compiled
 def test_elements_serve_as_bounds_and_follow_writes():
     def program(xp):
         starts, x = xp.arange(0, 3000, 3), xp.arange(300)[::-1].copy()
